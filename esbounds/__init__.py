@@ -1,0 +1,67 @@
+"""PAC-Bayes risk certificates for neural networks, in JAX.
+
+Whatever is not in an `__all__` is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from esbounds import bounds
+    from esbounds.certificate import Certificate, Certification
+    from esbounds.certification.certify import certify
+    from esbounds.certification.verify import verify
+    from esbounds.config import Config
+    from esbounds.data.dataset import Dataset
+    from esbounds.data.sources import load_data
+    from esbounds.errors import InputError, TrainingDiverged, VerificationFailed
+    from esbounds.runs.run import Run, load_run
+    from esbounds.training.train import train
+
+__all__ = [
+    "Certificate",
+    "Certification",
+    "Config",
+    "Dataset",
+    "InputError",
+    "Run",
+    "TrainingDiverged",
+    "VerificationFailed",
+    "bounds",
+    "certify",
+    "load_data",
+    "load_run",
+    "train",
+    "verify",
+]
+
+# Names load on first use, because JAX takes seconds and --help and verify do not need it.
+_HOMES = {
+    "Certificate": "certificate",
+    "Certification": "certificate",
+    "Config": "config",
+    "Dataset": "data.dataset",
+    "InputError": "errors",
+    "Run": "runs.run",
+    "TrainingDiverged": "errors",
+    "VerificationFailed": "errors",
+    "certify": "certification.certify",
+    "load_data": "data.sources",
+    "load_run": "runs.run",
+    "train": "training.train",
+    "verify": "certification.verify",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "bounds":
+            return importlib.import_module("esbounds.bounds")
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version("esbounds")
+        if name in _HOMES:
+            return getattr(importlib.import_module(f"esbounds.{_HOMES[name]}"), name)
+        raise AttributeError(f"module 'esbounds' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

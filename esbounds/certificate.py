@@ -1,0 +1,104 @@
+"""The `Certificate` record and its δ ledger."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from esbounds.bounds.numerics import round_down
+
+FORMAT = 1
+
+# How each method divides its δ among the events it rests on. Fixed here, before any data.
+COROLLARY_1_SHARES = {
+    "monte-carlo-mean": 0.2,
+    "monte-carlo-square": 0.05,
+    "second-moment": 0.1,
+    "radius": 0.65,
+}
+THEOREM_5_TIGHT_SHARES = {
+    "monte-carlo-mean": 0.15,
+    "monte-carlo-square": 0.05,
+    "second-moment": 0.4,
+    "radius": 0.4,
+}
+THEOREM_5_PRINTED_SHARES = {"monte-carlo-mean": 0.15, "monte-carlo-square": 0.05, "theorem-5": 0.8}
+PAC_BAYES_KL_SHARES = {"monte-carlo-mean": 0.25, "pac-bayes-kl": 0.75}
+PLUG_IN_SHARES = {"radius": 1.0}
+HOLD_OUT_SHARES = {"hold-out": 1.0}
+
+Probability = Annotated[float, Field(gt=0, lt=1)]
+
+
+def book(delta: float, shares: Mapping[str, float]) -> dict[str, float]:
+    """Each event's part of δ, rounded down so that the parts cannot sum to more."""
+    return {event: round_down(delta * share) for event, share in shares.items()}
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Certificate(Record):
+    """One bound, with all that is needed to recompute it. docs/formats.md explains each field."""
+
+    model_config = ConfigDict(strict=True)
+
+    id: str
+    method: str
+    form: Literal["tight", "printed"] | None
+    predictor: str
+    weights_hash: str
+    loss: str
+    bound: float
+    side: Literal["upper", "lower"]
+    status: Literal["certified", "conditional", "estimate"]
+    vacuous: bool
+    assumptions: list[str]
+    delta: Probability
+    delta_spent: dict[str, Probability]
+    n: Annotated[int, Field(ge=1)]
+    kl: Annotated[float, Field(ge=0)] | None
+    draws: Annotated[int, Field(ge=1)] | None
+    empirical: Annotated[float, Field(ge=0)]
+    monte_carlo_slack: float
+    complexity: float
+    inputs: dict[str, Any]
+
+
+class RunIdentity(Record):
+    name: str
+    data_source: str | None
+    data_fingerprint: str
+    posterior_hash: str
+    prior_hash: str
+    training: str  # "finished", or "diverged" for a last good checkpoint
+
+
+class Certification(Record):
+    """What one call of `certify` found. It can be indexed and iterated as its certificates."""
+
+    format: int = FORMAT
+    version: str
+    run: RunIdentity
+    number: int  # 1 for the run's first certification
+    seed: int
+    device: str
+    test_examples: int | None
+    test_errors: dict[str, float] | None
+    certificates: Annotated[list[Certificate], Field(min_length=1)]
+
+    def __iter__(self) -> Iterator[Certificate]:  # type: ignore[override]
+        return iter(self.certificates)
+
+    def __len__(self) -> int:
+        return len(self.certificates)
+
+    def __getitem__(self, which: int | str) -> Certificate:
+        """By position or by `id`."""
+        if isinstance(which, str):
+            return {certificate.id: certificate for certificate in self}[which]
+        return self.certificates[which]
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2, ensure_ascii=True) + "\n"

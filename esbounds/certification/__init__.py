@@ -1,0 +1,1 @@
+"""Measurements and bounds, joined into certificates."""

@@ -1,0 +1,112 @@
+"""`verify`: recompute saved certificates from their recorded inputs, with no network or data."""
+
+import json
+import os
+from fractions import Fraction
+from pathlib import Path
+
+from esbounds.certificate import FORMAT, Certificate, Certification
+from esbounds.certification.assemble import certificate_id, evaluate
+from esbounds.certification.evidence import CROSS_ENTROPY, ZERO_ONE, Evidence, Inputs
+from esbounds.certification.methods import METHODS, Method
+from esbounds.documents import parse_record, read_versioned_json
+from esbounds.errors import VerificationFailed
+
+_ROUNDING = 1e-9
+
+
+def verify(path: str | os.PathLike[str]) -> Certification:
+    """Check the JSON that `certify` wrote, and return its certificates if all of them hold.
+
+    This checks the arithmetic and the δ ledger. Only `certify` can check the measurements.
+
+    Raises:
+        VerificationFailed: naming each certificate that does not follow from its inputs.
+        InputError: if the file cannot be read as certificates.
+    """
+    path = Path(path).expanduser()
+    saved = parse_record(Certification, read_versioned_json(path, FORMAT), path)
+    ids = [certificate.id for certificate in saved]
+    faults = [
+        f"{json.dumps(certificate.id)}: {fault}"
+        for certificate in saved
+        if (fault := "it is listed twice" if ids.count(certificate.id) > 1 else _fault(certificate))
+    ]
+    if faults:
+        heading = f"{len(faults)} of {len(saved)} entries in {path} do not hold:"
+        raise VerificationFailed("\n  ".join([heading, *faults]))
+    return saved
+
+
+def _fault(c: Certificate) -> str | None:
+    method = next(
+        (
+            known
+            for known in METHODS
+            if (known.name, known.form, known.predictor) == (c.method, c.form, c.predictor)
+            and c.loss in known.losses
+        ),
+        None,
+    )
+    if method is None:
+        return "no known method has this name, form, predictor and loss"
+    try:
+        inputs = parse_record(Inputs, c.inputs, "inputs")
+        evidence = Evidence(
+            c.predictor, c.weights_hash, c.loss, c.n, c.kl, c.draws, c.empirical, inputs
+        )
+        return (
+            _label_fault(c, method)
+            or _ledger_fault(c, method)
+            or _measurement_fault(evidence)
+            or _bound_fault(c, method, evidence)
+        )
+    except (ValueError, ArithmeticError) as error:
+        return f"it cannot be recomputed: {error}"
+
+
+def _label_fault(c: Certificate, method: Method) -> str | None:
+    due = {"id": certificate_id(method, c.loss), "status": method.status, "side": "upper"}
+    for key, value in due.items():
+        if getattr(c, key) != value:
+            return f"its {key} should be {value!r}"
+    return None
+
+
+def _ledger_fault(c: Certificate, method: Method) -> str | None:
+    events = sorted(method.shares_on(c.loss))
+    if sorted(c.delta_spent) != events:
+        return f"delta_spent must book exactly the events {events}"
+    total = sum(map(Fraction, c.delta_spent.values()))
+    if total > Fraction(c.delta):
+        return f"the shares in delta_spent sum to {float(total)}, more than delta = {c.delta}"
+    return None
+
+
+def _measurement_fault(e: Evidence) -> str | None:
+    """Inputs that no measurement could have given, or that the theorems do not cover."""
+    if e.n < 8:
+        return "n is under 8"
+    if e.predictor == "stochastic" and e.kl is None:
+        return "kl is missing"
+    if e.predictor != "prior-mean" and (e.draws is None or e.draws % e.n):
+        return "draws is not a whole number for each of the n examples"
+    if e.predictor == "prior-mean" and abs(e.empirical * e.n - round(e.empirical * e.n)) > 1e-6:
+        return "empirical is not a whole number of errors out of n"
+    if e.loss == CROSS_ENTROPY and e.inputs.clip and e.ceiling not in e.inputs.clip.grid:
+        return "the clip is not in its grid"
+    mean, square, fourth = e.empirical, e.inputs.mean_square, e.inputs.mean_fourth
+    for low, high, top in ((mean, square, e.ceiling), (square, fourth, e.ceiling**2)):
+        least = low if e.loss == ZERO_ONE else low**2
+        if not least * (1 - _ROUNDING) <= high <= low * top * (1 + _ROUNDING):
+            return "empirical, mean_square and mean_fourth cannot be moments of one loss"
+    return None
+
+
+def _bound_fault(c: Certificate, method: Method, evidence: Evidence) -> str | None:
+    result = evaluate(method, evidence, c.delta_spent)
+    if c.bound < result.bound:
+        return f"the bound {c.bound} is under {result.bound}, which its inputs give"
+    if c.bound >= evidence.chance and not c.vacuous:
+        return "it is no better than chance, and is not marked vacuous"
+    return None

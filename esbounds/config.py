@@ -1,0 +1,204 @@
+"""Every setting of a run. docs/configuration.md explains each key."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from esbounds.bounds.numerics import geometric_grid
+from esbounds.documents import first_problem, read_document
+from esbounds.errors import InputError
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+_Number = BeforeValidator(_not_boolean)
+Count = Annotated[int, Field(ge=1), _Number]
+Seed = Annotated[int, Field(ge=0, lt=2**32), _Number]
+Positive = Annotated[float, Field(gt=0), _Number]
+NonNegative = Annotated[float, Field(ge=0), _Number]
+Share = Annotated[float, Field(ge=0, lt=1), _Number]
+Probability = Annotated[float, Field(gt=0, lt=1), _Number]
+Objective = Annotated[
+    Literal["efron-stein", "theorem-5", "pac-bayes-kl"],
+    BeforeValidator(lambda name: "efron-stein" if name == "corollary-1" else name),
+]
+Method = Literal["efron-stein", "efron-stein-plug-in", "theorem-5", "pac-bayes-kl", "hold-out"]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class DataConfig(_Table):
+    split_seed: Seed = 0
+    classes: Annotated[int, Field(ge=2)] | None = None
+    scaling: Literal["auto", "none"] = "auto"
+
+
+class ModelConfig(_Table):
+    name: Literal["mlp", "cnn"] = "mlp"
+    hidden: tuple[Count, ...] | None = None
+    channels: Annotated[tuple[Count, ...], Field(min_length=1)] = (32, 64)
+    radius: Positive = 6.0
+
+
+class PriorConfig(_Table):
+    fraction: Share = 0.5
+    scale: Annotated[float, Field(ge=1e-12, le=1e6), _Number] | None = None
+    priors_tried: Annotated[int, Field(ge=1, le=10**18), _Number] = 1
+    initial_gain: NonNegative = 1.0
+    validation_fraction: Share = 0.05
+    epochs: Count = 30
+    batch_size: Count = 250
+    learning_rate: Positive = 1e-3
+    weight_decay: NonNegative = 0.05
+    input_dropout: Share = 0.2
+
+
+class TrainConfig(_Table):
+    objective: Objective = "efron-stein"
+    seed: Seed = 0
+    epochs: Annotated[int, Field(ge=0), _Number] | None = None
+    batch_size: Count = 250
+    learning_rate: Positive | None = None
+    kl_warmup: Share | None = None
+    checkpoint_seconds: NonNegative = 10.0
+
+
+class CertifyConfig(_Table):
+    delta: Probability = 0.05
+    draws: Annotated[int, Field(ge=1, lt=2**31), _Number] = 300_000
+    seed: Seed = 0
+    methods: Annotated[tuple[Method, ...], Field(min_length=1)] = (
+        "efron-stein",
+        "efron-stein-plug-in",
+        "theorem-5",
+        "pac-bayes-kl",
+        "hold-out",
+    )
+    p_min: Probability = 1e-5
+    y_grid_ratio: Annotated[float, Field(ge=1.1)] = 4.0
+    clip_grid_start: Annotated[float, Field(ge=1e-3, le=1e6), _Number] = 4.0
+    clip_grid_ratio: Annotated[float, Field(gt=1, le=4)] = 1.25
+    clip_grid_size: Annotated[int, Field(ge=1, le=100), _Number] = 24
+
+    @property
+    def clip_grid(self) -> tuple[float, ...]:
+        return geometric_grid(self.clip_grid_start, self.clip_grid_ratio, self.clip_grid_size)
+
+
+_HIDDEN_DEFAULTS = {"mlp": (600, 600, 600), "cnn": (256,)}
+# A posterior should barely leave a learnt prior, and has to travel far from a data-free one.
+_LEARNT_DEFAULTS = {
+    "prior.scale": 0.01,
+    "train.epochs": 5,
+    "train.learning_rate": 1e-4,
+    "train.kl_warmup": 0.0,
+}
+_DATA_FREE_DEFAULTS = {
+    "prior.scale": 0.05,
+    "train.epochs": 30,
+    "train.learning_rate": 0.02,
+    "train.kl_warmup": 0.2,
+}
+
+
+class Config(_Table):
+    """The tables `data`, `model`, `prior`, `train` and `certify`, each given as a dict.
+
+    >>> Config(model={"hidden": [100]}, prior={"fraction": 0}).model.hidden
+    (100,)
+    """
+
+    data: DataConfig = DataConfig()
+    model: ModelConfig = ModelConfig()
+    prior: PriorConfig = PriorConfig()
+    train: TrainConfig = TrainConfig()
+    certify: CertifyConfig = CertifyConfig()
+
+    def __init__(self, /, **tables: Any) -> None:
+        try:
+            super().__init__(**tables)
+        except ValidationError as error:
+            raise InputError(_explain(error)) from None
+
+    @classmethod
+    def from_toml(cls, path: str | os.PathLike[str]) -> "Config":
+        tables = read_document(Path(path), tomllib.loads)
+        try:
+            return cls(**tables)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def with_values(self, values: Mapping[str, Any]) -> "Config":
+        """A copy with some keys replaced.
+
+        >>> Config().with_values({"train.epochs": 3}).train.epochs
+        3
+        """
+        tables = self.model_dump(exclude_unset=True)
+        for key, value in values.items():
+            if key not in _KEYS:
+                raise InputError(_unknown_key(key))
+            table, name = key.split(".")
+            tables.setdefault(table, {})[name] = value
+        return Config(**tables)
+
+
+_KEYS = [f"{table}.{name}" for table, names in Config().model_dump().items() for name in names]
+
+
+def with_defaults_filled(config: Config) -> Config:
+    """What a run stores, so that a later change of defaults cannot change the run."""
+    defaults = {
+        "model.hidden": _HIDDEN_DEFAULTS[config.model.name],
+        **(_LEARNT_DEFAULTS if config.prior.fraction else _DATA_FREE_DEFAULTS),
+    }
+    values = _flat(config.model_dump())
+    return config.with_values({key: defaults[key] for key in defaults if values[key] is None})
+
+
+def inherit(config: Config, stored: Config, *, keys: Iterable[str], source: str) -> Config:
+    """Take `keys` (or whole tables) from a stored run, and refuse a setting that disagrees."""
+    wanted = set(keys)
+    asked = _flat(config.model_dump(exclude_unset=True, exclude_none=True))
+    fixed = {
+        key: value
+        for key, value in _flat(stored.model_dump()).items()
+        if wanted & {key, key.split(".")[0]}
+    }
+    for key, value in fixed.items():
+        if asked.get(key, value) != value:
+            raise InputError(
+                f"{source} has {key} = {value!r}, not {asked[key]!r}; "
+                "leave that setting out, or start a new run"
+            )
+    return config.with_values(fixed)
+
+
+def _flat(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    return {f"{table}.{k}": v for table, values in tables.items() for k, v in values.items()}
+
+
+def _explain(error: ValidationError) -> str:
+    for problem in error.errors():
+        if problem["type"] == "extra_forbidden":
+            return _unknown_key(".".join(map(str, problem["loc"])))
+    return first_problem(error)
+
+
+def _unknown_key(key: str) -> str:
+    name = key.rpartition(".")[2].lower()
+    same_name = [known for known in _KEYS if known.endswith(f".{name}")]
+    candidates = same_name or [*_KEYS, *Config.model_fields]
+    (nearest,) = difflib.get_close_matches(key.lower(), candidates, n=1, cutoff=0)
+    return f"unknown key {key!r}; did you mean {nearest!r}?"

@@ -1,0 +1,1 @@
+"""Data sets: their sources, their split, their scaling and their fingerprint."""

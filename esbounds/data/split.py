@@ -1,0 +1,62 @@
+"""Which examples the prior may read, and the label set that it is built for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from esbounds.data.dataset import Dataset, check_labels_below
+from esbounds.errors import InputError
+from esbounds.noise import Purpose, permutation
+
+FEWEST_CERTIFICATION_EXAMPLES = 8  # Maurer's bound holds from here on
+
+
+class Split(NamedTuple):
+    """Row numbers. `prior` and `validation` together are the prior's part."""
+
+    prior: np.ndarray
+    validation: np.ndarray
+    certification: np.ndarray
+
+    @property
+    def prior_part(self) -> np.ndarray:
+        return np.concatenate([self.validation, self.prior])
+
+
+def random_split(size: int, *, fraction: float, validation_fraction: float, seed: int) -> Split:
+    """Reads no example. For one seed, a smaller fraction's part lies inside a larger one's."""
+    order = permutation(size, Purpose.SPLIT, seed)
+    taken = round(size * fraction)
+    held_back = int(taken * validation_fraction)
+    if fraction and not taken:
+        raise InputError(
+            f"prior.fraction = {fraction} of {size} examples is none; "
+            "raise it, or use 0 for a data-free prior"
+        )
+    if size - taken < FEWEST_CERTIFICATION_EXAMPLES:
+        raise InputError(
+            f"only {size - taken} of {size} examples are left to certify on, and the bounds need "
+            f"{FEWEST_CERTIFICATION_EXAMPLES}; lower prior.fraction or add data"
+        )
+    return Split(*map(np.sort, (order[held_back:taken], order[:held_back], order[taken:])))
+
+
+def count_classes(data: Dataset, split: Split, declared: int | None) -> int:
+    """K shapes the prior, so it is declared, or else read from the prior's part if there is one."""
+    if classes := declared or data.classes:
+        check_labels_below(data, classes)
+        return int(classes)
+    cure = "correct the label, or declare the number of classes with --set data.classes=K"
+    present = np.unique(data.y)
+    if present[-1] >= len(present):
+        absent = np.argmax(present != np.arange(len(present)))
+        raise InputError(
+            f"y[{np.argmax(data.y)}] is the label {present[-1]}, which looks out of range, "
+            f"since no example has the label {absent}; {cure}"
+        )
+    readable = data.y[split.prior_part] if len(split.prior) else data.y
+    classes = int(readable.max()) + 1
+    check_labels_below(data, classes, f" of the labels that the prior may read; {cure}")
+    if classes < 2:
+        raise InputError(f"every label is 0, and a classifier needs two classes; {cure}")
+    return classes

@@ -1,0 +1,81 @@
+"""Reading and writing the JSON and TOML documents that users keep."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from esbounds.errors import InputError
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+def read_document(path: Path, parse: Callable[[str], Any]) -> Any:
+    """Parse a text file in UTF-8, or in the UTF-16 that PowerShell's `>` writes."""
+    try:
+        raw = path.read_bytes()
+        return parse(raw.decode(json.detect_encoding(raw)))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is truncated or malformed: {error}") from error
+
+
+def read_json(path: Path) -> Any:
+    return read_document(path, lambda text: json.loads(text, object_pairs_hook=_without_repeats))
+
+
+def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
+    document = read_json(path)
+    version = document.get("format") if isinstance(document, dict) else None
+    if type(version) is not int or version < 1:
+        raise InputError(f'{path} has no "format" version, so esbounds did not write it')
+    if version > newest:
+        raise InputError(
+            f"{path} has format {version}, newer than this esbounds reads ({newest}); "
+            "upgrade esbounds"
+        )
+    return document
+
+
+def parse_record(schema: type[Record], document: Any, where: str | Path) -> Record:
+    try:
+        return schema.model_validate(document)
+    except ValidationError as error:
+        raise InputError(f"{where}: {first_problem(error)}") from None
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    key = ".".join(map(str, problem["loc"]))
+    message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if problem["type"] == "missing":
+        return f"{key} is missing"
+    if isinstance(problem["input"], dict):
+        return f"{key}: {message}" if key else message
+    return f"{key} {message}, not {problem['input']!r}".strip()
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """A kill leaves the old file or the new one, never a part."""
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # A reader would see the first value of a repeated key, and we would check the last.
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"the key {key!r} appears twice")
+        found[key] = value
+    return found

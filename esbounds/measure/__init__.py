@@ -1,0 +1,1 @@
+"""Compiled passes over examples, summed in float64 on the host."""

@@ -1,0 +1,33 @@
+"""What training and certification need of a model."""
+
+from abc import ABC, abstractmethod
+
+import jax
+
+from esbounds.bounds.envelope import Envelope
+from esbounds.posterior import Gaussian, Params
+
+
+class Model(ABC):
+    """Subclasses are hashable, because compiled programs are cached by model."""
+
+    @abstractmethod
+    def init(self, key: jax.Array) -> Params: ...
+
+    @abstractmethod
+    def apply(self, params: Params, x: jax.Array) -> jax.Array:
+        """The logits of a batch."""
+
+    @abstractmethod
+    def envelope(self, weights: Gaussian) -> Envelope:
+        """The tail of the cross-entropy, at every possible input."""
+
+    def sample(
+        self, weights: Gaussian, x: jax.Array, weight_key: jax.Array, output_key: jax.Array
+    ) -> jax.Array:
+        """The logits of one example under one draw of the weights.
+
+        An override may sample a layer's output, from `output_key`, where the distribution is
+        the same. Training shares `weight_key` across a batch; certification shares neither key.
+        """
+        return self.apply(weights.sample(weight_key), x[None])[0]

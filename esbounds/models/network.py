@@ -1,0 +1,59 @@
+"""The MLP and the CNN as one ordinary Flax NNX module."""
+
+import itertools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+KERNEL_SIDE = 3
+
+
+class Network(nnx.Module):
+    """Convolutions (none for an MLP), dense ReLU layers, a norm bound and a linear head."""
+
+    def __init__(
+        self,
+        channels: Sequence[int],
+        widths: Sequence[int],
+        classes: int,
+        *,
+        radius: float,
+        rngs: nnx.Rngs,
+    ) -> None:
+        """`channels` and `widths` each start with the size of their first layer's input."""
+        self.convolutions = nnx.List(
+            [
+                nnx.Conv(fan_in, fan_out, (KERNEL_SIDE, KERNEL_SIDE), padding="SAME", rngs=rngs)
+                for fan_in, fan_out in itertools.pairwise(channels)
+            ]
+        )
+        self.hidden = nnx.List(
+            [nnx.Linear(*sizes, rngs=rngs) for sizes in itertools.pairwise(widths)]
+        )
+        self.head = nnx.Linear(widths[-1], classes, rngs=rngs)
+        self.radius = radius
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        for convolution in self.convolutions:
+            x = pool_and_rectify(convolution(x if x.ndim == 4 else x[..., None]))
+        h = x.reshape(len(x), -1)
+        for layer in self.hidden:
+            h = jax.nn.relu(layer(h))
+        return self.head(bound_norm(h, self.radius))
+
+
+def pool_and_rectify(images: jax.Array) -> jax.Array:
+    """2×2 max pooling, which drops an odd last row or column, then ReLU."""
+    *batch, height, width, channels = images.shape
+    even = images[..., : height // 2 * 2, : width // 2 * 2, :]
+    blocks = even.reshape(*batch, height // 2, 2, width // 2, 2, channels)
+    return jax.nn.relu(blocks.max(axis=(-4, -2)))
+
+
+def bound_norm(h: jax.Array, radius: float) -> jax.Array:
+    """‖result‖₂ < radius, whatever h is. The envelope rests on this: nothing may rescale it."""
+    square = jnp.sum(h**2, axis=-1, keepdims=True)
+    # An overflow must surface as a NaN loss, not pass for a vector of zeros.
+    return h * jnp.where(jnp.isfinite(square), radius * jax.lax.rsqrt(square + 1e-6), jnp.nan)

@@ -1,0 +1,28 @@
+"""Random streams, kept apart by purpose: certification can never reuse a training key."""
+
+from enum import IntEnum
+
+import jax
+import numpy as np
+
+
+class Purpose(IntEnum):
+    """The numbers are part of what a seed means. Add to them; never change one."""
+
+    SPLIT = 0
+    INITIALISE = 1
+    TRAIN_PRIOR = 2
+    TRAIN_POSTERIOR = 3
+    VALIDATE = 4
+    CERTIFY = 5
+    HOLD_OUT = 6
+    TEST = 7
+
+
+def key_for(purpose: Purpose, seed: int) -> jax.Array:
+    return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), purpose.value)
+
+
+def permutation(size: int, purpose: Purpose, seed: int, epoch: int = 0) -> np.ndarray:
+    # NumPy promises to keep RandomState's stream, and not Generator's.
+    return np.random.RandomState([purpose.value, seed, epoch]).permutation(size)

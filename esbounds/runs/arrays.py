@@ -1,0 +1,71 @@
+"""Trees of arrays as Orbax checkpoints, with a hash, since Orbax restores damage in silence."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from orbax.checkpoint import v1 as ocp
+
+from esbounds.errors import InputError
+
+Arrays = dict[str, np.ndarray]
+
+
+def flatten(tree: Any) -> Arrays:
+    """Leaves by dotted name, such as `mean.hidden.0.kernel`."""
+    return {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def unflatten(arrays: Arrays, template: Any, what: str) -> Any:
+    """Gives `arrays` the template's structure, and names any leaf that does not fit it."""
+    wanted = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(template)}
+    if odd := sorted(wanted.keys() ^ arrays.keys()):
+        raise InputError(f"{what} does not match its model: only one of them has {odd[0]}")
+    for name, leaf in wanted.items():
+        found = arrays[name]
+        if (found.shape, found.dtype) != (leaf.shape, leaf.dtype):
+            raise InputError(
+                f"{what} has {name} as {found.dtype}{list(found.shape)}, "
+                f"but its model needs {leaf.dtype}{list(leaf.shape)}"
+            )
+    return jax.tree.unflatten(jax.tree.structure(template), [arrays[name] for name in wanted])
+
+
+def hash_arrays(arrays: Arrays) -> str:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {array.shape}\n".encode())
+        digest.update(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
+    return digest.hexdigest()
+
+
+def save_arrays(folder: Path, arrays: Arrays) -> None:
+    ocp.save(folder.resolve(), arrays)
+    # Orbax writes this machine's path into its marker, and runs get shared.
+    marker = folder / "commit_success.txt"
+    if marker.exists():
+        marker.write_text("Checkpoint commit was successful.\n")
+
+
+def load_arrays(folder: Path, sha256: str) -> Arrays:
+    cure = "restore the run from a copy, or train it again"
+    try:
+        arrays = {name: np.asarray(leaf) for name, leaf in ocp.load(folder.resolve()).items()}
+    except Exception as error:  # Orbax raises many types, the bare one among them
+        raise InputError(
+            f"the checkpoint {folder} is missing, truncated or damaged; {cure}"
+        ) from error
+    if hash_arrays(arrays) != sha256:
+        raise InputError(
+            f"the arrays in {folder} do not match their recorded hash, so they were changed or "
+            f"damaged after they were saved; {cure}"
+        )
+    for array in arrays.values():
+        array.setflags(write=False)
+    return arrays
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")

@@ -1,0 +1,84 @@
+"""`run.json`: the one file that says what a run is, and which checkpoints belong to it."""
+
+import hashlib
+import json
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from esbounds.config import Config
+from esbounds.documents import parse_record, read_versioned_json, write_atomically
+from esbounds.errors import InputError
+
+FORMAT = 1
+MANIFEST = "run.json"
+_LIBRARIES = ("esbounds", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+Part = Literal["prior", "validation", "certification"]
+Status = Literal["training", "finished", "diverged"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class DataRecord(_Record):
+    source: str | None
+    fingerprint: str
+    examples: int
+    input_shape: tuple[int, ...]
+    classes: int
+
+
+class SplitRecord(_Record):
+    sizes: dict[Part, int]
+    sha256: str  # of the row numbers in split.json
+
+
+class Component(_Record):
+    folder: Annotated[str, Field(pattern=r"^[a-z]+-[0-9a-f]+$")]
+    sha256: str
+    saw: tuple[Part, ...]
+    epochs: int
+
+
+class Manifest(_Record):
+    format: int = FORMAT
+    kind: Literal["classifier"] = "classifier"
+    status: Status = "training"
+    versions: dict[str, str]
+    config: Config
+    data: DataRecord
+    split: SplitRecord
+    components: dict[str, Component] = {}
+    history: dict[str, list[dict[str, float]]] = {}
+
+
+def library_versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in _LIBRARIES}
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    document = manifest.model_dump(mode="json")
+    document["checksum"] = hash_json(document)
+    write_atomically(folder / MANIFEST, json.dumps(document, indent=2, allow_nan=False) + "\n")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}")
+    document = read_versioned_json(path, FORMAT)
+    # The config decides the predictor and the grids, so an edit would void the certificate.
+    if document.pop("checksum", None) != hash_json(document):
+        raise InputError(
+            f"{path} does not match its checksum, so it was edited or damaged after it was "
+            "written; restore it from a copy, or train again"
+        )
+    return parse_record(Manifest, document, path)
+
+
+def hash_json(document: Any) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,119 @@
+"""A run, loaded whole and checked."""
+
+import functools
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from esbounds.config import Config
+from esbounds.data.dataset import Dataset, check_labels_below, fingerprint
+from esbounds.data.scaling import Scaling, constant_scaling
+from esbounds.data.split import Split
+from esbounds.documents import read_json
+from esbounds.errors import InputError
+from esbounds.models.classifier import build_model
+from esbounds.models.model import Model
+from esbounds.posterior import Gaussian
+from esbounds.runs.arrays import Arrays, load_arrays, unflatten
+from esbounds.runs.manifest import Manifest, hash_json, read_manifest
+
+SPLIT = "split.json"
+ARRAYS = "arrays"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A training run, as `train` and `load_run` return it.
+
+    Its public attributes are `path`, `config`, `status`, `history`, `prior` and `posterior`.
+    The last two each have the parameter trees `mean` and `scale`.
+    """
+
+    path: Path
+    _manifest: Manifest = field(repr=False)
+    _split: Split = field(repr=False)
+    _arrays: dict[str, Arrays] = field(repr=False)
+
+    @property
+    def config(self) -> Config:
+        return self._manifest.config
+
+    @property
+    def status(self) -> str:
+        """`finished`; `training` if it was interrupted; or `diverged`."""
+        return self._manifest.status
+
+    @property
+    def history(self) -> dict[str, list[dict[str, float]]]:
+        """For `prior` and `posterior`, each epoch's mean metrics."""
+        return self._manifest.history
+
+    @property
+    def prior(self) -> Gaussian:
+        return self._gaussian("prior")
+
+    @property
+    def posterior(self) -> Gaussian:
+        return self._gaussian("posterior")
+
+    @functools.cached_property
+    def _model(self) -> Model:
+        data = self._manifest.data
+        return build_model(self.config.model, data.input_shape, data.classes)
+
+    @property
+    def _scaling(self) -> Scaling:
+        return self._restore("scaling", constant_scaling(self._manifest.data.input_shape))
+
+    def _unseen_rows(self) -> np.ndarray:
+        """The examples that nothing outside the KL has read, by the components' own records."""
+        components = self._manifest.components
+        seen = [getattr(self._split, p) for c in ("prior", "scaling") for p in components[c].saw]
+        everything = np.arange(self._manifest.data.examples)
+        return np.setdiff1d(everything, np.concatenate([everything[:0], *seen]))
+
+    def _check_data(self, data: Dataset) -> None:
+        own = self._manifest.data
+        if fingerprint(data) != own.fingerprint:
+            raise InputError(
+                f"this is not the data that {self.path} was trained on: the fingerprint differs. "
+                f"The run needs the same {own.examples:,} training examples of shape "
+                f"{own.input_shape}, in the same order"
+                + (f"; they came from {own.source}" if own.source else "")
+            )
+        check_labels_below(data, own.classes)
+
+    def _gaussian(self, name: str) -> Gaussian:
+        shapes = jax.eval_shape(self._model.init, jax.random.key(0))
+        return self._restore(name, Gaussian(shapes, shapes))
+
+    def _restore(self, name: str, template: Any) -> Any:
+        if name not in self._arrays:
+            raise InputError(f"{self.path} has no {name}: its training stopped before that")
+        return unflatten(self._arrays[name], template, f"the {name} in {self.path}")
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Open a run folder, and check every array in it against its recorded hash."""
+    folder = Path(path).expanduser().absolute()
+    manifest = read_manifest(folder)
+    if not manifest.components:
+        raise InputError(
+            f"{folder} was interrupted before its first checkpoint; use train --resume"
+        )
+    rows = read_json(folder / SPLIT)
+    if hash_json(rows) != manifest.split.sha256:
+        raise InputError(
+            f"{folder / SPLIT} does not match its recorded hash, so it was changed after "
+            "training; restore it from a copy, or train again"
+        )
+    split = Split(**{part: np.array(rows[part], np.int64) for part in Split._fields})
+    arrays = {
+        name: load_arrays(folder / ARRAYS / component.folder, component.sha256)
+        for name, component in manifest.components.items()
+    }
+    return Run(folder, manifest, split, arrays)

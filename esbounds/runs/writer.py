@@ -1,0 +1,124 @@
+"""Writing a run so that a kill at any moment leaves its last checkpoint whole.
+
+New arrays go into new folders. Replacing `run.json` then switches to all of them at once.
+"""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+
+from esbounds.config import Config
+from esbounds.data.split import Split
+from esbounds.documents import write_atomically
+from esbounds.errors import InputError
+from esbounds.runs.arrays import flatten, hash_arrays, save_arrays
+from esbounds.runs.certifications import CERTIFICATIONS
+from esbounds.runs.manifest import (
+    MANIFEST,
+    Component,
+    DataRecord,
+    Manifest,
+    Part,
+    SplitRecord,
+    hash_json,
+    library_versions,
+    write_manifest,
+)
+from esbounds.runs.run import ARRAYS, SPLIT
+
+_LOCK = ".lock"
+_LEFT_BY_A_KILL = {_LOCK, f".{MANIFEST}.partial", f".{SPLIT}.partial"}
+
+
+class Snapshot(NamedTuple):
+    tree: Any
+    saw: tuple[Part, ...]
+    epochs: int = 0
+
+
+class RunWriter:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self.folder = folder
+        self.manifest = manifest
+
+    @classmethod
+    def begin(cls, folder: Path, config: Config, data: DataRecord, split: Split) -> "RunWriter":
+        """Replaces the run in `folder`, if there is one. Files that are not the run's stay."""
+        rows = {part: indices.tolist() for part, indices in split._asdict().items()}
+        sizes = {part: len(indices) for part, indices in rows.items()}
+        record = SplitRecord(sizes=sizes, sha256=hash_json(rows))
+        manifest = Manifest(versions=library_versions(), config=config, data=data, split=record)
+        write_manifest(folder, manifest)
+        for stale in (folder / ARRAYS, folder / CERTIFICATIONS):
+            if stale.exists():
+                shutil.rmtree(stale)
+        write_atomically(folder / SPLIT, json.dumps(rows, separators=(",", ":")) + "\n")
+        return cls(folder, manifest)
+
+    def commit(self, snapshots: Mapping[str, Snapshot | None], **changes: Any) -> None:
+        """Stores or (for None) drops components, and changes manifest fields, all at once."""
+        self._remove_unlisted()
+        components = dict(self.manifest.components)
+        for name, snapshot in snapshots.items():
+            if snapshot is None:
+                components.pop(name, None)
+            else:
+                components[name] = self._store(name, snapshot)
+        self.manifest = self.manifest.model_copy(update={"components": components, **changes})
+        write_manifest(self.folder, self.manifest)
+        self._remove_unlisted()
+
+    def _store(self, name: str, snapshot: Snapshot) -> Component:
+        arrays = flatten(snapshot.tree)
+        sha256 = hash_arrays(arrays)
+        folder = self.folder / ARRAYS / f"{name}-{sha256[:12]}"
+        if not folder.exists():
+            save_arrays(folder, arrays)
+        return Component(
+            folder=folder.name, sha256=sha256, saw=snapshot.saw, epochs=snapshot.epochs
+        )
+
+    def _remove_unlisted(self) -> None:
+        listed = {component.folder for component in self.manifest.components.values()}
+        for entry in (self.folder / ARRAYS).glob("*"):
+            if entry.is_dir() and entry.name not in listed:
+                shutil.rmtree(entry)
+
+
+def holds_run(folder: Path) -> bool:
+    """Whether a run is there. Raises if something else is, so that we never write over it."""
+    if not folder.exists():
+        return False
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file; give a new folder for the run")
+    names = {entry.name for entry in folder.iterdir()} - _LEFT_BY_A_KILL
+    if names and not _looks_like_run(folder, names):
+        raise InputError(f"{folder} already holds files that are not a run; give a new folder")
+    return bool(names)
+
+
+def _looks_like_run(folder: Path, names: set[str]) -> bool:
+    if MANIFEST not in names:
+        return False
+    # A damaged run can still be overwritten; another tool's run.json cannot.
+    return {SPLIT, ARRAYS} <= names or b'"esbounds"' in (folder / MANIFEST).read_bytes()
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """One writer at a time. The system drops the lock when its process dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / _LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"another process is training in {folder}; wait, or stop it") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,1 @@
+"""Objectives, priors and the one loop."""

@@ -1,0 +1,106 @@
+"""The one training loop. Its state after an epoch decides all that follows."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+
+from esbounds.data.scaling import Examples
+from esbounds.errors import TrainingDiverged
+from esbounds.noise import key_for, permutation
+from esbounds.posterior import Gaussian, Params
+from esbounds.training.stages import Batch, Metrics, Stage
+
+_STEPS_PER_REPORT = 20  # each report waits for the device
+
+
+class State(NamedTuple):
+    params: Params
+    optimiser: Any
+
+
+class Progress(NamedTuple):
+    """`metrics` holds the epoch's means so far: `fit`, and for a posterior `kl` and `bound`."""
+
+    stage: str
+    epoch: float
+    epochs: int
+    metrics: dict[str, float]
+
+
+class Epoch(NamedTuple):
+    number: int
+    state: State
+    weights: Gaussian
+    metrics: dict[str, float]
+
+
+def first_epoch(stage: Stage, start: Gaussian) -> Epoch:
+    params = stage.init(start)
+    return Epoch(0, State(params, stage.optimiser().init(params)), start, {})
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def step(
+    stage: Stage, state: State, start: Gaussian, batch: Batch, key: jax.Array, index: jax.Array
+) -> tuple[State, Metrics]:
+    gradient, metrics = jax.grad(stage.objective, has_aux=True)(
+        state.params, start, batch, jax.random.fold_in(key, index), index
+    )
+    updates, optimiser = stage.optimiser().update(gradient, state.optimiser, state.params)
+    return State(optax.apply_updates(state.params, updates), optimiser), metrics
+
+
+def epochs_after(
+    last: Epoch,
+    stage: Stage,
+    start: Gaussian,
+    examples: Examples,
+    on_progress: Callable[[Progress], None],
+) -> Iterator[Epoch]:
+    """Yields each remaining epoch, and only ever one that is sound."""
+    state, start = jax.device_put((last.state, start))
+    seed, epochs, per_epoch = stage.config.train.seed, stage.settings.epochs, stage.steps_per_epoch
+    key = key_for(stage.purpose, seed)
+    for epoch in range(last.number, epochs):
+        order = permutation(stage.n, stage.purpose, seed, epoch)
+        seen: list[Metrics] = []
+        for done, positions in enumerate(
+            order[: per_epoch * stage.batch_size].reshape(per_epoch, -1), start=1
+        ):
+            batch, index = examples.batch(positions), epoch * per_epoch + done - 1
+            state, metrics = step(stage, state, start, batch, key, index)
+            seen.append(metrics)
+            if done % _STEPS_PER_REPORT == 0 or done == per_epoch:
+                seen = jax.device_get(seen)
+                means = _finite_means(seen, stage, epoch)
+                on_progress(Progress(stage.name, epoch + done / per_epoch, epochs, means))
+        # A step reports on the weights before its update, so the last update is still unchecked.
+        _finite_means([step(stage, state, start, batch, key, index)[1]], stage, epoch)
+        weights = jax.device_get(_weights(stage, state.params, start))
+        if not weights.is_proper():
+            raise _diverged(stage, epoch)
+        yield Epoch(epoch + 1, state, weights, means)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _weights(stage: Stage, params: Params, start: Gaussian) -> Gaussian:
+    return stage.weights(params, start)
+
+
+def _finite_means(seen: list[Metrics], stage: Stage, epoch: int) -> dict[str, float]:
+    means = {name: sum(float(metrics[name]) for metrics in seen) / len(seen) for name in seen[0]}
+    if not np.isfinite(list(means.values())).all():
+        raise _diverged(stage, epoch)
+    return means
+
+
+def _diverged(stage: Stage, epoch: int) -> TrainingDiverged:
+    return TrainingDiverged(
+        f"the {stage.name}'s objective or weights became non-finite in epoch {epoch + 1}, so "
+        f"training stopped; the run keeps the last good checkpoint (epoch {epoch}). "
+        f"Lower {stage.table}.learning_rate, or scale the inputs"
+    )

@@ -1,0 +1,148 @@
+"""The two things that are trained: a prior's mean, then a posterior."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from esbounds.config import Config
+from esbounds.losses import cross_entropy
+from esbounds.models.model import Model
+from esbounds.noise import Purpose, key_for
+from esbounds.posterior import Gaussian, Params, Shift
+from esbounds.training.objectives import OBJECTIVES, Problem
+
+Batch = tuple[Any, Any]
+Metrics = dict[str, jax.Array]
+
+_FIRST_KL_WEIGHT = 0.05
+
+
+@dataclass(frozen=True)
+class Stage(ABC):
+    """Holds no arrays, so that it can key the compiled step. `start` is where it sets out from."""
+
+    name: ClassVar[str]
+    table: ClassVar[str]
+    purpose: ClassVar[Purpose]
+
+    model: Model
+    config: Config
+    n: int
+
+    @property
+    def batch_size(self) -> int:
+        return min(self.n, self.settings.batch_size)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.n // self.batch_size
+
+    @property
+    def steps(self) -> int:
+        return self.settings.epochs * self.steps_per_epoch
+
+    @property
+    def learning_rate(self) -> optax.Schedule:
+        return optax.cosine_decay_schedule(self.settings.learning_rate, max(1, self.steps))
+
+    @property
+    def settings(self) -> Any:
+        """The config's table with this stage's epochs, batch size and learning rate."""
+        return getattr(self.config, self.table)
+
+    @abstractmethod
+    def optimiser(self) -> optax.GradientTransformation: ...
+
+    @abstractmethod
+    def init(self, start: Gaussian) -> Params: ...
+
+    @abstractmethod
+    def weights(self, params: Params, start: Gaussian) -> Gaussian: ...
+
+    @abstractmethod
+    def objective(
+        self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array
+    ) -> tuple[jax.Array, Metrics]: ...
+
+    def _losses(self, weights: Gaussian, batch: Batch, key: jax.Array) -> jax.Array:
+        # One kernel draw may serve a batch here: a gradient needs no independence.
+        weight_key, output_key = jax.random.split(key)
+
+        def one(x: jax.Array, y: jax.Array, own_key: jax.Array) -> jax.Array:
+            return cross_entropy(self.model.sample(weights, x, weight_key, own_key), y)
+
+        return jax.vmap(one)(*batch, jax.random.split(output_key, len(batch[1])))
+
+
+class PriorStage(Stage):
+    """Fits the mean under the prior's own weight noise, so that it works as a random network."""
+
+    name = "prior"
+    table = "prior"
+    purpose = Purpose.TRAIN_PRIOR
+
+    def optimiser(self) -> optax.GradientTransformation:
+        return optax.adamw(self.learning_rate, weight_decay=self.config.prior.weight_decay)
+
+    def init(self, start: Gaussian) -> Params:
+        return start.mean
+
+    def weights(self, params: Params, start: Gaussian) -> Gaussian:
+        return Gaussian(params, start.scale)
+
+    def objective(
+        self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array
+    ) -> tuple[jax.Array, Metrics]:
+        (x, y), (dropout_key, key) = batch, jax.random.split(key)
+        keep = 1 - self.config.prior.input_dropout
+        x = x * jax.random.bernoulli(dropout_key, keep, x.shape) / keep
+        fit = jnp.mean(self._losses(self.weights(params, start), (x, y), key))
+        return fit, {"fit": fit}
+
+
+class PosteriorStage(Stage):
+    """Minimises a bound, starting from the prior."""
+
+    name = "posterior"
+    table = "train"
+    purpose = Purpose.TRAIN_POSTERIOR
+
+    def optimiser(self) -> optax.GradientTransformation:
+        return optax.adam(self.learning_rate)
+
+    def init(self, start: Gaussian) -> Params:
+        return Shift.zero(start)
+
+    def weights(self, params: Params, start: Gaussian) -> Gaussian:
+        return params.applied_to(start)
+
+    def objective(
+        self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array
+    ) -> tuple[jax.Array, Metrics]:
+        config, posterior = self.config, self.weights(params, start)
+        problem = Problem(self.n, config.certify.delta / config.prior.priors_tried, config.certify)
+        bound_at = OBJECTIVES[config.train.objective]
+        losses, envelope = self._losses(posterior, batch, key), self.model.envelope(posterior)
+        kl = params.kl()
+        fit, bound = bound_at(problem, losses, kl, envelope)
+        metrics = {"fit": fit, "kl": kl, "bound": bound}
+        if not config.train.kl_warmup:
+            return bound, metrics
+        # At full price, the first steps away from chance cost more KL than they gain.
+        warmed = jnp.minimum(1.0, step / (config.train.kl_warmup * self.steps))
+        weight = _FIRST_KL_WEIGHT + (1 - _FIRST_KL_WEIGHT) * warmed
+        return bound_at(problem, losses, weight * kl, envelope)[1], metrics
+
+
+def initial_prior(model: Model, config: Config) -> Gaussian:
+    """Reads no data. It is the data-free prior, and where a learnt one starts."""
+    drawn = model.init(key_for(Purpose.INITIALISE, config.train.seed))
+    return Gaussian(
+        jax.tree.map(lambda leaf: config.prior.initial_gain * leaf, drawn),
+        jax.tree.map(lambda leaf: jnp.full_like(leaf, np.float32(config.prior.scale)), drawn),
+    )
