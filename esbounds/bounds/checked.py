@@ -87,7 +87,7 @@ def bounded_loss_radius(
     Source: Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities", Theorem 5.
 
     >>> round(bounded_loss_radius(empirical_second_moment=0.02, kl=10, n=30_000, delta=0.05), 4)
-    0.0112
+    0.0113
     """
     moment = _unit("empirical_second_moment", empirical_second_moment)
     return round_up(

@@ -19,7 +19,7 @@ def read_tfds(name: str) -> Dataset:
     import tensorflow_datasets as tfds
 
     try:
-        # Building by name would look for missing metadata on the network, for minutes.
+        # From the folder alone: no builder code is looked up, and nothing is fetched.
         builder = tfds.builder_from_directory(folder)
         info = builder.info
         if info.file_format != tfds.core.FileFormat.ARRAY_RECORD:

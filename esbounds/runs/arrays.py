@@ -49,18 +49,28 @@ def save_arrays(folder: Path, arrays: Arrays) -> None:
         marker.write_text("Checkpoint commit was successful.\n")
 
 
-def load_arrays(folder: Path, sha256: str) -> Arrays:
+def hash_files(folder: Path) -> dict[str, str]:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): _hash_file(path) for path in files}
+
+
+def load_arrays(folder: Path, sha256: str, files: dict[str, str]) -> Arrays:
     cure = "restore the run from a copy, or train it again"
+    # Orbax meets a damaged file with tracebacks from its own threads, so it never gets to.
+    for name, recorded in files.items():
+        if not (folder / name).is_file() or _hash_file(folder / name) != recorded:
+            raise InputError(
+                f"the checkpoint file {folder / name} is missing, truncated or changed: "
+                f"it does not match its recorded hash; {cure}"
+            )
     try:
         arrays = {name: np.asarray(leaf) for name, leaf in ocp.load(folder.resolve()).items()}
     except Exception as error:  # Orbax raises many types, the bare one among them
-        raise InputError(
-            f"the checkpoint {folder} is missing, truncated or damaged; {cure}"
-        ) from error
+        raise InputError(f"Orbax cannot read {folder} ({error}); {cure}") from error
     if hash_arrays(arrays) != sha256:
         raise InputError(
-            f"the arrays in {folder} do not match their recorded hash, so they were changed or "
-            f"damaged after they were saved; {cure}"
+            f"the arrays in {folder} do not match their recorded hash, so they were changed "
+            f"after they were saved; {cure}"
         )
     for array in arrays.values():
         array.setflags(write=False)
@@ -69,3 +79,8 @@ def load_arrays(folder: Path, sha256: str) -> Arrays:
 
 def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def _hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

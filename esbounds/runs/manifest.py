@@ -39,9 +39,10 @@ class SplitRecord(_Record):
 
 class Component(_Record):
     folder: Annotated[str, Field(pattern=r"^[a-z]+-[0-9a-f]+$")]
-    sha256: str
+    sha256: str  # of the arrays
     saw: tuple[Part, ...]
     epochs: int
+    files: dict[str, str]  # each one's SHA-256
 
 
 class Manifest(_Record):

@@ -113,7 +113,7 @@ def load_run(path: str | os.PathLike[str]) -> Run:
         )
     split = Split(**{part: np.array(rows[part], np.int64) for part in Split._fields})
     arrays = {
-        name: load_arrays(folder / ARRAYS / component.folder, component.sha256)
+        name: load_arrays(folder / ARRAYS / component.folder, component.sha256, component.files)
         for name, component in manifest.components.items()
     }
     return Run(folder, manifest, split, arrays)

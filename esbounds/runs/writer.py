@@ -16,7 +16,7 @@ from esbounds.config import Config
 from esbounds.data.split import Split
 from esbounds.documents import write_atomically
 from esbounds.errors import InputError
-from esbounds.runs.arrays import flatten, hash_arrays, save_arrays
+from esbounds.runs.arrays import flatten, hash_arrays, hash_files, save_arrays
 from esbounds.runs.certifications import CERTIFICATIONS
 from esbounds.runs.manifest import (
     MANIFEST,
@@ -80,7 +80,11 @@ class RunWriter:
         if not folder.exists():
             save_arrays(folder, arrays)
         return Component(
-            folder=folder.name, sha256=sha256, saw=snapshot.saw, epochs=snapshot.epochs
+            folder=folder.name,
+            sha256=sha256,
+            saw=snapshot.saw,
+            epochs=snapshot.epochs,
+            files=hash_files(folder),
         )
 
     def _remove_unlisted(self) -> None:

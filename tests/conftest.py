@@ -1,0 +1,78 @@
+import contextlib
+import io
+import os
+import shutil
+import socket
+import sys
+from typing import NamedTuple
+
+import pytest
+
+os.environ["NO_GCE_CHECK"] = "true"
+
+from support import blobs, small_config
+
+import esbounds
+from esbounds.cli import main
+from esbounds.data import named
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path):
+    """Named data sets find no local copy, and a loopback port of ours that refuses them."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/"
+        for name, published in named.PUBLISHED.items():
+            monkeypatch.setitem(
+                named.PUBLISHED, name, published._replace(url=url, debian_folder=None)
+            )
+        monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache" / name)
+        monkeypatch.delenv("ESBOUNDS_DATA", raising=False)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    return blobs()
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, data):
+    """Shared, so only for reading. `run` is a copy to change."""
+    return esbounds.train(data, small_config(), out=tmp_path_factory.mktemp("shared") / "run")
+
+
+@pytest.fixture
+def run(trained, tmp_path):
+    return esbounds.load_run(shutil.copytree(trained.path, tmp_path / "copy"))
+
+
+@pytest.fixture(scope="session")
+def certification(trained, data, tmp_path_factory):
+    copy = shutil.copytree(trained.path, tmp_path_factory.mktemp("certified") / "run")
+    return esbounds.certify(esbounds.load_run(copy), data)
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(monkeypatch):
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["esbounds", *map(str, arguments)])
+        out, err = io.StringIO(), io.StringIO()
+        with (
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
+            pytest.raises(SystemExit) as stopped,
+        ):
+            main()
+        return Outcome(stopped.value.code, out.getvalue(), err.getvalue())
+
+    return call

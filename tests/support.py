@@ -1,0 +1,59 @@
+"""Small problems that several test files share."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+from hypothesis import settings
+
+import esbounds
+from esbounds.data.scaling import Examples, constant_scaling
+from esbounds.posterior import Gaussian
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+
+
+def blobs(n=400, n_test=100, seed=0):
+    """Three overlapping classes, in five dimensions with unlike units."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(3, size=n + n_test)
+    x = (2.5 * np.eye(3, 5)[y] + rng.normal(size=(n + n_test, 5))) * [1, 10, 0.1, 5, 1] + 3
+    return esbounds.Dataset(x[:n], y[:n], x[n:], y[n:])
+
+
+SMALL = {
+    "model.hidden": [16],
+    "model.radius": 3.0,
+    "prior.epochs": 6,
+    "prior.scale": 0.05,
+    "prior.batch_size": 20,
+    "prior.learning_rate": 0.02,
+    "train.epochs": 4,
+    "train.batch_size": 50,
+    "train.learning_rate": 0.02,
+    "certify.draws": 4000,
+}
+
+
+def small_config(changes=None):
+    return esbounds.Config().with_values(SMALL | (changes or {}))
+
+
+def random_gaussian(model, seed, scale):
+    rng = np.random.default_rng(seed)
+    shapes = jax.eval_shape(model.init, jax.random.key(0))
+    return Gaussian(
+        jax.tree.map(lambda s: rng.normal(0, 0.5, s.shape).astype("f4"), shapes),
+        jax.tree.map(lambda s: (scale * rng.uniform(0.3, 1.7, s.shape)).astype("f4"), shapes),
+    )
+
+
+def unscaled(x, y):
+    x = np.asarray(x, np.float32)
+    return Examples(x, np.asarray(y), np.arange(len(y)), constant_scaling(x.shape[1:]))
+
+
+def same_trees(a, b):
+    return jax.tree.all(jax.tree.map(np.array_equal, a, b))

@@ -1,0 +1,200 @@
+import json
+import math
+from fractions import Fraction
+
+import mpmath as mp
+import numpy as np
+import oracle
+import pytest
+from scipy import stats
+from support import blobs, small_config
+
+import esbounds
+from esbounds import Dataset, InputError
+from esbounds.posterior import Shift, exact_kl
+
+BOUNDED = ("zero-one", "bounded-cross-entropy")
+
+
+def expected_bound(c):
+    """Each method again, from docs/bounds.md."""
+    given = c.inputs
+    d = {event: mp.mpf(share) / given["priors_tried"] for event, share in c.delta_spent.items()}
+    ys, b, choices, tails = given["y_grid"], 1, 1, (0, 0)
+    if clip := given.get("clip"):
+        b, choices = mp.mpf(clip["value"]), len(clip["grid"])
+        tails = [oracle.tail(p, b, 3, clip["mean_gap"], clip["spread"]) for p in (1, 2)]
+    if c.predictor == "prior-mean":
+        errors = round(c.empirical * c.n)
+        return stats.beta.isf(float(d["hold-out"]), errors + 1, c.n - errors) * (1 - 1e-12)
+    if c.method == "hold-out":
+        return b * oracle.kl_root(c.empirical / b, -mp.log(d["hold-out"]) / c.n) + tails[0]
+    if c.method == "efron-stein-plug-in":
+        proxy = 2 * given["mean_square"] / c.n
+        return c.empirical + oracle.radius(proxy, c.kl, d["radius"], ys, "tight")
+    if c.loss == "zero-one":
+        a1 = a2 = oracle.kl_root(c.empirical, -mp.log(d["monte-carlo-mean"]) / c.draws)
+    else:
+        square, fourth = given["mean_square"], given["mean_fourth"]
+        a1 = oracle.bernstein(c.empirical, square, b, c.draws, d["monte-carlo-mean"])
+        if "monte-carlo-square" in d:
+            a2 = oracle.bernstein(square, fourth, b**2, c.draws, d["monte-carlo-square"])
+    if c.method == "pac-bayes-kl":
+        return b * oracle.pac_bayes_kl(a1 / b, c.kl, c.n, d["pac-bayes-kl"] / choices) + tails[0]
+    if (c.method, c.form) == ("theorem-5", "printed"):
+        return min(1, a1 + oracle.theorem_5(a2, c.kl, c.n, d["theorem-5"]))
+    m2 = b**2 * oracle.pac_bayes_kl(a2 / b**2, c.kl, c.n, d["second-moment"] / choices) + tails[1]
+    if c.method == "theorem-5":
+        return min(1, a1 + oracle.radius(min(1, a2 + m2) / c.n, c.kl, d["radius"], ys, "tight"))
+    proxy = (a2 + tails[1] + m2) / c.n
+    return a1 + tails[0] + oracle.radius(proxy, c.kl, d["radius"], ys, c.form)
+
+
+def sampled_risks(run, x, y, repeats, predictor="stochastic"):
+    """By plain weight sampling in NumPy."""
+    weights = run.posterior if predictor == "stochastic" else run.prior
+    if predictor == "prior-mean":
+        weights = weights._replace(scale=Shift.zero(weights).offset)
+    x, y = np.repeat((x - run._scaling.shift) / run._scaling.divisor, repeats, 0), y.repeat(repeats)
+    drawn = oracle.draw_weights(weights.in_float64(), len(y), np.random.default_rng(0))
+    z = oracle.logits(drawn, x, run.config.model.radius)
+    nats = oracle.cross_entropy(z, y)
+    return {
+        "zero-one": np.mean(z.argmax(axis=1) != y),
+        "cross-entropy": nats.mean(),
+        "bounded-cross-entropy": np.minimum(nats / math.log(1e5), 1).mean(),
+    }
+
+
+def test_the_rows(certification):
+    assert {c.id: c.status for c in certification} == {
+        "stochastic/cross-entropy/efron-stein/tight": "certified",
+        "stochastic/cross-entropy/efron-stein/printed": "certified",
+        "stochastic/cross-entropy/efron-stein-plug-in/tight": "estimate",
+        "prior-mean/zero-one/hold-out": "certified",
+        **{f"stochastic/{loss}/theorem-5/tight": "certified" for loss in BOUNDED},
+        **{f"stochastic/{loss}/theorem-5/printed": "certified" for loss in BOUNDED},
+        **{f"stochastic/{loss}/pac-bayes-kl": "certified" for loss in (*BOUNDED, "cross-entropy")},
+        **{f"prior/{loss}/hold-out": "certified" for loss in (*BOUNDED, "cross-entropy")},
+    }
+    assert len({(c.predictor, c.weights_hash) for c in certification}) == 3
+    assert len({c.weights_hash for c in certification}) == 3
+
+
+def test_every_row_agrees_with_mpmath(run, data, certification):
+    for c in [*certification, *esbounds.certify(run, data, delta=1e-6, priors_tried=7)]:
+        expected = expected_bound(c)
+        assert expected <= c.bound <= expected * (1 + 1e-7), c.id
+
+
+def test_a_clip_under_the_envelope_pays_for_the_tail(data, tmp_path):
+    low_clip = {"certify.clip_grid_start": 1.0, "certify.clip_grid_size": 2}
+    rows = esbounds.certify(esbounds.train(data, small_config(low_clip), out=tmp_path / "r"), data)
+    for c in rows:
+        if c.loss == "cross-entropy" and c.status == "certified":
+            assert c.bound == pytest.approx(expected_bound(c), rel=1e-7)
+            assert c.bound > c.inputs["clip"]["mean_gap"]
+            assert c.vacuous
+
+
+def test_every_delta_is_booked_and_every_bound_adds_up(certification):
+    for c in certification:
+        assert 0.05 * (1 - 1e-9) < sum(map(Fraction, c.delta_spent.values())) <= Fraction(0.05)
+        assert c.empirical + c.monte_carlo_slack + c.complexity == pytest.approx(c.bound)
+
+
+def test_n_counts_unseen_examples_and_draws_are_whole_per_example(run, data):
+    rows = esbounds.certify(run, data, draws=1001)
+    assert {c.n for c in rows} == {200}
+    assert {c.predictor: c.draws for c in rows} == {
+        "stochastic": 1200,
+        "prior": 200,
+        "prior-mean": None,
+    }
+
+
+def test_measurements_are_of_the_saved_posterior_on_the_unseen_examples(run, data):
+    rows = esbounds.certify(run, data, draws=100_000)
+    unseen = json.loads((run.path / "split.json").read_text())["certification"]
+    for loss, risk in sampled_risks(run, data.x[unseen], data.y[unseen], 300).items():
+        assert rows[f"stochastic/{loss}/pac-bayes-kl"].empirical == pytest.approx(risk, rel=0.02)
+    test = sampled_risks(run, data.x_test, data.y_test, 300)["zero-one"]
+    assert rows.test_errors["stochastic"] == pytest.approx(test, abs=0.006)
+    assert rows[0].kl == exact_kl(run.posterior, run.prior) > 0
+
+
+def test_bounds_lie_above_the_true_risk(trained, certification):
+    fresh = blobs(40_000, seed=1)
+    for predictor in ("stochastic", "prior", "prior-mean"):
+        risks = sampled_risks(trained, fresh.x, fresh.y, 1, predictor)
+        for c in certification:
+            if c.predictor == predictor and c.status == "certified":
+                assert c.bound > risks[c.loss], c.id
+
+
+@pytest.mark.parametrize("fraction", [0, 0.5])
+def test_memorising_random_labels_earns_no_certificate(tmp_path, fraction):
+    rng = np.random.default_rng(0)
+    noise = Dataset(rng.normal(size=(200, 50)), rng.integers(10, size=200), classes=10)
+    settings = {
+        "prior.fraction": fraction,
+        "prior.epochs": 60,
+        "prior.scale": 0.3,
+        "model.hidden": [],
+        "model.radius": 10,
+        "train.epochs": 30,
+        "train.learning_rate": 0.3,
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        # No objective of ours would pay the KL to memorise, so this one ignores it.
+        only_fit = {"efron-stein": lambda problem, losses, *_: (losses.mean(), losses.mean())}
+        patch.setattr("esbounds.training.stages.OBJECTIVES", only_fit)
+        run = esbounds.train(noise, small_config(settings), out=tmp_path / "run")
+    rows = esbounds.certify(run, noise, delta=0.035)
+    assert rows["stochastic/zero-one/pac-bayes-kl"].empirical < 0.3
+    floor = {"zero-one": 0.9, "cross-entropy": math.log(10), "bounded-cross-entropy": 0.2}
+    for c in rows:
+        assert c.status == "estimate" or (c.bound >= floor[c.loss] and c.vacuous), c.id
+    assert any(c.method == "hold-out" for c in rows) == bool(fraction)
+
+
+def test_certifications_are_appended_and_repeatable(run, data):
+    first, second, third = (esbounds.certify(run, data, seed=seed) for seed in (0, 0, 1))
+    assert first.certificates == second.certificates != third.certificates
+    saved = sorted((run.path / "certifications").iterdir())
+    assert [esbounds.verify(path) for path in saved] == [first, second, third]
+    assert third.number == 3
+
+
+def test_a_folder_that_cannot_be_written_is_still_certified(run, data, certification):
+    (run.path / "certifications").write_text("")
+    assert esbounds.certify(run, data).certificates == certification.certificates
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        *[({"delta": delta}, "certify.delta") for delta in (0, 1, -0.1, 1.5, math.nan)],
+        ({"delta": 1e-320}, "delta is too small"),
+        ({"draws": 0}, "certify.draws"),
+        ({"seed": -1}, "certify.seed"),
+        ({"priors_tried": 0}, "priors_tried"),
+    ],
+)
+def test_bad_options_give_no_number(run, data, options, message):
+    with pytest.raises(InputError, match=message):
+        esbounds.certify(run, data, **options)
+    assert not (run.path / "certifications").exists()
+
+
+def test_other_data_gives_no_number(run, data):
+    nudged = data.x.copy()
+    nudged[-1, -1] += 1e-3
+    for other, message in [
+        (Dataset(nudged, data.y), "not the data"),
+        (Dataset(data.x[:-1], data.y[:-1]), "not the data"),
+        (Dataset(data.x, data.y, data.x_test, data.y_test + 1), "y_test.* out of range"),
+        (None, "give them with --data"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            esbounds.certify(run, other)

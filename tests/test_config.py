@@ -1,0 +1,45 @@
+import pytest
+from support import ROOT
+
+from esbounds import Config, InputError
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[train]\nepoch = 3", "did you mean 'train.epochs'"),
+        ("[trian]\nepochs = 3", "did you mean 'train'"),
+        ("priors_tried = 3", "did you mean 'prior.priors_tried'"),
+        ("[certify]\ndelta = 1.0", "certify.delta should be less than 1"),
+        ("[certify]\ndelta = nan", "certify.delta should be a finite"),
+        ("[prior]\nfraction = 1", "prior.fraction should be less than 1"),
+        ("[prior]\nepochs = true", "prior.epochs should be a number"),
+        ("[model]\nname = 'resnet'", "model.name should be 'mlp' or 'cnn'"),
+        ("[model\n", "malformed"),
+    ],
+)
+def test_a_bad_setting_is_named(tmp_path, text, message):
+    (tmp_path / "bad.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        Config.from_toml(tmp_path / "bad.toml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_saved_on_windows_are_read(tmp_path, encoding):
+    (tmp_path / "c.toml").write_bytes("# δ\r\n[certify]\r\ndelta = 0.01\r\n".encode(encoding))
+    assert Config.from_toml(tmp_path / "c.toml").certify.delta == 0.01
+
+
+def test_corollary_1_names_the_default_objective():
+    assert Config(train={"objective": "corollary-1"}).train == Config().train
+
+
+def test_the_experiments_configs_load():
+    configs = [Config.from_toml(path) for path in (ROOT / "experiments").glob("*.toml")]
+    assert {config.certify.delta for config in configs} == {0.035}
+
+
+def test_the_manual_lists_every_key():
+    manual = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
+    keys = [f"{table}.{key}" for table, keys in Config().model_dump().items() for key in keys]
+    assert [key for key in keys if f"`{key}`" not in manual] == []

@@ -1,0 +1,57 @@
+import itertools
+
+import jax.numpy as jnp
+import numpy as np
+import oracle
+import pytest
+from support import random_gaussian
+
+from esbounds.bounds.envelope import Envelope
+from esbounds.models.classifier import Classifier
+from esbounds.models.network import bound_norm
+
+MODEL = Classifier(channels=(), widths=(4,), classes=3, radius=2.0)
+
+
+@pytest.mark.parametrize("clip", [0.5, 7.3, 7.4, 9, 14, 21])
+def test_tails_agree_with_quadrature(clip):
+    for power, value in enumerate(Envelope(10, 5.0, 0.5).tails(clip), start=1):
+        truth = oracle.tail(power, clip, 10, 5.0, 0.5)
+        assert truth <= value <= truth * (1 + 1e-7)
+
+
+def test_tails_stay_positive_where_float64_underflows():
+    assert all(0 < tail < 1e-190 for tail in Envelope(10, 5.0, 0.01).tails(500))
+
+
+def test_the_envelope_is_its_definition():
+    weights = random_gaussian(MODEL, 0, 0.5).in_float64()
+    (mu, beta), (sigma, sigma_b) = ((p["head"]["kernel"].T, p["head"]["bias"]) for p in weights)
+    pairs = list(itertools.permutations(range(3), 2))
+    gap = max(2 * np.linalg.norm(mu[j] - mu[k]) + abs(beta[j] - beta[k]) for j, k in pairs)
+    variance = max(
+        4 * max(sigma[j] ** 2 + sigma[k] ** 2) + sigma_b[j] ** 2 + sigma_b[k] ** 2 for j, k in pairs
+    )
+    assert tuple(MODEL.envelope(weights)) == pytest.approx((3, gap, variance**0.5))
+
+
+@pytest.mark.parametrize("scale", [0.3, 3.0])
+def test_tails_cover_sampled_losses_at_the_worst_inputs(scale):
+    weights = random_gaussian(MODEL, 1, scale).in_float64()
+    envelope = MODEL.envelope(weights)
+    drawn = oracle.draw_weights(weights, 50_000, np.random.default_rng(0))
+    columns = weights.mean["head"]["kernel"].T
+    for label, rival in itertools.permutations(range(3), 2):
+        for x in (columns[rival] - columns[label], *np.eye(4)):
+            z = oracle.logits(drawn, np.tile(x, (50_000, 1)), MODEL.radius)
+            losses = oracle.cross_entropy(z, label)
+            for clip in envelope.threshold + envelope.spread * np.array([-0.2, 0, 1, 2]):
+                first, second = envelope.tails(clip)
+                assert np.maximum(losses - clip, 0).mean() <= first
+                assert np.maximum(losses**2 - clip**2, 0).mean() <= second
+
+
+@pytest.mark.parametrize("size", [0, 1e-30, 1e-3, 1, 1e15])
+def test_features_stay_within_the_radius(size):
+    h = size * np.random.default_rng(0).normal(size=(100, 600)).astype("f4")
+    assert np.linalg.norm(bound_norm(jnp.asarray(h), 6.0), axis=1).max() <= 6 * (1 + 1e-6)
