@@ -48,7 +48,7 @@ class ModelConfig(_Table):
     name: Literal["mlp", "cnn"] = "mlp"
     hidden: tuple[Count, ...] | None = None
     channels: Annotated[tuple[Count, ...], Field(min_length=1)] = (32, 64)
-    radius: Positive = 6.0
+    radius: Positive = 4.0
 
 
 class PriorConfig(_Table):
@@ -57,11 +57,13 @@ class PriorConfig(_Table):
     priors_tried: Annotated[int, Field(ge=1, le=10**18), _Number] = 1
     initial_gain: NonNegative = 1.0
     validation_fraction: Share = 0.05
-    epochs: Count = 30
+    epochs: Count = 35
     batch_size: Count = 250
-    learning_rate: Positive = 1e-3
-    weight_decay: NonNegative = 0.05
-    input_dropout: Share = 0.2
+    learning_rate: Positive = 1.5e-3
+    weight_decay: NonNegative = 0.3
+    input_dropout: Share = 0.1
+    mixup: NonNegative = 0.2
+    shift_probability: Annotated[float, Field(ge=0, le=1), _Number] = 0.3
 
 
 class TrainConfig(_Table):
@@ -99,7 +101,7 @@ class CertifyConfig(_Table):
 _HIDDEN_DEFAULTS = {"mlp": (600, 600, 600), "cnn": (256,)}
 # A posterior should barely leave a learnt prior, and has to travel far from a data-free one.
 _LEARNT_DEFAULTS = {
-    "prior.scale": 0.01,
+    "prior.scale": 0.005,
     "train.epochs": 5,
     "train.learning_rate": 1e-4,
     "train.kl_warmup": 0.0,

@@ -14,12 +14,14 @@ from esbounds.losses import cross_entropy
 from esbounds.models.model import Model
 from esbounds.noise import Purpose, key_for
 from esbounds.posterior import Gaussian, Params, Shift
+from esbounds.training.augmentation import drop_inputs, mix_pairs, shift_images
 from esbounds.training.objectives import OBJECTIVES, Problem
 
 Batch = tuple[Any, Any]
 Metrics = dict[str, jax.Array]
 
 _FIRST_KL_WEIGHT = 0.05
+_losses = jax.vmap(cross_entropy)
 
 
 @dataclass(frozen=True)
@@ -69,14 +71,11 @@ class Stage(ABC):
         self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array
     ) -> tuple[jax.Array, Metrics]: ...
 
-    def _losses(self, weights: Gaussian, batch: Batch, key: jax.Array) -> jax.Array:
+    def _logits(self, weights: Gaussian, x: jax.Array, key: jax.Array) -> jax.Array:
         # One kernel draw may serve a batch here: a gradient needs no independence.
         weight_key, output_key = jax.random.split(key)
-
-        def one(x: jax.Array, y: jax.Array, own_key: jax.Array) -> jax.Array:
-            return cross_entropy(self.model.sample(weights, x, weight_key, own_key), y)
-
-        return jax.vmap(one)(*batch, jax.random.split(output_key, len(batch[1])))
+        sample = jax.vmap(self.model.sample, in_axes=(None, 0, None, 0))
+        return sample(weights, x, weight_key, jax.random.split(output_key, len(x)))
 
 
 class PriorStage(Stage):
@@ -98,10 +97,12 @@ class PriorStage(Stage):
     def objective(
         self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array
     ) -> tuple[jax.Array, Metrics]:
-        (x, y), (dropout_key, key) = batch, jax.random.split(key)
-        keep = 1 - self.config.prior.input_dropout
-        x = x * jax.random.bernoulli(dropout_key, keep, x.shape) / keep
-        fit = jnp.mean(self._losses(self.weights(params, start), (x, y), key))
+        (x, y), settings, keys = batch, self.config.prior, jax.random.split(key, 4)
+        x = shift_images(x, keys[0], settings.shift_probability)
+        x, share = mix_pairs(x, keys[1], settings.mixup)
+        x = drop_inputs(x, keys[2], settings.input_dropout)
+        logits = self._logits(self.weights(params, start), x, keys[3])
+        fit = jnp.mean((1 - share) * _losses(logits, y) + share * _losses(logits, y[::-1]))
         return fit, {"fit": fit}
 
 
@@ -127,8 +128,9 @@ class PosteriorStage(Stage):
         config, posterior = self.config, self.weights(params, start)
         problem = Problem(self.n, config.certify.delta / config.prior.priors_tried, config.certify)
         bound_at = OBJECTIVES[config.train.objective]
-        losses, envelope = self._losses(posterior, batch, key), self.model.envelope(posterior)
-        kl = params.kl()
+        x, y = batch
+        losses = _losses(self._logits(posterior, x, key), y)
+        kl, envelope = params.kl(), self.model.envelope(posterior)
         fit, bound = bound_at(problem, losses, kl, envelope)
         metrics = {"fit": fit, "kl": kl, "bound": bound}
         if not config.train.kl_warmup:
