@@ -58,7 +58,7 @@ class PriorConfig(_Table):
     initial_gain: NonNegative = 1.0
     validation_fraction: Share = 0.05
     epochs: Count = 35
-    batch_size: Count = 250
+    batch_size: Count | None = None
     learning_rate: Positive = 1.5e-3
     weight_decay: NonNegative = 0.3
     input_dropout: Share = 0.1
@@ -70,7 +70,7 @@ class TrainConfig(_Table):
     objective: Objective = "efron-stein"
     seed: Seed = 0
     epochs: Annotated[int, Field(ge=0), _Number] | None = None
-    batch_size: Count = 250
+    batch_size: Count | None = None
     learning_rate: Positive | None = None
     kl_warmup: Share | None = None
     checkpoint_seconds: NonNegative = 10.0
@@ -108,7 +108,7 @@ _LEARNT_DEFAULTS = {
 }
 _DATA_FREE_DEFAULTS = {
     "prior.scale": 0.05,
-    "train.epochs": 30,
+    "train.epochs": 20,
     "train.learning_rate": 0.02,
     "train.kl_warmup": 0.2,
 }
@@ -159,14 +159,21 @@ class Config(_Table):
 _KEYS = [f"{table}.{name}" for table, names in Config().model_dump().items() for name in names]
 
 
-def with_defaults_filled(config: Config) -> Config:
+def with_defaults_filled(config: Config, examples: int) -> Config:
     """What a run stores, so that a later change of defaults cannot change the run."""
     defaults = {
+        "prior.batch_size": _default_batch_size(examples * config.prior.fraction),
+        "train.batch_size": _default_batch_size(examples * (1 - config.prior.fraction)),
         "model.hidden": _HIDDEN_DEFAULTS[config.model.name],
         **(_LEARNT_DEFAULTS if config.prior.fraction else _DATA_FREE_DEFAULTS),
     }
     values = _flat(config.model_dump())
     return config.with_values({key: defaults[key] for key in defaults if values[key] is None})
+
+
+def _default_batch_size(examples: float) -> int:
+    """Small data sets get small batches, or their epochs would be too few steps to learn in."""
+    return min(250, max(16, int(examples / 50)))
 
 
 def inherit(config: Config, stored: Config, *, keys: Iterable[str], source: str) -> Config:

@@ -1,9 +1,11 @@
 """One example through one layer with Gaussian weights."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 
-from esbounds.models.network import pool_and_rectify
+from esbounds.models.network import KERNEL_SIDE, pool_and_rectify
 from esbounds.posterior import Gaussian
 
 
@@ -17,7 +19,14 @@ def sample_dense(layer: Gaussian, h: jax.Array, key: jax.Array) -> jax.Array:
 def sample_convolution(layer: Gaussian, image: jax.Array, key: jax.Array) -> jax.Array:
     """Samples the weights. Every position shares the kernel, so the outputs are correlated."""
     drawn = layer.sample(key)
-    convolved = jax.lax.conv_general_dilated(
-        image[None], drawn["kernel"], (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
-    return pool_and_rectify(convolved[0] + drawn["bias"])
+    kernel = drawn["kernel"].reshape(-1, len(drawn["bias"]))
+    # With a kernel per example, a product with patches is much faster than a grouped convolution.
+    return pool_and_rectify(_patches(image) @ kernel + drawn["bias"])
+
+
+def _patches(image: jax.Array) -> jax.Array:
+    """Each position's zero-padded neighbourhood, flattened in the kernel's order."""
+    (height, width, _), margin = image.shape, KERNEL_SIDE // 2
+    padded = jnp.pad(image, [(margin, margin), (margin, margin), (0, 0)])
+    offsets = itertools.product(range(KERNEL_SIDE), repeat=2)
+    return jnp.concatenate([padded[i : i + height, j : j + width] for i, j in offsets], axis=-1)

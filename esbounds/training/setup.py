@@ -38,7 +38,7 @@ def prepare(data: Dataset, config: Config, prior_from: str | os.PathLike[str] | 
 
 
 def _new_setup(data: Dataset, config: Config) -> Setup:
-    config = with_defaults_filled(config)
+    config = with_defaults_filled(config, len(data))
     split = random_split(
         len(data),
         fraction=config.prior.fraction,
@@ -73,7 +73,7 @@ def _borrowed_setup(data: Dataset, config: Config, lender: Run) -> Setup:
     fixed = [f"prior.{key}" for key in type(config.prior).model_fields if key != "priors_tried"]
     config = inherit(config, lender.config, keys=["data", "model", *fixed], source=str(lender.path))
     tried = max(config.prior.priors_tried, lender.config.prior.priors_tried)
-    config = with_defaults_filled(config.with_values({"prior.priors_tried": tried}))
+    config = with_defaults_filled(config.with_values({"prior.priors_tried": tried}), len(data))
     stored = lender._manifest.components
     components = {
         name: Snapshot(tree, stored[name].saw, stored[name].epochs)
