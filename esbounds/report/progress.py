@@ -38,15 +38,17 @@ class _Bars:
     def __init__(self, display: bars.Progress) -> None:
         self.display = display
         self.tasks: dict[str, bars.TaskID] = {}
+        self.metrics: dict[str, float] = {}
 
     def __call__(self, progress: Progress) -> None:
         if progress.stage not in self.tasks:
+            self.metrics = {}
             self.tasks[progress.stage] = self.display.add_task(
                 progress.stage, total=progress.epochs, completed=int(progress.epoch), figures=""
             )
-        self.display.update(
-            self.tasks[progress.stage], completed=progress.epoch, figures=_figures(progress)
-        )
+        self.metrics |= progress.metrics  # the validation error stays up between epochs' ends
+        figures = _figures(progress._replace(metrics=self.metrics))
+        self.display.update(self.tasks[progress.stage], completed=progress.epoch, figures=figures)
 
 
 class _Lines:

@@ -61,7 +61,7 @@ def epochs_after(
     examples: Examples,
     on_progress: Callable[[Progress], None],
 ) -> Iterator[Epoch]:
-    """Yields each remaining epoch, and only ever one that is sound."""
+    """Yields each remaining epoch, and only ever a sound one. Reports progress within them."""
     state, start = jax.device_put((last.state, start))
     seed, epochs, per_epoch = stage.config.train.seed, stage.settings.epochs, stage.steps_per_epoch
     key = key_for(stage.purpose, seed)
@@ -74,10 +74,11 @@ def epochs_after(
             batch, index = examples.batch(positions), epoch * per_epoch + done - 1
             state, metrics = step(stage, state, start, batch, key, index)
             seen.append(metrics)
-            if done % _STEPS_PER_REPORT == 0 or done == per_epoch:
+            if done % _STEPS_PER_REPORT == 0 and done < per_epoch:
                 seen = jax.device_get(seen)
                 means = _finite_means(seen, stage, epoch)
                 on_progress(Progress(stage.name, epoch + done / per_epoch, epochs, means))
+        means = _finite_means(jax.device_get(seen), stage, epoch)
         # A step reports on the weights before its update, so the last update is still unchecked.
         _finite_means([step(stage, state, start, batch, key, index)[1]], stage, epoch)
         weights = jax.device_get(_weights(stage, state.params, start))

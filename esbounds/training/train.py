@@ -102,7 +102,9 @@ class _Trainer:
         try:
             for epoch in epochs_after(last, stage, start, self._examples(part), self.on_progress):
                 last = epoch
-                self.history[stage.name].append(last.metrics | self._validate(stage, last))
+                metrics = last.metrics | self._validate(stage, last)
+                self.history[stage.name].append(metrics)
+                self.on_progress(Progress(stage.name, last.number, stage.settings.epochs, metrics))
                 if time.monotonic() - saved_at >= stage.config.train.checkpoint_seconds:
                     self._save(stage, last)
                     saved_at = time.monotonic()
@@ -127,11 +129,7 @@ class _Trainer:
             return {}
         key = jax.random.fold_in(key_for(Purpose.VALIDATE, stage.config.train.seed), epoch.number)
         losses = sampled_losses(stage.model, epoch.weights, examples, draws_each=1, key=key)
-        metrics = {"validation_error": error_rate(losses)}
-        self.on_progress(
-            Progress(stage.name, epoch.number, stage.settings.epochs, epoch.metrics | metrics)
-        )
-        return metrics
+        return {"validation_error": error_rate(losses)}
 
     def _save(self, stage: Stage, epoch: Epoch, status: str = "training") -> None:
         saw = self.run._manifest.components["prior"].saw
