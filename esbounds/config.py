@@ -1,23 +1,32 @@
 """Every setting of a run. docs/configuration.md explains each key."""
 
 import difflib
+import logging
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from esbounds.bounds.numerics import geometric_grid
 from esbounds.documents import first_problem, read_document
 from esbounds.errors import InputError
+
+_log = logging.getLogger(__name__)
 
 
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return value
+
+
+def _not_tiny(delta: float) -> float:
+    if delta < 1e-200:
+        raise ValueError("should be at least 1e-200, or its shares underflow")
+    return delta
 
 
 _Number = BeforeValidator(_not_boolean)
@@ -48,7 +57,7 @@ class ModelConfig(_Table):
     name: Literal["mlp", "cnn"] = "mlp"
     hidden: tuple[Count, ...] | None = None
     channels: Annotated[tuple[Count, ...], Field(min_length=1)] = (32, 64)
-    radius: Positive = 4.0
+    radius: Annotated[Positive, Field(le=1e6)] = 4.0
 
 
 class PriorConfig(_Table):
@@ -77,7 +86,7 @@ class TrainConfig(_Table):
 
 
 class CertifyConfig(_Table):
-    delta: Probability = 0.05
+    delta: Annotated[Probability, AfterValidator(_not_tiny)] = 0.05
     draws: Annotated[int, Field(ge=1, lt=2**31), _Number] = 300_000
     seed: Seed = 0
     methods: Annotated[tuple[Method, ...], Field(min_length=1)] = (
@@ -136,6 +145,8 @@ class Config(_Table):
     @classmethod
     def from_toml(cls, path: str | os.PathLike[str]) -> "Config":
         tables = read_document(Path(path), tomllib.loads)
+        if not tables:
+            _log.warning("%s holds no settings, so the defaults apply", path)
         try:
             return cls(**tables)
         except InputError as error:

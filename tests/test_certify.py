@@ -166,6 +166,29 @@ def test_certifications_are_appended_and_repeatable(run, data):
     assert third.number == 3
 
 
+def test_a_declared_number_of_priors_is_not_forgotten(run, data, tmp_path):
+    esbounds.certify(run, data, priors_tried=50)
+    assert esbounds.certify(run, data, seed=1)[0].inputs["priors_tried"] == 50
+    with pytest.raises(InputError, match="not lowered"):
+        esbounds.certify(run, data, priors_tried=2)
+    config = esbounds.Config(train={"epochs": 0})
+    borrower = esbounds.train(data, config, out=tmp_path / "borrower", prior_from=run.path)
+    assert borrower.config.prior.priors_tried == 50
+
+
+def test_a_run_that_was_replaced_is_not_certified_into_the_new_one(run, data):
+    esbounds.train(data, small_config({"train.epochs": 0}), out=run.path, overwrite=True)
+    with pytest.raises(InputError, match="changed since it was loaded"):
+        esbounds.certify(run, data)
+
+
+def test_an_overflow_in_the_test_set_counts_as_an_error(run, data, certification):
+    huge = Dataset(data.x, data.y, np.full_like(data.x_test, 1e30), data.y_test)
+    rows = esbounds.certify(run, huge)
+    assert rows.test_errors == {"stochastic": 1, "mean": 1}
+    assert rows.certificates == certification.certificates
+
+
 def test_a_folder_that_cannot_be_written_is_still_certified(run, data, certification):
     (run.path / "certifications").write_text("")
     assert esbounds.certify(run, data).certificates == certification.certificates
@@ -175,7 +198,7 @@ def test_a_folder_that_cannot_be_written_is_still_certified(run, data, certifica
     ("options", "message"),
     [
         *[({"delta": delta}, "certify.delta") for delta in (0, 1, -0.1, 1.5, math.nan)],
-        ({"delta": 1e-320}, "delta is too small"),
+        ({"delta": 1e-320}, "at least 1e-200"),
         ({"draws": 0}, "certify.draws"),
         ({"seed": -1}, "certify.seed"),
         ({"priors_tried": 0}, "priors_tried"),

@@ -83,19 +83,23 @@ def test_an_existing_run_is_never_changed_unasked(run, data):
 
 def test_overwriting_replaces_the_run_and_keeps_the_users_files(run, data):
     esbounds.certify(run, data)
-    (run.path / "notes.txt").write_text("mine")
+    mine = [run.path / name for name in ("notes.txt", "arrays/x/w.npy", "certifications/a.json")]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    (run.path / "run.json").write_text("{")
     new = esbounds.train(data, small_config({"train.epochs": 0}), out=run.path, overwrite=True)
     assert same_trees(new.posterior, new.prior)
     assert esbounds.certify(new, data).number == 1
-    assert (run.path / "notes.txt").read_text() == "mine"
+    assert [path.read_text() for path in mine] == ["mine"] * 3
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "run.json"])
 def test_a_folder_that_is_not_a_run_is_never_overwritten(data, tmp_path, name):
-    (tmp_path / name).write_text("{}")
+    (tmp_path / name).write_text('["esbounds"]')
     with pytest.raises(InputError, match="not a run"):
         esbounds.train(data, small_config(), out=tmp_path, overwrite=True)
-    assert files_of(tmp_path) == {tmp_path / name: b"{}"}
+    assert files_of(tmp_path) == {tmp_path / name: b'["esbounds"]'}
 
 
 def test_two_trainings_cannot_share_a_folder(run, data):

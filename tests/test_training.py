@@ -86,7 +86,7 @@ def test_the_training_seed_does_not_move_the_split(trained, data, tmp_path):
     assert not same_trees(other.prior, trained.prior)
 
 
-def test_a_borrowed_prior_brings_its_split_and_its_debts(data, tmp_path):
+def test_a_borrowed_prior_brings_its_split_and_its_debts(trained, data, tmp_path):
     settings = {"data.split_seed": 5, "prior.priors_tried": 3, "prior.fraction": 0.25}
     lender = esbounds.train(data, small_config(settings), out=tmp_path / "lender")
     config = esbounds.Config(train={"epochs": 0, "seed": 9})
@@ -101,6 +101,8 @@ def test_a_borrowed_prior_brings_its_split_and_its_debts(data, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             esbounds.train(other_data, other_config, out=tmp_path / "bad", prior_from=lender.path)
+    with pytest.raises(InputError, match="does not have the prior"):
+        esbounds.train(data, out=run.path, prior_from=trained.path, resume=True)
 
 
 def test_divergence_keeps_the_last_good_epoch(data, tmp_path, monkeypatch):

@@ -40,7 +40,7 @@ def test_a_bound_that_was_rounded_up_still_holds(verify_edited):
         (lambda c: c.update(draws=c["draws"] // 2), "is under"),
         (lambda c: c["inputs"].update(priors_tried=2), "is under"),
         (lambda c: c["inputs"]["clip"].update(mean_gap=50.0), "is under"),
-        (lambda c: c["inputs"]["clip"].update(value=c["inputs"]["clip"]["value"] - 0.1), "grid"),
+        (lambda c: c["inputs"]["clip"].update(grid=[99.0] * 24), "not in its grid"),
         (lambda c: c["inputs"].update(mean_square=0.0), "cannot be moments"),
         (lambda c: c["inputs"].pop("clip"), "inputs.clip is missing"),
         (lambda c: c["inputs"].pop("y_grid"), "y_grid is missing"),
@@ -49,6 +49,12 @@ def test_a_bound_that_was_rounded_up_still_holds(verify_edited):
         (lambda c: c.update(side="lower"), "side"),
         (lambda c: c.update(loss="zero-one"), "no known method"),
         (lambda c: c.update(bound=99, vacuous=False), "not marked vacuous"),
+        (lambda c: c.update(assumptions=[]), "assumptions"),
+        (lambda c: c.update(monte_carlo_slack=0.0), "monte_carlo_slack should be"),
+        (lambda c: c.update(complexity=0.0), "do not add up"),
+        (lambda c: c.update(weights_hash="other"), "disagree on stochastic's weights_hash"),
+        (lambda c: c.update(kl=0.0), "disagree on stochastic's kl"),
+        (lambda c: c["inputs"].update(y_grid=c["inputs"]["y_grid"][1:]), "whole geometric grid"),
     ],
 )
 def test_an_entry_that_does_not_follow_fails(verify_edited, edit, message):

@@ -45,7 +45,7 @@ def evaluate(method: Method, evidence: Evidence, spent: Deltas) -> Result:
     """Every event pays the union over the priors that were tried."""
     deltas = {event: share / evidence.inputs.priors_tried for event, share in spent.items()}
     if min(deltas.values()) < 1e-300:
-        raise InputError("delta is too small for float64 once it is shared out; raise it")
+        raise InputError("a share of delta is too small for float64")
     with np.errstate(all="ignore"):
         sample_risk, bound = map(float, method.compute(evidence, deltas))
     if not math.isfinite(bound):

@@ -16,7 +16,7 @@ from esbounds.data.dataset import Dataset
 from esbounds.data.scaling import Examples
 from esbounds.data.sources import load_data
 from esbounds.errors import InputError
-from esbounds.runs.certifications import append_certification
+from esbounds.runs.certifications import append_certification, declared_priors_tried
 from esbounds.runs.run import Run
 
 _log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def certify(
         delta: the probability of failure that each certificate is allowed.
         draws: independent weight draws in all, rounded up to a whole number for each example.
         seed: of the weight draws.
-        priors_tried: how many priors were compared by their certificates. It can only be raised.
+        priors_tried: how many priors were compared by their certificates. The run remembers it.
     """
     config = _settings(run, delta=delta, draws=draws, seed=seed, priors_tried=priors_tried)
     _check_status(run)
@@ -86,17 +86,17 @@ def certify(
         test_errors=subject.test_errors(test) if test else None,
         certificates=certificates,
     )
-    return append_certification(run.path, certification)
+    return append_certification(run, certification)
 
 
 def _settings(run: Run, *, priors_tried: int | None, **overrides: float | None) -> Config:
     values = {f"certify.{name}": value for name, value in overrides.items()}
-    values["prior.priors_tried"] = priors_tried
+    declared = declared_priors_tried(run)
+    values["prior.priors_tried"] = declared if priors_tried is None else priors_tried
     config = run.config.with_values({k: v for k, v in values.items() if v is not None})
-    if config.prior.priors_tried < run.config.prior.priors_tried:
+    if config.prior.priors_tried < declared:
         raise InputError(
-            f"the run declares priors_tried = {run.config.prior.priors_tried}, "
-            "which can be raised but not lowered"
+            f"priors_tried = {declared} was declared for this run; it can be raised, not lowered"
         )
     return config
 
@@ -104,6 +104,8 @@ def _settings(run: Run, *, priors_tried: int | None, **overrides: float | None) 
 def _check_status(run: Run) -> None:
     if run.status == "training":
         raise InputError(f"{run.path} has not finished training; continue it with train --resume")
+    if "posterior" not in run._manifest.components:
+        raise InputError(f"{run.path} has no posterior, because its prior's training diverged")
     if run.status == "diverged":
         _log.warning("training diverged in %s, so this is its last good checkpoint", run.path)
 

@@ -19,6 +19,11 @@ _NonNegative = Annotated[float, Field(ge=0)]
 _Positive = Annotated[float, Field(gt=0)]
 
 
+def monte_carlo_rule(loss: str) -> Literal["kl", "bernstein"]:
+    """kl suits a Bernoulli; a cross-entropy varies far less than its range would allow."""
+    return "kl" if loss == ZERO_ONE else "bernstein"
+
+
 class Clip(Record):
     """Where the cross-entropy was clipped for measuring, and the envelope of what lies above."""
 

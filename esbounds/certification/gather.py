@@ -15,6 +15,7 @@ from esbounds.certification.evidence import (
     Clip,
     Evidence,
     Inputs,
+    monte_carlo_rule,
 )
 from esbounds.config import Config
 from esbounds.data.scaling import Examples
@@ -57,10 +58,14 @@ class Subject:
     def test_errors(self, test: Examples) -> dict[str, float]:
         key = key_for(Purpose.TEST, self.config.certify.seed)
         each = math.ceil(_TEST_DRAWS / len(test))
-        drawn = sampled_losses(self.model, self.posterior, test, draws_each=each, key=key)
+        drawn = sampled_losses(
+            self.model, self.posterior, test, draws_each=each, key=key, errors_only=True
+        )
         return {
             "stochastic": error_rate(drawn),
-            "mean": error_rate(fixed_losses(self.model, self.posterior.mean, test)),
+            "mean": error_rate(
+                fixed_losses(self.model, self.posterior.mean, test, errors_only=True)
+            ),
         }
 
     def _sampled(
@@ -110,8 +115,7 @@ class Subject:
             priors_tried=self.config.prior.priors_tried,
             mean_square=found.mean_square,
             mean_fourth=found.mean_fourth,
-            # kl is exact for a Bernoulli; a cross-entropy varies far less than its range allows.
-            monte_carlo="kl" if loss == ZERO_ONE else "bernstein",
+            monte_carlo=monte_carlo_rule(loss),
             y_grid=list(efron_stein.y_grid(n, self.config.certify.y_grid_ratio)),
             **extras,
         )

@@ -1,13 +1,21 @@
 """`verify`: recompute saved certificates from their recorded inputs, with no network or data."""
 
 import json
+import math
 import os
 from fractions import Fraction
 from pathlib import Path
 
+from esbounds.bounds.efron_stein import y_grid
 from esbounds.certificate import FORMAT, Certificate, Certification
 from esbounds.certification.assemble import certificate_id, evaluate
-from esbounds.certification.evidence import CROSS_ENTROPY, ZERO_ONE, Evidence, Inputs
+from esbounds.certification.evidence import (
+    CROSS_ENTROPY,
+    ZERO_ONE,
+    Evidence,
+    Inputs,
+    monte_carlo_rule,
+)
 from esbounds.certification.methods import METHODS, Method
 from esbounds.documents import parse_record, read_versioned_json
 from esbounds.errors import VerificationFailed
@@ -35,7 +43,26 @@ def verify(path: str | os.PathLike[str]) -> Certification:
     if faults:
         heading = f"{len(faults)} of {len(saved)} entries in {path} do not hold:"
         raise VerificationFailed("\n  ".join([heading, *faults]))
+    if contradiction := _contradiction(saved):
+        raise VerificationFailed(f"the entries in {path} disagree on {contradiction}")
     return saved
+
+
+def _contradiction(saved: Certification) -> str | None:
+    """One certification has one sample, and one measurement of each predictor."""
+    stated: dict[str, object] = {
+        "stochastic's weights_hash": saved.run.posterior_hash,
+        "prior's weights_hash": saved.run.prior_hash,
+    }
+    for c in saved:
+        facts = {"n": c.n} | {key: c.inputs[key] for key in ("classes", "priors_tried")}
+        own = {"weights_hash": c.weights_hash, "kl": c.kl, "draws": c.draws}
+        facts |= {f"{c.predictor}'s {key}": value for key, value in own.items()}
+        facts[f"{c.predictor}'s {c.loss}"] = (c.empirical, c.inputs)
+        for name, value in facts.items():
+            if stated.setdefault(name, value) != value:
+                return name
+    return None
 
 
 def _fault(c: Certificate) -> str | None:
@@ -60,6 +87,7 @@ def _fault(c: Certificate) -> str | None:
             or _ledger_fault(c, method)
             or _measurement_fault(evidence)
             or _bound_fault(c, method, evidence)
+            or _choice_fault(evidence)
         )
     except (ValueError, ArithmeticError) as error:
         return f"it cannot be recomputed: {error}"
@@ -70,7 +98,7 @@ def _label_fault(c: Certificate, method: Method) -> str | None:
     for key, value in due.items():
         if getattr(c, key) != value:
             return f"its {key} should be {value!r}"
-    return None
+    return None if c.assumptions else "its assumptions are missing"
 
 
 def _ledger_fault(c: Certificate, method: Method) -> str | None:
@@ -93,8 +121,6 @@ def _measurement_fault(e: Evidence) -> str | None:
         return "draws is not a whole number for each of the n examples"
     if e.predictor == "prior-mean" and abs(e.empirical * e.n - round(e.empirical * e.n)) > 1e-6:
         return "empirical is not a whole number of errors out of n"
-    if e.loss == CROSS_ENTROPY and e.inputs.clip and e.ceiling not in e.inputs.clip.grid:
-        return "the clip is not in its grid"
     mean, square, fourth = e.empirical, e.inputs.mean_square, e.inputs.mean_fourth
     for low, high, top in ((mean, square, e.ceiling), (square, fourth, e.ceiling**2)):
         least = low if e.loss == ZERO_ONE else low**2
@@ -109,4 +135,24 @@ def _bound_fault(c: Certificate, method: Method, evidence: Evidence) -> str | No
         return f"the bound {c.bound} is under {result.bound}, which its inputs give"
     if c.bound >= evidence.chance and not c.vacuous:
         return "it is no better than chance, and is not marked vacuous"
+    slack = result.sample_risk - c.empirical
+    if not math.isclose(c.monte_carlo_slack, slack, rel_tol=1e-6, abs_tol=_ROUNDING):
+        return f"its monte_carlo_slack should be {slack}"
+    parts = c.empirical + c.monte_carlo_slack + c.complexity
+    if not result.bound * (1 - _ROUNDING) <= parts <= c.bound * (1 + _ROUNDING):
+        return "empirical, monte_carlo_slack and complexity do not add up to the bound"
+    return None
+
+
+def _choice_fault(e: Evidence) -> str | None:
+    """Choices that have to be made before the examples are read, as far as a file shows them."""
+    if e.inputs.monte_carlo != monte_carlo_rule(e.loss):
+        return f"monte_carlo should be {monte_carlo_rule(e.loss)!r} for this loss"
+    if e.loss == CROSS_ENTROPY and e.inputs.clip and e.ceiling not in e.inputs.clip.grid:
+        return "the clip is not in its grid"
+    ys = e.inputs.y_grid
+    ratio = ys[1] / ys[0] if len(ys) > 1 else 2.0 * e.n
+    due = y_grid(e.n, ratio) if ratio > 1.01 else ()
+    if len(due) != len(ys) or not all(map(math.isclose, due, ys)):
+        return "y_grid is not a whole geometric grid from 1/n² to 1/n"
     return None

@@ -22,6 +22,10 @@ def main() -> None:
         _exit(error, 2)
     except (TrainingDiverged, VerificationFailed) as error:
         _exit(error, 1)
+    except RuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):  # JAX has no type of its own for this
+            raise
+        _exit(MemoryError(f"out of memory; use a smaller model or batch ({error})"), 2)
 
 
 def _exit(error: Exception, status: int) -> None:

@@ -1,5 +1,6 @@
 """Which examples the prior may read, and the label set that it is built for."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from esbounds.errors import InputError
 from esbounds.noise import Purpose, permutation
 
 FEWEST_CERTIFICATION_EXAMPLES = 8  # Maurer's bound holds from here on
+_log = logging.getLogger(__name__)
 
 
 class Split(NamedTuple):
@@ -59,4 +61,10 @@ def count_classes(data: Dataset, split: Split, declared: int | None) -> int:
     check_labels_below(data, classes, f" of the labels that the prior may read; {cure}")
     if classes < 2:
         raise InputError(f"every label is 0, and a classifier needs two classes; {cure}")
+    if not len(split.prior):
+        _log.warning(
+            "taking the labels to be 0..%d, as in the sample; the certificates assume that no "
+            "other exists. Declare the number with --set data.classes=K",
+            classes - 1,
+        )
     return classes

@@ -40,13 +40,17 @@ def sampled_losses(
     *,
     draws_each: int,
     key: jax.Array,
+    errors_only: bool = False,
     chunk_size: int = CHUNK_SIZE,
 ) -> Iterator[Losses]:
-    """Every example under `draws_each` weight draws of its own, exactly once each."""
+    """Every example under `draws_each` weight draws of its own, exactly once each.
+
+    A non-finite loss raises, unless the caller wants `errors_only`, where it counts as an error.
+    """
     blocks = math.ceil(draws_each / min(_MOST_DRAWS_PER_CHUNK, chunk_size))
     width = math.ceil(draws_each / blocks)
     on_device = jax.device_put(weights)
-    return _collect(
+    chunks = (
         _Pending(
             sampled_chunk(model, on_device, x, y, rows, np.arange(first, first + width), key),
             rows[:real],
@@ -55,17 +59,24 @@ def sampled_losses(
         for x, y, rows, real in _padded_batches(examples, chunk_size // width)
         for first in range(0, draws_each, width)
     )
+    return _collect(chunks, errors_only)
 
 
 def fixed_losses(
-    model: Model, params: Params, examples: Examples, *, chunk_size: int = CHUNK_SIZE
+    model: Model,
+    params: Params,
+    examples: Examples,
+    *,
+    errors_only: bool = False,
+    chunk_size: int = CHUNK_SIZE,
 ) -> Iterator[Losses]:
     """Every example once, under one deterministic network."""
     on_device = jax.device_put(params)
-    return _collect(
+    chunks = (
         _Pending(fixed_chunk(model, on_device, x, y), rows[:real], draws=1)
         for x, y, rows, real in _padded_batches(examples, chunk_size)
     )
+    return _collect(chunks, errors_only)
 
 
 # Accelerators multiply float32 in fewer bits unless asked, which would be another predictor.
@@ -113,23 +124,23 @@ def _padded_batches(
         yield *examples.batch(positions), examples.rows[positions], min(size, len(examples) - start)
 
 
-def _collect(chunks: Iterable[_Pending]) -> Iterator[Losses]:
+def _collect(chunks: Iterable[_Pending], errors_only: bool) -> Iterator[Losses]:
     """Fetches one chunk behind, so that the device never waits for the host."""
     previous = None
     for chunk in chunks:
         if previous is not None:
-            yield _fetch(previous)
+            yield _fetch(previous, errors_only)
         previous = chunk
     if previous is not None:
-        yield _fetch(previous)
+        yield _fetch(previous, errors_only)
 
 
-def _fetch(chunk: _Pending) -> Losses:
+def _fetch(chunk: _Pending, errors_only: bool) -> Losses:
     real = Losses(
         *(np.asarray(loss, np.float64)[: len(chunk.rows), : chunk.draws] for loss in chunk.losses)
     )
     finite = np.isfinite(real.cross_entropy).all(axis=1)
-    if not finite.all():
+    if not (errors_only or finite.all()):
         raise InputError(
             f"the loss is not finite on example {chunk.rows[np.argmin(finite)]}: its inputs or "
             "the weights are too large for float32, so nothing can be certified"

@@ -3,16 +3,39 @@
 import logging
 from pathlib import Path
 
-from esbounds.certificate import Certification
+from esbounds.certificate import FORMAT, Certification
+from esbounds.documents import parse_record, read_versioned_json
+from esbounds.errors import InputError
+from esbounds.runs.manifest import read_manifest
+from esbounds.runs.run import Run
 
-CERTIFICATIONS = "certifications"
+_FOLDER = "certifications"
 _log = logging.getLogger(__name__)
 
 
-def append_certification(run_folder: Path, certification: Certification) -> Certification:
+def certification_files(run_folder: Path) -> list[Path]:
+    return [path for path in (run_folder / _FOLDER).glob("*.json") if path.stem.isdecimal()]
+
+
+def declared_priors_tried(run: Run) -> int:
+    """The most that was ever declared for this run, in its config or in a certification."""
+    declared = [run.config.prior.priors_tried]
+    for path in certification_files(run.path):
+        try:
+            saved = parse_record(Certification, read_versioned_json(path, FORMAT), path)
+        except InputError as error:
+            _log.warning("%s; if it declared priors_tried, declare that again", error)
+        else:
+            declared += [certificate.inputs.get("priors_tried", 1) for certificate in saved]
+    return max(declared)
+
+
+def append_certification(run: Run, certification: Certification) -> Certification:
     """Saves it under the next free number, and returns it with that number."""
-    folder = run_folder / CERTIFICATIONS
-    number = max((int(f.stem) for f in folder.glob("*.json") if f.stem.isdecimal()), default=0)
+    if read_manifest(run.path).components != run._manifest.components:
+        raise InputError(f"the run in {run.path} has changed since it was loaded; load it again")
+    folder = run.path / _FOLDER
+    number = max((int(path.stem) for path in certification_files(run.path)), default=0)
     numbered = certification.model_copy(update={"number": number + 1})
     try:
         folder.mkdir(exist_ok=True)

@@ -5,6 +5,7 @@ New arrays go into new folders. Replacing `run.json` then switches to all of the
 
 import contextlib
 import json
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,10 +15,10 @@ import filelock
 
 from esbounds.config import Config
 from esbounds.data.split import Split
-from esbounds.documents import write_atomically
+from esbounds.documents import read_json, write_atomically
 from esbounds.errors import InputError
 from esbounds.runs.arrays import flatten, hash_arrays, hash_files, save_arrays
-from esbounds.runs.certifications import CERTIFICATIONS
+from esbounds.runs.certifications import certification_files
 from esbounds.runs.manifest import (
     MANIFEST,
     Component,
@@ -32,6 +33,8 @@ from esbounds.runs.manifest import (
 from esbounds.runs.run import ARRAYS, SPLIT
 
 _LOCK = ".lock"
+# With an ending, it is a save that Orbax did not finish.
+_CHECKPOINT_NAME = re.compile(r"[a-z]+-[0-9a-f]{12}(\.orbax.*)?")
 _LEFT_BY_A_KILL = {_LOCK, f".{MANIFEST}.partial", f".{SPLIT}.partial"}
 
 
@@ -54,9 +57,8 @@ class RunWriter:
         record = SplitRecord(sizes=sizes, sha256=hash_json(rows))
         manifest = Manifest(versions=library_versions(), config=config, data=data, split=record)
         write_manifest(folder, manifest)
-        for stale in (folder / ARRAYS, folder / CERTIFICATIONS):
-            if stale.exists():
-                shutil.rmtree(stale)
+        for stale in certification_files(folder):
+            stale.unlink()
         write_atomically(folder / SPLIT, json.dumps(rows, separators=(",", ":")) + "\n")
         return cls(folder, manifest)
 
@@ -89,9 +91,13 @@ class RunWriter:
 
     def _remove_unlisted(self) -> None:
         listed = {component.folder for component in self.manifest.components.values()}
-        for entry in (self.folder / ARRAYS).glob("*"):
-            if entry.is_dir() and entry.name not in listed:
-                shutil.rmtree(entry)
+        for checkpoint in _checkpoints(self.folder):
+            if checkpoint.name not in listed:
+                shutil.rmtree(checkpoint)
+
+
+def _checkpoints(folder: Path) -> list[Path]:
+    return [path for path in (folder / ARRAYS).glob("*") if _CHECKPOINT_NAME.fullmatch(path.name)]
 
 
 def holds_run(folder: Path) -> bool:
@@ -101,16 +107,18 @@ def holds_run(folder: Path) -> bool:
     if not folder.is_dir():
         raise InputError(f"{folder} is a file; give a new folder for the run")
     names = {entry.name for entry in folder.iterdir()} - _LEFT_BY_A_KILL
-    if names and not _looks_like_run(folder, names):
+    if names and not _looks_like_run(folder):
         raise InputError(f"{folder} already holds files that are not a run; give a new folder")
     return bool(names)
 
 
-def _looks_like_run(folder: Path, names: set[str]) -> bool:
-    if MANIFEST not in names:
-        return False
-    # A damaged run can still be overwritten; another tool's run.json cannot.
-    return {SPLIT, ARRAYS} <= names or b'"esbounds"' in (folder / MANIFEST).read_bytes()
+def _looks_like_run(folder: Path) -> bool:
+    """A damaged run still does, by its checkpoints. Another tool's run.json does not."""
+    try:
+        document = read_json(folder / MANIFEST)
+        return "format" in document and "esbounds" in document["versions"]
+    except (InputError, KeyError, TypeError):
+        return (folder / SPLIT).is_file() and bool(_checkpoints(folder))
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from esbounds.data.scaling import constant_scaling, fit_scaling
 from esbounds.data.split import Split, count_classes, random_split
 from esbounds.errors import InputError
 from esbounds.models.classifier import build_model
+from esbounds.runs.certifications import declared_priors_tried
 from esbounds.runs.manifest import DataRecord, Part
 from esbounds.runs.run import Run, load_run
 from esbounds.runs.writer import RunWriter, Snapshot
@@ -33,8 +34,12 @@ class Setup(NamedTuple):
 def prepare(data: Dataset, config: Config, prior_from: str | os.PathLike[str] | None) -> Setup:
     """Does all the checking of a new run, and writes nothing."""
     if prior_from is None:
-        return _new_setup(data, config)
-    return _borrowed_setup(data, config, load_run(prior_from))
+        setup = _new_setup(data, config)
+    else:
+        setup = _borrowed_setup(data, config, load_run(prior_from))
+    if set(setup.config.certify.methods) == {"hold-out"} and not setup.config.prior.fraction:
+        raise InputError("hold-out needs a learnt prior; add another of certify.methods")
+    return setup
 
 
 def _new_setup(data: Dataset, config: Config) -> Setup:
@@ -72,7 +77,7 @@ def _borrowed_setup(data: Dataset, config: Config, lender: Run) -> Setup:
         raise InputError(f"the prior in {lender.path} has not finished training")
     fixed = [f"prior.{key}" for key in type(config.prior).model_fields if key != "priors_tried"]
     config = inherit(config, lender.config, keys=["data", "model", *fixed], source=str(lender.path))
-    tried = max(config.prior.priors_tried, lender.config.prior.priors_tried)
+    tried = max(config.prior.priors_tried, declared_priors_tried(lender))
     config = with_defaults_filled(config.with_values({"prior.priors_tried": tried}), len(data))
     stored = lender._manifest.components
     components = {

@@ -15,7 +15,7 @@ from esbounds.measure.moments import error_rate
 from esbounds.measure.passes import sampled_losses
 from esbounds.noise import Purpose, key_for
 from esbounds.posterior import Gaussian
-from esbounds.runs.manifest import Part, read_manifest
+from esbounds.runs.manifest import Manifest, Part, read_manifest
 from esbounds.runs.run import Run, load_run
 from esbounds.runs.writer import RunWriter, Snapshot, holds_run, locked
 from esbounds.training.loop import Epoch, Progress, epochs_after, first_epoch
@@ -45,7 +45,7 @@ def train(
         on_progress: called every few steps with `stage`, `epoch`, `epochs` and `metrics`.
 
     Raises:
-        InputError: for bad data or settings, before anything in `out` is changed.
+        InputError: for bad data or settings, which are checked before `out` is touched.
         TrainingDiverged: if the objective stops being finite.
     """
     config, folder = config or Config(), Path(out).expanduser().absolute()
@@ -62,6 +62,8 @@ def train(
         manifest = read_manifest(folder)
         config = inherit(config, manifest.config, keys=Config.model_fields, source=str(folder))
         started = bool(manifest.components)
+        if started and prior_from is not None:
+            _check_same_prior(manifest, load_run(prior_from))
     setup = None if started else prepare(data, config, prior_from)
     with locked(folder):
         if holds_run(folder) and not exists:
@@ -69,6 +71,11 @@ def train(
         if setup:
             setup.write(folder)
         return _finish(load_run(folder), data, on_progress or (lambda _: None))
+
+
+def _check_same_prior(manifest: Manifest, lender: Run) -> None:
+    if manifest.components["prior"].sha256 != lender._manifest.components["prior"].sha256:
+        raise InputError(f"the run to resume does not have the prior of {lender.path}")
 
 
 def _finish(run: Run, data: Dataset, on_progress: Callable[[Progress], None]) -> Run:
@@ -128,7 +135,9 @@ class _Trainer:
         if not (isinstance(stage, PriorStage) and len(examples)):
             return {}
         key = jax.random.fold_in(key_for(Purpose.VALIDATE, stage.config.train.seed), epoch.number)
-        losses = sampled_losses(stage.model, epoch.weights, examples, draws_each=1, key=key)
+        losses = sampled_losses(
+            stage.model, epoch.weights, examples, draws_each=1, key=key, errors_only=True
+        )
         return {"validation_error": error_rate(losses)}
 
     def _save(self, stage: Stage, epoch: Epoch, status: str = "training") -> None:
