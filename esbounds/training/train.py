@@ -1,26 +1,18 @@
-"""`train`: claim a folder, then take its run from wherever it stands to the end."""
+"""`train`: check the request, claim the folder, and start or resume its run."""
 
 import os
-import time
 from collections.abc import Callable
 from pathlib import Path
 
-import jax
-
 from esbounds.config import Config, inherit
 from esbounds.data.dataset import Dataset
-from esbounds.data.scaling import Examples
-from esbounds.errors import InputError, TrainingDiverged
-from esbounds.measure.moments import error_rate
-from esbounds.measure.passes import sampled_losses
-from esbounds.noise import Purpose, key_for
-from esbounds.posterior import Gaussian
-from esbounds.runs.manifest import Manifest, Part, read_manifest
+from esbounds.errors import InputError
+from esbounds.runs.manifest import Manifest, read_manifest
 from esbounds.runs.run import Run, load_run
-from esbounds.runs.writer import RunWriter, Snapshot, holds_run, locked
-from esbounds.training.loop import Epoch, Progress, epochs_after, first_epoch
+from esbounds.runs.writer import holds_run, locked
+from esbounds.training.loop import Progress
 from esbounds.training.setup import prepare
-from esbounds.training.stages import PosteriorStage, PriorStage, Stage
+from esbounds.training.trainer import finish
 
 
 def train(
@@ -70,83 +62,9 @@ def train(
             raise InputError(f"another process has just started a run in {folder}")
         if setup:
             setup.write(folder)
-        return _finish(load_run(folder), data, on_progress or (lambda _: None))
+        return finish(load_run(folder), data, on_progress or (lambda _: None))
 
 
 def _check_same_prior(manifest: Manifest, lender: Run) -> None:
     if manifest.components["prior"].sha256 != lender._manifest.components["prior"].sha256:
         raise InputError(f"the run to resume does not have the prior of {lender.path}")
-
-
-def _finish(run: Run, data: Dataset, on_progress: Callable[[Progress], None]) -> Run:
-    """New and resumed runs both set out from the disk, so they cannot come to differ."""
-    run._check_data(data)
-    if run.status == "finished":
-        return run
-    config, split, components = run.config, run._split, run._manifest.components
-    trainer = _Trainer(run, data, on_progress)
-    prior = run.prior
-    if len(split.prior) and components["prior"].epochs < config.prior.epochs:
-        prior = trainer.fit(PriorStage(run._model, config, len(split.prior)), prior)
-    trainer.fit(PosteriorStage(run._model, config, len(split.certification)), prior)
-    trainer.writer.commit({}, status="finished")
-    return load_run(run.path)
-
-
-class _Trainer:
-    """Runs a stage's remaining epochs, and keeps the folder in step with them."""
-
-    def __init__(self, run: Run, data: Dataset, on_progress: Callable[[Progress], None]) -> None:
-        self.run = run
-        self.data = data
-        self.on_progress = on_progress
-        self.writer = RunWriter(run.path, run._manifest)
-        self.history = {stage: list(epochs) for stage, epochs in run.history.items()}
-
-    def fit(self, stage: Stage, start: Gaussian) -> Gaussian:
-        last, saved_at = self._resume_point(stage, start), time.monotonic()
-        part: Part = "prior" if isinstance(stage, PriorStage) else "certification"
-        try:
-            for epoch in epochs_after(last, stage, start, self._examples(part), self.on_progress):
-                last = epoch
-                metrics = last.metrics | self._validate(stage, last)
-                self.history[stage.name].append(metrics)
-                self.on_progress(Progress(stage.name, last.number, stage.settings.epochs, metrics))
-                if time.monotonic() - saved_at >= stage.config.train.checkpoint_seconds:
-                    self._save(stage, last)
-                    saved_at = time.monotonic()
-        except TrainingDiverged:
-            self._save(stage, last, status="diverged")
-            raise
-        self._save(stage, last)
-        return last.weights
-
-    def _resume_point(self, stage: Stage, start: Gaussian) -> Epoch:
-        first = first_epoch(stage, start)
-        stored = self.run._manifest.components.get(stage.name)
-        if stored is None or stored.epochs == 0:
-            return first
-        state = self.run._restore("optimiser", first.state)
-        return Epoch(stored.epochs, state, self.run._gaussian(stage.name), {})
-
-    def _validate(self, stage: Stage, epoch: Epoch) -> dict[str, float]:
-        """The prior's error on its validation slice: the one figure that may guide its tuning."""
-        examples = self._examples("validation")
-        if not (isinstance(stage, PriorStage) and len(examples)):
-            return {}
-        key = jax.random.fold_in(key_for(Purpose.VALIDATE, stage.config.train.seed), epoch.number)
-        losses = sampled_losses(
-            stage.model, epoch.weights, examples, draws_each=1, key=key, errors_only=True
-        )
-        return {"validation_error": error_rate(losses)}
-
-    def _save(self, stage: Stage, epoch: Epoch, status: str = "training") -> None:
-        saw = self.run._manifest.components["prior"].saw
-        if isinstance(stage, PosteriorStage):
-            saw = (*saw, "certification")
-        trees = {stage.name: epoch.weights, "optimiser": epoch.state}
-        snapshots = {name: Snapshot(tree, saw, epoch.number) for name, tree in trees.items()}
-        self.writer.commit(snapshots, history=self.history, status=status)
-
-    def _examples(self, part: Part) -> Examples:
-        return Examples(self.data.x, self.data.y, getattr(self.run._split, part), self.run._scaling)
