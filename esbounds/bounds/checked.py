@@ -37,7 +37,10 @@ def pac_bayes_kl(*, empirical_risk: float, kl: float, n: int, delta: float) -> f
     0.0254
     """
     return classical.pac_bayes_kl(
-        _unit("empirical_risk", empirical_risk), _non_negative("kl", kl), _size(n, 8), _delta(delta)
+        _unit("empirical_risk", empirical_risk),
+        _non_negative("kl", kl),
+        _size(n, classical.FEWEST_EXAMPLES),
+        _delta(delta),
     )
 
 

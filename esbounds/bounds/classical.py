@@ -7,6 +7,8 @@ from scipy.special import betainccinv
 from esbounds.bounds.binary_kl import upper_inverse
 from esbounds.bounds.numerics import Real
 
+FEWEST_EXAMPLES = 8  # Maurer's bound holds from here on
+
 
 def pac_bayes_kl(risk: Real, kl: Real, n: int, delta: float) -> Real:
     """kl⁺(risk, (KL + ln(2√n/δ))/n), for n ≥ 8. Maurer, "A Note on the PAC Bayesian Theorem"."""

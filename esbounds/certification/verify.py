@@ -6,6 +6,7 @@ import os
 from fractions import Fraction
 from pathlib import Path
 
+from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.bounds.efron_stein import y_grid
 from esbounds.certificate import FORMAT, Certificate, Certification
 from esbounds.certification.assemble import certificate_id, evaluate
@@ -113,8 +114,8 @@ def _ledger_fault(c: Certificate, method: Method) -> str | None:
 
 def _measurement_fault(e: Evidence) -> str | None:
     """Inputs that no measurement could have given, or that the theorems do not cover."""
-    if e.n < 8:
-        return "n is under 8"
+    if e.n < FEWEST_EXAMPLES:
+        return f"n is under {FEWEST_EXAMPLES}"
     if e.predictor == "stochastic" and e.kl is None:
         return "kl is missing"
     if e.predictor != "prior-mean" and (e.draws is None or e.draws % e.n):

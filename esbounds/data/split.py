@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.data.dataset import Dataset, check_labels_below
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, permutation
 
-FEWEST_CERTIFICATION_EXAMPLES = 8  # Maurer's bound holds from here on
 _log = logging.getLogger(__name__)
 
 
@@ -35,10 +35,10 @@ def random_split(size: int, *, fraction: float, validation_fraction: float, seed
             f"prior.fraction = {fraction} of {size} examples is none; "
             "raise it, or use 0 for a data-free prior"
         )
-    if size - taken < FEWEST_CERTIFICATION_EXAMPLES:
+    if size - taken < FEWEST_EXAMPLES:
         raise InputError(
             f"only {size - taken} of {size} examples are left to certify on, and the bounds need "
-            f"{FEWEST_CERTIFICATION_EXAMPLES}; lower prior.fraction or add data"
+            f"{FEWEST_EXAMPLES}; lower prior.fraction or add data"
         )
     return Split(*map(np.sort, (order[held_back:taken], order[:held_back], order[taken:])))
 

@@ -62,15 +62,11 @@ class RunWriter:
         write_atomically(folder / SPLIT, json.dumps(rows, separators=(",", ":")) + "\n")
         return cls(folder, manifest)
 
-    def commit(self, snapshots: Mapping[str, Snapshot | None], **changes: Any) -> None:
-        """Stores or (for None) drops components, and changes manifest fields, all at once."""
+    def commit(self, snapshots: Mapping[str, Snapshot], **changes: Any) -> None:
+        """Stores components and changes manifest fields, all at once."""
         self._remove_unlisted()
-        components = dict(self.manifest.components)
-        for name, snapshot in snapshots.items():
-            if snapshot is None:
-                components.pop(name, None)
-            else:
-                components[name] = self._store(name, snapshot)
+        stored = {name: self._store(name, snapshot) for name, snapshot in snapshots.items()}
+        components = self.manifest.components | stored
         self.manifest = self.manifest.model_copy(update={"components": components, **changes})
         write_manifest(self.folder, self.manifest)
         self._remove_unlisted()
