@@ -16,19 +16,24 @@ if TYPE_CHECKING:
     from esbounds.data.sources import load_data
     from esbounds.errors import InputError, TrainingDiverged, VerificationFailed
     from esbounds.runs.run import Run, load_run
+    from esbounds.statistic.enumeration import FiniteSupport
+    from esbounds.statistic.radius import Concentration, concentration
     from esbounds.training.train import train
 
 __all__ = [
     "Certificate",
     "Certification",
+    "Concentration",
     "Config",
     "Dataset",
+    "FiniteSupport",
     "InputError",
     "Run",
     "TrainingDiverged",
     "VerificationFailed",
     "bounds",
     "certify",
+    "concentration",
     "load_data",
     "load_run",
     "train",
@@ -39,13 +44,16 @@ __all__ = [
 _HOMES = {
     "Certificate": "certificate",
     "Certification": "certificate",
+    "Concentration": "statistic.radius",
     "Config": "config",
     "Dataset": "data.dataset",
+    "FiniteSupport": "statistic.enumeration",
     "InputError": "errors",
     "Run": "runs.run",
     "TrainingDiverged": "errors",
     "VerificationFailed": "errors",
     "certify": "certification.certify",
+    "concentration": "statistic.radius",
     "load_data": "data.sources",
     "load_run": "runs.run",
     "train": "training.train",

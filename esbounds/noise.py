@@ -17,6 +17,7 @@ class Purpose(IntEnum):
     CERTIFY = 5
     HOLD_OUT = 6
     TEST = 7
+    REPLACE = 8
 
 
 def key_for(purpose: Purpose, seed: int) -> jax.Array:

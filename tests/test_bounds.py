@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import seeded
 
 from esbounds import InputError, bounds
-from esbounds.bounds import binary_kl, classical, efron_stein
+from esbounds.bounds import binary_kl, classical, grids
 
 RISKS = [0, 5e-324, 1e-12, 0.02, 0.5, 0.9, 1 - 1e-12, 1]
 SETTINGS = list(itertools.product([0, 12.5, 1e7], [8, 30_000, 10**9], [1e-12, 0.035, 0.9]))
@@ -85,7 +85,7 @@ def test_the_gradient_is_finite_at_the_ends(q, c):
 
 
 def test_the_y_grid_runs_from_one_over_n_squared_to_one_over_n():
-    assert efron_stein.y_grid(64, 4) == (2**-12, 2**-10, 2**-8, 2**-6)
+    assert grids.y_grid(64, 4) == (2**-12, 2**-10, 2**-8, 2**-6)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import oracle
 import pytest
 from support import random_gaussian
 
-from esbounds.bounds.envelope import Envelope
+from esbounds.bounds.envelope import CrossEntropyEnvelope
 from esbounds.models.classifier import Classifier
 from esbounds.models.network import bound_norm
 
@@ -15,13 +15,13 @@ MODEL = Classifier(channels=(), widths=(4,), classes=3, radius=2.0)
 
 @pytest.mark.parametrize("clip", [0.5, 7.3, 7.4, 9, 14, 21])
 def test_tails_agree_with_quadrature(clip):
-    for power, value in enumerate(Envelope(10, 5.0, 0.5).tails(clip), start=1):
+    for power, value in enumerate(CrossEntropyEnvelope(10, 5.0, 0.5).tails(clip), start=1):
         truth = oracle.tail(power, clip, 10, 5.0, 0.5)
         assert truth <= value <= truth * (1 + 1e-7)
 
 
 def test_tails_stay_positive_where_float64_underflows():
-    assert all(0 < tail < 1e-190 for tail in Envelope(10, 5.0, 0.01).tails(500))
+    assert all(0 < tail < 1e-190 for tail in CrossEntropyEnvelope(10, 5.0, 0.01).tails(500))
 
 
 def test_the_envelope_is_its_definition():
@@ -45,7 +45,7 @@ def test_tails_cover_sampled_losses_at_the_worst_inputs(scale):
         for x in (columns[rival] - columns[label], *np.eye(4)):
             z = oracle.logits(drawn, np.tile(x, (50_000, 1)), MODEL.radius)
             losses = oracle.cross_entropy(z, label)
-            for clip in envelope.threshold + envelope.spread * np.array([-0.2, 0, 1, 2]):
+            for clip in envelope.loss_at(0) + envelope.spread * np.array([-0.2, 0, 1, 2]):
                 first, second = envelope.tails(clip)
                 assert np.maximum(losses - clip, 0).mean() <= first
                 assert np.maximum(losses**2 - clip**2, 0).mean() <= second

@@ -9,8 +9,8 @@ from support import same_trees, small_config
 
 import esbounds
 from esbounds import Dataset, InputError, TrainingDiverged
-from esbounds.bounds.efron_stein import y_grid
-from esbounds.bounds.envelope import Envelope
+from esbounds.bounds.envelope import CrossEntropyEnvelope
+from esbounds.bounds.grids import y_grid
 from esbounds.training import loop
 from esbounds.training.objectives import OBJECTIVES, Problem
 
@@ -19,7 +19,9 @@ PROBLEM = Problem(n=5000, delta=0.05, settings=esbounds.Config().certify)
 
 
 def objective(name, losses=LOSSES):
-    found = OBJECTIVES[name](PROBLEM, jnp.asarray(losses), jnp.float32(40), Envelope(10, 12.0, 1.0))
+    found = OBJECTIVES[name](
+        PROBLEM, jnp.asarray(losses), jnp.float32(40), CrossEntropyEnvelope(10, 12.0, 1.0)
+    )
     return float(found[1])
 
 

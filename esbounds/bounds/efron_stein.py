@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 from esbounds.bounds.classical import pac_bayes_kl
-from esbounds.bounds.numerics import Real, array_module, geometric_grid
+from esbounds.bounds.numerics import Real, array_module
 
 Form = Literal["tight", "printed"]
+FORMS: tuple[Form, ...] = ("tight", "printed")
 
 
 def radius(variance_proxy: Real, kl: Real, x: float, y: Real, form: Form) -> Real:
@@ -35,10 +36,15 @@ def grid_radius(
     return xp.min(radius(variance_proxy, kl, x, xp.asarray(ys), form))
 
 
-def y_grid(n: int, ratio: float) -> tuple[float, ...]:
-    """From 1/n² up to 1/n. It depends on n alone, so it is fixed before the examples are read."""
-    steps = int(math.log(n) / math.log(ratio) + 1e-9)  # a power of the ratio must not fall short
-    return geometric_grid(1 / n**2, ratio, steps + 1)
+def y_free_radius(variance_proxy: Real, mean_proxy: float, kl: Real, delta: float) -> Real:
+    """Eq. 14, for one learning algorithm, given a constant `mean_proxy` ≥ E[V]."""
+    x = math.log(2) - math.log(delta)
+    return (2 * (mean_proxy + variance_proxy) * (kl + 2 * x)) ** 0.5
+
+
+def y_free_radius_of_one(variance_proxy: float, mean_proxy: float, delta: float) -> float:
+    """Theorem 1's first display, for one function of the sample."""
+    return 2 * math.sqrt((variance_proxy + mean_proxy) * (math.log(2) / 2 - math.log(delta)))
 
 
 def enveloped_variance_proxy(
@@ -63,6 +69,11 @@ def enveloped_variance_proxy(
     sample_moment = clipped_square + tail_square
     population_moment = clip**2 * pac_bayes_kl(clipped_square / clip**2, kl, n, delta) + tail_square
     return (sample_moment + population_moment) / n
+
+
+def declared_tail(second_moment: float, clip: float) -> float:
+    """The most that clipping at b hides of the mean, given only m₂: (ℓ − b)₊ ≤ ℓ²/(4b)."""
+    return second_moment / (4 * clip)
 
 
 def bounded_variance_proxy(mean_square: Real, kl: Real, n: int, delta: float) -> Real:

@@ -1,4 +1,7 @@
-"""The tail of the cross-entropy behind a Gaussian last layer whose input has a bounded norm."""
+"""The tails of unbounded losses behind a Gaussian last layer whose input has a bounded norm.
+
+For a clip b, τ_p(b) = ∫_b^∞ p·t^(p−1)·P(ℓ > t) dt is the most that clipping hides of E ℓ^p.
+"""
 
 import math
 from typing import NamedTuple
@@ -14,43 +17,94 @@ _OUTWARD = 1 + 1e-8
 _FURTHEST = 30.0
 
 
-class Envelope(NamedTuple):
+class Head(NamedTuple):
+    """A Gaussian linear layer (features × outputs), whose input has ‖h‖₂ ≤ `radius`."""
+
+    kernel_mean: Real
+    kernel_scale: Real
+    bias_mean: Real
+    bias_scale: Real
+    radius: float
+
+
+class CrossEntropyEnvelope(NamedTuple):
     """At every input, P(ℓ > t) ≤ (K − 1)·Φ(−(t − ln K − M)/s) for t ≥ ln K + M."""
 
     classes: int  # K
     mean_gap: Real  # M: no two logits' means are further apart
     spread: Real  # s: no difference of two logits has a larger standard deviation
 
-    @property
-    def threshold(self) -> Real:
-        return math.log(self.classes) + self.mean_gap
+    @classmethod
+    def of(cls, head: Head) -> "CrossEntropyEnvelope":
+        mean, scale, bias_mean, bias_scale, radius = head
+        xp, classes = array_module(mean), len(bias_mean)
+        j, k = np.triu_indices(classes, 1)
+        mean_gap = radius * _norm(mean[:, j] - mean[:, k]) + xp.abs(bias_mean[j] - bias_mean[k])
+        widest = xp.max(scale[:, j] ** 2 + scale[:, k] ** 2, axis=0)
+        variance = radius**2 * widest + bias_scale[j] ** 2 + bias_scale[k] ** 2
+        return cls(classes, xp.max(mean_gap), xp.sqrt(xp.max(variance)))
+
+    def loss_at(self, deviations: float) -> Real:
+        """The t that lies this many standard deviations into the tail."""
+        return math.log(self.classes) + self.mean_gap + deviations * self.spread
 
     def tails(self, clip: float) -> tuple[float, float]:
-        """τ₁(b) and τ₂(b), where τ_p(b) = ∫_b^∞ p·t^(p−1)·P(ℓ > t) dt."""
-        threshold, s = float(self.threshold), float(self.spread)
-        start = max(clip, threshold)
-        u = min((start - threshold) / s, _FURTHEST)
-        density, tail = math.exp(-(u**2) / 2) / math.sqrt(2 * math.pi), float(ndtr(-u))
-        area = density - u * tail  # ∫_u^∞ Φ(−v) dv
-        moment = ((1 - u**2) * tail + u * density) / 2  # ∫_u^∞ v·Φ(−v) dv
-        rivals = self.classes - 1
-        # From b up to the threshold, all that is known is P(ℓ > t) ≤ 1.
-        flat = start - clip
-        first = flat + rivals * s * area
-        second = flat * (start + clip) + rivals * 2 * s * (threshold * area + s * moment)
-        return first * _OUTWARD, second * _OUTWARD
+        """τ₁(b) and τ₂(b), by the substitution t = ln K + M + s·v."""
+        threshold, s = float(self.loss_at(0)), float(self.spread)
+        area, moment, _, _ = _normal_tail_integrals((clip - threshold) / s)
+        weight = (self.classes - 1) * s
+        above = weight * area, 2 * weight * (threshold * area + s * moment)
+        return _with_flat_part(above, clip, threshold)
 
 
-def cross_entropy_envelope(
-    *, kernel_mean: Real, kernel_scale: Real, bias_mean: Real, bias_scale: Real, radius: float
-) -> Envelope:
-    """The envelope of a linear layer (features × classes) whose input has ‖h‖₂ ≤ `radius`."""
-    xp = array_module(kernel_mean)
-    classes = len(bias_mean)
-    j, k = np.triu_indices(classes, 1)
-    # The constant keeps the gradient finite where two columns are equal, and errs upwards.
-    distance = xp.sqrt(xp.sum((kernel_mean[:, j] - kernel_mean[:, k]) ** 2, axis=0) + 1e-12)
-    mean_gap = radius * distance + xp.abs(bias_mean[j] - bias_mean[k])
-    widest = xp.max(kernel_scale[:, j] ** 2 + kernel_scale[:, k] ** 2, axis=0)
-    variance = radius**2 * widest + bias_scale[j] ** 2 + bias_scale[k] ** 2
-    return Envelope(classes, xp.max(mean_gap), xp.sqrt(xp.max(variance)))
+class SquaredEnvelope(NamedTuple):
+    """At every input, P(ℓ > t) ≤ 2·Φ(−(√t − M)/s) for t ≥ M²."""
+
+    mean_gap: Real  # M: the prediction's mean is never further from the target
+    spread: Real  # s: the prediction never has a larger standard deviation
+
+    @classmethod
+    def of(cls, head: Head, largest_target: float) -> "SquaredEnvelope":
+        mean, scale, bias_mean, bias_scale, radius = head
+        xp = array_module(mean)
+        mean_gap = radius * _norm(mean[:, 0]) + xp.abs(bias_mean[0]) + largest_target
+        return cls(mean_gap, xp.sqrt(radius**2 * xp.max(scale**2) + bias_scale[0] ** 2))
+
+    def loss_at(self, deviations: float) -> Real:
+        """The t that lies this many standard deviations into the tail."""
+        return (self.mean_gap + deviations * self.spread) ** 2
+
+    def tails(self, clip: float) -> tuple[float, float]:
+        """τ₁(b) and τ₂(b), by the substitution t = (M + s·v)²."""
+        m, s = float(self.mean_gap), float(self.spread)
+        # A tiny s would magnify the root's rounding, so the root errs downwards.
+        j0, j1, j2, j3 = _normal_tail_integrals((math.sqrt(clip) * (1 - 1e-15) - m) / s)
+        cubic = m**3 * j0 + 3 * m**2 * s * j1 + 3 * m * s**2 * j2 + s**3 * j3
+        return _with_flat_part((4 * s * (m * j0 + s * j1), 8 * s * cubic), clip, m**2)
+
+
+Envelope = CrossEntropyEnvelope | SquaredEnvelope
+
+
+def _norm(columns: Real) -> Real:
+    # The constant keeps the gradient finite at zero, and errs upwards.
+    xp = array_module(columns)
+    return xp.sqrt(xp.sum(columns**2, axis=0) + 1e-12)
+
+
+def _normal_tail_integrals(deviations: float) -> list[float]:
+    """∫_u^∞ v^i·Φ(−v) dv for i = 0 to 3, by parts, where u is `deviations` raised to 0."""
+    u = min(max(deviations, 0.0), _FURTHEST)
+    density, tail = math.exp(-(u**2) / 2) / math.sqrt(2 * math.pi), float(ndtr(-u))
+    moments = [tail, density]  # ∫_u^∞ v^k·φ(v) dv
+    for k in (2, 3, 4):
+        moments.append(u ** (k - 1) * density + (k - 1) * moments[k - 2])
+    return [(moments[k] - u**k * tail) / k for k in (1, 2, 3, 4)]
+
+
+def _with_flat_part(
+    above: tuple[float, float], clip: float, threshold: float
+) -> tuple[float, float]:
+    """From b up to the threshold, all that is known is P(ℓ > t) ≤ 1."""
+    flat = max(0.0, threshold * (1 + 1e-15) - clip)
+    return (flat + above[0]) * _OUTWARD, (flat * (threshold + clip) + above[1]) * _OUTWARD

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from esbounds.bounds import classical
-from esbounds.bounds.envelope import Envelope
+from esbounds.bounds import means
+from esbounds.bounds.envelope import CrossEntropyEnvelope
 from esbounds.certificate import Probability, Record
 from esbounds.errors import InputError
 
@@ -78,7 +78,9 @@ class Evidence:
         if self.loss != CROSS_ENTROPY:
             return 0.0, 0.0
         clip = self._clip
-        return Envelope(self.inputs.classes, clip.mean_gap, clip.spread).tails(clip.value)
+        return CrossEntropyEnvelope(self.inputs.classes, clip.mean_gap, clip.spread).tails(
+            clip.value
+        )
 
     @property
     def chance(self) -> float:
@@ -106,8 +108,8 @@ class Evidence:
             raise InputError("draws is missing")
         mean = min(1.0, mean / top)
         if self.inputs.monte_carlo == "kl":
-            return top * classical.hoeffding_kl(mean, self.draws, delta)
-        return top * classical.empirical_bernstein(mean, mean_square / top**2, self.draws, delta)
+            return top * means.hoeffding_kl(mean, self.draws, delta)
+        return top * means.empirical_bernstein(mean, mean_square / top**2, self.draws, delta)
 
     @property
     def _clip(self) -> Clip:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from esbounds.bounds import efron_stein
+from esbounds.bounds import efron_stein, grids
 from esbounds.bounds.envelope import Envelope
 from esbounds.certification.evidence import (
     BOUNDED_CROSS_ENTROPY,
@@ -116,7 +116,7 @@ class Subject:
             mean_square=found.mean_square,
             mean_fourth=found.mean_fourth,
             monte_carlo=monte_carlo_rule(loss),
-            y_grid=list(efron_stein.y_grid(n, self.config.certify.y_grid_ratio)),
+            y_grid=list(grids.y_grid(n, self.config.certify.y_grid_ratio)),
             **extras,
         )
         return Evidence(predictor, weights_hash, loss, n, kl, draws, found.mean, inputs)
@@ -138,6 +138,6 @@ def choose_clip(envelope: Envelope, grid: tuple[float, ...], kl: float, n: int) 
             n=n,
             delta=1e-4,
         )
-        return tail + efron_stein.grid_radius(proxy, kl, 0.03, efron_stein.y_grid(n, 4), "tight")
+        return tail + efron_stein.grid_radius(proxy, kl, 0.03, grids.y_grid(n, 4), "tight")
 
     return min(grid, key=cost)

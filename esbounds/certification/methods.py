@@ -5,7 +5,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from esbounds import certificate as ledger
-from esbounds.bounds import classical, efron_stein
+from esbounds.bounds import classical, efron_stein, means
 from esbounds.bounds.efron_stein import Form
 from esbounds.certification.evidence import (
     BOUNDED_CROSS_ENTROPY,
@@ -70,7 +70,7 @@ def hold_out(e: Evidence, deltas: Deltas) -> Result:
     The clip comes from the prior alone, so its grid costs nothing.
     """
     mean = min(1.0, e.empirical / e.ceiling)
-    clipped = e.ceiling * classical.hoeffding_kl(mean, e.n, deltas["hold-out"])
+    clipped = e.ceiling * means.hoeffding_kl(mean, e.n, deltas["hold-out"])
     return Result(e.empirical, clipped + e.tails[0])
 
 

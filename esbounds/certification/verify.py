@@ -7,7 +7,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from esbounds.bounds.classical import FEWEST_EXAMPLES
-from esbounds.bounds.efron_stein import y_grid
+from esbounds.bounds.grids import y_grid
 from esbounds.certificate import FORMAT, Certificate, Certification
 from esbounds.certification.assemble import certificate_id, evaluate
 from esbounds.certification.evidence import (

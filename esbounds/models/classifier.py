@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from esbounds.bounds.envelope import Envelope, cross_entropy_envelope
+from esbounds.bounds.envelope import CrossEntropyEnvelope, Envelope, Head
 from esbounds.config import ModelConfig
 from esbounds.errors import InputError
 from esbounds.models.model import Model
@@ -35,12 +35,8 @@ class Classifier(Model):
 
     def envelope(self, weights: Gaussian) -> Envelope:
         mean, scale = weights.part("head")
-        return cross_entropy_envelope(
-            kernel_mean=mean["kernel"],
-            kernel_scale=scale["kernel"],
-            bias_mean=mean["bias"],
-            bias_scale=scale["bias"],
-            radius=self.radius,
+        return CrossEntropyEnvelope.of(
+            Head(mean["kernel"], scale["kernel"], mean["bias"], scale["bias"], self.radius)
         )
 
     def sample(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from esbounds.bounds import classical, efron_stein
+from esbounds.bounds import classical, efron_stein, grids
 from esbounds.bounds.envelope import Envelope
 from esbounds.bounds.numerics import Real
 from esbounds.certificate import COROLLARY_1_SHARES, PAC_BAYES_KL_SHARES, THEOREM_5_TIGHT_SHARES
@@ -28,7 +28,7 @@ class Problem(NamedTuple):
 
     @property
     def ys(self) -> tuple[float, ...]:
-        return efron_stein.y_grid(self.n, self.settings.y_grid_ratio)
+        return grids.y_grid(self.n, self.settings.y_grid_ratio)
 
 
 # From a batch's unclipped cross-entropies, the KL and the envelope, to (fit, bound).
@@ -43,7 +43,7 @@ def corollary_1(
     proxy = efron_stein.enveloped_variance_proxy(
         clipped_square=jnp.mean(jnp.square(losses)),
         tail_square=0.0,
-        clip=envelope.threshold + _CLIP_DEVIATIONS * envelope.spread,
+        clip=envelope.loss_at(_CLIP_DEVIATIONS),
         kl=kl,
         n=problem.n,
         delta=problem.delta * shares["second-moment"] / problem.settings.clip_grid_size,

@@ -1,0 +1,1 @@
+"""The public bounds: arguments checked, evaluated in float64, rounded outward."""

@@ -1,0 +1,79 @@
+"""Each check returns its argument as a plain number, or raises an error that names it."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from esbounds.bounds.numerics import Side
+from esbounds.errors import InputError
+
+Choice = TypeVar("Choice")
+
+
+def number(name: str, value: float, wanted: str, accepts: Callable[[float], bool]) -> float:
+    try:
+        converted = float(value)
+    except (TypeError, ValueError, OverflowError):
+        converted = math.nan
+    if not accepts(converted):
+        raise InputError(f"{name} must be {wanted}, not {value!r}")
+    return converted
+
+
+def unit(name: str, value: float) -> float:
+    return up_to(name, value, 1)
+
+
+def up_to(name: str, value: float, top: float) -> float:
+    return number(name, value, f"in [0, {top}]", lambda v: 0 <= v <= top)
+
+
+def non_negative(name: str, value: float) -> float:
+    return number(name, value, "finite and at least 0", lambda v: 0 <= v < math.inf)
+
+
+def positive(name: str, value: float) -> float:
+    return number(name, value, "finite and above 0", lambda v: 0 < v < math.inf)
+
+
+def magnitude(name: str, value: float) -> float:
+    """A scale whose fourth power is still far inside float64."""
+    return number(name, value, "from 1e-60 to 1e60", lambda v: 1e-60 <= v <= 1e60)
+
+
+def below(name: str, value: float, top: float) -> float:
+    return number(name, value, f"strictly between 0 and {top}", lambda v: 0 < v < top)
+
+
+def delta(value: float) -> float:
+    return below("delta", value, 1)
+
+
+def divisible_delta(value: float) -> float:
+    """A δ whose shares do not underflow."""
+    return number("delta", delta(value), "at least 1e-200", lambda v: v >= 1e-200)
+
+
+def whole(name: str, value: int, least: int) -> int:
+    wanted = f"a whole number from {least} to 1e30"
+    return int(number(name, value, wanted, lambda v: least <= v <= 1e30 and v.is_integer()))
+
+
+def each(name: str, values: Iterable[float], check: Callable[[str, float], float]) -> list[float]:
+    try:
+        listed = [] if isinstance(values, str) else list(values)
+    except TypeError:
+        listed = []
+    if not listed:
+        raise InputError(f"{name} must hold at least one value, not {values!r}")
+    return [check(f"each of {name}", value) for value in listed]
+
+
+def one_of(name: str, value: Choice, choices: Sequence[Choice]) -> Choice:
+    if value not in choices:
+        raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def side(value: Side) -> Side:
+    return one_of("side", value, ("upper", "lower"))

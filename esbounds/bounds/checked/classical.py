@@ -1,0 +1,161 @@
+"""The classical PAC-Bayes bounds.
+
+Each needs a loss in [0, 1] and n i.i.d. examples that the prior never saw, and holds with
+probability 1 − δ for all Q at once. q is at least Q[L̂], and c = (KL + ln(2√n/δ))/n.
+"""
+
+from collections.abc import Iterable
+
+from esbounds.bounds import binary_kl, classical, grids
+from esbounds.bounds.checked import arguments as check
+from esbounds.bounds.numerics import Real, Side, round_up
+
+_INVERSES = {"upper": binary_kl.upper_inverse, "lower": binary_kl.lower_inverse}
+
+
+def pac_bayes_kl(
+    *, empirical_risk: float, kl: float, n: int, delta: float, side: Side = "upper"
+) -> float:
+    """Q[L] ≤ kl⁺(Q[L̂], (KL + ln(2√n/δ))/n), with probability 1 − δ, for all Q at once.
+
+    Needs a loss in [0, 1] and n ≥ 8 i.i.d. examples that the prior never saw. The lower side
+    uses kl⁻, and holds together with the upper one.
+    Source: Maurer, "A Note on the PAC Bayesian Theorem".
+
+    >>> round(pac_bayes_kl(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
+    0.0254
+    """
+    return _INVERSES[check.side(side)](*_risk_and_budget(empirical_risk, kl, n, delta))
+
+
+def pac_bayes_kl_any_n(
+    *, empirical_risk: float, kl: float, n: int, delta: float, side: Side = "upper"
+) -> float:
+    """`pac_bayes_kl` with n + 1 in place of 2√n. It is looser, and holds from n = 1.
+
+    Source: Dekel, "Derandomizing PAC-Bayes bounds and distribution dependent priors", Theorem 1.
+
+    >>> round(pac_bayes_kl_any_n(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
+    0.026
+    """
+    risk, *rest = _checked(empirical_risk, kl, n, delta, least=1)
+    return _INVERSES[check.side(side)](risk, classical.budget_for_any_n(*rest))
+
+
+def mcallester(*, empirical_risk: float, kl: float, n: int, delta: float) -> float:
+    """Q[L] ≤ q + √(c/2), with q = Q[L̂] and c = (KL + ln(2√n/δ))/n.
+
+    It is `pac_bayes_kl`, under the same conditions, relaxed by Pinsker's inequality.
+    Source: McAllester, "PAC-Bayesian Model Averaging", with Maurer's constant.
+
+    >>> round(mcallester(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
+    0.0377
+    """
+    return _capped(classical.mcallester(*_risk_and_budget(empirical_risk, kl, n, delta)))
+
+
+def refined_pinsker(*, empirical_risk: float, kl: float, n: int, delta: float) -> float:
+    """Q[L] ≤ q + √(2qc) + 2c, with q and c as in `mcallester`, under the same conditions.
+
+    Source: Dekel, "Derandomizing PAC-Bayes bounds and distribution dependent priors", Lemma 2.
+
+    >>> round(refined_pinsker(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
+    0.0263
+    """
+    return _capped(classical.refined_pinsker(*_risk_and_budget(empirical_risk, kl, n, delta)))
+
+
+def pac_bayes_quadratic(*, empirical_risk: float, kl: float, n: int, delta: float) -> float:
+    """Q[L] ≤ (√(q + c/2) + √(c/2))², with q and c as in `mcallester`, under the same conditions.
+
+    Source: Rivasplata, Tankasali and Szepesvári, "PAC-Bayes with Backprop".
+
+    >>> round(pac_bayes_quadratic(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
+    0.0257
+    """
+    return _capped(classical.quadratic(*_risk_and_budget(empirical_risk, kl, n, delta)))
+
+
+def pac_bayes_lambda(
+    *, empirical_risk: float, kl: float, n: int, delta: float, lam: float | None = None
+) -> float:
+    """Q[L] ≤ q/(1 − λ/2) + c/(λ(1 − λ/2)), with q, c and the conditions as in `mcallester`.
+
+    It holds for all λ in (0, 2) at once. The default is the best, where it equals
+    `pac_bayes_quadratic`.
+    Source: Thiemann, Igel, Wintenberger and Seldin, "A Strongly Quasiconvex PAC-Bayesian Bound".
+
+    >>> round(pac_bayes_lambda(empirical_risk=0.02, kl=10, n=30_000, delta=0.05, lam=1), 4)
+    0.0413
+    """
+    lam = None if lam is None else check.below("lam", lam, 2)
+    return _capped(classical.with_lambda(*_risk_and_budget(empirical_risk, kl, n, delta), lam))
+
+
+def catoni(
+    *,
+    empirical_risk: float,
+    kl: float,
+    n: int,
+    delta: float,
+    lambdas: Iterable[float] | None = None,
+) -> float:
+    """Q[L] ≤ (1 − exp(−λ·Q[L̂] − (KL + ln(G/δ))/n))/(1 − e^−λ), at the best of G values of λ > 0.
+
+    Needs a loss in [0, 1], n i.i.d. examples that the prior never saw, and `lambdas` fixed before
+    they were read. The default is 8, 4, 2, ..., down to 4/√n.
+    Source: Catoni, "PAC-Bayesian Supervised Classification", Theorem 1.2.6.
+
+    >>> round(catoni(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
+    0.0248
+    """
+    risk, kl, n, delta = _checked(empirical_risk, kl, n, delta, least=1)
+    lambdas = grids.lambda_grid(n) if lambdas is None else lambdas
+    grid = check.each("lambdas", lambdas, check.magnitude)
+    return _capped(classical.catoni(risk, kl, n, delta, grid))
+
+
+def unexpected_bernstein(
+    *,
+    empirical_risk: float,
+    empirical_second_moment: float,
+    kl: float,
+    n: int,
+    delta: float,
+    etas: Iterable[float] | None = None,
+) -> float:
+    """Q[L] ≤ Q[L̂] + Q[σ̂²]·(−η − ln(1 − η))/η + (KL + ln(G/δ))/(ηn), at the best of G values of η.
+
+    The conditions are `catoni`'s, with each η in (0, 1); by default 1 − e^−λ for its default λ.
+    σ̂² is the mean squared loss, not the variance.
+    Source: Mhammedi, Grünwald and Guedj, "PAC-Bayes Un-Expected Bernstein Inequality".
+
+    >>> round(unexpected_bernstein(
+    ...     empirical_risk=0.02, empirical_second_moment=0.002, kl=10, n=30_000, delta=0.05), 4)
+    0.0218
+    """
+    risk, kl, n, delta = _checked(empirical_risk, kl, n, delta, least=1)
+    square = check.unit("empirical_second_moment", empirical_second_moment)
+    etas = grids.etas_from(grids.lambda_grid(n)) if etas is None else etas
+    grid = check.each("etas", etas, lambda name, eta: check.below(name, eta, 1))
+    return _capped(classical.unexpected_bernstein(risk, square, kl, n, delta, grid))
+
+
+def _checked(
+    risk: float, kl: float, n: int, delta: float, *, least: int
+) -> tuple[float, Real, int, float]:
+    return (
+        check.unit("empirical_risk", risk),
+        check.non_negative("kl", kl),
+        check.whole("n", n, least),
+        check.delta(delta),
+    )
+
+
+def _risk_and_budget(risk: float, kl: float, n: int, delta: float) -> tuple[float, float]:
+    risk, kl, n, delta = _checked(risk, kl, n, delta, least=classical.FEWEST_EXAMPLES)
+    return risk, classical.budget(kl, n, delta)
+
+
+def _capped(bound: Real) -> float:
+    return min(1.0, round_up(bound))

@@ -1,0 +1,120 @@
+"""The radii of Kuzborskij and Szepesvári. Each bounds a gap on both sides at once."""
+
+from collections.abc import Iterable
+
+from esbounds.bounds import classical, efron_stein, grids, methods
+from esbounds.bounds.checked import arguments as check
+from esbounds.bounds.efron_stein import FORMS, Form
+from esbounds.bounds.numerics import round_up
+
+
+def efron_stein_radius(
+    *, variance_proxy: float, kl: float, delta: float, y: float, form: Form = "tight"
+) -> float:
+    """|Q[Δ]| ≤ √(2(V + y)(KL + x + ½·ln(1 + V/y))), with probability 1 − δ and x = ln(1/δ).
+
+    The printed form has x/2 for ½, and raises x to 2. Needs independent examples, V at least
+    the posterior's mean variance proxy, and a y > 0 that was fixed before they were read.
+    With kl=0 it is Theorem 1, for any one function of the sample.
+    Source: Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities", Eq. 15 and 16.
+
+    >>> round(efron_stein_radius(variance_proxy=1e-4, kl=10, delta=0.05, y=1e-5), 4)
+    0.0559
+    """
+    return efron_stein_grid_radius(
+        variance_proxy=variance_proxy, kl=kl, delta=delta, ys=[check.positive("y", y)], form=form
+    )
+
+
+def efron_stein_grid_radius(
+    *, variance_proxy: float, kl: float, delta: float, ys: Iterable[float], form: Form = "tight"
+) -> float:
+    """The smallest `efron_stein_radius` over G values of y declared in advance, each at δ/G.
+
+    >>> round(efron_stein_grid_radius(variance_proxy=1e-4, kl=10, delta=0.05, ys=[1e-6, 1e-4]), 4)
+    0.0568
+    """
+    return round_up(
+        efron_stein.grid_radius(
+            check.non_negative("variance_proxy", variance_proxy),
+            check.non_negative("kl", kl),
+            check.delta(delta),
+            check.each("ys", ys, check.positive),
+            check.one_of("form", form, FORMS),
+        )
+    )
+
+
+def y_grid(*, n: int, ratio: float = 4.0) -> tuple[float, ...]:
+    """The default values of y, geometric from 1/n² to 1/n. They suit a loss of about unit size.
+
+    >>> y_grid(n=16)
+    (0.00390625, 0.015625, 0.0625)
+    """
+    step = check.number("ratio", ratio, "from 1.1 to 1e30", lambda v: 1.1 <= v <= 1e30)
+    return grids.y_grid(check.whole("n", n, 1), step)
+
+
+def efron_stein_y_free_radius(
+    *, variance_proxy: float, mean_variance_proxy: float, kl: float, delta: float
+) -> float:
+    """|Q[Δ]| ≤ √(2(E[V] + V)(KL + 2·ln(2/δ))), with probability 1 − δ.
+
+    It holds for one learning algorithm, not for all Q at once. `mean_variance_proxy` is a true
+    upper bound on E[V] over that algorithm's runs, and must not come from the sample.
+    Source: Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities", Eq. 14.
+
+    >>> round(efron_stein_y_free_radius(
+    ...     variance_proxy=1e-4, mean_variance_proxy=1e-4, kl=10, delta=0.05), 4)
+    0.0834
+    """
+    proxies = _proxies(variance_proxy, mean_variance_proxy)
+    kl, delta = check.non_negative("kl", kl), check.delta(delta)
+    return round_up(efron_stein.y_free_radius(*proxies, kl, delta))
+
+
+def statistic_y_free_radius(
+    *, variance_proxy: float, mean_variance_proxy: float, delta: float
+) -> float:
+    """|f(S) − E f| ≤ 2√((V + E[V])·ln(√2/δ)), with probability 1 − δ.
+
+    Needs one fixed function f of independent variables, and a true upper bound on E[V] that does
+    not come from the sample.
+    Source: Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities", Theorem 1.
+
+    >>> round(statistic_y_free_radius(variance_proxy=1e-4, mean_variance_proxy=1e-4, delta=0.05), 4)
+    0.0517
+    """
+    proxies = _proxies(variance_proxy, mean_variance_proxy)
+    return round_up(efron_stein.y_free_radius_of_one(*proxies, check.delta(delta)))
+
+
+def bounded_loss_radius(
+    *, empirical_second_moment: float, kl: float, n: int, delta: float, form: Form = "printed"
+) -> float:
+    """|Q[L̂] − Q[L]| ≤ √(2(1/n² + 2U/n)·C), with probability 1 − δ, for a loss in [0, 1].
+
+    With s ≥ Q[σ̂²] and x = max(2, ln(2/δ)): C = KL + x + x·ln√(1 + n), and
+    U = s + √(2sC/n) + (2C + 2^¼·√C + 1/√2)/n.
+    The tight form, for n ≥ 8, is `efron_stein_grid_radius` on `y_grid` at V = min(1, s + m)/n,
+    where m is `pac_bayes_kl` of s, and each of the two gets δ/2.
+    Source: Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities", Theorem 5.
+
+    >>> round(bounded_loss_radius(empirical_second_moment=0.02, kl=10, n=30_000, delta=0.05), 4)
+    0.0113
+    """
+    moment = check.unit("empirical_second_moment", empirical_second_moment)
+    kl = check.non_negative("kl", kl)
+    if check.one_of("form", form, FORMS) == "printed":
+        n, delta = check.whole("n", n, 1), check.delta(delta)
+        return round_up(efron_stein.printed_bounded_radius(moment, kl, n, delta))
+    n, half = check.whole("n", n, classical.FEWEST_EXAMPLES), check.divisible_delta(delta) / 2
+    terms = methods.Terms(mean=0.0, square=moment, kl=kl, n=n, ys=y_grid(n=n))
+    return round_up(methods.theorem_5_tight_radius(terms, {"second-moment": half, "radius": half}))
+
+
+def _proxies(variance_proxy: float, mean_variance_proxy: float) -> tuple[float, float]:
+    return (
+        check.non_negative("variance_proxy", variance_proxy),
+        check.non_negative("mean_variance_proxy", mean_variance_proxy),
+    )

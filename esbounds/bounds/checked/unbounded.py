@@ -1,0 +1,161 @@
+"""Bounds on a non-negative loss with no upper limit, from its moments when clipped at b.
+
+b may be chosen from the posterior, among `clip_choices` values that were declared in advance.
+"""
+
+from collections.abc import Iterable
+
+from esbounds.bounds import classical, efron_stein, grids
+from esbounds.bounds.checked import arguments as check
+from esbounds.bounds.efron_stein import FORMS, Form
+from esbounds.bounds.envelope import CrossEntropyEnvelope, SquaredEnvelope
+from esbounds.bounds.methods import METHODS, Method, Terms, method_named, without_monte_carlo
+from esbounds.bounds.numerics import Side, round_down, round_up
+from esbounds.errors import InputError
+
+_ENVELOPED = tuple({m.name: m for m in METHODS if "enveloped" in m.kinds and not m.is_estimate})
+
+
+def cross_entropy_tails(
+    *, clip: float, classes: int, mean_gap: float, spread: float
+) -> tuple[float, float]:
+    """τ₁(b) and τ₂(b): the most that clipping at b hides of the mean loss and of its square.
+
+    Needs, at every input, Gaussian differences of logits with means of at most M = `mean_gap`
+    and standard deviations of at most s = `spread`. Then for t ≥ ln K + M,
+    P(ℓ > t) ≤ (K − 1)·Φ(−(t − ln K − M)/s), and τ_p(b) = ∫_b^∞ p·t^(p−1)·P(ℓ > t) dt.
+
+    >>> [round(t, 4) for t in cross_entropy_tails(clip=10, classes=10, mean_gap=5, spread=1)]
+    [0.0096, 0.1979]
+    """
+    envelope = CrossEntropyEnvelope(check.whole("classes", classes, 2), *_shape(mean_gap, spread))
+    return envelope.tails(check.magnitude("clip", clip))
+
+
+def squared_loss_tails(*, clip: float, mean_gap: float, spread: float) -> tuple[float, float]:
+    """τ₁(b) and τ₂(b) of the squared error, as in `cross_entropy_tails`.
+
+    Needs, at every example, a Gaussian prediction whose mean is within M = `mean_gap` of the
+    target, and whose standard deviation is at most s = `spread`. Then for t ≥ M²,
+    P(ℓ > t) ≤ 2·Φ(−(√t − M)/s).
+
+    >>> [round(t, 4) for t in squared_loss_tails(clip=9, mean_gap=2, spread=0.5)]
+    [0.0538, 1.0899]
+    """
+    return SquaredEnvelope(*_shape(mean_gap, spread)).tails(check.magnitude("clip", clip))
+
+
+def enveloped_loss_bound(
+    *,
+    clipped_risk: float,
+    clipped_second_moment: float,
+    clip: float,
+    clip_choices: int,
+    tails: tuple[float, float],
+    kl: float,
+    n: int,
+    delta: float,
+    method: str = "efron-stein",
+    form: Form = "tight",
+    ys: Iterable[float] | None = None,
+    side: Side = "upper",
+) -> float:
+    """Q[L] ≤ A₁ + τ₁ + the radius at V = (A₂ + τ₂ + m₂)/n, with probability 1 − δ, for all Q.
+
+    Here m₂ = b²·kl⁺(A₂/b², (KL + ln(2√n·G_b/δ′))/n) + τ₂, with δ′ = 2δ/15, and the radius gets the
+    rest of δ. Needs n ≥ 8 i.i.d. examples that the prior never saw.
+    Source: Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities", Corollary 1.
+
+    Args:
+        clipped_risk: A₁ ≥ Q[mean min(ℓ, b)]; for the lower side, a value that is at most that.
+        clipped_second_moment: A₂ ≥ Q[mean min(ℓ, b)²].
+        clip: b.
+        clip_choices: G_b, the size of the declared grid that b was chosen from.
+        tails: τ₁(b) and τ₂(b), true at every input, as from `cross_entropy_tails`.
+        kl: KL(Q‖P).
+        n: the number of examples.
+        delta: the probability of failure.
+        method: or a classical one, such as "pac-bayes-kl" or "catoni". That gives b times its
+            bound on min(ℓ, b)/b at δ/G_b, plus τ₁.
+        form: of the Efron-Stein radius.
+        ys: its declared grid; by default `y_grid(n=n)`.
+        side: the two sides hold together.
+
+    >>> round(enveloped_loss_bound(clipped_risk=0.3, clipped_second_moment=0.5, clip=12,
+    ...     clip_choices=24, tails=(1e-5, 1e-3), kl=10, n=30_000, delta=0.05), 4)
+    0.3407
+    """
+    n = check.whole("n", n, classical.FEWEST_EXAMPLES)
+    hidden = check.each("tails", tails, check.non_negative)
+    if len(hidden) != 2:
+        raise InputError(f"tails must be the pair τ₁, τ₂, not {tails!r}")
+    ys = grids.y_grid(n, 4) if ys is None else ys
+    terms = _terms(clipped_risk, clipped_second_moment, clip, clip_choices, kl, n, ys)
+    terms = terms._replace(tail=hidden[0], tail_square=hidden[1], lambdas=grids.lambda_grid(n))
+    form = check.one_of("form", form, FORMS)
+    name = check.one_of("method", method, _ENVELOPED)
+    return _evaluate(
+        method_named(name, form if name == "efron-stein" else None), terms, delta, side
+    )
+
+
+def declared_moment_bound(
+    *,
+    clipped_risk: float,
+    clipped_second_moment: float,
+    clip: float,
+    clip_choices: int,
+    second_moment: float,
+    kl: float,
+    n: int,
+    delta: float,
+    form: Form = "tight",
+    ys: Iterable[float] | None = None,
+    side: Side = "upper",
+) -> float:
+    """Q[L] ≤ A₁ + m₂/(4b) + the radius at V = (A₂ + m₂)/n and δ/G_b, with probability 1 − δ.
+
+    It is conditional on m₂ = `second_moment` being at least Q[E ℓ²], a moment of the population
+    that no sample reveals. It needs no tail, since (ℓ − b)₊ ≤ ℓ²/(4b). The other arguments are
+    those of `enveloped_loss_bound`; the default `ys` are 16^k for k from −18 to 13.
+
+    >>> round(declared_moment_bound(clipped_risk=0.3, clipped_second_moment=0.5, clip=64,
+    ...     clip_choices=1, second_moment=1, kl=10, n=30_000, delta=0.05), 4)
+    0.3473
+    """
+    n, ys = check.whole("n", n, 1), grids.WIDE_YS if ys is None else ys
+    terms = _terms(clipped_risk, clipped_second_moment, clip, clip_choices, kl, n, ys)
+    moment = check.non_negative("second_moment", second_moment)
+    terms = terms._replace(second_moment=moment, tail=efron_stein.declared_tail(moment, terms.clip))
+    method = method_named("efron-stein-declared-moment", check.one_of("form", form, FORMS))
+    return _evaluate(method, terms, delta, side)
+
+
+def _shape(mean_gap: float, spread: float) -> tuple[float, float]:
+    return check.up_to("mean_gap", mean_gap, 1e60), check.magnitude("spread", spread)
+
+
+def _terms(
+    risk: float, square: float, clip: float, choices: int, kl: float, n: int, ys: Iterable[float]
+) -> Terms:
+    clip = check.magnitude("clip", clip)
+    return Terms(
+        mean=check.up_to("clipped_risk", risk, clip),
+        square=check.up_to("clipped_second_moment", square, clip**2),
+        kl=check.non_negative("kl", kl),
+        n=n,
+        ys=check.each("ys", ys, check.positive),
+        clip=clip,
+        clip_choices=check.whole("clip_choices", choices, 1),
+    )
+
+
+def _evaluate(method: Method, terms: Terms, delta: float, side: Side) -> float:
+    """The caller has paid for any Monte-Carlo event, so the other events share all of δ."""
+    shares, delta = without_monte_carlo(method.shares), check.divisible_delta(delta)
+    deltas = {event: delta * share / sum(shares.values()) for event, share in shares.items()}
+    if check.side(side) == "upper":
+        return round_up(method.upper(terms, deltas))
+    if method.lower is None:
+        raise InputError(f"side must be 'upper' for the method {method.name!r}")
+    return round_down(method.lower(terms, deltas))
