@@ -1,0 +1,238 @@
+"""How the bounds move with their arguments, how they rank, and how they spend δ."""
+
+import inspect
+import itertools
+import math
+from fractions import Fraction
+
+import oracle
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from support import seeded
+
+from esbounds import bounds
+from esbounds.bounds.methods import METHODS, best_of
+from esbounds.certificate import book
+
+CLIP = 3.7
+RELAXATIONS = [
+    bounds.mcallester,
+    bounds.refined_pinsker,
+    bounds.pac_bayes_quadratic,
+    bounds.pac_bayes_lambda,
+]
+
+
+def powers_of_ten(low, high):
+    return st.floats(low, high).map(lambda exponent: 10.0**exponent)
+
+
+units = st.floats(0, 1) | powers_of_ten(-12, 0)
+kls = st.just(0.0) | powers_of_ten(-2, 7)
+sizes = powers_of_ten(1, 9).map(lambda n: round(n) - 2)
+deltas = powers_of_ten(-12, -0.001)
+proxies = st.just(0.0) | powers_of_ten(-18, 4)
+ys = powers_of_ten(-18, 2)
+
+
+@st.composite
+def problems(draw):
+    """A value for every argument. Arguments of like meaning share one, as no function has both."""
+    risk, square, proxy, n = draw(units), draw(units), draw(proxies), draw(sizes)
+    y, other_proxy = draw(ys), draw(proxies)
+    return {
+        **dict.fromkeys(["empirical_risk", "q", "mean"], risk),
+        **dict.fromkeys(["variance_proxy", "second_moment", "c"], proxy),
+        **dict.fromkeys(["n", "draws"], n),
+        "empirical_second_moment": square,
+        "mean_square": risk**2 + square * (risk - risk**2),
+        "clipped_risk": CLIP * risk,
+        "clipped_second_moment": CLIP**2 * square,
+        "clip": CLIP,
+        "clip_choices": 24,
+        "tails": (proxy, other_proxy),
+        "mean_variance_proxy": other_proxy,
+        "differences": [proxy, other_proxy],
+        "y": y,
+        "ys": [y, 30 * y],
+        "kl": draw(kls),
+        "delta": draw(deltas),
+    }
+
+
+class Bound:
+    """A public function with its options chosen, which takes what it needs from a problem."""
+
+    def __init__(self, name, **options):
+        self.name, self.options, self.function = name, options, getattr(bounds, name)
+        parameters = inspect.signature(self.function).parameters.values()
+        self.needs = [p.name for p in parameters if p.default is p.empty]
+
+    def __call__(self, problem, **changes):
+        return self.function(**{k: problem[k] for k in self.needs} | self.options | changes)
+
+    def __repr__(self):
+        return f"{self.name}{self.options}"
+
+
+def in_both_forms(*names):
+    return [Bound(name, form=form) for name in names for form in ("tight", "printed")]
+
+
+TWO_SIDED = [
+    *map(Bound, ["pac_bayes_kl", "pac_bayes_kl_any_n", "monte_carlo_kl", "monte_carlo_bernstein"]),
+    *in_both_forms("enveloped_loss_bound", "declared_moment_bound"),
+    Bound("enveloped_loss_bound", method="pac-bayes-kl"),
+    Bound("enveloped_loss_bound", method="pac-bayes-kl-any-n"),
+]
+UPPER = [
+    *TWO_SIDED,
+    *(Bound(function.__name__) for function in RELAXATIONS),
+    *map(Bound, ["catoni", "unexpected_bernstein", "hold_out", "kl_inverse_upper"]),
+    *map(Bound, ["efron_stein_y_free_radius", "statistic_y_free_radius", "mcdiarmid_radius"]),
+    *in_both_forms("efron_stein_radius", "efron_stein_grid_radius", "bounded_loss_radius"),
+    *(Bound("enveloped_loss_bound", method=m) for m in oracle.CLIPPED_ROWS if "-kl" not in m),
+]
+LOWER = [
+    *(Bound(bound.name, **bound.options, side="lower") for bound in TWO_SIDED),
+    Bound("kl_inverse_lower"),
+]
+RISKS = ["empirical_risk", "clipped_risk", "q", "mean"]
+SECOND_MOMENTS = ["empirical_second_moment", "clipped_second_moment", "second_moment"]
+PROXIES = ["variance_proxy", "mean_variance_proxy"]
+
+
+def at_most(low, high):
+    """Up to the outward rounding."""
+    return low <= high * (1 + 2e-12) + 1e-320
+
+
+def moves(candidates, arguments, problem, other):
+    """Each bound at the smaller and at the larger value of each of its arguments."""
+    for bound, argument in itertools.product(candidates, arguments):
+        # At a fixed mean square, a larger mean is a smaller variance.
+        if argument in bound.needs and (bound.name, argument) != ("monte_carlo_bernstein", "mean"):
+            values = sorted([problem[argument], other[argument]])
+            yield (bound, argument), *(bound(problem, **{argument: v}) for v in values)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "upper_grows", "lower_grows"),
+    [
+        (["kl", "c"], True, False),
+        (RISKS, True, True),
+        (SECOND_MOMENTS + PROXIES, True, False),
+        (["delta"], False, True),
+    ],
+    ids=["kl", "risk", "variance", "delta"],
+)
+@settings(seeded, max_examples=100)
+@given(problems(), problems())
+def test_every_bound_is_monotone(arguments, upper_grows, lower_grows, problem, other):
+    for candidates, grows in [(UPPER, upper_grows), (LOWER, lower_grows)]:
+        found = list(moves(candidates, arguments, problem, other))
+        assert found
+        for which, before, after in found:
+            assert at_most(before, after) if grows else at_most(after, before), which
+
+
+@seeded
+@given(problems(), units)
+def test_empirical_bernstein_widens_with_the_variance(problem, step):
+    bernstein, square = Bound("monte_carlo_bernstein"), problem["mean_square"]
+    wider = problem | {"mean_square": square + step * (1 - square)}
+    assert at_most(bernstein(problem), bernstein(wider))
+    assert at_most(bernstein(wider, side="lower"), bernstein(problem, side="lower"))
+
+
+@seeded
+@given(sizes, units, units, deltas, deltas)
+def test_clopper_pearson_is_monotone_and_under_the_hold_out_bound(n, a, b, delta, other_delta):
+    few, many = sorted([round(a * n), round(b * n)])
+    small, large = sorted([delta, other_delta])
+    bound = bounds.clopper_pearson(errors=few, n=n, delta=large)
+    slack = 1 + 1e-7
+    assert bound <= slack * bounds.clopper_pearson(errors=many, n=n, delta=large)
+    assert bound <= slack * bounds.clopper_pearson(errors=few, n=n, delta=small)
+    assert bound <= slack * bounds.hold_out(empirical_risk=few / n, n=n, delta=large)
+
+
+@seeded
+@given(powers_of_ten(-2, 3), powers_of_ten(-2, 3), st.floats(0, 20), powers_of_ten(-3, 2))
+def test_a_higher_clip_hides_less(clip, other_clip, gap, spread):
+    low, high = sorted([clip, other_clip])
+    for tails, options in [
+        (bounds.cross_entropy_tails, {"classes": 10}),
+        (bounds.squared_loss_tails, {}),
+    ]:
+        more, less = (tails(clip=b, mean_gap=gap, spread=spread, **options) for b in (low, high))
+        assert 0 < less[0] <= more[0] * (1 + 1e-8)
+        assert 0 < less[1] <= more[1] * (1 + 1e-8)
+
+
+@seeded
+@given(problems())
+def test_the_tight_form_is_never_wider_than_the_printed(problem):
+    for name in ["efron_stein_radius", "efron_stein_grid_radius"]:
+        tight, printed = in_both_forms(name)
+        assert at_most(tight(problem), printed(problem)), name
+    for name in ["enveloped_loss_bound", "declared_moment_bound"]:
+        tight, printed = in_both_forms(name)
+        assert at_most(tight(problem), printed(problem)), name
+        assert at_most(printed(problem, side="lower"), tight(problem, side="lower")), name
+
+
+@seeded
+@given(units, kls, sizes, deltas)
+# They come closest at s near ½, a δ that puts x at 2, and KL near 10·n^⅓: here to 0.3%.
+@example(0.49, 1e4, 10**9, 2 * math.exp(-2))
+@example(0.3, 0.0, 8, 2 * math.exp(-2))
+def test_the_tight_theorem_5_is_under_the_printed(s, kl, n, delta):
+    problem = {"empirical_second_moment": s, "kl": kl, "n": n, "delta": delta}
+    tight, printed = in_both_forms("bounded_loss_radius")
+    assert tight(problem) < printed(problem)
+
+
+@seeded
+@given(units, kls, sizes, deltas, st.floats(1e-6, 2, exclude_max=True))
+def test_no_relaxation_is_under_pac_bayes_kl(q, kl, n, delta, lam):
+    arguments = {"empirical_risk": q, "kl": kl, "n": n, "delta": delta}
+    exact = bounds.pac_bayes_kl(**arguments)
+    for relaxation in [*RELAXATIONS, bounds.pac_bayes_kl_any_n]:
+        assert at_most(exact, relaxation(**arguments)), relaxation.__name__
+    best = bounds.pac_bayes_lambda(**arguments)
+    assert at_most(best, bounds.pac_bayes_lambda(**arguments, lam=lam))
+
+
+@seeded
+@given(problems())
+def test_the_two_sides_enclose_the_empirical_value(problem):
+    for bound in TWO_SIDED:
+        empirical = next(problem[name] for name in RISKS if name in bound.needs)
+        assert 0 <= bound(problem, side="lower") <= empirical <= bound(problem), bound
+
+
+def assert_within(delta, shares):
+    parts = [Fraction(part) for part in book(delta, shares).values()]
+    assert min(parts) > 0
+    assert Fraction(delta) * (1 - Fraction(1, 10**9)) <= sum(parts) <= Fraction(delta), shares
+
+
+any_deltas = deltas | st.floats(1e-200, 1, exclude_max=True)
+
+
+@seeded
+@given(any_deltas)
+def test_every_method_books_all_of_delta_and_no_more(delta):
+    for method in METHODS:
+        assert_within(delta, method.shares)
+
+
+@seeded
+@given(
+    any_deltas, st.lists(st.sampled_from(METHODS), min_size=1, max_size=len(METHODS), unique_by=id)
+)
+@example(0.05, list(METHODS))
+def test_the_best_of_any_methods_books_all_of_delta_and_no_more(delta, methods):
+    assert_within(delta, best_of(methods).shares)
