@@ -9,24 +9,7 @@ from esbounds.bounds.numerics import round_down
 
 FORMAT = 1
 
-# How each method divides its δ among the events it rests on. Fixed here, before any data.
-COROLLARY_1_SHARES = {
-    "monte-carlo-mean": 0.2,
-    "monte-carlo-square": 0.05,
-    "second-moment": 0.1,
-    "radius": 0.65,
-}
-THEOREM_5_TIGHT_SHARES = {
-    "monte-carlo-mean": 0.15,
-    "monte-carlo-square": 0.05,
-    "second-moment": 0.4,
-    "radius": 0.4,
-}
-THEOREM_5_PRINTED_SHARES = {"monte-carlo-mean": 0.15, "monte-carlo-square": 0.05, "theorem-5": 0.8}
-PAC_BAYES_KL_SHARES = {"monte-carlo-mean": 0.25, "pac-bayes-kl": 0.75}
-PLUG_IN_SHARES = {"radius": 1.0}
-HOLD_OUT_SHARES = {"hold-out": 1.0}
-
+Status = Literal["certified", "conditional", "estimate"]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -52,7 +35,7 @@ class Certificate(Record):
     loss: str
     bound: float
     side: Literal["upper", "lower"]
-    status: Literal["certified", "conditional", "estimate"]
+    status: Status
     vacuous: bool
     assumptions: list[str]
     delta: Probability

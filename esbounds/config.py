@@ -10,9 +10,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from esbounds.bounds import grids
+from esbounds.bounds.efron_stein import Form
+from esbounds.bounds.methods import METHODS
 from esbounds.bounds.numerics import geometric_grid
 from esbounds.documents import first_problem, read_document
 from esbounds.errors import InputError
+from esbounds.targets import TargetRange
 
 _log = logging.getLogger(__name__)
 
@@ -36,11 +40,46 @@ Positive = Annotated[float, Field(gt=0), _Number]
 NonNegative = Annotated[float, Field(ge=0), _Number]
 Share = Annotated[float, Field(ge=0, lt=1), _Number]
 Probability = Annotated[float, Field(gt=0, lt=1), _Number]
+
+
+def _among(names: Iterable[str]) -> AfterValidator:
+    choices = list(dict.fromkeys(names))
+
+    def check(name: str) -> str:
+        if name not in choices:
+            raise ValueError(f"should be one of {', '.join(choices)}")
+        return name
+
+    return AfterValidator(check)
+
+
+def _target_range(ends: Any) -> tuple[float, float]:
+    try:
+        low, high = TargetRange.checked(ends)
+    except InputError:
+        raise ValueError("should be [low, high] with low < high, within ±1e20") from None
+    return low, high
+
+
+def _listed(names: Any) -> Any:
+    names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+    return ALL_METHODS if isinstance(names, list | tuple) and "all" in names else names
+
+
+_PAC_BAYES = [method for method in METHODS if "declared" not in method.kinds]
+ALL_METHODS = (*dict.fromkeys(method.name for method in _PAC_BAYES), "best", "hold-out")
 Objective = Annotated[
-    Literal["efron-stein", "theorem-5", "pac-bayes-kl"],
+    str,
     BeforeValidator(lambda name: "efron-stein" if name == "corollary-1" else name),
+    _among(method.name for method in _PAC_BAYES),
 ]
-Method = Literal["efron-stein", "efron-stein-plug-in", "theorem-5", "pac-bayes-kl", "hold-out"]
+Methods = Annotated[
+    tuple[Annotated[str, _among([*ALL_METHODS, "all"])], ...],
+    Field(min_length=1),
+    BeforeValidator(_listed),
+]
+Candidate = Annotated[str, _among(m.name for m in _PAC_BAYES if not m.is_estimate)]
+Lambda = Annotated[float, Field(ge=1e-9, le=30), _Number]  # 1 − e^−λ must stay under 1
 
 
 class _Table(BaseModel):
@@ -50,6 +89,7 @@ class _Table(BaseModel):
 class DataConfig(_Table):
     split_seed: Seed = 0
     classes: Annotated[int, Field(ge=2)] | None = None
+    target_range: Annotated[tuple[float, float], BeforeValidator(_target_range)] | None = None
     scaling: Literal["auto", "none"] = "auto"
 
 
@@ -77,6 +117,11 @@ class PriorConfig(_Table):
 
 class TrainConfig(_Table):
     objective: Objective = "efron-stein"
+    form: Form = "tight"
+    loss: Literal["cross-entropy", "bounded-cross-entropy", "smooth-zero-one", "squared"] | None = (
+        None
+    )
+    temperature: Annotated[float, Field(ge=1e-6, le=1e6), _Number] = 0.1
     seed: Seed = 0
     epochs: Annotated[int, Field(ge=0), _Number] | None = None
     batch_size: Count | None = None
@@ -89,13 +134,22 @@ class CertifyConfig(_Table):
     delta: Annotated[Probability, AfterValidator(_not_tiny)] = 0.05
     draws: Annotated[int, Field(ge=1, lt=2**31), _Number] = 300_000
     seed: Seed = 0
-    methods: Annotated[tuple[Method, ...], Field(min_length=1)] = (
+    methods: Methods = (
         "efron-stein",
         "efron-stein-plug-in",
         "theorem-5",
         "pac-bayes-kl",
+        "catoni",
+        "unexpected-bernstein",
         "hold-out",
     )
+    best_of: Annotated[tuple[Candidate, ...], Field(min_length=1)] = (
+        "efron-stein",
+        "catoni",
+        "unexpected-bernstein",
+    )
+    two_sided: bool = False
+    lambda_grid: Annotated[tuple[Lambda, ...], Field(min_length=1)] | None = None
     p_min: Probability = 1e-5
     y_grid_ratio: Annotated[float, Field(ge=1.1)] = 4.0
     clip_grid_start: Annotated[float, Field(ge=1e-3, le=1e6), _Number] = 4.0
@@ -106,21 +160,8 @@ class CertifyConfig(_Table):
     def clip_grid(self) -> tuple[float, ...]:
         return geometric_grid(self.clip_grid_start, self.clip_grid_ratio, self.clip_grid_size)
 
-
-_HIDDEN_DEFAULTS = {"mlp": (600, 600, 600), "cnn": (256,)}
-# A posterior should barely leave a learnt prior, and has to travel far from a data-free one.
-_LEARNT_DEFAULTS = {
-    "prior.scale": 0.005,
-    "train.epochs": 5,
-    "train.learning_rate": 1e-4,
-    "train.kl_warmup": 0.0,
-}
-_DATA_FREE_DEFAULTS = {
-    "prior.scale": 0.05,
-    "train.epochs": 20,
-    "train.learning_rate": 0.02,
-    "train.kl_warmup": 0.2,
-}
+    def lambdas(self, n: int) -> tuple[float, ...]:
+        return self.lambda_grid or grids.lambda_grid(n)
 
 
 class Config(_Table):
@@ -170,30 +211,13 @@ class Config(_Table):
 _KEYS = [f"{table}.{name}" for table, names in Config().model_dump().items() for name in names]
 
 
-def with_defaults_filled(config: Config, examples: int) -> Config:
-    """What a run stores, so that a later change of defaults cannot change the run."""
-    defaults = {
-        "prior.batch_size": _default_batch_size(examples * config.prior.fraction),
-        "train.batch_size": _default_batch_size(examples * (1 - config.prior.fraction)),
-        "model.hidden": _HIDDEN_DEFAULTS[config.model.name],
-        **(_LEARNT_DEFAULTS if config.prior.fraction else _DATA_FREE_DEFAULTS),
-    }
-    values = _flat(config.model_dump())
-    return config.with_values({key: defaults[key] for key in defaults if values[key] is None})
-
-
-def _default_batch_size(examples: float) -> int:
-    """Small data sets get small batches, or their epochs would be too few steps to learn in."""
-    return min(250, max(16, int(examples / 50)))
-
-
 def inherit(config: Config, stored: Config, *, keys: Iterable[str], source: str) -> Config:
     """Take `keys` (or whole tables) from a stored run, and refuse a setting that disagrees."""
     wanted = set(keys)
-    asked = _flat(config.model_dump(exclude_unset=True, exclude_none=True))
+    asked = flat(config.model_dump(exclude_unset=True, exclude_none=True))
     fixed = {
         key: value
-        for key, value in _flat(stored.model_dump()).items()
+        for key, value in flat(stored.model_dump()).items()
         if wanted & {key, key.split(".")[0]}
     }
     for key, value in fixed.items():
@@ -205,7 +229,7 @@ def inherit(config: Config, stored: Config, *, keys: Iterable[str], source: str)
     return config.with_values(fixed)
 
 
-def _flat(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+def flat(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     return {f"{table}.{k}": v for table, values in tables.items() for k, v in values.items()}
 
 

@@ -1,17 +1,25 @@
-"""Losses of one example, from its logits and its label."""
+"""Losses of one example, from the network's outputs and the example's label or target."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
 from esbounds.bounds.numerics import Real, array_module
 
+LossFunction = Callable[[jax.Array, jax.Array], jax.Array]
+
 
 def zero_one(logits: jax.Array, label: jax.Array) -> jax.Array:
     """A tie or a NaN counts as an error."""
-    beaten = logits < logits[label]
+    beaten = (logits < logits[label]) & (jnp.arange(len(logits)) != label)
     return (jnp.sum(beaten) < len(logits) - 1).astype(logits.dtype)
+
+
+def smooth_zero_one(logits: jax.Array, label: jax.Array, temperature: float) -> jax.Array:
+    """1 − softmax(logits/temperature)[label]. It tends to the 0-1 loss as the temperature falls."""
+    return -jnp.expm1(-cross_entropy(logits / temperature, label))
 
 
 def cross_entropy(logits: jax.Array, label: jax.Array) -> jax.Array:
@@ -22,3 +30,16 @@ def cross_entropy(logits: jax.Array, label: jax.Array) -> jax.Array:
 def bounded_cross_entropy(unclipped: Real, p_min: float) -> Real:
     """min(ℓ, ln(1/p_min))/ln(1/p_min), which lies in [0, 1]."""
     return array_module(unclipped).minimum(unclipped / -math.log(p_min), 1.0)
+
+
+def hinge(logits: jax.Array, label: jax.Array) -> jax.Array:
+    """max(0, 1 − the label's lead over its closest rival)."""
+    return jnp.max(logits - logits[label] + (jnp.arange(len(logits)) != label))
+
+
+def squared(outputs: jax.Array, target: jax.Array) -> jax.Array:
+    return (outputs[0] - target) ** 2
+
+
+def absolute(outputs: jax.Array, target: jax.Array) -> jax.Array:
+    return jnp.abs(outputs[0] - target)

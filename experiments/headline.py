@@ -18,6 +18,13 @@ RUNS = {
     "mlp-mnist": ["--data", "mnist", "--model", "mlp", *LEARNT],
     "mlp-fashion-mnist": ["--data", "fashion-mnist", "--model", "mlp", *LEARNT],
     "corollary-1-mnist": ["--data", "mnist", "--config", str(HERE / "corollary-1-mnist.toml")],
+    "smooth-zero-one-mnist": [
+        "--data",
+        "mnist",
+        "--config",
+        str(HERE / "smooth-zero-one-mnist.toml"),
+    ],
+    "diabetes": ["--data", "diabetes", "--config", str(HERE / "diabetes.toml")],
     "cnn-mnist": ["--data", "mnist", "--model", "cnn", *LEARNT, "--prior-epochs", "10"],
 }
 
@@ -37,7 +44,7 @@ def timed(*arguments: str) -> tuple[bytes, dict[str, float]]:
 def measure(name: str) -> None:
     run = str(HERE.parent / "checkpoints" / name)
     _, training = timed("train", *RUNS[name], "--out", run)
-    output, certifying = timed("certify", run, "--delta", "0.035", "--json")
+    output, certifying = timed("certify", run, "--delta", "0.035", "--methods", "all", "--json")
     cost = {"cores": len(os.sched_getaffinity(0)), "train": training, "certify": certifying}
     result = HERE / "results" / f"{name}.json"
     result.parent.mkdir(exist_ok=True)

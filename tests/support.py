@@ -1,14 +1,16 @@
 """Small problems that several test files share."""
 
+import math
 from pathlib import Path
 
 import jax
 import numpy as np
+import oracle
 from hypothesis import settings
 
 import esbounds
 from esbounds.data.scaling import Examples, constant_scaling
-from esbounds.posterior import Gaussian
+from esbounds.posterior import Gaussian, Shift
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -53,6 +55,24 @@ def random_gaussian(model, seed, scale):
 def unscaled(x, y):
     x = np.asarray(x, np.float32)
     return Examples(x, np.asarray(y), np.arange(len(y)), constant_scaling(x.shape[1:]))
+
+
+def true_risks(run, x, y, repeats, predictor="stochastic"):
+    """By plain weight sampling in NumPy."""
+    weights = run.posterior if predictor == "stochastic" else run.prior
+    if predictor == "prior-mean":
+        weights = weights._replace(scale=Shift.zero(weights).offset)
+    x, y = np.repeat((x - run._scaling.shift) / run._scaling.divisor, repeats, 0), y.repeat(repeats)
+    drawn = oracle.draw_weights(weights.in_float64(), len(y), np.random.default_rng(0))
+    z = oracle.logits(drawn, x, run.config.model.radius)
+    nats = oracle.cross_entropy(z, y)
+    leads = z - z[np.arange(len(y)), y, None] + (np.arange(z.shape[1]) != y[:, None])
+    return {
+        "hinge": leads.max(axis=1).mean(),
+        "zero-one": np.mean(z.argmax(axis=1) != y),
+        "cross-entropy": nats.mean(),
+        "bounded-cross-entropy": np.minimum(nats / math.log(1e5), 1).mean(),
+    }
 
 
 def same_trees(a, b):

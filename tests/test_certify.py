@@ -2,68 +2,17 @@ import json
 import math
 from fractions import Fraction
 
-import mpmath as mp
 import numpy as np
-import oracle
 import pytest
-from scipy import stats
-from support import blobs, small_config
+from row_oracle import assert_agrees
+from support import blobs, small_config, true_risks
 
 import esbounds
 from esbounds import Dataset, InputError
-from esbounds.posterior import Shift, exact_kl
+from esbounds.posterior import exact_kl
+from esbounds.training.objectives import Objective
 
 BOUNDED = ("zero-one", "bounded-cross-entropy")
-
-
-def expected_bound(c):
-    """Each method again, from docs/bounds.md."""
-    given = c.inputs
-    d = {event: mp.mpf(share) / given["priors_tried"] for event, share in c.delta_spent.items()}
-    ys, b, choices, tails = given["y_grid"], 1, 1, (0, 0)
-    if clip := given.get("clip"):
-        b, choices = mp.mpf(clip["value"]), len(clip["grid"])
-        tails = [oracle.tail(p, b, 3, clip["mean_gap"], clip["spread"]) for p in (1, 2)]
-    if c.predictor == "prior-mean":
-        errors = round(c.empirical * c.n)
-        return stats.beta.isf(float(d["hold-out"]), errors + 1, c.n - errors) * (1 - 1e-12)
-    if c.method == "hold-out":
-        return b * oracle.kl_root(c.empirical / b, -mp.log(d["hold-out"]) / c.n) + tails[0]
-    if c.method == "efron-stein-plug-in":
-        proxy = 2 * given["mean_square"] / c.n
-        return c.empirical + oracle.radius(proxy, c.kl, d["radius"], ys, "tight")
-    if c.loss == "zero-one":
-        a1 = a2 = oracle.kl_root(c.empirical, -mp.log(d["monte-carlo-mean"]) / c.draws)
-    else:
-        square, fourth = given["mean_square"], given["mean_fourth"]
-        a1 = oracle.bernstein(c.empirical, square, b, c.draws, d["monte-carlo-mean"])
-        if "monte-carlo-square" in d:
-            a2 = oracle.bernstein(square, fourth, b**2, c.draws, d["monte-carlo-square"])
-    if c.method == "pac-bayes-kl":
-        return b * oracle.pac_bayes_kl(a1 / b, c.kl, c.n, d["pac-bayes-kl"] / choices) + tails[0]
-    if (c.method, c.form) == ("theorem-5", "printed"):
-        return min(1, a1 + oracle.theorem_5(a2, c.kl, c.n, d["theorem-5"]))
-    m2 = b**2 * oracle.pac_bayes_kl(a2 / b**2, c.kl, c.n, d["second-moment"] / choices) + tails[1]
-    if c.method == "theorem-5":
-        return min(1, a1 + oracle.radius(min(1, a2 + m2) / c.n, c.kl, d["radius"], ys, "tight"))
-    proxy = (a2 + tails[1] + m2) / c.n
-    return a1 + tails[0] + oracle.radius(proxy, c.kl, d["radius"], ys, c.form)
-
-
-def sampled_risks(run, x, y, repeats, predictor="stochastic"):
-    """By plain weight sampling in NumPy."""
-    weights = run.posterior if predictor == "stochastic" else run.prior
-    if predictor == "prior-mean":
-        weights = weights._replace(scale=Shift.zero(weights).offset)
-    x, y = np.repeat((x - run._scaling.shift) / run._scaling.divisor, repeats, 0), y.repeat(repeats)
-    drawn = oracle.draw_weights(weights.in_float64(), len(y), np.random.default_rng(0))
-    z = oracle.logits(drawn, x, run.config.model.radius)
-    nats = oracle.cross_entropy(z, y)
-    return {
-        "zero-one": np.mean(z.argmax(axis=1) != y),
-        "cross-entropy": nats.mean(),
-        "bounded-cross-entropy": np.minimum(nats / math.log(1e5), 1).mean(),
-    }
 
 
 def test_the_rows(certification):
@@ -74,7 +23,11 @@ def test_the_rows(certification):
         "prior-mean/zero-one/hold-out": "certified",
         **{f"stochastic/{loss}/theorem-5/tight": "certified" for loss in BOUNDED},
         **{f"stochastic/{loss}/theorem-5/printed": "certified" for loss in BOUNDED},
-        **{f"stochastic/{loss}/pac-bayes-kl": "certified" for loss in (*BOUNDED, "cross-entropy")},
+        **{
+            f"stochastic/{loss}/{method}": "certified"
+            for loss in (*BOUNDED, "cross-entropy")
+            for method in ("pac-bayes-kl", "catoni", "unexpected-bernstein")
+        },
         **{f"prior/{loss}/hold-out": "certified" for loss in (*BOUNDED, "cross-entropy")},
     }
     assert len({(c.predictor, c.weights_hash) for c in certification}) == 3
@@ -83,8 +36,7 @@ def test_the_rows(certification):
 
 def test_every_row_agrees_with_mpmath(run, data, certification):
     for c in [*certification, *esbounds.certify(run, data, delta=1e-6, priors_tried=7)]:
-        expected = expected_bound(c)
-        assert expected <= c.bound <= expected * (1 + 1e-7), c.id
+        assert_agrees(c)
 
 
 def test_a_clip_under_the_envelope_pays_for_the_tail(data, tmp_path):
@@ -92,7 +44,7 @@ def test_a_clip_under_the_envelope_pays_for_the_tail(data, tmp_path):
     rows = esbounds.certify(esbounds.train(data, small_config(low_clip), out=tmp_path / "r"), data)
     for c in rows:
         if c.loss == "cross-entropy" and c.status == "certified":
-            assert c.bound == pytest.approx(expected_bound(c), rel=1e-7)
+            assert_agrees(c)
             assert c.bound > c.inputs["clip"]["mean_gap"]
             assert c.vacuous
 
@@ -116,9 +68,11 @@ def test_n_counts_unseen_examples_and_draws_are_whole_per_example(run, data):
 def test_measurements_are_of_the_saved_posterior_on_the_unseen_examples(run, data):
     rows = esbounds.certify(run, data, draws=100_000)
     unseen = json.loads((run.path / "split.json").read_text())["certification"]
-    for loss, risk in sampled_risks(run, data.x[unseen], data.y[unseen], 300).items():
-        assert rows[f"stochastic/{loss}/pac-bayes-kl"].empirical == pytest.approx(risk, rel=0.02)
-    test = sampled_risks(run, data.x_test, data.y_test, 300)["zero-one"]
+    risks = true_risks(run, data.x[unseen], data.y[unseen], 300)
+    for loss in (*BOUNDED, "cross-entropy"):
+        measured = rows[f"stochastic/{loss}/pac-bayes-kl"].empirical
+        assert measured == pytest.approx(risks[loss], rel=0.02)
+    test = true_risks(run, data.x_test, data.y_test, 300)["zero-one"]
     assert rows.test_errors["stochastic"] == pytest.approx(test, abs=0.006)
     assert rows[0].kl == exact_kl(run.posterior, run.prior) > 0
 
@@ -126,7 +80,7 @@ def test_measurements_are_of_the_saved_posterior_on_the_unseen_examples(run, dat
 def test_bounds_lie_above_the_true_risk(trained, certification):
     fresh = blobs(40_000, seed=1)
     for predictor in ("stochastic", "prior", "prior-mean"):
-        risks = sampled_risks(trained, fresh.x, fresh.y, 1, predictor)
+        risks = true_risks(trained, fresh.x, fresh.y, 1, predictor)
         for c in certification:
             if c.predictor == predictor and c.status == "certified":
                 assert c.bound > risks[c.loss], c.id
@@ -147,8 +101,7 @@ def test_memorising_random_labels_earns_no_certificate(tmp_path, fraction):
     }
     with pytest.MonkeyPatch.context() as patch:
         # No objective of ours would pay the KL to memorise, so this one ignores it.
-        only_fit = {"efron-stein": lambda problem, losses, *_: (losses.mean(), losses.mean())}
-        patch.setattr("esbounds.training.stages.OBJECTIVES", only_fit)
+        patch.setattr(Objective, "bound", lambda self, losses, *_: losses.mean())
         run = esbounds.train(noise, small_config(settings), out=tmp_path / "run")
     rows = esbounds.certify(run, noise, delta=0.035)
     assert rows["stochastic/zero-one/pac-bayes-kl"].empirical < 0.3

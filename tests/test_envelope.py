@@ -7,10 +7,11 @@ import pytest
 from support import random_gaussian
 
 from esbounds.bounds.envelope import CrossEntropyEnvelope
-from esbounds.models.classifier import Classifier
+from esbounds.models.built_in import BuiltIn
 from esbounds.models.network import bound_norm
+from esbounds.tasks import Classification
 
-MODEL = Classifier(channels=(), widths=(4,), classes=3, radius=2.0)
+MODEL = BuiltIn(channels=(), widths=(4,), task=Classification(3), radius=2.0)
 
 
 @pytest.mark.parametrize("clip", [0.5, 7.3, 7.4, 9, 14, 21])

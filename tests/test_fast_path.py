@@ -8,23 +8,26 @@ from scipy import stats
 from support import random_gaussian, unscaled
 
 from esbounds import InputError
+from esbounds.losses import cross_entropy, zero_one
 from esbounds.measure import passes
 from esbounds.measure.moments import moments
-from esbounds.models.classifier import Classifier
+from esbounds.models.built_in import BuiltIn
 from esbounds.models.model import Model
+from esbounds.tasks import Classification
 
-MLP = Classifier(channels=(), widths=(6, 5, 4), classes=3, radius=2.0)
-CNN = Classifier(channels=(2, 3, 2), widths=(4, 4), classes=3, radius=2.0)
+MLP = BuiltIn(channels=(), widths=(6, 5, 4), task=Classification(3), radius=2.0)
+CNN = BuiltIn(channels=(2, 3, 2), widths=(4, 4), task=Classification(3), radius=2.0)
 CASES = pytest.mark.parametrize(("model", "shape"), [(MLP, (6,)), (CNN, (9, 5, 2))])
 DRAWS = 20_000
+LOSSES = (zero_one, cross_entropy)
 KEY = jax.random.key(0)
 
 
 def losses_of(model, weights, examples, draws_each, chunk_size=passes.CHUNK_SIZE):
     stream = passes.sampled_losses(
-        model, weights, examples, draws_each=draws_each, key=KEY, chunk_size=chunk_size
+        model, LOSSES, weights, examples, draws_each=draws_each, key=KEY, chunk_size=chunk_size
     )
-    return np.concatenate([chunk.cross_entropy.ravel() for chunk in stream])
+    return np.concatenate([chunk[1].ravel() for chunk in stream])
 
 
 def one_example(shape):
@@ -48,7 +51,7 @@ def test_the_flax_network_is_the_documented_one(model, shape):
 
 
 @CASES
-@pytest.mark.parametrize("sampler", [Classifier.sample, Model.sample])
+@pytest.mark.parametrize("sampler", [BuiltIn.sample, Model.sample])
 def test_logits_have_the_distribution_of_plain_weight_sampling(model, shape, sampler):
     weights, x = random_gaussian(model, 0, 0.3), one_example(shape)
     keys = jax.random.split(KEY, (2, DRAWS))
@@ -96,36 +99,53 @@ def test_a_ragged_last_chunk_counts_each_example_equally(size, draws_each):
     x = np.random.default_rng(0).normal(size=(size, 6)).astype("f4")
     y = np.array(MLP.apply(weights.mean, x).argmax(axis=1))
     y[-1] = (y[-1] + 1) % 3  # the only error is in the example that pads the chunk
-    examples, errors = unscaled(x, y), {"errors": lambda chunk: chunk.zero_one}
+    examples, errors = unscaled(x, y), {"errors": lambda chunk: chunk[0]}
     sampled = passes.sampled_losses(
-        MLP, weights, examples, draws_each=draws_each, key=KEY, chunk_size=8
+        MLP, LOSSES, weights, examples, draws_each=draws_each, key=KEY, chunk_size=8
     )
     assert moments(sampled, errors)["errors"][:2] == (size * draws_each, pytest.approx(1 / size))
-    fixed = passes.fixed_losses(MLP, weights.mean, examples, chunk_size=8)
+    fixed = passes.fixed_losses(MLP, LOSSES, weights.mean, examples, chunk_size=8)
     assert moments(fixed, errors)["errors"][:2] == (size, pytest.approx(1 / size))
+
+
+@pytest.mark.parametrize(("classes", "draws_each"), [(3, 16), (4, 1), (10, 1)])
+def test_no_error_is_lost_to_a_logit_that_was_rounded_twice(classes, draws_each):
+    def unguarded(logits, label):
+        return ((logits < logits[label]).sum() < classes - 1).astype("f4")
+
+    model, rng = BuiltIn((), (5, 16), Classification(classes), 3.0), np.random.default_rng(0)
+    examples = unscaled(rng.normal(size=(400, 5)), rng.integers(classes, size=400))
+    weights, rows = random_gaussian(model, 0, 0.1), examples.rows
+    logits = passes.sampled_outputs(model, weights, examples.x, rows, np.arange(draws_each), KEY)
+    errors = np.argmax(np.asarray(logits), axis=2) != examples.y[:, None]
+    for loss in (zero_one, unguarded):
+        stream = passes.sampled_losses(
+            model, (loss, cross_entropy), weights, examples, draws_each=draws_each, key=KEY
+        )
+        np.testing.assert_array_equal(np.concatenate([chunk[0] for chunk in stream]), errors)
 
 
 def test_moments_are_those_of_all_values():
     values = np.random.default_rng(0).exponential(size=(10, 3))
-    chunks = [passes.Losses(part, part) for part in np.split(values, [4, 8])]
-    found = moments(chunks, {"loss": lambda chunk: chunk.cross_entropy})["loss"]
+    chunks = [np.stack([0 * part, part]) for part in np.split(values, [4, 8])]
+    found = moments(chunks, {"loss": lambda chunk: chunk[1]})["loss"]
     assert found == pytest.approx((30, values.mean(), (values**2).mean(), (values**4).mean()))
 
 
 def test_more_draws_mean_more_chunks_of_one_compiled_size():
     weights, examples = random_gaussian(MLP, 0, 0.3), unscaled(np.ones((70, 6)), np.zeros(70, int))
     losses_of(MLP, weights, examples, 32)
-    compiled = passes.sampled_chunk._cache_size()
-    stream = passes.sampled_losses(MLP, weights, examples, draws_each=3200, key=KEY)
-    assert max(chunk.zero_one.size for chunk in stream) == passes.CHUNK_SIZE
-    assert passes.sampled_chunk._cache_size() == compiled
+    compiled = passes.sampled_outputs._cache_size()
+    stream = passes.sampled_losses(MLP, LOSSES, weights, examples, draws_each=3200, key=KEY)
+    assert max(chunk[0].size for chunk in stream) == passes.CHUNK_SIZE
+    assert passes.sampled_outputs._cache_size() == compiled
 
 
 def test_every_product_asks_for_full_precision():
-    weights, x, y = random_gaussian(CNN, 0, 0.3), np.ones((4, 9, 5, 2), "f4"), np.arange(4) % 3
+    weights, x = random_gaussian(CNN, 0, 0.3), np.ones((4, 9, 5, 2), "f4")
     for lowered in (
-        passes.sampled_chunk.lower(CNN, weights, x, y, np.arange(4), np.arange(2), KEY),
-        passes.fixed_chunk.lower(CNN, weights.mean, x, y),
+        passes.sampled_outputs.lower(CNN, weights, x, np.arange(4), np.arange(2), KEY),
+        passes.fixed_outputs.lower(CNN, weights.mean, x),
     ):
         products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", lowered.as_text())
         assert len(products) >= 4

@@ -6,11 +6,12 @@ import pytest
 from support import random_gaussian
 
 from esbounds import losses
-from esbounds.models.classifier import Classifier
+from esbounds.models.built_in import BuiltIn
 from esbounds.noise import Purpose, key_for
 from esbounds.posterior import Shift, exact_kl
+from esbounds.tasks import Classification
 
-MODEL = Classifier(channels=(), widths=(4, 3), classes=2, radius=1.0)
+MODEL = BuiltIn(channels=(), widths=(4, 3), task=Classification(2), radius=1.0)
 
 
 def textbook_kl(q, p):

@@ -1,69 +1,11 @@
-import math
-
 import jax
-import jax.numpy as jnp
 import numpy as np
-import oracle
 import pytest
 from support import same_trees, small_config
 
 import esbounds
 from esbounds import Dataset, InputError, TrainingDiverged
-from esbounds.bounds.envelope import CrossEntropyEnvelope
-from esbounds.bounds.grids import y_grid
 from esbounds.training import loop
-from esbounds.training.objectives import OBJECTIVES, Problem
-
-LOSSES = np.array([0.1, 0.2, 0.05, 3.0, 14.0], "f4")
-PROBLEM = Problem(n=5000, delta=0.05, settings=esbounds.Config().certify)
-
-
-def objective(name, losses=LOSSES):
-    found = OBJECTIVES[name](
-        PROBLEM, jnp.asarray(losses), jnp.float32(40), CrossEntropyEnvelope(10, 12.0, 1.0)
-    )
-    return float(found[1])
-
-
-def test_the_default_objective_is_corollary_1_in_its_certified_form():
-    n, clip, square = 5000, math.log(10) + 12 + 3, float(np.mean(LOSSES**2))
-    population = clip**2 * oracle.pac_bayes_kl(square / clip**2, 40, n, 0.05 * 0.1 / 24)
-    radius = oracle.radius((square + population) / n, 40, 0.05 * 0.65, y_grid(n, 4), "tight")
-    expected = float(LOSSES.mean()) + radius
-    assert objective(esbounds.Config().train.objective) == pytest.approx(expected, rel=1e-5)
-
-
-def test_the_other_objectives_are_their_bounds_on_the_bounded_cross_entropy():
-    bounded = np.minimum(LOSSES.astype(float) / math.log(1e5), 1)
-    mean, square = bounded.mean(), np.mean(bounded**2)
-    expected = oracle.pac_bayes_kl(mean, 40, 5000, 0.05 * 0.75)
-    assert objective("pac-bayes-kl") == pytest.approx(expected, rel=1e-5)
-    proxy = (square + oracle.pac_bayes_kl(square, 40, 5000, 0.02)) / 5000
-    expected = mean + oracle.radius(proxy, 40, 0.02, y_grid(5000, 4), "tight")
-    assert objective("theorem-5") == pytest.approx(expected, rel=1e-5)
-
-
-@pytest.mark.parametrize("name", OBJECTIVES)
-def test_an_objective_does_not_depend_on_the_batch_size(name):
-    assert objective(name, np.tile(LOSSES, 30)) == pytest.approx(objective(name), rel=1e-5)
-
-
-@pytest.mark.parametrize("name", OBJECTIVES)
-def test_each_objective_learns_from_a_data_free_prior(data, tmp_path, name):
-    settings = {
-        "prior.fraction": 0,
-        "prior.scale": 0.3,
-        "train.epochs": 25,
-        "train.objective": name,
-    }
-    standard = Dataset((data.x - 3) / [1, 10, 0.1, 5, 1], data.y)
-    compiled = loop.step._cache_size()
-    run = esbounds.train(standard, small_config(settings), out=tmp_path / "run")
-    first, *_, last = run.history["posterior"]
-    assert last["bound"] < 0.85 * first["bound"]
-    assert last["fit"] < last["bound"]
-    assert last["kl"] > 1
-    assert loop.step._cache_size() == compiled + 1
 
 
 def test_a_learnt_prior_never_reads_the_certification_part(trained, data, tmp_path):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import betainccinv
+from scipy.special import betaincc
 
 from esbounds.bounds.binary_kl import upper_inverse
 from esbounds.bounds.numerics import Real, array_module
@@ -69,5 +69,11 @@ def clopper_pearson(errors: int, n: int, delta: float) -> float:
     """The p at which Binomial(n, p) gives at most `errors` with probability δ."""
     if errors == n:
         return 1.0
-    # SciPy's inverse is iterative, and so less exact than a closed formula.
-    return min(1.0, float(betainccinv(errors + 1, n - errors, delta)) * (1 + 1e-9))
+    # SciPy's own inverse can be far too low at a large n, so its tail function is bisected.
+    low, high = 0.0, 1.0
+    while (middle := (low + high) / 2) not in (low, high):
+        if betaincc(errors + 1, n - errors, middle) <= delta:
+            high = middle
+        else:
+            low = middle
+    return min(1.0, high * (1 + 1e-9))

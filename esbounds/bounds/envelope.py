@@ -13,6 +13,8 @@ from esbounds.bounds.numerics import Real, array_module
 
 # The closed-form integrals below lose up to four digits to cancellation.
 _OUTWARD = 1 + 1e-8
+# A tiny s would magnify the rounding of the clip's distance from the threshold.
+_INWARD = 1 - 1e-15
 # Past this many standard deviations they underflow, and the value here stands in as a bound.
 _FURTHEST = 30.0
 
@@ -51,7 +53,7 @@ class CrossEntropyEnvelope(NamedTuple):
     def tails(self, clip: float) -> tuple[float, float]:
         """τ₁(b) and τ₂(b), by the substitution t = ln K + M + s·v."""
         threshold, s = float(self.loss_at(0)), float(self.spread)
-        area, moment, _, _ = _normal_tail_integrals((clip - threshold) / s)
+        area, moment, _, _ = _normal_tail_integrals((clip * _INWARD - threshold) / s)
         weight = (self.classes - 1) * s
         above = weight * area, 2 * weight * (threshold * area + s * moment)
         return _with_flat_part(above, clip, threshold)
@@ -77,8 +79,7 @@ class SquaredEnvelope(NamedTuple):
     def tails(self, clip: float) -> tuple[float, float]:
         """τ₁(b) and τ₂(b), by the substitution t = (M + s·v)²."""
         m, s = float(self.mean_gap), float(self.spread)
-        # A tiny s would magnify the root's rounding, so the root errs downwards.
-        j0, j1, j2, j3 = _normal_tail_integrals((math.sqrt(clip) * (1 - 1e-15) - m) / s)
+        j0, j1, j2, j3 = _normal_tail_integrals((math.sqrt(clip) * _INWARD - m) / s)
         cubic = m**3 * j0 + 3 * m**2 * s * j1 + 3 * m * s**2 * j2 + s**3 * j3
         return _with_flat_part((4 * s * (m * j0 + s * j1), 8 * s * cubic), clip, m**2)
 

@@ -1,34 +1,37 @@
-"""From a method and its evidence to a `Certificate`."""
-
-import math
-
-import numpy as np
+"""From a row to its `Certificate`."""
 
 from esbounds.certificate import Certificate, book
-from esbounds.certification.evidence import CROSS_ENTROPY, Evidence
-from esbounds.certification.methods import Deltas, Method, Result
-from esbounds.errors import InputError
+from esbounds.certification.rows import Row
 
 # Covers float64 rounding in the sums and the formula, and lets `verify` agree on other machines.
-_OUTWARD = 1 + 1e-10
+_OUTWARD = 1e-10
 
 
-def certificate_from(method: Method, evidence: Evidence, delta: float) -> Certificate:
-    spent = book(delta, method.shares_on(evidence.loss))
-    result = evaluate(method, evidence, spent)
-    bound = _capped(result.bound * _OUTWARD, evidence)
+def certificate_from(row: Row, delta: float) -> Certificate:
+    evidence, spent = row.evidence, book(delta, row.shares)
+    result = row.evaluate(spent)
+    if row.side == "upper":
+        bound = row.capped(result.bound * (1 + _OUTWARD))
+    else:  # a difference, so its rounding error is relative to the mean
+        bound = max(0.0, result.bound - evidence.empirical * _OUTWARD)
+    inputs = evidence.inputs.model_copy(
+        update={
+            "lambda_grid": evidence.inputs.lambda_grid if row.uses_lambdas else None,
+            "best_of": list(row.members) or None,
+        }
+    )
     return Certificate(
-        id=certificate_id(method, evidence.loss),
-        method=method.name,
-        form=method.form,
+        id=row.id,
+        method=row.method.name,
+        form=row.method.form,
         predictor=evidence.predictor,
         weights_hash=evidence.weights_hash,
         loss=evidence.loss,
         bound=bound,
-        side="upper",
-        status=method.status,
-        vacuous=bound >= evidence.chance,
-        assumptions=_assumptions(method, evidence),
+        side=row.side,
+        status=row.status,
+        vacuous=row.is_vacuous(bound),
+        assumptions=assumptions(row),
         delta=delta,
         delta_spent=spent,
         n=evidence.n,
@@ -37,42 +40,38 @@ def certificate_from(method: Method, evidence: Evidence, delta: float) -> Certif
         empirical=evidence.empirical,
         monte_carlo_slack=result.sample_risk - evidence.empirical,
         complexity=bound - result.sample_risk,
-        inputs=evidence.inputs.model_dump(exclude_none=True),
+        inputs=inputs.model_dump(exclude_none=True),
     )
 
 
-def evaluate(method: Method, evidence: Evidence, spent: Deltas) -> Result:
-    """Every event pays the union over the priors that were tried."""
-    deltas = {event: share / evidence.inputs.priors_tried for event, share in spent.items()}
-    if min(deltas.values()) < 1e-300:
-        raise InputError("a share of delta is too small for float64")
-    with np.errstate(all="ignore"):
-        sample_risk, bound = map(float, method.compute(evidence, deltas))
-    if not math.isfinite(bound):
-        raise InputError(f"the {method.name} bound on the {evidence.loss} loss is not finite")
-    return Result(sample_risk, _capped(bound, evidence))
-
-
-def certificate_id(method: Method, loss: str) -> str:
-    return "/".join(filter(None, (method.predictor, loss, method.name, method.form)))
-
-
-def _capped(bound: float, evidence: Evidence) -> float:
-    return bound if evidence.loss == CROSS_ENTROPY else min(1.0, bound)
-
-
-def _assumptions(method: Method, evidence: Evidence) -> list[str]:
-    tried = evidence.inputs.priors_tried
+def assumptions(row: Row) -> list[str]:
+    inputs = row.evidence.inputs
+    labels = f", whose labels are 0 to {inputs.classes - 1}" if inputs.classes else ""
     sentences = [
-        "The examples are independent draws from the distribution that the risk is about, "
-        f"whose labels are 0 to {evidence.inputs.classes - 1}.",
-        f"The prior is one of {tried} that were fixed without the certification examples."
-        if tried > 1
+        f"The examples are independent draws from the distribution that the risk is about{labels}.",
+        f"The prior is one of {inputs.priors_tried} that were fixed without the certification "
+        "examples."
+        if inputs.priors_tried > 1
         else "The prior was fixed without the certification examples.",
+        *declarations(row),
     ]
-    if method.status == "estimate":
+    if row.method.is_estimate:
         sentences.append(
             "Sampled means stand in for true ones, the population's second moment among them, "
             "so this value guarantees nothing."
         )
     return sentences
+
+
+def declarations(row: Row) -> list[str]:
+    """What the user declared, which makes the row conditional."""
+    loss, inputs = row.evidence.loss, row.evidence.inputs
+    if inputs.second_moment is not None:
+        return [
+            f"Declared: the {loss} loss was fixed without the certification examples and is never "
+            "negative, and its square has a mean of at most "
+            f"{inputs.second_moment!r} over new examples and this posterior's weights."
+        ]
+    if inputs.target_range is not None:
+        return [f"Declared: every target of that distribution lies in {inputs.target_range}."]
+    return []

@@ -1,19 +1,20 @@
 """`certify`: from a run folder and its data to certificates."""
 
 import logging
+from collections.abc import Sequence
 from importlib import metadata
+from typing import Any
 
 import jax
 import numpy as np
 
-from esbounds.certificate import Certification, RunIdentity
+from esbounds.certificate import Certificate, Certification, RunIdentity
 from esbounds.certification.assemble import certificate_from
-from esbounds.certification.evidence import BOUNDED_CROSS_ENTROPY, CROSS_ENTROPY, ZERO_ONE
+from esbounds.certification.declared import Declared, UsersLoss, declared_for
 from esbounds.certification.gather import Subject
-from esbounds.certification.methods import METHODS
+from esbounds.certification.rows import rows_for
 from esbounds.config import Config
 from esbounds.data.dataset import Dataset
-from esbounds.data.scaling import Examples
 from esbounds.data.sources import load_data
 from esbounds.errors import InputError
 from esbounds.runs.certifications import append_certification, declared_priors_tried
@@ -30,6 +31,10 @@ def certify(
     draws: int | None = None,
     seed: int | None = None,
     priors_tried: int | None = None,
+    methods: str | Sequence[str] | None = None,
+    two_sided: bool | None = None,
+    loss: UsersLoss | None = None,
+    second_moment: float | None = None,
 ) -> Certification:
     """Certify a run on the examples that its prior never saw, and append the result to it.
 
@@ -43,32 +48,34 @@ def certify(
         draws: independent weight draws in all, rounded up to a whole number for each example.
         seed: of the weight draws.
         priors_tried: how many priors were compared by their certificates. The run remembers it.
+        methods: the names of the methods to show, or "all".
+        two_sided: add an interval for each method that bounds the risk on both sides.
+        loss: another non-negative loss to certify, given `second_moment`: "hinge", "absolute", or
+            a JAX function of one example's logits and label, or its prediction and target.
+        second_moment: a declared bound on the mean of that loss's square, over new examples and
+            the posterior's weights. Without `loss`, it is about the cross-entropy or squared error.
     """
-    config = _settings(run, delta=delta, draws=draws, seed=seed, priors_tried=priors_tried)
+    config = _settings(
+        run,
+        delta=delta,
+        draws=draws,
+        seed=seed,
+        priors_tried=priors_tried,
+        methods=methods,
+        two_sided=two_sided,
+    )
     _check_status(run)
+    declared = declared_for(run._model.task, loss, second_moment)
     data = _own_data(run) if data is None else data
     run._check_data(data)
-    examples = Examples(data.x, data.y, run._unseen_rows(), run._scaling)
+    examples = run._examples(data.x, data.y, run._unseen_rows())
     record, components = run._manifest.data, run._manifest.components
-    subject = Subject(run._model, run.prior, run.posterior, examples, record.classes, config)
-
-    methods = [method for method in METHODS if method.name in config.certify.methods]
-    evidence = []
-    if any(method.predictor == "stochastic" for method in methods):
-        evidence += subject.posterior_evidence()
-    if "hold-out" in config.certify.methods and components["prior"].saw:
-        evidence += subject.prior_evidence()
-    certificates = [
-        certificate_from(method, found, config.certify.delta)
-        for loss in (CROSS_ENTROPY, ZERO_ONE, BOUNDED_CROSS_ENTROPY)
-        for method in methods
-        for found in evidence
-        if (found.predictor, found.loss) == (method.predictor, loss) and loss in method.losses
-    ]
+    subject = Subject(run._model, run.prior, run.posterior, examples, config)
+    certificates = _certificates(subject, declared, learnt_prior=bool(components["prior"].saw))
 
     test = None
     if data.x_test is not None and data.y_test is not None:
-        test = Examples(data.x_test, data.y_test, np.arange(len(data.y_test)), examples.scaling)
+        test = run._examples(data.x_test, data.y_test, np.arange(len(data.y_test)))
     certification = Certification(
         version=metadata.version("esbounds"),
         run=RunIdentity(
@@ -89,7 +96,31 @@ def certify(
     return append_certification(run, certification)
 
 
-def _settings(run: Run, *, priors_tried: int | None, **overrides: float | None) -> Config:
+def _certificates(
+    subject: Subject, declared: Declared | None, *, learnt_prior: bool
+) -> list[Certificate]:
+    settings = subject.config.certify
+    evidence = subject.posterior_evidence() if set(settings.methods) - {"hold-out"} else []
+    if "hold-out" in settings.methods and learnt_prior:
+        evidence += subject.prior_evidence()
+    if declared:
+        evidence.append(subject.declared_evidence(declared))
+    losses = [found.loss for found in evidence]
+    names = (*settings.methods, "efron-stein-declared-moment")
+    rows = [
+        row
+        for found in sorted(evidence, key=lambda found: losses.index(found.loss))
+        for row in rows_for(found, names, candidates=settings.best_of, two_sided=settings.two_sided)
+    ]
+    if not rows:
+        raise InputError(
+            f"none of the methods ({', '.join(settings.methods)}) applies to this run; "
+            "--methods all shows those that do"
+        )
+    return [certificate_from(row, settings.delta) for row in rows]
+
+
+def _settings(run: Run, *, priors_tried: int | None, **overrides: Any) -> Config:
     values = {f"certify.{name}": value for name, value in overrides.items()}
     declared = declared_priors_tried(run)
     values["prior.priors_tried"] = declared if priors_tried is None else priors_tried
@@ -114,4 +145,4 @@ def _own_data(run: Run) -> Dataset:
     source = run._manifest.data.source
     if source is None:
         raise InputError(f"{run.path} was trained on arrays from Python; give them with --data")
-    return load_data(source)
+    return load_data(source, target_range=run.config.data.target_range)

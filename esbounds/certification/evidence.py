@@ -2,50 +2,56 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import ConfigDict, Field
 
-from esbounds.bounds import means
-from esbounds.bounds.envelope import CrossEntropyEnvelope
+from esbounds.bounds import efron_stein, means
+from esbounds.bounds.envelope import CrossEntropyEnvelope, SquaredEnvelope
+from esbounds.bounds.methods import Kind
+from esbounds.bounds.numerics import Side
 from esbounds.certificate import Probability, Record
 from esbounds.errors import InputError
-
-ZERO_ONE = "zero-one"
-CROSS_ENTROPY = "cross-entropy"
-BOUNDED_CROSS_ENTROPY = "bounded-cross-entropy"
+from esbounds.loss_names import CROSS_ENTROPY, KINDS, SQUARED, ZERO_ONE
+from esbounds.targets import TargetRange
 
 _NonNegative = Annotated[float, Field(ge=0)]
 _Positive = Annotated[float, Field(gt=0)]
+_Grid = Annotated[list[_Positive], Field(min_length=1)]
+_Value = TypeVar("_Value")
 
 
 def monte_carlo_rule(loss: str) -> Literal["kl", "bernstein"]:
-    """kl suits a Bernoulli; a cross-entropy varies far less than its range would allow."""
+    """kl suits a Bernoulli; the other losses vary far less than their range would allow."""
     return "kl" if loss == ZERO_ONE else "bernstein"
 
 
 class Clip(Record):
-    """Where the cross-entropy was clipped for measuring, and the envelope of what lies above."""
+    """Where an unbounded loss was clipped for measuring, and any envelope of what lies above."""
 
     value: _Positive
     grid: list[_Positive]
-    mean_gap: _NonNegative
-    spread: _Positive
+    mean_gap: _NonNegative | None = None
+    spread: _Positive | None = None
 
 
 class Inputs(Record):
-    """A certificate's `inputs`."""
+    """A certificate's `inputs`, in the user's units."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    classes: Annotated[int, Field(ge=2)]
+    classes: Annotated[int, Field(ge=2)] | None = None
+    target_range: list[float] | None = None
     priors_tried: Annotated[int, Field(ge=1)]
     mean_square: _NonNegative
     mean_fourth: _NonNegative
     monte_carlo: Literal["kl", "bernstein"]
-    y_grid: Annotated[list[_Positive], Field(min_length=1)]
+    y_grid: _Grid
     p_min: Probability | None = None
     clip: Clip | None = None
+    second_moment: _Positive | None = None
+    lambda_grid: _Grid | None = None
+    best_of: Annotated[list[str], Field(min_length=1)] | None = None
 
 
 @dataclass(frozen=True)
@@ -62,57 +68,85 @@ class Evidence:
     inputs: Inputs
 
     @property
+    def kind(self) -> Kind | None:
+        return KINDS.get(self.loss) if self.inputs.second_moment is None else "declared"
+
+    @property
+    def is_conditional(self) -> bool:
+        return self.kind == "declared" or self.loss == SQUARED
+
+    @property
+    def unit(self) -> float:
+        """The scale that the config's grids are multiplied by for this loss."""
+        if self.kind == "enveloped" and self.loss == SQUARED:
+            ends = required(self.inputs.target_range, "inputs.target_range")
+            return TargetRange.checked(ends).half ** 2
+        return 1.0
+
+    @property
     def ceiling(self) -> float:
         """The measured values lie in [0, ceiling]."""
-        if self.loss != CROSS_ENTROPY:
-            return 1.0
-        return self._clip.value
+        return 1.0 if self.kind == "bounded" else self._clip.value
 
     @property
     def clip_choices(self) -> int:
-        return len(self._clip.grid) if self.loss == CROSS_ENTROPY else 1
+        return 1 if self.kind == "bounded" else len(self._clip.grid)
 
     @property
     def tails(self) -> tuple[float, float]:
         """At most what the ceiling hides of the mean loss, and of the mean squared loss."""
-        if self.loss != CROSS_ENTROPY:
+        if self.kind == "bounded":
             return 0.0, 0.0
         clip = self._clip
-        return CrossEntropyEnvelope(self.inputs.classes, clip.mean_gap, clip.spread).tails(
-            clip.value
-        )
+        if (declared := self.inputs.second_moment) is not None:
+            return efron_stein.declared_tail(declared, clip.value), declared
+        mean_gap = required(clip.mean_gap, "inputs.clip.mean_gap")
+        spread = required(clip.spread, "inputs.clip.spread")
+        if self.loss == SQUARED:
+            return SquaredEnvelope(mean_gap, spread).tails(clip.value)
+        return CrossEntropyEnvelope(self._classes, mean_gap, spread).tails(clip.value)
 
     @property
     def chance(self) -> float:
-        """The risk of guessing uniformly. A bound that is no lower is vacuous."""
-        classes = self.inputs.classes
+        """What holds with no data at all. An upper bound that is no lower is vacuous."""
+        if self.inputs.second_moment is not None:
+            return math.sqrt(self.inputs.second_moment)  # by Jensen's inequality
+        if self.loss == SQUARED:
+            return self.unit  # of predicting the middle of the range
         if self.loss == ZERO_ONE:
-            return 1 - 1 / classes
+            return 1 - 1 / self._classes
         if self.loss == CROSS_ENTROPY:
-            return math.log(classes)
-        if self.inputs.p_min is None:
-            raise InputError("inputs.p_min is missing")
-        return min(1.0, math.log(classes) / -math.log(self.inputs.p_min))
+            return math.log(self._classes)
+        p_min = required(self.inputs.p_min, "inputs.p_min")
+        return min(1.0, math.log(self._classes) / -math.log(p_min))
 
-    def mean_at_most(self, delta: float) -> float:
-        """A₁ ≥ Q[mean loss], with probability 1 − δ over the weight draws."""
-        return self._monte_carlo(self.empirical, self.inputs.mean_square, self.ceiling, delta)
+    def mean_bound(self, delta: float, side: Side) -> float:
+        """On Q[mean clipped loss], with probability 1 − δ over the weight draws."""
+        return self._monte_carlo(self.empirical, self.inputs.mean_square, self.ceiling, delta, side)
 
     def square_at_most(self, delta: float) -> float:
-        """A₂ ≥ Q[mean squared loss]. The squares' range is the ceiling squared."""
-        inputs = self.inputs
-        return self._monte_carlo(inputs.mean_square, inputs.mean_fourth, self.ceiling**2, delta)
+        """A₂ ≥ Q[mean squared clipped loss]. The squares' range is the ceiling squared."""
+        square, fourth = self.inputs.mean_square, self.inputs.mean_fourth
+        return self._monte_carlo(square, fourth, self.ceiling**2, delta, "upper")
 
-    def _monte_carlo(self, mean: float, mean_square: float, top: float, delta: float) -> float:
-        if self.draws is None:
-            raise InputError("draws is missing")
-        mean = min(1.0, mean / top)
+    def _monte_carlo(
+        self, mean: float, mean_square: float, top: float, delta: float, side: Side
+    ) -> float:
+        draws, mean = required(self.draws, "draws"), min(1.0, mean / top)
         if self.inputs.monte_carlo == "kl":
-            return top * means.hoeffding_kl(mean, self.draws, delta)
-        return top * means.empirical_bernstein(mean, mean_square / top**2, self.draws, delta)
+            return top * means.hoeffding_kl(mean, draws, delta, side)
+        return top * means.empirical_bernstein(mean, mean_square / top**2, draws, delta, side)
 
     @property
     def _clip(self) -> Clip:
-        if self.inputs.clip is None:
-            raise InputError("inputs.clip is missing")
-        return self.inputs.clip
+        return required(self.inputs.clip, "inputs.clip")
+
+    @property
+    def _classes(self) -> int:
+        return required(self.inputs.classes, "inputs.classes")
+
+
+def required(value: _Value | None, name: str) -> _Value:
+    if value is None:
+        raise InputError(f"{name} is missing")
+    return value

@@ -1,33 +1,38 @@
 """Measuring a run: the evidence about each of its predictors, and their test errors."""
 
+import logging
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from esbounds.bounds import efron_stein, grids
-from esbounds.bounds.envelope import Envelope
-from esbounds.certification.evidence import (
-    BOUNDED_CROSS_ENTROPY,
-    CROSS_ENTROPY,
-    ZERO_ONE,
-    Clip,
-    Evidence,
-    Inputs,
-    monte_carlo_rule,
-)
+from esbounds.bounds import grids
+from esbounds.certification.clips import declared_clip, enveloped_clip
+from esbounds.certification.declared import Declared
+from esbounds.certification.evidence import Clip, Evidence, Inputs, monte_carlo_rule
 from esbounds.config import Config
 from esbounds.data.scaling import Examples
+from esbounds.errors import InputError
+from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, ZERO_ONE
 from esbounds.losses import bounded_cross_entropy
-from esbounds.measure.moments import Moments, Quantity, error_rate, moments
+from esbounds.measure.moments import Moments, Quantity, moments, moments_of_one
 from esbounds.measure.passes import fixed_losses, sampled_losses
 from esbounds.models.model import Model
 from esbounds.noise import Purpose, key_for
 from esbounds.posterior import Gaussian, exact_kl
 from esbounds.runs.arrays import flatten, hash_arrays
+from esbounds.tasks import Classification, Loss
 
 _TEST_DRAWS = 10_000
+_log = logging.getLogger(__name__)
+
+
+class _Predictor(NamedTuple):
+    name: str
+    weights_hash: str
+    kl: float | None = None
 
 
 @dataclass(frozen=True)
@@ -38,106 +43,115 @@ class Subject:
     prior: Gaussian
     posterior: Gaussian
     examples: Examples
-    classes: int
     config: Config
 
     def posterior_evidence(self) -> list[Evidence]:
-        draws_each = math.ceil(self.config.certify.draws / len(self.examples))
-        kl = exact_kl(self.posterior, self.prior)
-        return self._sampled("stochastic", self.posterior, kl, draws_each, Purpose.CERTIFY)
+        return self._sampled(self._stochastic, self.posterior, self._draws_each, Purpose.CERTIFY)
+
+    def declared_evidence(self, declared: Declared) -> Evidence:
+        (loss, moment), predictor, n = declared, self._stochastic, len(self.examples)
+        clip = declared_clip(moment, kl=predictor.kl or 0.0, n=n, draws=n * self._draws_each)
+        stream = self._draw([loss], self.posterior, self._draws_each, Purpose.CERTIFY)
+        found = moments(stream, {loss.name: _clipped(loss, clip)})[loss.name]
+        if found.mean_square > moment:
+            _log.warning(
+                "the sample's own second moment is at least %.6g, above the declared %.6g; "
+                "if the declaration is wrong, its rows do not hold",
+                found.mean_square,
+                moment,
+            )
+        extras = {"clip": clip, "second_moment": moment, "y_grid": list(grids.WIDE_YS)}
+        return self._evidence(predictor, loss.name, found, **extras)
 
     def prior_evidence(self) -> list[Evidence]:
-        stream = fixed_losses(self.model, self.prior.mean, self.examples)
-        errors = moments(stream, {ZERO_ONE: lambda chunk: chunk.zero_one})[ZERO_ONE]
-        identity = hash_arrays(flatten({"mean": self.prior.mean}))
-        return [
-            *self._sampled("prior", self.prior, None, 1, Purpose.HOLD_OUT),
-            self._evidence("prior-mean", identity, ZERO_ONE, errors, kl=None, draws=None),
-        ]
+        predictor = _Predictor("prior", hash_arrays(flatten(self.prior)))
+        evidence = self._sampled(predictor, self.prior, 1, Purpose.HOLD_OUT)
+        if isinstance(task := self.model.task, Classification):
+            # The cross-entropy goes along so that an overflow raises here too.
+            losses = task.error.of_example, task.loss.of_example
+            stream = fixed_losses(self.model, losses, self.prior.mean, self.examples)
+            mean = _Predictor("prior-mean", hash_arrays(flatten({"mean": self.prior.mean})))
+            evidence.append(self._evidence(mean, ZERO_ONE, moments_of_one(stream)))
+        return evidence
 
-    def test_errors(self, test: Examples) -> dict[str, float]:
-        key = key_for(Purpose.TEST, self.config.certify.seed)
-        each = math.ceil(_TEST_DRAWS / len(test))
-        drawn = sampled_losses(
-            self.model, self.posterior, test, draws_each=each, key=key, errors_only=True
-        )
-        return {
-            "stochastic": error_rate(drawn),
-            "mean": error_rate(
-                fixed_losses(self.model, self.posterior.mean, test, errors_only=True)
+    def test_errors(self, test: Examples) -> dict[str, float] | None:
+        error, key = self.model.task.error, key_for(Purpose.TEST, self.config.certify.seed)
+        losses, each = (error.of_example,), math.ceil(_TEST_DRAWS / len(test))
+        streams = {
+            "stochastic": sampled_losses(
+                self.model, losses, self.posterior, test, draws_each=each, key=key
             ),
+            "mean": fixed_losses(self.model, losses, self.posterior.mean, test),
         }
+        try:
+            return {name: error.unit * moments_of_one(s).mean for name, s in streams.items()}
+        except InputError:  # no bound reads the test set, so it must not cost the certificates
+            _log.warning("the loss is not finite on the test set, so there is no test error")
+            return None
+
+    @property
+    def _stochastic(self) -> _Predictor:
+        kl = exact_kl(self.posterior, self.prior)
+        return _Predictor("stochastic", hash_arrays(flatten(self.posterior)), kl)
+
+    @property
+    def _draws_each(self) -> int:
+        return math.ceil(self.config.certify.draws / len(self.examples))
 
     def _sampled(
-        self, predictor: str, weights: Gaussian, kl: float | None, draws_each: int, purpose: Purpose
+        self, predictor: _Predictor, weights: Gaussian, draws_each: int, purpose: Purpose
     ) -> list[Evidence]:
-        settings = self.config.certify
-        envelope = self.model.envelope(weights.in_float64())
-        clip = Clip(
-            value=choose_clip(envelope, settings.clip_grid, kl or 0.0, len(self.examples)),
-            grid=list(settings.clip_grid),
-            mean_gap=float(envelope.mean_gap),
-            spread=float(envelope.spread),
+        settings, task, n = self.config.certify, self.model.task, len(self.examples)
+        unbounded, envelope = task.loss, self.model.envelope(weights.in_float64())
+        clip = enveloped_clip(
+            envelope, settings.clip_grid, kl=predictor.kl or 0.0, n=n, unit=unbounded.unit
         )
-        quantities: dict[str, Quantity] = {
-            CROSS_ENTROPY: lambda chunk: np.minimum(chunk.cross_entropy, clip.value),
-            ZERO_ONE: lambda chunk: chunk.zero_one,
-            BOUNDED_CROSS_ENTROPY: lambda chunk: bounded_cross_entropy(
-                chunk.cross_entropy, settings.p_min
-            ),
-        }
-        extras: dict[str, dict[str, Any]] = {
-            CROSS_ENTROPY: {"clip": clip},
-            ZERO_ONE: {},
-            BOUNDED_CROSS_ENTROPY: {"p_min": settings.p_min},
-        }
-        key = key_for(purpose, settings.seed)
-        stream = sampled_losses(self.model, weights, self.examples, draws_each=draws_each, key=key)
-        identity = hash_arrays(flatten(weights))
+        ys = [y * unbounded.unit**2 for y in grids.y_grid(n, settings.y_grid_ratio)]
+        losses = [unbounded]
+        quantities: dict[str, Quantity] = {unbounded.name: _clipped(unbounded, clip)}
+        extras: dict[str, dict[str, Any]] = {unbounded.name: {"clip": clip}}
+        if isinstance(task, Classification):
+            losses.append(task.error)
+            quantities[ZERO_ONE] = lambda chunk: chunk[1]
+            quantities[BOUNDED_CROSS_ENTROPY] = lambda chunk: bounded_cross_entropy(
+                chunk[0], settings.p_min
+            )
+            extras[BOUNDED_CROSS_ENTROPY] = {"p_min": settings.p_min}
+        stream = self._draw(losses, weights, draws_each, purpose)
         return [
-            self._evidence(predictor, identity, loss, found, kl, found.draws, **extras[loss])
+            self._evidence(predictor, loss, found, y_grid=ys, **extras.get(loss, {}))
             for loss, found in moments(stream, quantities).items()
         ]
 
-    def _evidence(
-        self,
-        predictor: str,
-        weights_hash: str,
-        loss: str,
-        found: Moments,
-        kl: float | None,
-        draws: int | None,
-        **extras: Any,
-    ) -> Evidence:
-        n = len(self.examples)
+    def _draw(
+        self, losses: list[Loss], weights: Gaussian, draws_each: int, purpose: Purpose
+    ) -> Iterator[np.ndarray]:
+        functions = tuple(loss.of_example for loss in losses)
+        key = key_for(purpose, self.config.certify.seed)
+        return sampled_losses(
+            self.model, functions, weights, self.examples, draws_each=draws_each, key=key
+        )
+
+    def _evidence(self, predictor: _Predictor, loss: str, found: Moments, **own: Any) -> Evidence:
+        n, task, settings = len(self.examples), self.model.task, self.config.certify
+        if isinstance(task, Classification):
+            own["classes"] = task.classes
+        else:
+            own["target_range"] = list(task.targets)
+        own.setdefault("y_grid", list(grids.y_grid(n, settings.y_grid_ratio)))
         inputs = Inputs(
-            classes=self.classes,
             priors_tried=self.config.prior.priors_tried,
             mean_square=found.mean_square,
             mean_fourth=found.mean_fourth,
             monte_carlo=monte_carlo_rule(loss),
-            y_grid=list(grids.y_grid(n, self.config.certify.y_grid_ratio)),
-            **extras,
+            lambda_grid=list(settings.lambdas(n)),
+            **own,
         )
-        return Evidence(predictor, weights_hash, loss, n, kl, draws, found.mean, inputs)
+        name, weights_hash, kl = predictor
+        draws = None if name == "prior-mean" else found.draws
+        return Evidence(name, weights_hash, loss, n, kl, draws, found.mean, inputs)
 
 
-def choose_clip(envelope: Envelope, grid: tuple[float, ...], kl: float, n: int) -> float:
-    """The b at which Corollary 1 would be least for a typical second moment and δ.
-
-    It is chosen from the weights alone, before any draw. Every b in the grid is valid.
-    """
-
-    def cost(clip: float) -> float:
-        tail, tail_square = envelope.tails(clip)
-        proxy = efron_stein.enveloped_variance_proxy(
-            clipped_square=min(0.5, clip**2),
-            tail_square=tail_square,
-            clip=clip,
-            kl=kl,
-            n=n,
-            delta=1e-4,
-        )
-        return tail + efron_stein.grid_radius(proxy, kl, 0.03, grids.y_grid(n, 4), "tight")
-
-    return min(grid, key=cost)
+def _clipped(loss: Loss, clip: Clip) -> Quantity:
+    """Of the chunk's first loss, in the user's units."""
+    return lambda chunk: np.minimum(chunk[0] * loss.unit, clip.value)

@@ -6,22 +6,18 @@ import os
 from fractions import Fraction
 from pathlib import Path
 
+from esbounds.bounds import grids
 from esbounds.bounds.classical import FEWEST_EXAMPLES
-from esbounds.bounds.grids import y_grid
 from esbounds.certificate import FORMAT, Certificate, Certification
-from esbounds.certification.assemble import certificate_id, evaluate
-from esbounds.certification.evidence import (
-    CROSS_ENTROPY,
-    ZERO_ONE,
-    Evidence,
-    Inputs,
-    monte_carlo_rule,
-)
-from esbounds.certification.methods import METHODS, Method
+from esbounds.certification.assemble import declarations
+from esbounds.certification.evidence import Evidence, Inputs, monte_carlo_rule
+from esbounds.certification.rows import Row, rows_for
 from esbounds.documents import parse_record, read_versioned_json
 from esbounds.errors import VerificationFailed
+from esbounds.loss_names import SMOOTH_ZERO_ONE, SQUARED, ZERO_ONE
 
 _ROUNDING = 1e-9
+_OF_THE_RUN = ("classes", "target_range", "priors_tried")
 
 
 def verify(path: str | os.PathLike[str]) -> Certification:
@@ -56,10 +52,15 @@ def _contradiction(saved: Certification) -> str | None:
         "prior's weights_hash": saved.run.prior_hash,
     }
     for c in saved:
-        facts = {"n": c.n} | {key: c.inputs[key] for key in ("classes", "priors_tried")}
+        facts = {"n": c.n} | {key: c.inputs.get(key) for key in _OF_THE_RUN}
         own = {"weights_hash": c.weights_hash, "kl": c.kl, "draws": c.draws}
         facts |= {f"{c.predictor}'s {key}": value for key, value in own.items()}
-        facts[f"{c.predictor}'s {c.loss}"] = (c.empirical, c.inputs)
+        # A declared moment has a clip of its own, and so its own measurements.
+        loss = f"{c.predictor}'s {c.loss}" + (", declared" * ("second_moment" in c.inputs))
+        facts[loss] = c.empirical
+        facts |= {f"{key} of {loss}": value for key, value in c.inputs.items()}
+        if "/interval-" in c.id:
+            facts[f"the delta of {c.id.rpartition('/')[0]}'s interval"] = c.delta, c.delta_spent
         for name, value in facts.items():
             if stated.setdefault(name, value) != value:
                 return name
@@ -67,43 +68,44 @@ def _contradiction(saved: Certification) -> str | None:
 
 
 def _fault(c: Certificate) -> str | None:
-    method = next(
-        (
-            known
-            for known in METHODS
-            if (known.name, known.form, known.predictor) == (c.method, c.form, c.predictor)
-            and c.loss in known.losses
-        ),
-        None,
-    )
-    if method is None:
-        return "no known method has this name, form, predictor and loss"
     try:
         inputs = parse_record(Inputs, c.inputs, "inputs")
         evidence = Evidence(
             c.predictor, c.weights_hash, c.loss, c.n, c.kl, c.draws, c.empirical, inputs
         )
+        if (row := _row_of(c, evidence)) is None:
+            return "no known method has this name, form, predictor and loss"
         return (
-            _label_fault(c, method)
-            or _ledger_fault(c, method)
+            _label_fault(c, row)
+            or _ledger_fault(c, row)
             or _measurement_fault(evidence)
-            or _bound_fault(c, method, evidence)
+            or _bound_fault(c, row)
             or _choice_fault(evidence)
         )
     except (ValueError, ArithmeticError) as error:
         return f"it cannot be recomputed: {error}"
 
 
-def _label_fault(c: Certificate, method: Method) -> str | None:
-    due = {"id": certificate_id(method, c.loss), "status": method.status, "side": "upper"}
-    for key, value in due.items():
+def _row_of(c: Certificate, evidence: Evidence) -> Row | None:
+    if c.loss == SMOOTH_ZERO_ONE:  # it is only trained on
+        return None
+    members = evidence.inputs.best_of or []
+    rows = rows_for(evidence, [c.method], candidates=members, two_sided=True)
+    rows = [row for row in rows if row.method.form == c.form and list(row.members) == members]
+    return min(rows, key=lambda row: row.id != c.id, default=None)
+
+
+def _label_fault(c: Certificate, row: Row) -> str | None:
+    for key, value in {"id": row.id, "status": row.status, "side": row.side}.items():
         if getattr(c, key) != value:
             return f"its {key} should be {value!r}"
-    return None if c.assumptions else "its assumptions are missing"
+    if not c.assumptions or not set(declarations(row)) <= set(c.assumptions):
+        return "its assumptions are missing, or leave out what was declared"
+    return None
 
 
-def _ledger_fault(c: Certificate, method: Method) -> str | None:
-    events = sorted(method.shares_on(c.loss))
+def _ledger_fault(c: Certificate, row: Row) -> str | None:
+    events = sorted(row.shares)
     if sorted(c.delta_spent) != events:
         return f"delta_spent must book exactly the events {events}"
     total = sum(map(Fraction, c.delta_spent.values()))
@@ -116,6 +118,10 @@ def _measurement_fault(e: Evidence) -> str | None:
     """Inputs that no measurement could have given, or that the theorems do not cover."""
     if e.n < FEWEST_EXAMPLES:
         return f"n is under {FEWEST_EXAMPLES}"
+    if (e.inputs.classes is None) == (e.inputs.target_range is None):
+        return "inputs must hold either classes or target_range"
+    if e.loss == SQUARED and e.inputs.classes:
+        return "inputs.target_range is missing"
     if e.predictor == "stochastic" and e.kl is None:
         return "kl is missing"
     if e.predictor != "prior-mean" and (e.draws is None or e.draws % e.n):
@@ -130,17 +136,21 @@ def _measurement_fault(e: Evidence) -> str | None:
     return None
 
 
-def _bound_fault(c: Certificate, method: Method, evidence: Evidence) -> str | None:
-    result = evaluate(method, evidence, c.delta_spent)
-    if c.bound < result.bound:
+def _bound_fault(c: Certificate, row: Row) -> str | None:
+    result = row.evaluate(c.delta_spent)
+    if c.side == "upper" and c.bound < result.bound:
         return f"the bound {c.bound} is under {result.bound}, which its inputs give"
-    if c.bound >= evidence.chance and not c.vacuous:
+    if c.side == "lower" and c.bound > result.bound:
+        return f"the lower bound {c.bound} is over {result.bound}, which its inputs give"
+    if row.is_vacuous(c.bound) and not c.vacuous:
         return "it is no better than chance, and is not marked vacuous"
     slack = result.sample_risk - c.empirical
-    if not math.isclose(c.monte_carlo_slack, slack, rel_tol=1e-6, abs_tol=_ROUNDING):
+    if not math.isclose(c.monte_carlo_slack, slack, rel_tol=1e-6, abs_tol=_ROUNDING * c.empirical):
         return f"its monte_carlo_slack should be {slack}"
     parts = c.empirical + c.monte_carlo_slack + c.complexity
-    if not result.bound * (1 - _ROUNDING) <= parts <= c.bound * (1 + _ROUNDING):
+    low, high = sorted((result.bound, c.bound))
+    rounding = _ROUNDING * max(high, c.empirical)
+    if not low - rounding <= parts <= high + rounding:
         return "empirical, monte_carlo_slack and complexity do not add up to the bound"
     return None
 
@@ -149,11 +159,16 @@ def _choice_fault(e: Evidence) -> str | None:
     """Choices that have to be made before the examples are read, as far as a file shows them."""
     if e.inputs.monte_carlo != monte_carlo_rule(e.loss):
         return f"monte_carlo should be {monte_carlo_rule(e.loss)!r} for this loss"
-    if e.loss == CROSS_ENTROPY and e.inputs.clip and e.ceiling not in e.inputs.clip.grid:
+    if e.kind != "bounded" and e.inputs.clip and e.ceiling not in e.inputs.clip.grid:
         return "the clip is not in its grid"
-    ys = e.inputs.y_grid
+    if e.kind == "declared" and e.inputs.clip:
+        fixed = (tuple(e.inputs.clip.grid), tuple(e.inputs.y_grid))
+        if fixed != (grids.WIDE_CLIPS, grids.WIDE_YS):
+            return "a declared moment's grids of b and y are not the fixed ones"
+        return None
+    ys = [y / e.unit**2 for y in e.inputs.y_grid]
     ratio = ys[1] / ys[0] if len(ys) > 1 else 2.0 * e.n
-    due = y_grid(e.n, ratio) if ratio > 1.01 else ()
+    due = grids.y_grid(e.n, ratio) if ratio > 1.01 else ()
     if len(due) != len(ys) or not all(map(math.isclose, due, ys)):
         return "y_grid is not a whole geometric grid from 1/n² to 1/n"
     return None

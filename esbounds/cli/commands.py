@@ -22,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_SOURCES = "digits, mnist, fashion-mnist, tfds:NAME, a folder of IDX files, or an .npz file."
+_SOURCES = "digits, diabetes, mnist, fashion-mnist, tfds:NAME, a folder of IDX files, or an .npz."
 _DEMO_CONFIG = Path(__file__).with_name("demo.toml")
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run that is in --out.")]
 
@@ -71,7 +71,7 @@ def train(
     model: Annotated[str | None, Option(metavar="NAME", help="mlp (default) or cnn.")] = None,
     objective: Annotated[
         str | None,
-        Option(metavar="NAME", help="efron-stein (Corollary 1; default), theorem-5, pac-bayes-kl."),
+        Option(metavar="NAME", help="efron-stein (default), theorem-5, pac-bayes-kl, catoni, ..."),
     ] = None,
     prior_fraction: Annotated[
         float | None, Option(help="The prior's share of the data: 0.5 by default, 0 for none.")
@@ -120,18 +120,35 @@ def certify(
     priors_tried: Annotated[
         int | None, Option(help="How many priors you compared by their certificates.")
     ] = None,
+    methods: Annotated[
+        str | None, Option(metavar="NAMES", help="all, or names such as catoni,best.")
+    ] = None,
+    two_sided: Annotated[bool, Option("--two-sided", help="Add intervals.")] = False,
+    loss: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Also certify hinge or absolute; needs --second-moment."),
+    ] = None,
+    second_moment: Annotated[
+        float | None, Option(help="Declare a bound on the mean of that loss's square.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
     """Certify a saved run. Options left out come from the run's config."""
     from esbounds.report.table import format_certification
 
+    loaded = esbounds.load_run(run)
+    target_range = loaded.config.data.target_range
     certification = esbounds.certify(
-        esbounds.load_run(run),
-        None if data is None else esbounds.load_data(data),
+        loaded,
+        None if data is None else esbounds.load_data(data, target_range=target_range),
         delta=delta,
         draws=draws,
         seed=seed,
         priors_tried=priors_tried,
+        methods=methods,
+        two_sided=two_sided or None,
+        loss=loss,
+        second_moment=second_moment,
     )
     print(certification.to_json().rstrip() if as_json else format_certification(certification))
 
@@ -149,8 +166,11 @@ def verify(
 
 def _train(source: str, config: "esbounds.Config", **options: Any) -> None:
     from esbounds.report.progress import progress_display
+    from esbounds.runs.manifest import stored_target_range
 
-    data = esbounds.load_data(source)
+    earlier = options.get("prior_from") or (options["out"] if options.get("resume") else None)
+    target_range = config.data.target_range or (earlier and stored_target_range(earlier))
+    data = esbounds.load_data(source, target_range=target_range)
     with progress_display() as show:
         esbounds.train(data, config, on_progress=show, **options)
 

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 
 from esbounds.errors import InputError
+from esbounds.targets import TargetRange
 
 _ROWS_PER_HASH_BLOCK = 4096
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Examples `x` (n × ...) with class labels `y` in 0..K−1, and optionally a test set.
+    """Examples `x` (n × ...) with labels or targets `y`, and optionally a test set.
 
-    Images are n × height × width, or n × height × width × channels. `classes` declares K.
+    Images are n × height × width, or n × height × width × channels.
+    Labels are 0..K−1, and `classes` declares K. For regression, `target_range` declares the
+    (low, high) that no target can leave; it must not be read off the sample.
     `source` is what `load_data` needs to find the data again.
 
     >>> len(Dataset(np.zeros((20, 3)), np.arange(20) % 2))
@@ -28,11 +31,16 @@ class Dataset:
     y_test: np.ndarray | None = field(default=None, repr=False)
     _: KW_ONLY
     classes: int | None = None
+    target_range: tuple[float, float] | None = None
     source: str | None = None
 
     def __post_init__(self) -> None:
         if (self.x_test is None) != (self.y_test is None):
             raise InputError("a test set needs both x_test and y_test")
+        if self.target_range is not None:
+            if self.classes is not None:
+                raise InputError("give classes, or target_range for regression, not both")
+            object.__setattr__(self, "target_range", tuple(TargetRange.checked(self.target_range)))
         self._check_pair("x", "y")
         if self.x_test is not None:
             self._check_pair("x_test", "y_test")
@@ -45,12 +53,15 @@ class Dataset:
             if not isinstance(self.classes, int | np.integer) or self.classes < 2:
                 raise InputError(f"classes must be a whole number from 2, not {self.classes!r}")
             check_labels_below(self, self.classes)
+        if self.target_range is not None:
+            check_targets_within(self, self.target_range)
 
     def __len__(self) -> int:
         return len(self.y)
 
     def _check_pair(self, x_name: str, y_name: str) -> None:
-        x, y = _inputs(x_name, getattr(self, x_name)), _labels(y_name, getattr(self, y_name))
+        read_y = _labels if self.target_range is None else _targets
+        x, y = _inputs(x_name, getattr(self, x_name)), read_y(y_name, getattr(self, y_name))
         if len(x) != len(y):
             raise InputError(f"{x_name} has {len(x)} examples but {y_name} has {len(y)} labels")
         object.__setattr__(self, x_name, x)
@@ -58,11 +69,25 @@ class Dataset:
 
 
 def check_labels_below(data: Dataset, classes: int, cure: str = "") -> None:
+    if data.target_range is not None:
+        raise InputError("this data has a target_range, so it is for regression and has no classes")
     for name, labels in (("y", data.y), ("y_test", data.y_test)):
         if labels is not None and (outside := (labels < 0) | (labels >= classes)).any():
             row = np.argmax(outside)
             raise InputError(
                 f"{name}[{row}] is the label {labels[row]}, out of range 0..{classes - 1}{cure}"
+            )
+
+
+def check_targets_within(data: Dataset, target_range: tuple[float, float]) -> None:
+    low, high = target_range
+    for name, targets in (("y", data.y), ("y_test", data.y_test)):
+        if targets is not None and (outside := ~((targets >= low) & (targets <= high))).any():
+            row = np.argmax(outside)
+            raise InputError(
+                f"{name}[{row}] is {targets[row]}, outside the declared target range "
+                f"[{low}, {high}]; correct it, or declare a range that holds for every example "
+                "that could ever occur"
             )
 
 
@@ -73,7 +98,10 @@ def fingerprint(data: Dataset) -> str:
         digest.update(
             np.ascontiguousarray(data.x[start : start + _ROWS_PER_HASH_BLOCK], "<f4").data
         )
-    digest.update(np.ascontiguousarray(data.y, "<i8").data)
+    if _are_labels(data.y).all():
+        digest.update(np.ascontiguousarray(data.y, "<i8").data)
+    else:
+        digest.update(b"targets" + np.ascontiguousarray(data.y, "<f8").tobytes())
     return digest.hexdigest()
 
 
@@ -108,20 +136,30 @@ def _inputs(name: str, values: Any) -> np.ndarray:
     return x
 
 
-def _labels(name: str, values: Any) -> np.ndarray:
+def _column(name: str, values: Any, what: str, cure: str) -> np.ndarray:
     y = _numbers(name, values)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     if y.ndim != 1:
-        raise InputError(
-            f"{name} must hold one label per example, not shape {y.shape}; "
-            "for one-hot labels take argmax(axis=1)"
-        )
-    exact = y.astype(np.float64)
-    valid = (exact >= 0) & (exact < 2**31) & (exact == np.floor(exact))
-    if not valid.all():
+        raise InputError(f"{name} must hold one {what} per example, not shape {y.shape}; {cure}")
+    return y
+
+
+def _labels(name: str, values: Any) -> np.ndarray:
+    y = _column(name, values, "label", "for one-hot labels take argmax(axis=1)")
+    if not (valid := _are_labels(y)).all():
         row = np.argmin(valid)
         raise InputError(
-            f"{name}[{row}] is the label {y[row]}, out of range: labels are whole numbers from 0"
+            f"{name}[{row}] is the label {y[row]}, out of range: labels are whole numbers from 0. "
+            "For regression, declare a target_range, as in --set 'data.target_range=[0, 100]'"
         )
     return y.astype(np.int32)
+
+
+def _targets(name: str, values: Any) -> np.ndarray:
+    return _column(name, values, "target", "train one run for each column").astype(np.float64)
+
+
+def _are_labels(y: np.ndarray) -> np.ndarray:
+    exact = y.astype(np.float64)
+    return (exact >= 0) & (exact < 2**31) & (exact == np.floor(exact))

@@ -23,13 +23,19 @@ _ROLES = {
 _BLOCK_BYTES = 1 << 24
 
 
-def read_idx_folder(folder: Path, *, source: str, classes: int | None = None) -> Dataset:
+def read_idx_folder(
+    folder: Path,
+    *,
+    source: str,
+    classes: int | None = None,
+    target_range: tuple[float, float] | None = None,
+) -> Dataset:
     files = {role: file for role, stem in _ROLES.items() if (file := _find(folder, stem))}
     for role, example in (("x", "train-images-idx3-ubyte"), ("y", "train-labels-idx1-ubyte")):
         if role not in files:
             raise InputError(f"{folder} has no IDX file named like {example} or {example}.gz")
     arrays = {role: _read(file) for role, file in files.items()}
-    return Dataset(**arrays, classes=classes, source=source)
+    return Dataset(**arrays, classes=classes, target_range=target_range, source=source)
 
 
 def _find(folder: Path, stem: str) -> Path | None:

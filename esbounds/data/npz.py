@@ -19,7 +19,9 @@ _ROLES = {
 }
 
 
-def read_npz(path: Path, *, source: str) -> Dataset:
+def read_npz(
+    path: Path, *, source: str, target_range: tuple[float, float] | None = None
+) -> Dataset:
     if not zipfile.is_zipfile(path):
         raise InputError(f"{path} is truncated or not an .npz archive; write it with numpy.savez")
     try:
@@ -33,4 +35,4 @@ def read_npz(path: Path, *, source: str) -> Dataset:
     arrays = dict(found)
     if len(arrays) < len(found) or not {"x", "y"} <= arrays.keys():
         raise InputError(f"{path} must hold one array named x and one named y; it has {names}")
-    return Dataset(**arrays, source=source)
+    return Dataset(**arrays, target_range=target_range, source=source)

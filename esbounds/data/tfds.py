@@ -14,7 +14,7 @@ _NAME = re.compile(r"(?P<path>\w[\w-]*(?:/\w[\w.-]*)?)(?::(?P<version>\d+\.\d+\.
 _RECORDS_PER_READ = 4096
 
 
-def read_tfds(name: str) -> Dataset:
+def read_tfds(name: str, target_range: tuple[float, float] | None = None) -> Dataset:
     folder = _prepared_folder(name)
     import tensorflow_datasets as tfds
 
@@ -41,8 +41,8 @@ def read_tfds(name: str) -> Dataset:
         raise InputError(f"cannot read tfds:{name} from {folder}: {error}") from error
     if len(arrays) == 4 and np.all(arrays[3] == -1):  # TFDS's mark for withheld test labels
         del arrays[2:]
-    classes = getattr(info.features[keys[1]], "num_classes", None)
-    return Dataset(*arrays, classes=classes, source=f"tfds:{name}")
+    classes = getattr(info.features[keys[1]], "num_classes", None) if target_range is None else None
+    return Dataset(*arrays, classes=classes, target_range=target_range, source=f"tfds:{name}")
 
 
 def _read_split(records: Any, keys: tuple[str, str]) -> list[np.ndarray]:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esbounds.measure.passes import Losses
-
-Quantity = Callable[[Losses], np.ndarray]
+# From a chunk's losses × examples × draws, to one value for each example and draw.
+Quantity = Callable[[np.ndarray], np.ndarray]
 
 
 class Moments(NamedTuple):
@@ -17,13 +16,13 @@ class Moments(NamedTuple):
     mean_fourth: float  # for the variance of the squares
 
 
-def moments(stream: Iterable[Losses], quantities: Mapping[str, Quantity]) -> dict[str, Moments]:
+def moments(stream: Iterable[np.ndarray], quantities: Mapping[str, Quantity]) -> dict[str, Moments]:
     """All quantities share the one pass."""
     # Extended precision, where there is any, keeps millions of additions from drifting.
     sums = {name: np.zeros(3, np.longdouble) for name in quantities}
     count = 0
     for chunk in stream:
-        count += chunk.zero_one.size
+        count += chunk[0].size
         for name, quantity in quantities.items():
             values = quantity(chunk)
             squares = values**2
@@ -31,5 +30,6 @@ def moments(stream: Iterable[Losses], quantities: Mapping[str, Quantity]) -> dic
     return {name: Moments(count, *map(float, total / count)) for name, total in sums.items()}
 
 
-def error_rate(stream: Iterable[Losses]) -> float:
-    return moments(stream, {"errors": lambda chunk: chunk.zero_one})["errors"].mean
+def moments_of_one(stream: Iterable[np.ndarray]) -> Moments:
+    """Of a pass that measures a single loss."""
+    return moments(stream, {"loss": lambda chunk: chunk[0]})["loss"]

@@ -6,26 +6,29 @@ import jax
 
 from esbounds.bounds.envelope import Envelope
 from esbounds.posterior import Gaussian, Params
+from esbounds.tasks import Task
 
 
 class Model(ABC):
     """Subclasses are hashable, because compiled programs are cached by model."""
+
+    task: Task
 
     @abstractmethod
     def init(self, key: jax.Array) -> Params: ...
 
     @abstractmethod
     def apply(self, params: Params, x: jax.Array) -> jax.Array:
-        """The logits of a batch."""
+        """The outputs of a batch."""
 
     @abstractmethod
     def envelope(self, weights: Gaussian) -> Envelope:
-        """The tail of the cross-entropy, at every possible input."""
+        """The tail of the task's unbounded loss, at every possible input."""
 
     def sample(
         self, weights: Gaussian, x: jax.Array, weight_key: jax.Array, output_key: jax.Array
     ) -> jax.Array:
-        """The logits of one example under one draw of the weights.
+        """The outputs of one example under one draw of the weights.
 
         An override may sample a layer's output, from `output_key`, where the distribution is
         the same. Training shares `weight_key` across a batch; certification shares neither key.

@@ -17,7 +17,7 @@ class Network(nnx.Module):
         self,
         channels: Sequence[int],
         widths: Sequence[int],
-        classes: int,
+        outputs: int,
         *,
         radius: float,
         rngs: nnx.Rngs,
@@ -32,7 +32,7 @@ class Network(nnx.Module):
         self.hidden = nnx.List(
             [nnx.Linear(*sizes, rngs=rngs) for sizes in itertools.pairwise(widths)]
         )
-        self.head = nnx.Linear(widths[-1], classes, rngs=rngs)
+        self.head = nnx.Linear(widths[-1], outputs, rngs=rngs)
         self.radius = radius
 
     def __call__(self, x: jax.Array) -> jax.Array:

@@ -1,6 +1,6 @@
 """Numbers and users' text, made safe to print."""
 
-from decimal import ROUND_CEILING, Context, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 _WIDE = Context(prec=400)  # room for any float64
 
@@ -8,6 +8,15 @@ _WIDE = Context(prec=400)  # room for any float64
 def rounded_up(value: float, places: int = 4) -> Decimal:
     """A printed upper bound must still be one."""
     return Decimal(value).quantize(Decimal(10) ** -places, ROUND_CEILING, _WIDE)
+
+
+def rounded_down(value: float, places: int = 4) -> Decimal:
+    return Decimal(value).quantize(Decimal(10) ** -places, ROUND_FLOOR, _WIDE)
+
+
+def places_for(value: float) -> int:
+    """The decimal places that show four digits of `value`."""
+    return max(0, 3 - Decimal(value).adjusted()) if value else 4
 
 
 def confidence(delta: float) -> str:

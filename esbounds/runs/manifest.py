@@ -29,7 +29,7 @@ class DataRecord(_Record):
     fingerprint: str
     examples: int
     input_shape: tuple[int, ...]
-    classes: int
+    classes: int | None  # None for regression
 
 
 class SplitRecord(_Record):
@@ -47,7 +47,7 @@ class Component(_Record):
 
 class Manifest(_Record):
     format: int = FORMAT
-    kind: Literal["classifier"] = "classifier"
+    kind: Literal["classifier", "regressor"] = "classifier"
     status: Status = "training"
     versions: dict[str, str]
     config: Config
@@ -79,6 +79,12 @@ def read_manifest(folder: Path) -> Manifest:
             "written; restore it from a copy, or train again"
         )
     return parse_record(Manifest, document, path)
+
+
+def stored_target_range(folder: Path) -> tuple[float, float] | None:
+    """For reading the data as the run in `folder` did, if there is one."""
+    folder = folder.expanduser()
+    return read_manifest(folder).config.data.target_range if (folder / MANIFEST).is_file() else None
 
 
 def hash_json(document: Any) -> str:

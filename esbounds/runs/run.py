@@ -10,16 +10,17 @@ import jax
 import numpy as np
 
 from esbounds.config import Config
-from esbounds.data.dataset import Dataset, check_labels_below, fingerprint
-from esbounds.data.scaling import Scaling, constant_scaling
+from esbounds.data.dataset import Dataset, check_labels_below, check_targets_within, fingerprint
+from esbounds.data.scaling import Examples, Scaling, constant_scaling
 from esbounds.data.split import Split
 from esbounds.documents import read_json
 from esbounds.errors import InputError
-from esbounds.models.classifier import build_model
+from esbounds.models.built_in import build_model
 from esbounds.models.model import Model
 from esbounds.posterior import Gaussian
 from esbounds.runs.arrays import Arrays, load_arrays, unflatten
 from esbounds.runs.manifest import Manifest, hash_json, read_manifest
+from esbounds.tasks import task_for
 
 SPLIT = "split.json"
 ARRAYS = "arrays"
@@ -63,11 +64,15 @@ class Run:
     @functools.cached_property
     def _model(self) -> Model:
         data = self._manifest.data
-        return build_model(self.config.model, data.input_shape, data.classes)
+        task = task_for(data.classes, self.config.data.target_range)
+        return build_model(self.config.model, data.input_shape, task)
 
     @property
     def _scaling(self) -> Scaling:
         return self._restore("scaling", constant_scaling(self._manifest.data.input_shape))
+
+    def _examples(self, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> Examples:
+        return Examples(x, self._model.task.for_network(y), rows, self._scaling)
 
     def _unseen_rows(self) -> np.ndarray:
         """The examples that nothing outside the KL has read, by the components' own records."""
@@ -85,7 +90,10 @@ class Run:
                 f"{own.input_shape}, in the same order"
                 + (f"; they came from {own.source}" if own.source else "")
             )
-        check_labels_below(data, own.classes)
+        if target_range := self.config.data.target_range:
+            check_targets_within(data, target_range)
+        elif own.classes:
+            check_labels_below(data, own.classes)
 
     def _gaussian(self, name: str) -> Gaussian:
         shapes = jax.eval_shape(self._model.init, jax.random.key(0))

@@ -55,7 +55,13 @@ class RunWriter:
         rows = {part: indices.tolist() for part, indices in split._asdict().items()}
         sizes = {part: len(indices) for part, indices in rows.items()}
         record = SplitRecord(sizes=sizes, sha256=hash_json(rows))
-        manifest = Manifest(versions=library_versions(), config=config, data=data, split=record)
+        manifest = Manifest(
+            kind="regressor" if config.data.target_range else "classifier",
+            versions=library_versions(),
+            config=config,
+            data=data,
+            split=record,
+        )
         write_manifest(folder, manifest)
         for stale in certification_files(folder):
             stale.unlink()

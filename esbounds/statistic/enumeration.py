@@ -74,7 +74,7 @@ def _on_every_outcome(statistic: Statistic, values: np.ndarray, n: int) -> np.nd
 
 
 def _joint(probabilities: np.ndarray, count: int) -> np.ndarray:
-    return functools.reduce(np.multiply.outer, [probabilities] * count, np.ones(())).ravel()
+    return functools.reduce(np.kron, [probabilities] * count, np.ones(1))
 
 
 def _positions_in(values: np.ndarray, sample: np.ndarray) -> np.ndarray:

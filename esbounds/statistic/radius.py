@@ -18,6 +18,8 @@ from esbounds.statistic.arguments import Statistic, finite_array
 from esbounds.statistic.enumeration import FiniteSupport, exact_proxies
 from esbounds.statistic.simulation import Sampler, simulated_proxies
 
+_MOST_DRAWS = 10**8  # over all the variables; each is kept in memory
+
 
 @dataclass(frozen=True)
 class Concentration:
@@ -72,7 +74,7 @@ def concentration(
     delta, form = check.delta(delta), check.one_of("form", form, FORMS)
     grid = None if ys is None else tuple(check.each("ys", ys, check.positive))
     observed = finite_array("sample", sample)
-    draws = check.whole("draws", draws, 1)
+    draws = int(check.up_to("draws", check.whole("draws", draws, 1), _MOST_DRAWS // len(observed)))
     seed = int(check.up_to("seed", check.whole("seed", seed, 0), 2**32 - 1))
     # One replacement moves a mean by 1/n of itself, which float32 would round away.
     with jax.enable_x64(True), np.errstate(all="ignore"):

@@ -13,11 +13,18 @@ from esbounds.statistic.arguments import Statistic, check_scalar, samples_per_ba
 Sampler = Callable[[jax.Array], Any]
 
 
+def _with_jax(drawn: Any) -> Any:
+    """Randomness from elsewhere would be drawn once, and frozen into the compiled program."""
+    if not isinstance(drawn, jax.core.Tracer):
+        raise TypeError("what it returns does not come from its key")
+    return drawn
+
+
 def simulated_proxies(
     statistic: Statistic, sample: np.ndarray, sampler: Sampler, draws: int, key: jax.Array
 ) -> tuple[float, float, float]:
     """f(S), V and E[V]. The last reads nothing of the sample, so it can place y."""
-    drawn = traced("sampler", sampler, key)
+    drawn = traced("sampler", lambda own: _with_jax(sampler(own)), key)
     if getattr(drawn, "shape", None) != sample.shape:
         raise InputError(f"sampler must return an array of the sample's shape {sample.shape}")
     sample = sample.astype(np.promote_types(sample.dtype, drawn.dtype))
@@ -37,7 +44,9 @@ def simulated_proxies(
         observed_up_to_k = jnp.where(positions <= k, sample, fresh)
         return jax.vmap(squared_change)(jnp.stack([observed_up_to_k, fresh]))
 
-    indices = jnp.arange(n * draws)
-    changes = jax.lax.map(squared_changes, indices, batch_size=samples_per_batch(sample))
-    proxy, mean_proxy = changes.sum(axis=0) / draws
+    total = n * draws
+    size = min(total, samples_per_batch(sample))
+    batches = jnp.arange(-(-total // size) * size).reshape(-1, size)  # whole, to compile once
+    changes = np.asarray(jax.lax.map(jax.vmap(squared_changes), batches)).reshape(-1, 2)
+    proxy, mean_proxy = changes[:total].sum(axis=0) / draws
     return float(statistic(jnp.asarray(sample))), float(proxy), float(mean_proxy)

@@ -96,7 +96,8 @@ def _finite_means(seen: list[Metrics], stage: Stage, epoch: int) -> dict[str, fl
     means = {name: sum(float(metrics[name]) for metrics in seen) / len(seen) for name in seen[0]}
     if not np.isfinite(list(means.values())).all():
         raise _diverged(stage, epoch)
-    return means
+    unit = stage.model.task.loss.unit
+    return {name: mean if name == "kl" else mean * unit for name, mean in means.items()}
 
 
 def _diverged(stage: Stage, epoch: int) -> TrainingDiverged:

@@ -1,81 +1,83 @@
-"""The bounds as things to minimise: the certificates' own formulas, on a batch's moments.
+"""The bounds as things to minimise: the certificates' own methods, on a batch's moments.
 
 A batch's mean loss and mean squared loss stand in for those of all n examples; the n in each
 formula is always the whole certification part. Monte-Carlo slack is left out.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from esbounds.bounds import classical, efron_stein, grids
+from esbounds import losses
+from esbounds.bounds import grids
 from esbounds.bounds.envelope import Envelope
+from esbounds.bounds.methods import METHODS, Method, Terms
 from esbounds.bounds.numerics import Real
-from esbounds.certificate import COROLLARY_1_SHARES, PAC_BAYES_KL_SHARES, THEOREM_5_TIGHT_SHARES
-from esbounds.config import CertifyConfig
-from esbounds.losses import bounded_cross_entropy
+from esbounds.config import Config
+from esbounds.errors import InputError
+from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, KINDS, SMOOTH_ZERO_ONE
+from esbounds.tasks import Classification, Task
 
 # The clip sits this many standard deviations into the envelope's tail, where little is left.
 _CLIP_DEVIATIONS = 3
+# Several bounds take a moment's square root, whose slope is infinite at zero.
+_SMALLEST_MOMENT = 1e-12
 
 
-class Problem(NamedTuple):
+class Objective(NamedTuple):
+    method: Method
+    loss: str
+    task: Task
+    config: Config
     n: int
-    delta: float
-    settings: CertifyConfig
 
-    @property
-    def ys(self) -> tuple[float, ...]:
-        return grids.y_grid(self.n, self.settings.y_grid_ratio)
+    def losses(self, outputs: jax.Array, y: jax.Array) -> jax.Array:
+        if self.loss == SMOOTH_ZERO_ONE:
+            smooth = jax.vmap(losses.smooth_zero_one, in_axes=(0, 0, None))
+            return smooth(outputs, y, self.config.train.temperature)
+        unclipped = jax.vmap(self.task.loss.of_example)(outputs, y)
+        if self.loss == BOUNDED_CROSS_ENTROPY:
+            return losses.bounded_cross_entropy(unclipped, self.config.certify.p_min)
+        return unclipped
 
-
-# From a batch's unclipped cross-entropies, the KL and the envelope, to (fit, bound).
-Objective = Callable[[Problem, jax.Array, Real, Envelope], tuple[jax.Array, jax.Array]]
-
-
-def corollary_1(
-    problem: Problem, losses: jax.Array, kl: Real, envelope: Envelope
-) -> tuple[jax.Array, jax.Array]:
-    """The certified form. The plug-in form would pay any KL to drive the losses to zero."""
-    shares, fit = COROLLARY_1_SHARES, jnp.mean(losses)
-    proxy = efron_stein.enveloped_variance_proxy(
-        clipped_square=jnp.mean(jnp.square(losses)),
-        tail_square=0.0,
-        clip=envelope.loss_at(_CLIP_DEVIATIONS),
-        kl=kl,
-        n=problem.n,
-        delta=problem.delta * shares["second-moment"] / problem.settings.clip_grid_size,
-    )
-    delta = problem.delta * shares["radius"]
-    return fit, fit + efron_stein.grid_radius(proxy, kl, delta, problem.ys, "tight")
+    def bound(self, values: jax.Array, kl: Real, envelope: Envelope) -> jax.Array:
+        settings = self.config.certify
+        terms = Terms(
+            mean=jnp.mean(values) + _SMALLEST_MOMENT,
+            square=jnp.mean(jnp.square(values)) + _SMALLEST_MOMENT,
+            kl=kl,
+            n=self.n,
+            ys=grids.y_grid(self.n, settings.y_grid_ratio),
+            lambdas=settings.lambdas(self.n),
+        )
+        if KINDS[self.loss] == "enveloped":
+            clip = envelope.loss_at(_CLIP_DEVIATIONS)
+            terms = terms._replace(clip=clip, clip_choices=settings.clip_grid_size)
+        delta = settings.delta / self.config.prior.priors_tried
+        return self.method.upper(terms, {e: delta * s for e, s in self.method.shares.items()})
 
 
-def theorem_5(
-    problem: Problem, losses: jax.Array, kl: Real, envelope: Envelope
-) -> tuple[jax.Array, jax.Array]:
-    """The tight form, on the bounded cross-entropy."""
-    bounded = bounded_cross_entropy(losses, problem.settings.p_min)
-    shares, fit = THEOREM_5_TIGHT_SHARES, jnp.mean(bounded)
-    proxy = efron_stein.bounded_variance_proxy(
-        jnp.mean(jnp.square(bounded)), kl, problem.n, problem.delta * shares["second-moment"]
-    )
-    delta = problem.delta * shares["radius"]
-    return fit, fit + efron_stein.grid_radius(proxy, kl, delta, problem.ys, "tight")
-
-
-def pac_bayes_kl(
-    problem: Problem, losses: jax.Array, kl: Real, envelope: Envelope
-) -> tuple[jax.Array, jax.Array]:
-    """On the bounded cross-entropy."""
-    fit = jnp.mean(bounded_cross_entropy(losses, problem.settings.p_min))
-    delta = problem.delta * PAC_BAYES_KL_SHARES["pac-bayes-kl"]
-    return fit, classical.pac_bayes_kl(fit, kl, problem.n, delta)
-
-
-OBJECTIVES: dict[str, Objective] = {
-    "efron-stein": corollary_1,
-    "theorem-5": theorem_5,
-    "pac-bayes-kl": pac_bayes_kl,
-}
+def objective_for(config: Config, task: Task, n: int) -> Objective:
+    """Refuses a bound, a form and a loss that do not go together."""
+    settings = config.train
+    forms = {m.form or "tight": m for m in METHODS if m.name == settings.objective}
+    if settings.form not in forms:
+        raise InputError(f"the objective {settings.objective} has no train.form = {settings.form}")
+    method = forms[settings.form]
+    offered = [task.loss.name]
+    if isinstance(task, Classification):
+        offered = [BOUNDED_CROSS_ENTROPY, SMOOTH_ZERO_ONE, *offered]
+    fitting = [loss for loss in offered if KINDS[loss] in method.kinds]
+    if not fitting:
+        raise InputError(
+            f"the objective {method.name} needs a loss in [0, 1], and regression has none; "
+            "use efron-stein"
+        )
+    loss = settings.loss or fitting[0]
+    if loss not in fitting:
+        raise InputError(
+            f"on this data the objective {method.name} takes train.loss = "
+            f"{' or '.join(fitting)}, not {loss}"
+        )
+    return Objective(method, loss, task, config, n)

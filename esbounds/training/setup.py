@@ -4,16 +4,19 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from esbounds.config import Config, inherit, with_defaults_filled
-from esbounds.data.dataset import Dataset, fingerprint
+from esbounds.config import Config, inherit
+from esbounds.data.dataset import Dataset, check_targets_within, fingerprint
 from esbounds.data.scaling import constant_scaling, fit_scaling
 from esbounds.data.split import Split, count_classes, random_split
 from esbounds.errors import InputError
-from esbounds.models.classifier import build_model
+from esbounds.models.built_in import build_model
 from esbounds.runs.certifications import declared_priors_tried
 from esbounds.runs.manifest import DataRecord, Part
 from esbounds.runs.run import Run, load_run
 from esbounds.runs.writer import RunWriter, Snapshot
+from esbounds.tasks import task_for
+from esbounds.training.defaults import with_defaults_filled
+from esbounds.training.objectives import objective_for
 from esbounds.training.stages import initial_prior
 
 _PRIOR_PART: tuple[Part, ...] = ("prior", "validation")
@@ -37,13 +40,27 @@ def prepare(data: Dataset, config: Config, prior_from: str | os.PathLike[str] | 
         setup = _new_setup(data, config)
     else:
         setup = _borrowed_setup(data, config, load_run(prior_from))
-    if set(setup.config.certify.methods) == {"hold-out"} and not setup.config.prior.fraction:
+    config = setup.config
+    if set(config.certify.methods) == {"hold-out"} and not config.prior.fraction:
         raise InputError("hold-out needs a learnt prior; add another of certify.methods")
+    task = task_for(setup.data.classes, config.data.target_range)
+    objective_for(config, task, len(setup.split.certification))
     return setup
 
 
+def _with_target_range(config: Config, data: Dataset) -> Config:
+    target_range = config.data.target_range or data.target_range
+    if target_range is None:
+        return config
+    if config.data.classes:
+        raise InputError("data.classes is set, but a target_range makes this a regression")
+    check_targets_within(data, target_range)
+    return config.with_values({"data.target_range": target_range})
+
+
 def _new_setup(data: Dataset, config: Config) -> Setup:
-    config = with_defaults_filled(config, len(data))
+    config = with_defaults_filled(_with_target_range(config, data), len(data))
+    target_range = config.data.target_range
     split = random_split(
         len(data),
         fraction=config.prior.fraction,
@@ -55,9 +72,9 @@ def _new_setup(data: Dataset, config: Config) -> Setup:
         fingerprint=fingerprint(data),
         examples=len(data),
         input_shape=data.x.shape[1:],
-        classes=count_classes(data, split, config.data.classes),
+        classes=None if target_range else count_classes(data, split, config.data.classes),
     )
-    model = build_model(config.model, record.input_shape, record.classes)
+    model = build_model(config.model, record.input_shape, task_for(record.classes, target_range))
     if config.data.scaling == "auto":
         scaling = fit_scaling(data.x[split.prior])
     else:

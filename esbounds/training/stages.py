@@ -10,18 +10,16 @@ import numpy as np
 import optax
 
 from esbounds.config import Config
-from esbounds.losses import cross_entropy
 from esbounds.models.model import Model
 from esbounds.noise import Purpose, key_for
 from esbounds.posterior import Gaussian, Params, Shift
 from esbounds.training.augmentation import drop_inputs, mix_pairs, shift_images
-from esbounds.training.objectives import OBJECTIVES, Problem
+from esbounds.training.objectives import objective_for
 
 Batch = tuple[Any, Any]
 Metrics = dict[str, jax.Array]
 
 _FIRST_KL_WEIGHT = 0.05
-_losses = jax.vmap(cross_entropy)
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class Stage(ABC):
         self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array
     ) -> tuple[jax.Array, Metrics]: ...
 
-    def _logits(self, weights: Gaussian, x: jax.Array, key: jax.Array) -> jax.Array:
+    def _outputs(self, weights: Gaussian, x: jax.Array, key: jax.Array) -> jax.Array:
         # One kernel draw may serve a batch here: a gradient needs no independence.
         weight_key, output_key = jax.random.split(key)
         sample = jax.vmap(self.model.sample, in_axes=(None, 0, None, 0))
@@ -101,8 +99,9 @@ class PriorStage(Stage):
         x = shift_images(x, keys[0], settings.shift_probability)
         x, share = mix_pairs(x, keys[1], settings.mixup)
         x = drop_inputs(x, keys[2], settings.input_dropout)
-        logits = self._logits(self.weights(params, start), x, keys[3])
-        fit = jnp.mean((1 - share) * _losses(logits, y) + share * _losses(logits, y[::-1]))
+        outputs = self._outputs(self.weights(params, start), x, keys[3])
+        losses = jax.vmap(self.model.task.loss.of_example)
+        fit = jnp.mean((1 - share) * losses(outputs, y) + share * losses(outputs, y[::-1]))
         return fit, {"fit": fit}
 
 
@@ -126,19 +125,17 @@ class PosteriorStage(Stage):
         self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array
     ) -> tuple[jax.Array, Metrics]:
         config, posterior = self.config, self.weights(params, start)
-        problem = Problem(self.n, config.certify.delta / config.prior.priors_tried, config.certify)
-        bound_at = OBJECTIVES[config.train.objective]
-        x, y = batch
-        losses = _losses(self._logits(posterior, x, key), y)
+        objective, (x, y) = objective_for(config, self.model.task, self.n), batch
+        losses = objective.losses(self._outputs(posterior, x, key), y)
         kl, envelope = params.kl(), self.model.envelope(posterior)
-        fit, bound = bound_at(problem, losses, kl, envelope)
-        metrics = {"fit": fit, "kl": kl, "bound": bound}
+        bound = objective.bound(losses, kl, envelope)
+        metrics = {"fit": jnp.mean(losses), "kl": kl, "bound": bound}
         if not config.train.kl_warmup:
             return bound, metrics
         # At full price, the first steps away from chance cost more KL than they gain.
         warmed = jnp.minimum(1.0, step / (config.train.kl_warmup * self.steps))
         weight = _FIRST_KL_WEIGHT + (1 - _FIRST_KL_WEIGHT) * warmed
-        return bound_at(problem, losses, weight * kl, envelope)[1], metrics
+        return objective.bound(losses, weight * kl, envelope), metrics
 
 
 def initial_prior(model: Model, config: Config) -> Gaussian:

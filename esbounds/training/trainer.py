@@ -8,7 +8,7 @@ import jax
 from esbounds.data.dataset import Dataset
 from esbounds.data.scaling import Examples
 from esbounds.errors import TrainingDiverged
-from esbounds.measure.moments import error_rate
+from esbounds.measure.moments import moments_of_one
 from esbounds.measure.passes import sampled_losses
 from esbounds.noise import Purpose, key_for
 from esbounds.posterior import Gaussian
@@ -76,10 +76,11 @@ class _Trainer:
         if not (isinstance(stage, PriorStage) and len(examples)):
             return {}
         key = jax.random.fold_in(key_for(Purpose.VALIDATE, stage.config.train.seed), epoch.number)
+        error = stage.model.task.error
         losses = sampled_losses(
-            stage.model, epoch.weights, examples, draws_each=1, key=key, errors_only=True
+            stage.model, (error.of_example,), epoch.weights, examples, draws_each=1, key=key
         )
-        return {"validation_error": error_rate(losses)}
+        return {"validation_error": error.unit * moments_of_one(losses).mean}
 
     def _save(self, stage: Stage, epoch: Epoch, status: str = "training") -> None:
         saw = self.run._manifest.components["prior"].saw
@@ -90,4 +91,4 @@ class _Trainer:
         self.writer.commit(snapshots, history=self.history, status=status)
 
     def _examples(self, part: Part) -> Examples:
-        return Examples(self.data.x, self.data.y, getattr(self.run._split, part), self.run._scaling)
+        return self.run._examples(self.data.x, self.data.y, getattr(self.run._split, part))

@@ -1,13 +1,13 @@
 """Each check returns its argument as a plain number, or raises an error that names it."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from esbounds.bounds.numerics import Side
 from esbounds.errors import InputError
 
-Choice = TypeVar("Choice")
+Choice = TypeVar("Choice", bound=str)
 
 
 def number(name: str, value: float, wanted: str, accepts: Callable[[float], bool]) -> float:
@@ -61,16 +61,16 @@ def whole(name: str, value: int, least: int) -> int:
 
 def each(name: str, values: Iterable[float], check: Callable[[str, float], float]) -> list[float]:
     try:
-        listed = [] if isinstance(values, str) else list(values)
+        listed = [] if isinstance(values, str | Mapping) else list(values)
     except TypeError:
         listed = []
     if not listed:
-        raise InputError(f"{name} must hold at least one value, not {values!r}")
+        raise InputError(f"{name} must be a list of at least one number, not {values!r}")
     return [check(f"each of {name}", value) for value in listed]
 
 
 def one_of(name: str, value: Choice, choices: Sequence[Choice]) -> Choice:
-    if value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
     return value
 

@@ -38,8 +38,8 @@ def pac_bayes_kl_any_n(
     >>> round(pac_bayes_kl_any_n(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
     0.026
     """
-    risk, *rest = _checked(empirical_risk, kl, n, delta, least=1)
-    return _INVERSES[check.side(side)](risk, classical.budget_for_any_n(*rest))
+    risk, kl, n, delta = _checked(empirical_risk, kl, n, delta, least=1)
+    return _INVERSES[check.side(side)](risk, classical.budget_for_any_n(kl, n, delta))
 
 
 def mcallester(*, empirical_risk: float, kl: float, n: int, delta: float) -> float:
@@ -143,7 +143,7 @@ def unexpected_bernstein(
 
 def _checked(
     risk: float, kl: float, n: int, delta: float, *, least: int
-) -> tuple[float, Real, int, float]:
+) -> tuple[float, float, int, float]:
     return (
         check.unit("empirical_risk", risk),
         check.non_negative("kl", kl),

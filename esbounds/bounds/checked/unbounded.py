@@ -76,7 +76,7 @@ def enveloped_loss_bound(
         n: the number of examples.
         delta: the probability of failure.
         method: or a classical one, such as "pac-bayes-kl" or "catoni". That gives b times its
-            bound on min(ℓ, b)/b at δ/G_b, plus τ₁.
+            formula on min(ℓ, b)/b at δ/G_b, not capped at 1, plus τ₁.
         form: of the Efron-Stein radius.
         ys: its declared grid; by default `y_grid(n=n)`.
         side: the two sides hold together.

@@ -8,23 +8,24 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from esbounds.bounds.envelope import CrossEntropyEnvelope, Envelope, Head
+from esbounds.bounds.envelope import Envelope, Head
 from esbounds.config import ModelConfig
 from esbounds.errors import InputError
 from esbounds.models.model import Model
 from esbounds.models.network import Network, bound_norm
 from esbounds.models.sampling import sample_convolution, sample_dense
 from esbounds.posterior import Gaussian, Params
+from esbounds.tasks import Task
 
 # The envelope compares every pair of classes on every feature, at each training step.
 _MOST_ENVELOPE_TERMS = 50_000_000
 
 
 @dataclass(frozen=True)
-class Classifier(Model):
+class BuiltIn(Model):
     channels: tuple[int, ...]
     widths: tuple[int, ...]
-    classes: int
+    task: Task
     radius: float
 
     def init(self, key: jax.Array) -> Params:
@@ -35,7 +36,7 @@ class Classifier(Model):
 
     def envelope(self, weights: Gaussian) -> Envelope:
         mean, scale = weights.part("head")
-        return CrossEntropyEnvelope.of(
+        return self.task.envelope(
             Head(mean["kernel"], scale["kernel"], mean["bias"], scale["bias"], self.radius)
         )
 
@@ -53,7 +54,7 @@ class Classifier(Model):
 
     def _network(self, key: jax.Array) -> Network:
         return Network(
-            self.channels, self.widths, self.classes, radius=self.radius, rngs=nnx.Rngs(key)
+            self.channels, self.widths, self.task.outputs, radius=self.radius, rngs=nnx.Rngs(key)
         )
 
     @functools.cached_property
@@ -61,16 +62,16 @@ class Classifier(Model):
         return nnx.graphdef(nnx.eval_shape(lambda: self._network(jax.random.key(0))))
 
 
-def build_model(config: ModelConfig, input_shape: tuple[int, ...], classes: int) -> Model:
+def build_model(config: ModelConfig, input_shape: tuple[int, ...], task: Task) -> Model:
     channels, features = _FRONT_ENDS[config.name](config, input_shape)
     widths = (features, *(config.hidden or ()))
-    if math.comb(classes, 2) * widths[-1] > _MOST_ENVELOPE_TERMS:
+    if math.comb(task.outputs, 2) * widths[-1] > _MOST_ENVELOPE_TERMS:
         raise InputError(
-            f"{classes} classes on {widths[-1]} features is too many for the envelope "
+            f"{task.outputs} classes on {widths[-1]} features is too many for the envelope "
             f"(pairs of classes × features ≤ {_MOST_ENVELOPE_TERMS:,}); "
             "narrow the last of model.hidden"
         )
-    return Classifier(channels, widths, classes, config.radius)
+    return BuiltIn(channels, widths, task, config.radius)
 
 
 def _flat(config: ModelConfig, shape: tuple[int, ...]) -> tuple[tuple[int, ...], int]:

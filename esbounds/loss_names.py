@@ -1,0 +1,17 @@
+"""The built-in losses by name, apart from their JAX code, which configs and `verify` never load."""
+
+from esbounds.bounds.methods import Kind
+
+ZERO_ONE = "zero-one"
+SMOOTH_ZERO_ONE = "smooth-zero-one"
+CROSS_ENTROPY = "cross-entropy"
+BOUNDED_CROSS_ENTROPY = "bounded-cross-entropy"
+SQUARED = "squared"
+
+KINDS: dict[str, Kind] = {
+    CROSS_ENTROPY: "enveloped",
+    SQUARED: "enveloped",
+    ZERO_ONE: "bounded",
+    BOUNDED_CROSS_ENTROPY: "bounded",
+    SMOOTH_ZERO_ONE: "bounded",
+}

@@ -1,0 +1,96 @@
+"""The sentences under the table: what is guaranteed, on what conditions, and what is not."""
+
+from esbounds.certificate import Certificate, Certification
+from esbounds.report.text import confidence, places_for, printable, rounded_up
+
+_PREDICTORS = {
+    "stochastic": "the stochastic network (which draws fresh weights for each prediction)",
+    "prior": "the prior (which draws fresh weights for each prediction)",
+    "prior-mean": "the network at the prior's mean",
+}
+
+
+def notes(certification: Certification) -> list[str]:
+    headline = _headline(certification)
+    declared = (s for c in certification for s in c.assumptions if s.startswith("Declared:"))
+    paragraphs = [
+        _test_errors(certification),
+        _guarantee(headline) if headline else "",
+        *map(printable, dict.fromkeys(declared)),
+        " ".join(_caveats(certification)),
+    ]
+    return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def _test_errors(certification: Certification) -> str:
+    if not (errors := certification.test_errors):
+        return ""
+    places, what = 4, "Test error"
+    if "target_range" in certification[0].inputs:
+        places, what = places_for(errors["stochastic"]), "Mean squared test error"
+    return (
+        f"{what} on {certification.test_examples:,} examples (measured, not guaranteed): "
+        f"{errors['stochastic']:.{places}f} for the stochastic network, "
+        f"{errors['mean']:.{places}f} for its mean weights."
+    )
+
+
+def _caveats(certification: Certification) -> list[str]:
+    statuses = [
+        s for s in ("certified", "conditional") if any(c.status == s for c in certification)
+    ]
+    caveats = []
+    if statuses:
+        caveats.append(
+            f"Each {' or '.join(statuses)} row holds at that confidence on its own; "
+            "the least of them need not."
+        )
+    if any(c.method == "best" for c in certification):
+        caveats.append("A best row is the least of the methods in certify.best_of, and does hold.")
+    if any(c.side == "lower" for c in certification):
+        caveats.append("The two ends of an interval hold together.")
+    if any(c.status == "estimate" for c in certification):
+        caveats.append("An estimate guarantees nothing.")
+    if any(c.vacuous for c in certification):
+        caveats.append("A vacuous bound is no better than guessing.")
+    if certification.number > 1:
+        caveats.append(
+            f"This run has been certified {certification.number} times, "
+            "and the best of several tries is not a certificate."
+        )
+    return caveats
+
+
+def _headline(certification: Certification) -> Certificate | None:
+    """Picked by name and never by value, which would be an unpaid choice."""
+    return min(
+        (c for c in certification if c.status != "estimate" and c.side == "upper"),
+        key=lambda c: (
+            "second_moment" not in c.inputs,
+            c.predictor != "stochastic",
+            c.loss != "zero-one",
+            c.method != "best",
+            c.method != ("efron-stein" if c.loss == "squared" else "pac-bayes-kl"),
+        ),
+        default=None,
+    )
+
+
+def _guarantee(c: Certificate) -> str:
+    if c.loss == "zero-one":
+        claim = f"error rate of at most {rounded_up(c.bound) * 100:.2f}%"
+    else:
+        loss = c.loss if c.loss.endswith("cross-entropy") else f"{printable(c.loss)} loss"
+        claim = f"{loss} of at most {rounded_up(c.bound, places_of(c)):f}"
+    given = ", given what is declared below" if c.status == "conditional" else ""
+    return (
+        f"Guarantee{given}: with {confidence(c.delta)} confidence, {_PREDICTORS[c.predictor]} "
+        f"has an expected {claim} on new examples from the same distribution"
+        + (", which is vacuous." if c.vacuous else ".")
+    )
+
+
+def places_of(c: Certificate) -> int:
+    """A conditional row is in the user's units, which can be of any size."""
+    own_units = "target_range" in c.inputs or "second_moment" in c.inputs
+    return places_for(c.empirical or c.bound) if own_units else 4

@@ -1,0 +1,121 @@
+"""Each certificate again, in mpmath, from docs/bounds.md and the entry's own JSON."""
+
+import mpmath as mp
+import oracle
+from scipy import stats
+
+
+def expected_bound(c):
+    given = c.inputs
+    d = {event: mp.mpf(share) / given["priors_tried"] for event, share in c.delta_spent.items()}
+    b = mp.mpf(given["clip"]["value"] if "clip" in given else 1)
+    tails = _tails(c, b)
+    if c.predictor == "prior-mean":
+        errors = round(c.empirical * c.n)
+        return stats.beta.isf(float(d["hold-out"]), errors + 1, c.n - errors) * (1 - 1e-12)
+    if c.method == "hold-out":
+        return b * oracle.kl_root(c.empirical / b, -mp.log(d["hold-out"]) / c.n) + tails[0]
+    if c.method == "efron-stein-plug-in":
+        proxy = 2 * given["mean_square"] / c.n
+        return c.empirical + oracle.radius(proxy, c.kl, d["radius"], given["y_grid"], "tight")
+    a1, a2 = _sampled(c, b, d)
+    if c.method == "best":
+        bound = min(
+            _row(c, name, "tight", a1, a2, b, tails, _own(d, name)) for name in given["best_of"]
+        )
+    else:
+        bound = _row(c, c.method, c.form, a1, a2, b, tails, d)
+    return max(0, bound if "clip" in given else min(1, bound))
+
+
+def _own(deltas, name):
+    return {event.removeprefix(f"{name}/"): delta for event, delta in deltas.items()}
+
+
+def _tails(c, b):
+    clip = c.inputs.get("clip")
+    if clip is None:
+        return 0, 0
+    if "second_moment" in c.inputs:
+        return c.inputs["second_moment"] / (4 * b), None
+    m, s = clip["mean_gap"], clip["spread"]
+    if c.loss == "cross-entropy":
+        return [oracle.tail(p, b, c.inputs["classes"], m, s) for p in (1, 2)]
+    start = max(mp.sqrt(b), mp.mpf(m))
+
+    def tail(p):
+        def integrand(root):
+            return 2 * p * root ** (2 * p - 1) * 2 * mp.ncdf((m - root) / s)
+
+        return start ** (2 * p) - b**p + mp.quad(integrand, [start + k * s for k in (0, 1, 4, 16)])
+
+    return tail(1), tail(2)
+
+
+def _sampled(c, b, d):
+    """A₁ on the entry's side, and A₂."""
+    if c.loss == "zero-one":
+        a1 = a2 = oracle.kl_root(c.empirical, -mp.log(d["monte-carlo-mean"]) / c.draws)
+        if c.side == "lower":
+            a1 = oracle.kl_root(c.empirical, -mp.log(d["monte-carlo-mean-lower"]) / c.draws, 0)
+        return a1, a2
+    square, fourth = c.inputs["mean_square"], c.inputs["mean_fourth"]
+    event = "monte-carlo-mean-lower" if c.side == "lower" else "monte-carlo-mean"
+    a1, a2 = oracle.bernstein(c.empirical, square, b, c.draws, d[event]), None
+    if "monte-carlo-square" in d:
+        a2 = oracle.bernstein(square, fourth, b**2, c.draws, d["monte-carlo-square"])
+    return max(0, 2 * c.empirical - a1) if c.side == "lower" else a1, a2
+
+
+def _row(c, name, form, a1, a2, b, tails, d):
+    choices = len(c.inputs["clip"]["grid"]) if "clip" in c.inputs else 1
+    tail = 0 if c.side == "lower" else tails[0]
+    if name.startswith(("efron-stein", "theorem-5")):
+        radius = _radius(c, name, form, a2, b, tails[1], choices, d)
+        return a1 + tail + (-radius if c.side == "lower" else radius)
+    delta = d[name if name in ("catoni", "unexpected-bernstein") else "pac-bayes-kl"] / choices
+    return b * _classical(c, name, a1 / b, a2 and a2 / b**2, delta) + tail
+
+
+def _radius(c, name, form, a2, b, tail_square, choices, d):
+    n, ys = c.n, c.inputs["y_grid"]
+    if name == "efron-stein-declared-moment":
+        proxy = (a2 + c.inputs["second_moment"]) / n
+        return oracle.radius(proxy, c.kl, d["radius"] / choices, ys, form)
+    if (name, form) == ("theorem-5", "printed"):
+        return oracle.theorem_5(a2, c.kl, n, d["theorem-5"])
+    m2 = b**2 * oracle.pac_bayes_kl(a2 / b**2, c.kl, n, d["second-moment"] / choices) + tail_square
+    if name == "efron-stein":
+        return oracle.radius((a2 + tail_square + m2) / n, c.kl, d["radius"], ys, form)
+    if name == "theorem-5":
+        return oracle.radius(min(1, a2 + m2) / n, c.kl, d["radius"], ys, "tight")
+    return mp.sqrt(2 * (1 + min(1, a2 + m2)) / n * (c.kl + 2 * mp.log(2 / d["radius"])))
+
+
+def _classical(c, name, q, s, delta):
+    n = c.n
+    if name in ("catoni", "unexpected-bernstein"):
+        lambdas = list(map(mp.mpf, c.inputs["lambda_grid"]))
+        cost = (c.kl + mp.log(len(lambdas) / delta)) / n
+        if name == "catoni":
+            return min((1 - mp.exp(-lam * q - cost)) / (1 - mp.exp(-lam)) for lam in lambdas)
+        etas = [1 - mp.exp(-lam) for lam in lambdas]
+        return min(q + s * (-eta - mp.log(1 - eta)) / eta + cost / eta for eta in etas)
+    cost = (c.kl + mp.log((n + 1 if name == "pac-bayes-kl-any-n" else 2 * mp.sqrt(n)) / delta)) / n
+    if name.startswith("pac-bayes-kl"):
+        return oracle.kl_root(q, cost, 0 if c.side == "lower" else 1)
+    quadratic = (mp.sqrt(q + cost / 2) + mp.sqrt(cost / 2)) ** 2
+    return {
+        "mcallester": q + mp.sqrt(cost / 2),
+        "refined-pinsker": q + mp.sqrt(2 * q * cost) + 2 * cost,
+        "quadratic": quadratic,
+        "lambda": quadratic,  # at its best λ
+    }[name]
+
+
+def assert_agrees(c):
+    expected = expected_bound(c)
+    if c.side == "upper":
+        assert expected <= c.bound <= expected * (1 + 1e-7), c.id
+    else:
+        assert expected - 1e-7 * c.empirical <= c.bound <= expected, c.id
