@@ -104,7 +104,7 @@ def catoni(
 
     Needs a loss in [0, 1], n i.i.d. examples that the prior never saw, and `lambdas` fixed before
     they were read. The default is 8, 4, 2, ..., down to 4/√n.
-    Source: Catoni, "PAC-Bayesian Supervised Classification", Theorem 1.2.6.
+    Source: Catoni, "PAC-Bayesian Supervised Classification".
 
     >>> round(catoni(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
     0.0248
