@@ -10,6 +10,14 @@ from esbounds.bounds.checked.classical import (
     refined_pinsker,
     unexpected_bernstein,
 )
+from esbounds.bounds.checked.derandomized import (
+    gibbs_posterior_bound,
+    linear_margin_bound,
+    majority_vote_bound,
+    margin_cube_bound,
+    margin_gaussian_bound,
+    single_draw_bound,
+)
 from esbounds.bounds.checked.efron_stein import (
     bounded_loss_radius,
     efron_stein_grid_radius,
@@ -44,9 +52,14 @@ __all__ = [
     "efron_stein_radius",
     "efron_stein_y_free_radius",
     "enveloped_loss_bound",
+    "gibbs_posterior_bound",
     "hold_out",
     "kl_inverse_lower",
     "kl_inverse_upper",
+    "linear_margin_bound",
+    "majority_vote_bound",
+    "margin_cube_bound",
+    "margin_gaussian_bound",
     "mcallester",
     "mcdiarmid_radius",
     "monte_carlo_bernstein",
@@ -56,6 +69,7 @@ __all__ = [
     "pac_bayes_lambda",
     "pac_bayes_quadratic",
     "refined_pinsker",
+    "single_draw_bound",
     "squared_loss_tails",
     "statistic_y_free_radius",
     "unexpected_bernstein",
