@@ -232,6 +232,50 @@ def declared_moment(a1, a2, b, choices, m2, divergence, n, delta, form, ys, side
     return gap + a1 + m2 / (4 * b) if side == "upper" else max(0, a1 - gap)
 
 
+def printed_cube(margin_loss, d, gamma, n, delta):
+    cost = d * mp.log(4 * d / mp.mpf(gamma)) + mp.log((n + 1) / mp.mpf(delta))
+    return margin_loss + mp.sqrt(cost / (2 * n))
+
+
+def cube_divergence(weights, gamma, l1_bound):
+    """A vector is for two classes, and a matrix for more."""
+    with mp.workdps(200):  # w + r keeps the digits of an r of 1e-120
+        r = mp.mpf(gamma) / l1_bound / (2 if np.ndim(weights) == 1 else 4)
+        centres = map(mp.mpf, np.ravel(weights).tolist())
+        return mp.fsum(mp.log(2 / (min(1, w + r) - max(-1, w - r))) for w in centres)
+
+
+def tight_cube(margin_loss, weights, gamma, l1_bound, n, delta):
+    return maurer(margin_loss, cube_divergence(weights, gamma, l1_bound), n, delta)
+
+
+def gaussian_head(q, divergence, g, n, delta):
+    return maurer(q, divergence, n, delta) / mp.ncdf(g)
+
+
+def single_draw(q, log_ratio, n, delta):
+    return kl_inverse(q, max(0, budget(log_ratio, n, delta)))
+
+
+def majority_vote(stochastic_risk):
+    return 2 * mp.mpf(stochastic_risk)
+
+
+def theorem_8(q, gamma, n, delta):
+    gamma, n, x = mp.mpf(gamma), mp.mpf(n), mp.log((n + 1) / mp.mpf(delta))
+    return kl_inverse(q, mp.sqrt(2) * gamma * mp.sqrt(x) / n**1.5 + gamma**2 / (2 * n**2) + x / n)
+
+
+def gibbs_posterior(risks, gamma):
+    weights = [mp.exp(-mp.mpf(gamma) * risk) for risk in risks]
+    total = mp.fsum(weights)
+    return [weight / total for weight in weights]
+
+
+def divergence_from_uniform(probabilities):
+    return mp.fsum(p * mp.log(mp.mpf(p) * len(probabilities)) for p in probabilities if p)
+
+
 class Enumeration:
     """A statistic on every sample of n independent variables, straight from the definitions.
 

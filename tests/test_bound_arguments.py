@@ -16,6 +16,11 @@ NOT_POSITIVE = [*NOT_FINITE, 0]
 NOT_IN_UNIT = [*NOT_FINITE, 1 + 2**-52]
 NOT_A_SCALE = [*NOT_POSITIVE, 1e-61, 1e61]
 NOT_A_COUNT = [*NOT_POSITIVE, 100.5, 1e31]
+NOT_A_REAL = [math.nan, -math.inf, math.inf, 10**400, None, "many", [0.5, 0.5], 1j, object()]
+NOT_IN_THE_CUBE = [
+    *(None, 0.5, "12", [], [[]], [[[0.5]]], [[0.5], [0.5, 0.5]]),
+    *([0.5, value] for value in [math.nan, math.inf, None, "many", 1j, 1 + 2**-52, -1 - 2**-52]),
+]
 NOT_A_CHOICE = [None, 1, "", "Upper", ["upper"], math.nan]
 
 
@@ -34,15 +39,20 @@ ARGUMENTS = {
     "clipped_second_moment": (0.5, [*NOT_FINITE, 64.001]),
     "delta": (0.0625, [*NOT_POSITIVE, 1, 5]),
     "differences": ([0.125, 0.25], [None, *grids_of(NOT_FINITE)]),
+    "dim": (4, NOT_A_COUNT),
     "draws": (1000, NOT_A_COUNT),
     "empirical_risk": (0.125, NOT_IN_UNIT),
     "empirical_second_moment": (0.0625, NOT_IN_UNIT),
     "errors": (3, [*NOT_FINITE, 2.5, 1001]),
     "etas": ([0.125, 0.5], grids_of([*NOT_POSITIVE, 1])),
     "form": ("tight", NOT_A_CHOICE),
+    "gamma": (0.5, [*NOT_FINITE, 1e61]),
     "kl": (3.0, NOT_FINITE),
+    "l1_bound": (2.0, NOT_A_SCALE),
     "lam": (0.5, [value for value in [*NOT_POSITIVE, 2] if value is not None]),
     "lambdas": ([0.5, 2.0], grids_of(NOT_A_SCALE)),
+    "log_density_ratio": (-2.0, NOT_A_REAL),
+    "margin_loss": (0.125, NOT_IN_UNIT),
     "mean": (0.5, [*NOT_FINITE, 2.001]),
     "mean_gap": (2.0, [*NOT_FINITE, 1e61]),
     "mean_square": (0.375, [*NOT_FINITE, 4.001, 0.249]),
@@ -52,10 +62,14 @@ ARGUMENTS = {
     "q": (0.125, NOT_IN_UNIT),
     "ratio": (2.0, [*NOT_POSITIVE, 1, 0.5]),
     "second_moment": (1.0, NOT_FINITE),
+    "shift": (2.0, [*NOT_A_REAL, -10.5, 40.5]),
     "side": ("upper", NOT_A_CHOICE),
     "spread": (0.5, NOT_A_SCALE),
+    "stochastic_risk": (0.125, NOT_IN_UNIT),
+    "surrogate_risk": (0.125, NOT_IN_UNIT),
     "tails": ((0.125, 0.25), [None, [0.1], [0.1] * 3, *grids_of(NOT_FINITE)]),
     "variance_proxy": (0.125, NOT_FINITE),
+    "weights": ([0.5, -1.0], NOT_IN_THE_CUBE),
     "y": (0.25, NOT_POSITIVE),
     "ys": ([0.25, 0.5], grids_of(NOT_POSITIVE)),
 }
@@ -102,12 +116,25 @@ def test_the_printed_theorem_5_checks_its_arguments_too(argument):
         ("pac_bayes_lambda", "n", 8),
         ("bounded_loss_radius", "n", 8),
         ("enveloped_loss_bound", "n", 8),
+        ("margin_cube_bound", "n", 8),
+        ("margin_gaussian_bound", "n", 8),
+        ("single_draw_bound", "n", 8),
         ("monte_carlo_bernstein", "draws", 2),
     ],
 )
 def test_a_sample_too_small_for_the_theorem_is_refused(name, argument, least):
     assert getattr(bounds, name)(**accepted(name) | {argument: least}) > 0
     assert_refused(name, argument, least - 1)
+
+
+@pytest.mark.parametrize("name", ["linear_margin_bound", "margin_cube_bound"])
+def test_a_margin_of_zero_is_refused(name):
+    assert_refused(name, "gamma", 0)
+
+
+def test_the_printed_cube_refuses_a_margin_that_would_make_its_kl_negative():
+    assert bounds.linear_margin_bound(**accepted("linear_margin_bound") | {"gamma": 12, "dim": 3})
+    assert_refused("linear_margin_bound", "gamma", math.nextafter(12, 13), dim=3)
 
 
 @pytest.mark.parametrize(

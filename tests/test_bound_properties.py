@@ -34,6 +34,8 @@ sizes = powers_of_ten(1, 9).map(lambda n: round(n) - 2)
 deltas = powers_of_ten(-12, -0.001)
 proxies = st.just(0.0) | powers_of_ten(-18, 4)
 ys = powers_of_ten(-18, 2)
+coordinates = st.floats(-1, 1) | st.sampled_from([-1.0, 1.0])
+cubes = st.lists(coordinates, min_size=1, max_size=6)
 
 
 @st.composite
@@ -43,6 +45,7 @@ def problems(draw):
     y, other_proxy = draw(ys), draw(proxies)
     return {
         **dict.fromkeys(["empirical_risk", "q", "mean"], risk),
+        **dict.fromkeys(["margin_loss", "surrogate_risk", "stochastic_risk"], risk),
         **dict.fromkeys(["variance_proxy", "second_moment", "c"], proxy),
         **dict.fromkeys(["n", "draws"], n),
         "empirical_second_moment": square,
@@ -58,6 +61,12 @@ def problems(draw):
         "ys": [y, 30 * y],
         "kl": draw(kls),
         "delta": draw(deltas),
+        "weights": draw(cubes),
+        "dim": draw(st.integers(1, 1000)),
+        "gamma": draw(powers_of_ten(-6, 0.6)),
+        "l1_bound": draw(powers_of_ten(-1, 3)),
+        "shift": draw(st.floats(-3, 9)),
+        "log_density_ratio": draw(kls | st.floats(-50, 0)),
     }
 
 
@@ -86,8 +95,12 @@ TWO_SIDED = [
     Bound("enveloped_loss_bound", method="pac-bayes-kl"),
     Bound("enveloped_loss_bound", method="pac-bayes-kl-any-n"),
 ]
+CUBES = [Bound("linear_margin_bound"), Bound("margin_cube_bound")]
 UPPER = [
     *TWO_SIDED,
+    *CUBES,
+    *map(Bound, ["margin_gaussian_bound", "single_draw_bound"]),
+    *map(Bound, ["majority_vote_bound", "gibbs_posterior_bound"]),
     *(Bound(function.__name__) for function in RELAXATIONS),
     *map(Bound, ["catoni", "unexpected_bernstein", "hold_out", "kl_inverse_upper"]),
     *map(Bound, ["efron_stein_y_free_radius", "statistic_y_free_radius", "mcdiarmid_radius"]),
@@ -99,6 +112,7 @@ LOWER = [
     Bound("kl_inverse_lower"),
 ]
 RISKS = ["empirical_risk", "clipped_risk", "q", "mean"]
+RISKS += ["margin_loss", "surrogate_risk", "stochastic_risk"]
 SECOND_MOMENTS = ["empirical_second_moment", "clipped_second_moment", "second_moment"]
 PROXIES = ["variance_proxy", "mean_variance_proxy"]
 
@@ -120,7 +134,7 @@ def moves(candidates, arguments, problem, other):
 @pytest.mark.parametrize(
     ("arguments", "upper_grows", "lower_grows"),
     [
-        (["kl", "c"], True, False),
+        (["kl", "c", "log_density_ratio", "dim", "l1_bound"], True, False),
         (RISKS, True, True),
         (SECOND_MOMENTS + PROXIES, True, False),
         (["delta"], False, True),
@@ -135,6 +149,60 @@ def test_every_bound_is_monotone(arguments, upper_grows, lower_grows, problem, o
         assert found
         for which, before, after in found:
             assert at_most(before, after) if grows else at_most(after, before), which
+
+
+@seeded
+@given(problems(), problems())
+def test_a_wider_margin_or_shift_costs_less_at_the_same_sample_loss(problem, other):
+    candidates = [*CUBES, Bound("margin_gaussian_bound")]
+    found = list(moves(candidates, ["gamma", "shift"], problem, other))
+    assert len(found) == len(candidates)
+    for which, before, after in found:
+        assert at_most(after, before), which
+
+
+@seeded
+@given(problems(), powers_of_ten(-3, 10), powers_of_ten(-3, 10))
+def test_a_colder_gibbs_posterior_costs_more(problem, gamma, other_gamma):
+    warm, cold = (
+        Bound("gibbs_posterior_bound")(problem, gamma=g) for g in sorted([gamma, other_gamma])
+    )
+    assert at_most(warm, cold)
+
+
+@seeded
+@given(problems(), units)
+def test_weights_nearer_the_faces_cost_more(problem, shrinkage):
+    cube, weights = Bound("margin_cube_bound"), problem["weights"]
+    assert at_most(cube(problem, weights=[shrinkage * w for w in weights]), cube(problem))
+
+
+@seeded
+@given(problems())
+def test_more_classes_need_twice_the_margin(problem):
+    cube, as_matrix = Bound("margin_cube_bound"), [problem["weights"]]
+    assert cube(problem, weights=as_matrix, gamma=2 * problem["gamma"]) == cube(problem)
+
+
+@seeded
+@given(units, cubes, powers_of_ten(-9, 0), sizes, deltas)
+# At a corner the two KLs are equal.
+@example(0.25, [1.0], 1.0, 8, 0.99)
+@example(0.5, [1.0, -1.0] * 500, 1e-9, 10**9, 0.5)
+def test_the_tight_cube_is_never_above_the_printed(risk, weights, share_of_4d, n, delta):
+    d = len(weights)
+    terms = {"margin_loss": risk, "gamma": share_of_4d * 4 * d, "n": n, "delta": delta}
+    tight = bounds.margin_cube_bound(weights=weights, l1_bound=d, **terms)
+    assert at_most(tight, bounds.linear_margin_bound(dim=d, **terms))
+
+
+@seeded
+@given(problems())
+def test_no_derandomized_bound_is_under_its_sample_loss(problem):
+    for name in ["margin_gaussian_bound", "single_draw_bound", "gibbs_posterior_bound"]:
+        assert problem["empirical_risk"] <= Bound(name)(problem) <= 1, name
+    for cube in CUBES:
+        assert problem["margin_loss"] <= cube(problem) <= 1, cube
 
 
 @seeded

@@ -59,6 +59,19 @@ CLIPPED = [
     ]
 ]
 ENVELOPED = joined(CLIPPED, every(tails=[(0, 0), (1e-3, 0.07)]), SETTINGS)
+SAMPLES, TINY_SAMPLES = every(n=SIZES, delta=DELTAS), every(n=[1, 2, 7], delta=[0.5])
+# At the centre, on the faces, next to them, and with three classes.
+CUBES = [
+    [0.0],
+    [1.0, -1.0],
+    [1 - 2**-53, -0.999, 0.3, 1e-300],
+    [[1.0, -1.0, 0.2], [0.0, 0.9, -1.0]],
+]
+# From far inside the cube to far beyond it; r = 1 and r = 2 just reach a face.
+HALF_WIDTHS = [
+    {"gamma": gamma, "l1_bound": l1_bound}
+    for gamma, l1_bound in [(1e-60, 1e60), (1e-9, 3.7), (0.1, 3.7), (2, 1), (4, 1), (1e60, 1e-60)]
+]
 
 # Each oracle takes a case's values in order.
 FORMULAS = {
@@ -139,6 +152,38 @@ FORMULAS = {
             every(second_moment=[0, 0.7]),
             SETTINGS + SMALL_SIZES[:1],
             every(form=FORMS, ys=[None, YS], side=SIDES),
+        ),
+    ),
+    "linear_margin_bound": (
+        capped(oracle.printed_cube),
+        joined(
+            every(margin_loss=RISKS),
+            [
+                {"dim": d, "gamma": g}
+                for d in (1, 50, 10**6)
+                for g in (1e-60, 0.1, 3.999 * d, 4 * d)
+            ],
+            SAMPLES + TINY_SAMPLES,
+        ),
+    ),
+    "margin_cube_bound": (
+        oracle.tight_cube,
+        joined(every(margin_loss=FEW_RISKS, weights=CUBES), HALF_WIDTHS, SAMPLES),
+    ),
+    "margin_gaussian_bound": (
+        capped(oracle.gaussian_head),
+        joined(every(surrogate_risk=RISKS, kl=KLS, shift=[-10, -5, -1, 0, 2, 8.2, 40]), SAMPLES),
+    ),
+    "single_draw_bound": (
+        oracle.single_draw,
+        joined(every(empirical_risk=RISKS, log_density_ratio=[-1e7, -20, -1.5, *KLS]), SAMPLES),
+    ),
+    "majority_vote_bound": (capped(oracle.majority_vote), every(stochastic_risk=RISKS)),
+    "gibbs_posterior_bound": (
+        oracle.theorem_8,
+        joined(
+            every(empirical_risk=RISKS, gamma=[0, 1e-9, 0.5, 1, 1000, 1e9, 1e60]),
+            SAMPLES + TINY_SAMPLES,
         ),
     ),
 }
@@ -224,6 +269,15 @@ def test_kl_inverses_at_the_ends():
     assert bounds.kl_inverse_upper(1, 0.1) == bounds.kl_inverse_upper(0.2, math.inf) == 1
     assert bounds.kl_inverse_lower(0, 0.1) == bounds.kl_inverse_lower(0.2, math.inf) == 0
     assert bounds.kl_inverse_upper(0.3, 0) == bounds.kl_inverse_lower(0.3, 0) == 0.3
+
+
+@pytest.mark.parametrize("risk", FEW_RISKS)
+def test_a_density_ratio_that_cancels_the_confidence_term_stays_safe(risk):
+    for sample, offset in itertools.product(SAMPLES, [-1e-9, -4e-15, 0, 4e-15, 1e-13, 1e-9, 1e-3]):
+        ratio = offset - math.log(2 * math.sqrt(sample["n"]) / sample["delta"])
+        value = bounds.single_draw_bound(empirical_risk=risk, log_density_ratio=ratio, **sample)
+        truth, ceiling = (oracle.single_draw(risk, ratio + e, **sample) for e in (0, 1e-12))
+        assert truth <= value <= ceiling * (1 + 1e-10), (sample, offset)
 
 
 @checks("monte_carlo_bernstein")
