@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import coverage_bounds as tables
+import coverage_cells as cells
+import coverage_gibbs as gibbs
 import numpy as np
 from coverage_models import linear_regression, logistic_regression, noisy_threshold
 from coverage_statistic import gini_trial
@@ -29,6 +31,8 @@ _LEARNT_LAW = tables.EXACT_PROXY | tables.Y_FREE
 _FIXED_LAW = _LEARNT_LAW | tables.FIXED_Y_FREE
 _UNBOUNDED = tables.ENVELOPED | tables.DECLARED
 _FULL_LOSS_RATES = np.linspace(0.02, 0.021, 1000)
+_TWO_CLASSES = cells.noisy_cells(300, classes=2)
+_CLOSE_RATES = np.linspace(0.3, 0.31, 300)
 
 PROBLEMS = {
     "bernoulli-mid": Problem(
@@ -134,5 +138,76 @@ PROBLEMS = {
         partial(gini_trial, law=esbounds.FiniteSupport([0, 0.1, 1], [0.85, 0.12, 0.03]), n=8),
         {"conditional": tables.STATISTIC},
         vacuous_from=4 / 7,  # four zeros and four ones
+    ),
+    "margin-two-class": Problem(
+        "A linear model memorises 300 inputs, 2 classes, γ, σ and g from grids, n = 100,000",
+        partial(cells.memorising_head, law=_TWO_CLASSES, n=100_000),
+        {"certified": cells.MARGIN | cells.PRINTED_MARGIN},
+        vacuous_from=0.5,
+    ),
+    "margin-three-class": Problem(
+        "A linear model memorises 2,000 inputs, 3 classes, γ, σ and g from grids, n = 10⁶",
+        partial(cells.memorising_head, law=cells.noisy_cells(2000, classes=3), n=10**6),
+        {"certified": cells.MARGIN, "control": cells.FITTED_FEATURES},
+        vacuous_from=2 / 3,
+    ),
+    "prior-scale-grid": Problem(
+        "Gaussian posterior on 300 weights, the best of 16 prior scales, n = 3,000",
+        partial(cells.scale_from_a_grid, law=_TWO_CLASSES, n=3000),
+        {"certified": {"PAC-Bayes-kl": cells.pac_bayes_kl}},
+        vacuous_from=0.5,
+    ),
+    "lemma-6": Problem(
+        "The same weights, a prior from 8 resamples of 3,000 separate examples, n = 3,000",
+        partial(cells.resampled_prior, law=_TWO_CLASSES, n=3000, separate=True),
+        {"certified": {"PAC-Bayes-kl": cells.pac_bayes_kl}},
+        vacuous_from=0.5,
+    ),
+    "lemma-6-leaked": Problem(
+        "The same, with resamples of the certification examples",
+        partial(cells.resampled_prior, law=_TWO_CLASSES, n=3000, separate=False),
+        {"control": {"Lemma 6 prior from the sample": cells.pac_bayes_kl}},
+        vacuous_from=0.5,
+    ),
+    "one-draw": Problem(
+        "One draw from a cold Gibbs posterior on 10,000 hypotheses, rates 0.3 to 0.301, n = 500",
+        partial(gibbs.best_draw, rates=np.linspace(0.3, 0.301, 10_000), n=500, gamma=1000, tried=1),
+        {"certified": gibbs.SINGLE_DRAW, "control": gibbs.NO_DENSITY_RATIO},
+        vacuous_from=0.5,
+    ),
+    "best-draw": Problem(
+        "The best of 5,000 draws from a warm Gibbs posterior on the same hypotheses",
+        partial(gibbs.best_draw, rates=np.linspace(0.3, 0.301, 10_000), n=500, gamma=2, tried=5000),
+        {"certified": gibbs.SINGLE_DRAW, "control": gibbs.UNPAID_DRAWS},
+        vacuous_from=0.5,
+    ),
+    # The vote's risk is 103/52 of the posterior's, so nearly all of the factor 2 is needed.
+    "narrow-vote": Problem(
+        "A Gibbs posterior on 103 voters, of whom 52 err on each hard input, n = 2,000",
+        partial(gibbs.vote, errors=gibbs.narrow_majorities(103), hard_mass=0.2, n=2000, gamma=5),
+        {"certified": gibbs.MAJORITY_VOTE, "control": gibbs.UNDOUBLED_VOTE},
+        vacuous_from=0.5,
+    ),
+    "gibbs-every-pattern": Problem(
+        "Gibbs posterior on every pattern of errors on 10⁶ inputs, the worst of 5 γ, n = 2,000",
+        partial(gibbs.every_pattern, inputs=10**6, rate=0.3, n=2000),
+        {
+            "certified": gibbs.THEOREM_8,
+            "estimate": gibbs.PRINTED_THEOREM_8,
+            "control": gibbs.COLDER_POSTERIOR,
+        },
+        vacuous_from=1,
+    ),
+    "certify-gibbs-theorem-8": Problem(
+        "certify_gibbs on 300 hypotheses, 0-1 loss at rates from 0.3 to 0.31, n = 200",
+        partial(gibbs.certified, rates=_CLOSE_RATES, n=200, row="theorem_8"),
+        {"certified": {"Theorem 8": gibbs.as_certified}},
+        vacuous_from=1,
+    ),
+    "certify-gibbs-kl": Problem(
+        "The same, for the posterior of its other certificate",
+        partial(gibbs.certified, rates=_CLOSE_RATES, n=200, row="pac_bayes_kl"),
+        {"certified": {"PAC-Bayes-kl": gibbs.as_certified}},
+        vacuous_from=1,
     ),
 }

@@ -99,6 +99,22 @@ def test_a_control_that_holds_fails_the_run(experiment, monkeypatch, capsys):
     assert "plug-in second moment (control)" in capsys.readouterr().err
 
 
+def test_a_majority_vote_with_too_small_a_factor_fails_the_run(experiment, monkeypatch, capsys):
+    monkeypatch.setattr(
+        bounds, "majority_vote_bound", lambda stochastic_risk: 1.5 * stochastic_risk
+    )
+    assert run_one_problem(experiment, monkeypatch, "narrow-vote") == 1
+    assert "majority vote (certified)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "name", ["margin-two-class", "margin-three-class", "prior-scale-grid", "lemma-6", "one-draw"]
+)
+def test_the_exact_risk_is_the_limit_of_the_sample_risk(experiment, name):
+    trial = experiment.PROBLEMS[name].draw(np.random.default_rng(0), n=10**10)
+    assert trial.risk == pytest.approx(trial.truth, rel=1e-3)
+
+
 @pytest.mark.parametrize("name", ["linear-regression", "logistic-regression"])
 def test_the_closed_form_risk_is_the_mean_of_the_drawn_losses(experiment, name):
     """Four weights overfit thousands of examples by far less than the tolerance."""
