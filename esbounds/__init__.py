@@ -10,11 +10,15 @@ if TYPE_CHECKING:
     from esbounds import bounds
     from esbounds.certificate import Certificate, Certification
     from esbounds.certification.certify import certify
+    from esbounds.certification.deterministic.linear import certify_linear
+    from esbounds.certification.gibbs import certify_gibbs
     from esbounds.certification.verify import verify
     from esbounds.config import Config
     from esbounds.data.dataset import Dataset
     from esbounds.data.sources import load_data
     from esbounds.errors import InputError, TrainingDiverged, VerificationFailed
+    from esbounds.exports.read import load_network
+    from esbounds.exports.write import export
     from esbounds.runs.run import Run, load_run
     from esbounds.statistic.enumeration import FiniteSupport
     from esbounds.statistic.radius import Concentration, concentration
@@ -33,8 +37,12 @@ __all__ = [
     "VerificationFailed",
     "bounds",
     "certify",
+    "certify_gibbs",
+    "certify_linear",
     "concentration",
+    "export",
     "load_data",
+    "load_network",
     "load_run",
     "train",
     "verify",
@@ -54,6 +62,10 @@ _HOMES = {
     "VerificationFailed": "errors",
     "certify": "certification.certify",
     "concentration": "statistic.radius",
+    "certify_gibbs": "certification.gibbs",
+    "certify_linear": "certification.deterministic.linear",
+    "export": "exports.write",
+    "load_network": "exports.read",
     "load_data": "data.sources",
     "load_run": "runs.run",
     "train": "training.train",

@@ -69,6 +69,7 @@ class Certification(Record):
     device: str
     test_examples: int | None
     test_errors: dict[str, float] | None
+    omitted: dict[str, str] = {}  # why a method that was asked for has no row
     certificates: Annotated[list[Certificate], Field(min_length=1)]
 
     def __iter__(self) -> Iterator[Certificate]:  # type: ignore[override]

@@ -8,7 +8,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from esbounds.bounds import grids
 from esbounds.bounds.efron_stein import Form
@@ -67,7 +75,13 @@ def _listed(names: Any) -> Any:
 
 
 _PAC_BAYES = [method for method in METHODS if "declared" not in method.kinds]
-ALL_METHODS = (*dict.fromkeys(method.name for method in _PAC_BAYES), "best", "hold-out")
+DETERMINISTIC = ("margin-gaussian", "margin-cube", "single-draw", "majority-vote")
+ALL_METHODS = (
+    *dict.fromkeys(method.name for method in _PAC_BAYES),
+    "best",
+    "hold-out",
+    *DETERMINISTIC,
+)
 Objective = Annotated[
     str,
     BeforeValidator(lambda name: "efron-stein" if name == "corollary-1" else name),
@@ -79,6 +93,11 @@ Methods = Annotated[
     BeforeValidator(_listed),
 ]
 Candidate = Annotated[str, _among(m.name for m in _PAC_BAYES if not m.is_estimate)]
+Range = Annotated[tuple[float, float], BeforeValidator(_target_range)]
+Scale = Annotated[float, Field(ge=1e-12, le=1e6), _Number]
+Tries = Annotated[int, Field(ge=1, le=10**18), _Number]
+Whole = Annotated[int, Field(ge=0), _Number]
+_Grid = Field(min_length=1, max_length=1000)
 Lambda = Annotated[float, Field(ge=1e-9, le=30), _Number]  # 1 − e^−λ must stay under 1
 
 
@@ -89,12 +108,16 @@ class _Table(BaseModel):
 class DataConfig(_Table):
     split_seed: Seed = 0
     classes: Annotated[int, Field(ge=2)] | None = None
-    target_range: Annotated[tuple[float, float], BeforeValidator(_target_range)] | None = None
+    positive_classes: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
+    target_range: Range | None = None
+    input_range: Range | None = None
     scaling: Literal["auto", "none"] = "auto"
 
 
 class ModelConfig(_Table):
-    name: Literal["mlp", "cnn"] = "mlp"
+    name: Literal["mlp", "cnn", "linear"] = "mlp"
+    features: Literal["none", "pooled", "oriented-gradients"] = "none"
+    cell: Count = 4
     hidden: tuple[Count, ...] | None = None
     channels: Annotated[tuple[Count, ...], Field(min_length=1)] = (32, 64)
     radius: Annotated[Positive, Field(le=1e6)] = 4.0
@@ -102,17 +125,31 @@ class ModelConfig(_Table):
 
 class PriorConfig(_Table):
     fraction: Share = 0.5
-    scale: Annotated[float, Field(ge=1e-12, le=1e6), _Number] | None = None
-    priors_tried: Annotated[int, Field(ge=1, le=10**18), _Number] = 1
+    scale: Scale | None = None
+    scale_grid: Annotated[tuple[Scale, ...], _Grid] | None = None
+    priors_tried: Tries = 1
     initial_gain: NonNegative = 1.0
     validation_fraction: Share = 0.05
-    epochs: Count = 35
+    epochs: Whole = 35
     batch_size: Count | None = None
     learning_rate: Positive = 1.5e-3
     weight_decay: NonNegative = 0.3
     input_dropout: Share = 0.1
     mixup: NonNegative = 0.2
     shift_probability: Annotated[float, Field(ge=0, le=1), _Number] = 0.3
+    resamples: Annotated[Whole, Field(le=1000)] = 0
+    resample_epochs: Count = 5
+    resample_learning_rate: Positive = 0.02
+
+    @model_validator(mode="after")
+    def _learns_something(self) -> "PriorConfig":
+        if not (self.epochs or self.resamples):
+            raise ValueError("prior.epochs should be at least 1, unless there are prior.resamples")
+        if self.resamples and not self.fraction:
+            raise ValueError(
+                "prior.resamples are of the prior's part, so prior.fraction must not be 0"
+            )
+        return self
 
 
 class TrainConfig(_Table):
@@ -123,11 +160,19 @@ class TrainConfig(_Table):
     )
     temperature: Annotated[float, Field(ge=1e-6, le=1e6), _Number] = 0.1
     seed: Seed = 0
-    epochs: Annotated[int, Field(ge=0), _Number] | None = None
+    epochs: Whole | None = None
     batch_size: Count | None = None
     learning_rate: Positive | None = None
     kl_warmup: Share | None = None
     checkpoint_seconds: NonNegative = 10.0
+    posteriors_tried: Tries = 1
+
+
+class HeadConfig(_Table):
+    objective: Literal["margin-gaussian", "margin-cube", "none"] | None = None
+    epochs: Count | None = None
+    batch_size: Count | None = None
+    learning_rate: Positive | None = None
 
 
 class CertifyConfig(_Table):
@@ -142,6 +187,7 @@ class CertifyConfig(_Table):
         "catoni",
         "unexpected-bernstein",
         "hold-out",
+        *DETERMINISTIC,
     )
     best_of: Annotated[tuple[Candidate, ...], Field(min_length=1)] = (
         "efron-stein",
@@ -150,6 +196,18 @@ class CertifyConfig(_Table):
     )
     two_sided: bool = False
     lambda_grid: Annotated[tuple[Lambda, ...], Field(min_length=1)] | None = None
+    gamma_grid: Annotated[tuple[Scale, ...], _Grid] | None = None
+    sigma_grid: Annotated[tuple[Scale, ...], _Grid] = geometric_grid(2.0**-16, 2, 20)
+    shift_grid: Annotated[tuple[Annotated[NonNegative, Field(le=8)], ...], _Grid] = (
+        0.5,
+        0.75,
+        1.0,
+        1.25,
+        1.5,
+        2.0,
+        2.5,
+        3.0,
+    )
     p_min: Probability = 1e-5
     y_grid_ratio: Annotated[float, Field(ge=1.1)] = 4.0
     clip_grid_start: Annotated[float, Field(ge=1e-3, le=1e6), _Number] = 4.0
@@ -163,9 +221,12 @@ class CertifyConfig(_Table):
     def lambdas(self, n: int) -> tuple[float, ...]:
         return self.lambda_grid or grids.lambda_grid(n)
 
+    def gammas(self, l1_bound: float) -> tuple[float, ...]:
+        return self.gamma_grid or grids.gamma_grid(l1_bound)
+
 
 class Config(_Table):
-    """The tables `data`, `model`, `prior`, `train` and `certify`, each given as a dict.
+    """The tables `data`, `model`, `prior`, `train`, `head` and `certify`, each given as a dict.
 
     >>> Config(model={"hidden": [100]}, prior={"fraction": 0}).model.hidden
     (100,)
@@ -175,6 +236,7 @@ class Config(_Table):
     model: ModelConfig = ModelConfig()
     prior: PriorConfig = PriorConfig()
     train: TrainConfig = TrainConfig()
+    head: HeadConfig = HeadConfig()
     certify: CertifyConfig = CertifyConfig()
 
     def __init__(self, /, **tables: Any) -> None:

@@ -1,5 +1,6 @@
 """Reading and writing the JSON and TOML documents that users keep."""
 
+import hashlib
 import json
 import os
 from collections.abc import Callable
@@ -69,6 +70,26 @@ def write_atomically(path: Path, text: str) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+def write_checksummed(path: Path, record: BaseModel) -> None:
+    document = record.model_dump(mode="json")
+    document["checksum"] = hash_json(document)
+    write_atomically(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
+
+
+def read_checksummed(path: Path, schema: type[Record], newest: int, cure: str) -> Record:
+    document = read_versioned_json(path, newest)
+    if document.pop("checksum", None) != hash_json(document):
+        raise InputError(
+            f"{path} does not match its checksum, so it was edited or damaged after it was "
+            f"written; {cure}"
+        )
+    return parse_record(schema, document, path)
+
+
+def hash_json(document: Any) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

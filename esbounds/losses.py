@@ -37,9 +37,9 @@ def hinge(logits: jax.Array, label: jax.Array) -> jax.Array:
     return jnp.max(logits - logits[label] + (jnp.arange(len(logits)) != label))
 
 
-def squared(outputs: jax.Array, target: jax.Array) -> jax.Array:
-    return (outputs[0] - target) ** 2
+def squared(prediction: jax.Array, target: jax.Array) -> jax.Array:
+    return (prediction.reshape(()) - target) ** 2
 
 
-def absolute(outputs: jax.Array, target: jax.Array) -> jax.Array:
-    return jnp.abs(outputs[0] - target)
+def absolute(prediction: jax.Array, target: jax.Array) -> jax.Array:
+    return jnp.abs(prediction - target)

@@ -18,6 +18,9 @@ class Purpose(IntEnum):
     HOLD_OUT = 6
     TEST = 7
     REPLACE = 8
+    TRAIN_HEAD = 9
+    RESAMPLE = 10
+    TRAIN_RESAMPLE = 11
 
 
 def key_for(purpose: Purpose, seed: int) -> jax.Array:
@@ -27,3 +30,8 @@ def key_for(purpose: Purpose, seed: int) -> jax.Array:
 def permutation(size: int, purpose: Purpose, seed: int, epoch: int = 0) -> np.ndarray:
     # NumPy promises to keep RandomState's stream, and not Generator's.
     return np.random.RandomState([purpose.value, seed, epoch]).permutation(size)
+
+
+def resample(size: int, seed: int, number: int) -> np.ndarray:
+    """Positions drawn with replacement."""
+    return np.random.RandomState([Purpose.RESAMPLE.value, seed, number]).randint(size, size=size)

@@ -72,6 +72,19 @@ def exact_kl(posterior: Gaussian, prior: Gaussian) -> float:
     return round_up(kl) if kl else 0.0
 
 
+def log_density_ratio(posterior: Gaussian, prior: Gaussian, weights: Params) -> float:
+    """ln(dQ/dP) at `weights`, in float64, rounded up."""
+
+    def terms(w: Real, mean: Real, scale: Real, mean0: Real, scale0: Real) -> np.ndarray:
+        under_prior, under_posterior = ((w - mean0) / scale0) ** 2, ((w - mean) / scale) ** 2
+        return np.stack([np.log(scale0 / scale), under_prior / 2, -under_posterior / 2])
+
+    trees = weights, *posterior.in_float64(), *prior.in_float64()
+    leaves = jax.tree.leaves(jax.tree.map(terms, *trees))
+    # The terms cancel, so the rounding error follows their sizes and not their sum.
+    return math.fsum(leaf.sum() + 1e-13 * np.abs(leaf).sum() for leaf in leaves)
+
+
 def _kl_of_leaf(offset: Real, log_ratio: Real) -> Real:
     xp = array_module(offset)
     return xp.sum(offset**2 + (xp.expm1(2 * log_ratio) - 2 * log_ratio)) / 2

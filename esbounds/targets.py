@@ -1,7 +1,9 @@
-"""The declared range of a regression's targets."""
+"""A declared range: of a regression's targets, or of a linear model's inputs."""
 
 import numbers
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from esbounds.errors import InputError
 
@@ -10,7 +12,7 @@ _NARROWEST, _FURTHEST = 1e-20, 1e20
 
 
 class TargetRange(NamedTuple):
-    """The network predicts in units of `half`, from `middle`, so its targets lie in [−1, 1]."""
+    """The network works in units of `half`, from `middle`, so its values lie in [−1, 1]."""
 
     low: float
     high: float
@@ -28,6 +30,19 @@ class TargetRange(NamedTuple):
                 f"1e-20 apart, not {ends!r}"
             )
         return cls(float(low), float(high))
+
+    def check_holds(self, name: str, values: np.ndarray, what: str) -> None:
+        rows = values.reshape(len(values), -1)
+        # As an array's own type, an end could round inwards or overflow.
+        least, most = rows.min(axis=1).astype(float), rows.max(axis=1).astype(float)
+        if (outside := ~((least >= self.low) & (most <= self.high))).any():
+            row = np.argmax(outside)
+            value = least[row] if least[row] < self.low else most[row]
+            raise InputError(
+                f"{name}[{row}] {'is' if values.ndim == 1 else 'holds'} {value}, outside the "
+                f"declared {what} [{self.low}, {self.high}]; correct it, or declare a range that "
+                "holds for every example that could ever occur"
+            )
 
     @property
     def middle(self) -> float:

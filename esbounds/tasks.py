@@ -1,13 +1,15 @@
 """All that differs between classification and regression, for a network and its losses."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from esbounds import losses
 from esbounds.bounds.envelope import CrossEntropyEnvelope, Head, SquaredEnvelope
+from esbounds.config import DataConfig
+from esbounds.errors import InputError
 from esbounds.loss_names import CROSS_ENTROPY, SQUARED, ZERO_ONE
 from esbounds.losses import LossFunction
 from esbounds.targets import TargetRange
@@ -22,6 +24,7 @@ class Loss(NamedTuple):
 @dataclass(frozen=True)
 class Classification:
     classes: int
+    positive: tuple[int, ...] | None = None  # the data's labels that become class 1 of two
 
     @property
     def outputs(self) -> int:
@@ -38,17 +41,21 @@ class Classification:
         return Loss(ZERO_ONE, losses.zero_one)
 
     @property
-    def other_losses(self) -> tuple[Loss, ...]:
-        return (Loss("hinge", losses.hinge),)
+    def named_losses(self) -> dict[str, LossFunction]:
+        """For a declared moment. They take what a user's own loss takes."""
+        return {CROSS_ENTROPY: losses.cross_entropy, "hinge": losses.hinge}
 
     def envelope(self, head: Head) -> CrossEntropyEnvelope:
         return CrossEntropyEnvelope.of(head)
 
     def for_network(self, y: np.ndarray) -> np.ndarray:
-        return y
+        return y if self.positive is None else np.isin(y, self.positive).astype(np.int32)
 
-    def for_user(self, outputs: jax.Array, y: jax.Array) -> tuple[Any, Any]:
-        return outputs, y
+    def for_loss(self, y: np.ndarray) -> np.ndarray:
+        return self.for_network(y)
+
+    def prediction(self, outputs: jax.Array) -> jax.Array:
+        return outputs
 
 
 @dataclass(frozen=True)
@@ -66,8 +73,8 @@ class Regression:
         return self.loss
 
     @property
-    def other_losses(self) -> tuple[Loss, ...]:
-        return (Loss("absolute", losses.absolute, self.targets.half),)
+    def named_losses(self) -> dict[str, LossFunction]:
+        return {SQUARED: losses.squared, "absolute": losses.absolute}
 
     def envelope(self, head: Head) -> SquaredEnvelope:
         return SquaredEnvelope.of(head, largest_target=1.0)
@@ -75,16 +82,27 @@ class Regression:
     def for_network(self, y: np.ndarray) -> np.ndarray:
         return ((y.astype(np.float64) - self.targets.middle) / self.targets.half).astype(np.float32)
 
-    def for_user(self, outputs: jax.Array, y: jax.Array) -> tuple[Any, Any]:
-        middle, half = self.targets.middle, self.targets.half
-        return middle + half * outputs[0], middle + half * y
+    def for_loss(self, y: np.ndarray) -> np.ndarray:
+        """Unrounded, since a user's loss may compare a target with a threshold."""
+        return y.astype(np.float64)
+
+    def prediction(self, outputs: jax.Array) -> jax.Array:
+        return self.targets.middle + self.targets.half * outputs[0].astype(float)
 
 
 Task = Classification | Regression
 
 
-def task_for(classes: int | None, target_range: tuple[float, float] | None) -> Task:
-    if target_range is not None:
-        return Regression(TargetRange(*target_range))
+def task_for(settings: DataConfig, classes: int | None) -> Task:
+    """`classes` is the data's own number, before any grouping."""
+    if settings.target_range is not None:
+        return Regression(TargetRange(*settings.target_range))
     assert classes is not None
-    return Classification(classes)
+    if (positive := settings.positive_classes) is None:
+        return Classification(classes)
+    if not set(positive) < set(range(classes)):
+        raise InputError(
+            f"data.positive_classes must be some, and not all, of the labels 0..{classes - 1}, "
+            f"not {list(positive)}"
+        )
+    return Classification(2, positive)

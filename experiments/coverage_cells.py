@@ -68,7 +68,7 @@ def cube(head: Head, *, printed: bool = False, fitted_features: bool = False) ->
     if printed:
         bound = partial(bounds.linear_margin_bound, dim=len(weights))
     else:
-        bound = partial(bounds.margin_cube_bound, weights=weights, l1_bound=1)
+        bound = partial(bounds.margin_cube_bound, weights=weights, classes=classes, l1_bound=1)
     terms = {"n": head.n, "delta": DELTA / len(MARGINS)}
     ends = [bound(margin_loss=risk if g < lead else 1, gamma=g, **terms) for g in MARGINS]
     return Claim(risk, min(ends))

@@ -13,19 +13,16 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-LEARNT = ["--prior-fraction", "0.5"]
+CNN = ["--model", "cnn", "--prior-epochs", "10"]
 RUNS = {
-    "mlp-mnist": ["--data", "mnist", "--model", "mlp", *LEARNT],
-    "mlp-fashion-mnist": ["--data", "fashion-mnist", "--model", "mlp", *LEARNT],
-    "corollary-1-mnist": ["--data", "mnist", "--config", str(HERE / "corollary-1-mnist.toml")],
-    "smooth-zero-one-mnist": [
-        "--data",
-        "mnist",
-        "--config",
-        str(HERE / "smooth-zero-one-mnist.toml"),
-    ],
-    "diabetes": ["--data", "diabetes", "--config", str(HERE / "diabetes.toml")],
-    "cnn-mnist": ["--data", "mnist", "--model", "cnn", *LEARNT, "--prior-epochs", "10"],
+    "mlp-mnist": ("mnist", "margin-mnist.toml"),
+    "mlp-fashion-mnist": ("fashion-mnist", "margin-fashion-mnist.toml"),
+    "corollary-1-mnist": ("mnist", "corollary-1-mnist.toml"),
+    "smooth-zero-one-mnist": ("mnist", "smooth-zero-one-mnist.toml"),
+    "margin-data-free-mnist": ("mnist", "margin-data-free-mnist.toml"),
+    "margin-cube-footwear": ("fashion-mnist", "margin-cube-footwear.toml"),
+    "diabetes": ("diabetes", "diabetes.toml"),
+    "cnn-mnist": ("mnist", "margin-mnist.toml", *CNN),
 }
 
 
@@ -43,8 +40,10 @@ def timed(*arguments: str) -> tuple[bytes, dict[str, float]]:
 
 def measure(name: str) -> None:
     run = str(HERE.parent / "checkpoints" / name)
-    _, training = timed("train", *RUNS[name], "--out", run)
-    output, certifying = timed("certify", run, "--delta", "0.035", "--methods", "all", "--json")
+    data, config, *flags = RUNS[name]
+    options = "--data", data, "--config", str(HERE / config), *flags
+    _, training = timed("train", *options, "--out", run)
+    output, certifying = timed("certify", run, "--methods", "all", "--json")
     cost = {"cores": len(os.sched_getaffinity(0)), "train": training, "certify": certifying}
     result = HERE / "results" / f"{name}.json"
     result.parent.mkdir(exist_ok=True)

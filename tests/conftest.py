@@ -6,6 +6,7 @@ import socket
 import sys
 from typing import NamedTuple
 
+import jax
 import pytest
 
 os.environ["NO_GCE_CHECK"] = "true"
@@ -15,6 +16,19 @@ from support import blobs, small_config
 import esbounds
 from esbounds.cli import main
 from esbounds.data import named
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_compilations(tmp_path_factory):
+    """Compiling takes most of the time, and the workers and subprocesses need the same programs."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "compiled"
+    for name, value in (
+        ("jax_compilation_cache_dir", str(folder)),
+        ("jax_persistent_cache_min_compile_time_secs", 0),
+    ):
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
 
 
 @pytest.fixture(autouse=True)

@@ -245,7 +245,8 @@ def cube_divergence(weights, gamma, l1_bound):
         return mp.fsum(mp.log(2 / (min(1, w + r) - max(-1, w - r))) for w in centres)
 
 
-def tight_cube(margin_loss, weights, gamma, l1_bound, n, delta):
+def tight_cube(margin_loss, weights, classes, gamma, l1_bound, n, delta):
+    assert np.ndim(weights) == (1 if classes == 2 else 2)
     return maurer(margin_loss, cube_divergence(weights, gamma, l1_bound), n, delta)
 
 

@@ -7,7 +7,10 @@ from scipy import stats
 
 def expected_bound(c):
     given = c.inputs
-    d = {event: mp.mpf(share) / given["priors_tried"] for event, share in c.delta_spent.items()}
+    priors = given["priors_tried"] * len(given.get("prior_scale_grid", [None]))
+    d = {event: mp.mpf(share) / priors for event, share in c.delta_spent.items()}
+    if c.method in ("margin-cube", "margin-gaussian", "single-draw"):
+        return min(1, _deterministic(c, given, d[c.method]))
     b = mp.mpf(given["clip"]["value"] if "clip" in given else 1)
     tails = _tails(c, b)
     if c.predictor == "prior-mean":
@@ -19,13 +22,32 @@ def expected_bound(c):
         proxy = 2 * given["mean_square"] / c.n
         return c.empirical + oracle.radius(proxy, c.kl, d["radius"], given["y_grid"], "tight")
     a1, a2 = _sampled(c, b, d)
-    if c.method == "best":
+    if c.method == "majority-vote":
+        bound = 2 * oracle.pac_bayes_kl(a1, c.kl, c.n, d["pac-bayes-kl"])
+    elif c.method == "best":
         bound = min(
             _row(c, name, "tight", a1, a2, b, tails, _own(d, name)) for name in given["best_of"]
         )
     else:
         bound = _row(c, c.method, c.form, a1, a2, b, tails, d)
     return max(0, bound if "clip" in given else min(1, bound))
+
+
+def _deterministic(c, given, delta):
+    if c.method == "single-draw":
+        cost = mp.log(2 * mp.sqrt(c.n) * given["posteriors_tried"] / delta)
+        return oracle.kl_root(c.empirical, max(0, given["log_density_ratio"] + cost) / c.n)
+    if c.method == "margin-gaussian":
+        kl = mp.mpf(given["squared_distance"]) / (2 * given["sigma"] ** 2)
+        delta /= len(given["sigma_grid"]) * len(given["shift_grid"])
+        return oracle.pac_bayes_kl(given["surrogate_risk"], kl, c.n, delta) / mp.ncdf(
+            given["shift"]
+        )
+    gamma, dim, delta = given["gamma"], given["dim"], delta / len(given["gamma_grid"])
+    loss = given["margin_losses"][given["gamma_grid"].index(gamma)]
+    if c.form == "tight":
+        return oracle.pac_bayes_kl(loss, c.kl, c.n, delta)
+    return loss + mp.sqrt((dim * mp.log(4 * dim / gamma) + mp.log((c.n + 1) / delta)) / (2 * c.n))
 
 
 def _own(deltas, name):

@@ -35,6 +35,7 @@ SMALL = {
     "train.epochs": 4,
     "train.batch_size": 50,
     "train.learning_rate": 0.02,
+    "head.objective": "none",
     "certify.draws": 4000,
 }
 
@@ -73,6 +74,12 @@ def true_risks(run, x, y, repeats, predictor="stochastic"):
         "cross-entropy": nats.mean(),
         "bounded-cross-entropy": np.minimum(nats / math.log(1e5), 1).mean(),
     }
+
+
+def plain_logits(params, x, radius):
+    """Of one deterministic network, in NumPy."""
+    tiled = jax.tree.map(lambda w: np.broadcast_to(np.float64(w), (len(x), *w.shape)), params)
+    return oracle.logits(tiled, x, radius)
 
 
 def same_trees(a, b):

@@ -18,6 +18,7 @@ NOT_A_SCALE = [*NOT_POSITIVE, 1e-61, 1e61]
 NOT_A_COUNT = [*NOT_POSITIVE, 100.5, 1e31]
 NOT_A_REAL = [math.nan, -math.inf, math.inf, 10**400, None, "many", [0.5, 0.5], 1j, object()]
 NOT_IN_THE_CUBE = [
+    *([0.5, 10**400], np.array([0.5, 0.5j])),
     *(None, 0.5, "12", [], [[]], [[[0.5]]], [[0.5], [0.5, 0.5]]),
     *([0.5, value] for value in [math.nan, math.inf, None, "many", 1j, 1 + 2**-52, -1 - 2**-52]),
 ]

@@ -61,6 +61,7 @@ def problems(draw):
         "ys": [y, 30 * y],
         "kl": draw(kls),
         "delta": draw(deltas),
+        "classes": draw(st.integers(2, 3)),
         "weights": draw(cubes),
         "dim": draw(st.integers(1, 1000)),
         "gamma": draw(powers_of_ten(-6, 0.6)),
@@ -180,8 +181,8 @@ def test_weights_nearer_the_faces_cost_more(problem, shrinkage):
 @seeded
 @given(problems())
 def test_more_classes_need_twice_the_margin(problem):
-    cube, as_matrix = Bound("margin_cube_bound"), [problem["weights"]]
-    assert cube(problem, weights=as_matrix, gamma=2 * problem["gamma"]) == cube(problem)
+    cube = Bound("margin_cube_bound")
+    assert cube(problem, classes=3, gamma=2 * problem["gamma"]) == cube(problem, classes=2)
 
 
 @seeded
@@ -192,7 +193,7 @@ def test_more_classes_need_twice_the_margin(problem):
 def test_the_tight_cube_is_never_above_the_printed(risk, weights, share_of_4d, n, delta):
     d = len(weights)
     terms = {"margin_loss": risk, "gamma": share_of_4d * 4 * d, "n": n, "delta": delta}
-    tight = bounds.margin_cube_bound(weights=weights, l1_bound=d, **terms)
+    tight = bounds.margin_cube_bound(weights=weights, classes=2, l1_bound=d, **terms)
     assert at_most(tight, bounds.linear_margin_bound(dim=d, **terms))
 
 

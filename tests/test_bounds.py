@@ -62,10 +62,8 @@ ENVELOPED = joined(CLIPPED, every(tails=[(0, 0), (1e-3, 0.07)]), SETTINGS)
 SAMPLES, TINY_SAMPLES = every(n=SIZES, delta=DELTAS), every(n=[1, 2, 7], delta=[0.5])
 # At the centre, on the faces, next to them, and with three classes.
 CUBES = [
-    [0.0],
-    [1.0, -1.0],
-    [1 - 2**-53, -0.999, 0.3, 1e-300],
-    [[1.0, -1.0, 0.2], [0.0, 0.9, -1.0]],
+    *every(weights=[[0.0], [1.0, -1.0], [1 - 2**-53, -0.999, 0.3, 1e-300]], classes=[2]),
+    {"weights": [[1.0, -1.0, 0.2], [0.0, 0.9, -1.0]], "classes": 3},
 ]
 # From far inside the cube to far beyond it; r = 1 and r = 2 just reach a face.
 HALF_WIDTHS = [
@@ -168,7 +166,7 @@ FORMULAS = {
     ),
     "margin_cube_bound": (
         oracle.tight_cube,
-        joined(every(margin_loss=FEW_RISKS, weights=CUBES), HALF_WIDTHS, SAMPLES),
+        joined(every(margin_loss=FEW_RISKS), CUBES, HALF_WIDTHS, SAMPLES),
     ),
     "margin_gaussian_bound": (
         capped(oracle.gaussian_head),

@@ -21,6 +21,10 @@ def test_the_rows(certification):
         "stochastic/cross-entropy/efron-stein/printed": "certified",
         "stochastic/cross-entropy/efron-stein-plug-in/tight": "estimate",
         "prior-mean/zero-one/hold-out": "certified",
+        "majority-vote/zero-one/majority-vote": "certified",
+        "margin-head/zero-one/margin-gaussian": "certified",
+        "margin-head/zero-one/margin-cube/tight": "certified",
+        "single-draw/zero-one/single-draw": "certified",
         **{f"stochastic/{loss}/theorem-5/tight": "certified" for loss in BOUNDED},
         **{f"stochastic/{loss}/theorem-5/printed": "certified" for loss in BOUNDED},
         **{
@@ -30,8 +34,8 @@ def test_the_rows(certification):
         },
         **{f"prior/{loss}/hold-out": "certified" for loss in (*BOUNDED, "cross-entropy")},
     }
-    assert len({(c.predictor, c.weights_hash) for c in certification}) == 3
-    assert len({c.weights_hash for c in certification}) == 3
+    assert len({(c.predictor, c.weights_hash) for c in certification}) == 6
+    assert len({c.weights_hash for c in certification}) == 5  # the vote is the posterior's
 
 
 def test_every_row_agrees_with_mpmath(run, data, certification):
@@ -61,7 +65,8 @@ def test_n_counts_unseen_examples_and_draws_are_whole_per_example(run, data):
     assert {c.predictor: c.draws for c in rows} == {
         "stochastic": 1200,
         "prior": 200,
-        "prior-mean": None,
+        "majority-vote": 1200,
+        **dict.fromkeys(("prior-mean", "margin-head", "single-draw")),
     }
 
 
@@ -98,6 +103,7 @@ def test_memorising_random_labels_earns_no_certificate(tmp_path, fraction):
         "model.radius": 10,
         "train.epochs": 30,
         "train.learning_rate": 0.3,
+        "head.objective": "margin-gaussian",
     }
     with pytest.MonkeyPatch.context() as patch:
         # No objective of ours would pay the KL to memorise, so this one ignores it.
@@ -138,7 +144,9 @@ def test_a_run_that_was_replaced_is_not_certified_into_the_new_one(run, data):
 def test_an_overflow_in_the_test_set_counts_as_an_error(run, data, certification):
     huge = Dataset(data.x, data.y, np.full_like(data.x_test, 1e30), data.y_test)
     rows = esbounds.certify(run, huge)
-    assert rows.test_errors == {"stochastic": 1, "mean": 1}
+    assert rows.test_errors == dict.fromkeys(
+        ("stochastic", "mean", "margin-head", "single-draw"), 1
+    )
     assert rows.certificates == certification.certificates
 
 

@@ -142,6 +142,12 @@ def test_a_declaration_that_the_sample_contradicts_gets_a_warning(run, data, cli
     assert "best of 3" in out
 
 
+def test_the_warning_sees_losses_above_the_clip(run, data):
+    rows = esbounds.certify(run, data, loss=lambda z, y: 1e6 * (y == 0), second_moment=1e3)
+    assert rows[-1].inputs["mean_square"] < 1e6 < 1e11 < rows[-1].inputs["sample_second_moment"]
+    assert "above the declared one" in format_certification(rows).replace("\n", " ")
+
+
 def test_a_losss_name_stays_text(run, data):
     def loss(logits, label):
         return jnp.abs(logits[label])
@@ -168,6 +174,7 @@ def test_printed_ends_are_rounded_outward(everything):
         ({"loss": "absolute", "second_moment": 1}, "loss must be 'cross-entropy' or 'hinge'"),
         *[({"second_moment": bad}, "second_moment must") for bad in (0, -1, np.nan, np.inf)],
         ({"loss": lambda z, y: z, "second_moment": 1}, "one real number"),
+        ({"loss": lambda z, y: None, "second_moment": 1}, "one real number"),
         ({"loss": lambda z, y: np.max(np.array(z)), "second_moment": 1}, "jax.numpy"),
         ({"loss": lambda z, y: -jnp.abs(z[y]), "second_moment": 1}, "negative on example"),
         ({"loss": lambda z, y: jnp.log(-jnp.abs(z[y])), "second_moment": 1}, "not finite"),
@@ -213,6 +220,12 @@ def test_no_row_verifies_when_moved_inward(everything, tmp_path):
         (DECLARED, lambda c: c["inputs"].update(second_moment=2.0), "what was declared"),
         (DECLARED, lambda c: c["inputs"].pop("second_moment"), "no known method"),
         (DECLARED, lambda c: c["inputs"]["clip"]["grid"].pop(), "not the fixed ones"),
+        (DECLARED, lambda c: c["assumptions"].append("Declared: less."), "what was declared"),
+        (
+            DECLARED,
+            lambda c: c["delta_spent"].update(radius=0.039, **{"monte-carlo-mean": 0.008}),
+            "fixed share",
+        ),
         (BEST, lambda c: c["inputs"]["best_of"].pop(0), "exactly the events"),
         (BEST, lambda c: c["inputs"]["best_of"].append("efron-stein-plug-in"), "no known method"),
         (BEST, lambda c: c["inputs"].pop("lambda_grid"), "lambda_grid is missing"),

@@ -9,13 +9,13 @@ from support import small_config
 import esbounds
 from esbounds import Dataset, InputError, bounds, losses
 from esbounds.bounds.envelope import CrossEntropyEnvelope
-from esbounds.config import ALL_METHODS
+from esbounds.config import ALL_METHODS, DETERMINISTIC
 from esbounds.tasks import Classification
 from esbounds.training import loop
 from esbounds.training.objectives import objective_for
 
 N, KL = 5000, 40.0
-NAMES = [name for name in ALL_METHODS if name not in ("best", "hold-out")]
+NAMES = [name for name in ALL_METHODS if name not in ("best", "hold-out", *DETERMINISTIC)]
 ENVELOPE = CrossEntropyEnvelope(10, 12.0, 1.0)
 NATS = np.array([0.1, 0.2, 0.05, 3.0, 14.0], "f4")
 UNIT = np.array([0.01, 0.02, 0.0, 0.3, 1.0], "f4")

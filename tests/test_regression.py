@@ -63,6 +63,7 @@ def test_every_row_is_conditional_and_says_on_what(rows):
     text = format_certification(rows).replace("\n", " ")
     assert "Declared: every target of that distribution lies in [900.0, 1100.0]" in text
     assert "Mean squared test error" in text
+    assert "regression" in rows.omitted["margin-gaussian"] in text
 
 
 def test_bounds_surround_the_true_risk_in_the_users_units(regressor, rows):
@@ -126,6 +127,22 @@ def test_a_users_loss_gets_the_users_units(regressor, sample, rows, tmp_path):
 
     own = esbounds.certify(run, sample, loss=relative, second_moment=1000)[-1]
     assert own.empirical == pytest.approx(rows[-1].empirical, rel=0.05)
+
+
+def test_a_users_loss_gets_the_exact_targets(regressor, sample, tmp_path):
+    run = esbounds.load_run(shutil.copytree(regressor.path, tmp_path / "run"))
+
+    def is_a_target(prediction, target):
+        return jnp.any(target == sample.y) & (prediction.dtype == np.float64)
+
+    assert esbounds.certify(run, sample, loss=is_a_target, second_moment=1)[-1].empirical == 1
+
+
+def test_a_wider_range_on_the_data_gets_a_warning(regressor, sample, tmp_path, monkeypatch):
+    run, warnings = esbounds.load_run(shutil.copytree(regressor.path, tmp_path / "run")), []
+    monkeypatch.setattr("logging.Logger.warning", lambda _, text, *v: warnings.append(text % v))
+    esbounds.certify(run, Dataset(sample.x, sample.y, target_range=(0, 2000)))
+    assert "trained for [900.0, 1100.0]" in warnings[0]
 
 
 def test_the_prior_never_reads_the_certification_targets(regressor, sample, tmp_path):
@@ -201,7 +218,8 @@ def test_a_method_for_bounded_losses_is_refused(regressor, sample):
     ("edit", "message"),
     [
         (lambda c: c.update(status="certified"), "status should be 'conditional'"),
-        (lambda c: c["inputs"].update(target_range=[0.0, 2000.0]), "what was declared"),
+        (lambda c: c["inputs"].update(target_range=[0.0, 200.0]), "what was declared"),
+        (lambda c: c["inputs"]["clip"].update(mean_gap=99.0), "under half the target range"),
         (lambda c: c["inputs"].pop("target_range"), "either classes or target_range"),
         (lambda c: c["inputs"]["clip"].update(mean_gap=1e4), "is under"),
         (lambda c: c["inputs"]["clip"].pop("spread"), "spread is missing"),

@@ -163,10 +163,23 @@ def test_a_run_does_not_record_where_it_was_written(trained):
     assert not any(bytes(trained.path) in content for content in files_of(trained.path).values())
 
 
-@pytest.mark.parametrize("stored", [FIXTURES / "run-format-1", ROOT / "checkpoints" / "digits"])
+@pytest.mark.parametrize(
+    "stored",
+    [
+        *(FIXTURES / f"{kind}-format-1" for kind in ("run", "regressor", "linear")),
+        ROOT / "checkpoints" / "digits",
+    ],
+)
 def test_a_stored_run_gives_its_stored_certificates(stored, tmp_path):
     saved = esbounds.verify(stored / "certifications" / "0001.json")
-    again = esbounds.certify(esbounds.load_run(shutil.copytree(stored, tmp_path / "run")))
+    run = esbounds.load_run(shutil.copytree(stored, tmp_path / "run"))
+    declared = next((c for c in saved if "second_moment" in c.inputs), None)
+    options = (
+        {"loss": declared.loss, "second_moment": declared.inputs["second_moment"]}
+        if declared
+        else {}
+    )
+    again = esbounds.certify(run, **options)
     for old in saved:
         assert again[old.id].weights_hash == old.weights_hash
         assert again[old.id].bound == pytest.approx(old.bound, rel=1e-3)

@@ -239,3 +239,9 @@ def test_bad_input_is_named(changes, message):
 def test_a_bad_support_is_named(values, probabilities, message):
     with pytest.raises(InputError, match=f"^{message}"):
         FiniteSupport(values, probabilities)
+
+
+def test_integers_do_not_wrap_around():
+    law = FiniteSupport([0, 200_000], [0.5, 0.5])
+    found = concentration(lambda x: jnp.mean(x**4), [0, 200_000], law)
+    assert found.value == pytest.approx(8e20)

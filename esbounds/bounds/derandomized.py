@@ -11,7 +11,20 @@ from scipy.special import ndtr
 
 from esbounds.bounds import classical
 from esbounds.bounds.binary_kl import upper_inverse
-from esbounds.bounds.numerics import Real, round_up
+from esbounds.bounds.numerics import Real, array_module, round_up
+
+
+def leads(logits: Real, labels: Real) -> Real:
+    """z_y − z_j for each example and each of its K − 1 rivals j. The least is its margin."""
+    xp, classes = array_module(logits, labels), logits.shape[1]
+    ordered = xp.take_along_axis(logits, (labels[:, None] + xp.arange(classes)) % classes, axis=1)
+    return ordered[:, :1] - ordered[:, 1:]
+
+
+def cube_weights(kernel: Real, bias: Real) -> Real:
+    """A head with its bias as the last row. Two classes need only their difference, a vector."""
+    weights = array_module(kernel).concatenate([kernel, bias[None]])
+    return weights[:, 1] - weights[:, 0] if len(bias) == 2 else weights
 
 
 def printed_cube_kl(dim: int, gamma: float) -> float:
@@ -42,9 +55,9 @@ def gaussian_head(risk: Real, kl: Real, pass_rate: Real, n: int, delta: float) -
     return classical.pac_bayes_kl(risk, kl, n, delta) / pass_rate
 
 
-def gaussian_head_risk(leads: np.ndarray, sigma: float, shift: float) -> float:
+def gaussian_head_risk(unit_leads: np.ndarray, sigma: float, shift: float) -> float:
     """q = mean of min(1, Σ_j Φ(g − lead_j/(√2·σ))), from each (z_y − z_j)/‖h‖ for j ≠ y."""
-    chances = ndtr(shift - leads / (math.sqrt(2) * sigma)).sum(axis=1)
+    chances = ndtr(shift - unit_leads / (math.sqrt(2) * sigma)).sum(axis=1)
     return min(1.0, round_up(np.minimum(chances, 1).mean()))
 
 

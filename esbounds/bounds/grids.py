@@ -1,4 +1,4 @@
-"""The default grids. Each depends on n at most, so it is fixed before the examples are read."""
+"""The default grids. Each depends on sizes alone, so it is fixed before the examples are read."""
 
 import math
 from collections.abc import Iterable
@@ -20,6 +20,11 @@ def y_grid(n: int, ratio: float) -> tuple[float, ...]:
 def lambda_grid(n: int) -> tuple[float, ...]:
     """8, 4, 2, ..., down to 4/√n, which is about the best λ at a risk of ½ and no KL."""
     return geometric_grid(_LARGEST_LAMBDA, 0.5, _steps(2 * math.sqrt(n), 2) + 1)
+
+
+def gamma_grid(l1_bound: float) -> tuple[float, ...]:
+    """Margins of weights in the cube: from B, the largest of one score, down by factors of √2."""
+    return geometric_grid(float(l1_bound), 0.5**0.5, 40)
 
 
 def etas_from(lambdas: Iterable[float]) -> tuple[float, ...]:

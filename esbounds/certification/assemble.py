@@ -1,19 +1,20 @@
 """From a row to its `Certificate`."""
 
 from esbounds.certificate import Certificate, book
+from esbounds.certification.evidence import CommonInputs
 from esbounds.certification.rows import Row
 
 # Covers float64 rounding in the sums and the formula, and lets `verify` agree on other machines.
-_OUTWARD = 1e-10
+OUTWARD = 1e-10
 
 
 def certificate_from(row: Row, delta: float) -> Certificate:
     evidence, spent = row.evidence, book(delta, row.shares)
     result = row.evaluate(spent)
     if row.side == "upper":
-        bound = row.capped(result.bound * (1 + _OUTWARD))
+        bound = row.capped(result.bound * (1 + OUTWARD))
     else:  # a difference, so its rounding error is relative to the mean
-        bound = max(0.0, result.bound - evidence.empirical * _OUTWARD)
+        bound = max(0.0, result.bound - evidence.empirical * OUTWARD)
     inputs = evidence.inputs.model_copy(
         update={
             "lambda_grid": evidence.inputs.lambda_grid if row.uses_lambdas else None,
@@ -44,17 +45,20 @@ def certificate_from(row: Row, delta: float) -> Certificate:
     )
 
 
-def assumptions(row: Row) -> list[str]:
-    inputs = row.evidence.inputs
+def standing_assumptions(inputs: CommonInputs) -> list[str]:
     labels = f", whose labels are 0 to {inputs.classes - 1}" if inputs.classes else ""
-    sentences = [
+    if inputs.positive_classes:
+        labels = f", whose labels are 1 for the classes {inputs.positive_classes} and 0 otherwise"
+    return [
         f"The examples are independent draws from the distribution that the risk is about{labels}.",
-        f"The prior is one of {inputs.priors_tried} that were fixed without the certification "
-        "examples."
-        if inputs.priors_tried > 1
+        f"The prior is one of {inputs.priors} that were fixed without the certification examples."
+        if inputs.priors > 1
         else "The prior was fixed without the certification examples.",
-        *declarations(row),
     ]
+
+
+def assumptions(row: Row) -> list[str]:
+    sentences = [*standing_assumptions(row.evidence.inputs), *declarations(row)]
     if row.method.is_estimate:
         sentences.append(
             "Sampled means stand in for true ones, the population's second moment among them, "
@@ -75,3 +79,11 @@ def declarations(row: Row) -> list[str]:
     if inputs.target_range is not None:
         return [f"Declared: every target of that distribution lies in {inputs.target_range}."]
     return []
+
+
+def lacks_assumptions(c: Certificate, due: list[str]) -> str | None:
+    """A saved certificate may add sentences of its own, but no declaration."""
+    added = set(c.assumptions) - set(due)
+    if set(due) <= set(c.assumptions) and not any(s.startswith("Declared:") for s in added):
+        return None
+    return "its assumptions are not those of its method, its inputs and what was declared"

@@ -11,16 +11,28 @@ import numpy as np
 from esbounds.certificate import Certificate, Certification, RunIdentity
 from esbounds.certification.assemble import certificate_from
 from esbounds.certification.declared import Declared, UsersLoss, declared_for
+from esbounds.certification.deterministic.rows import deterministic_rows
 from esbounds.certification.gather import Subject
+from esbounds.certification.omissions import omissions
 from esbounds.certification.rows import rows_for
-from esbounds.config import Config
+from esbounds.config import Config, flat
 from esbounds.data.dataset import Dataset
 from esbounds.data.sources import load_data
 from esbounds.errors import InputError
-from esbounds.runs.certifications import append_certification, declared_priors_tried
+from esbounds.runs.certifications import append_certification, declared_tries
+from esbounds.runs.networks import NETWORKS
 from esbounds.runs.run import Run
 
 _log = logging.getLogger(__name__)
+_UNSAMPLED = {"hold-out", "margin-cube", "margin-gaussian", "single-draw"}
+# Runs of version 0.1 stored this as their default, which meant every method that there was.
+_FIRST_DEFAULT_METHODS = (
+    "efron-stein",
+    "efron-stein-plug-in",
+    "theorem-5",
+    "pac-bayes-kl",
+    "hold-out",
+)
 
 
 def certify(
@@ -35,6 +47,7 @@ def certify(
     two_sided: bool | None = None,
     loss: UsersLoss | None = None,
     second_moment: float | None = None,
+    posteriors_tried: int | None = None,
 ) -> Certification:
     """Certify a run on the examples that its prior never saw, and append the result to it.
 
@@ -54,24 +67,30 @@ def certify(
             a JAX function of one example's logits and label, or its prediction and target.
         second_moment: a declared bound on the mean of that loss's square, over new examples and
             the posterior's weights. Without `loss`, it is about the cross-entropy or squared error.
+        posteriors_tried: how many posteriors' single draws were evaluated on these examples.
     """
+    tries = {"prior.priors_tried": priors_tried, "train.posteriors_tried": posteriors_tried}
     config = _settings(
-        run,
-        delta=delta,
-        draws=draws,
-        seed=seed,
-        priors_tried=priors_tried,
-        methods=methods,
-        two_sided=two_sided,
+        run, tries, delta=delta, draws=draws, seed=seed, methods=methods, two_sided=two_sided
     )
     _check_status(run)
     declared = declared_for(run._model.task, loss, second_moment)
     data = _own_data(run) if data is None else data
     run._check_data(data)
+    _warn_of_a_wider_range(run, data)
     examples = run._examples(data.x, data.y, run._unseen_rows())
     record, components = run._manifest.data, run._manifest.components
     subject = Subject(run._model, run.prior, run.posterior, examples, config)
-    certificates = _certificates(subject, declared, learnt_prior=bool(components["prior"].saw))
+    certificates = _certificates(run, subject, declared, data.y)
+    omitted = omissions(run, config, certificates)
+    if not certificates:
+        raise InputError(
+            f"none of the methods ({', '.join(config.certify.methods)}) applies to this run"
+            + "".join(f"; {reason}" for reason in dict.fromkeys(omitted.values()))
+            + "; --methods all shows those that do"
+        )
+    fixed = {c.predictor for c in certificates} & {"margin-head", "single-draw"}
+    networks = {name: NETWORKS[name](run) for name in sorted(fixed)}
 
     test = None
     if data.x_test is not None and data.y_test is not None:
@@ -90,45 +109,46 @@ def certify(
         seed=config.certify.seed,
         device=jax.devices()[0].device_kind,
         test_examples=len(test) if test else None,
-        test_errors=subject.test_errors(test) if test else None,
+        test_errors=subject.test_errors(test, networks) if test else None,
+        omitted=omitted,
         certificates=certificates,
     )
     return append_certification(run, certification)
 
 
 def _certificates(
-    subject: Subject, declared: Declared | None, *, learnt_prior: bool
+    run: Run, subject: Subject, declared: Declared | None, y: np.ndarray
 ) -> list[Certificate]:
     settings = subject.config.certify
-    evidence = subject.posterior_evidence() if set(settings.methods) - {"hold-out"} else []
-    if "hold-out" in settings.methods and learnt_prior:
+    evidence = subject.posterior_evidence() if set(settings.methods) - _UNSAMPLED else []
+    if "hold-out" in settings.methods and run._has_learnt_prior:
         evidence += subject.prior_evidence()
     if declared:
-        evidence.append(subject.declared_evidence(declared))
-    losses = [found.loss for found in evidence]
+        evidence.append(subject.declared_evidence(declared, y))
     names = (*settings.methods, "efron-stein-declared-moment")
-    rows = [
-        row
-        for found in sorted(evidence, key=lambda found: losses.index(found.loss))
+    certificates = [
+        certificate_from(row, settings.delta)
+        for found in evidence
         for row in rows_for(found, names, candidates=settings.best_of, two_sided=settings.two_sided)
     ]
-    if not rows:
-        raise InputError(
-            f"none of the methods ({', '.join(settings.methods)}) applies to this run; "
-            "--methods all shows those that do"
-        )
-    return [certificate_from(row, settings.delta) for row in rows]
+    if not run.config.data.target_range:
+        certificates += deterministic_rows(run, subject)
+    losses = [certificate.loss for certificate in certificates]
+    return sorted(certificates, key=lambda certificate: losses.index(certificate.loss))
 
 
-def _settings(run: Run, *, priors_tried: int | None, **overrides: Any) -> Config:
-    values = {f"certify.{name}": value for name, value in overrides.items()}
-    declared = declared_priors_tried(run)
-    values["prior.priors_tried"] = declared if priors_tried is None else priors_tried
-    config = run.config.with_values({k: v for k, v in values.items() if v is not None})
-    if config.prior.priors_tried < declared:
-        raise InputError(
-            f"priors_tried = {declared} was declared for this run; it can be raised, not lowered"
-        )
+def _settings(run: Run, tries: dict[str, int | None], **overrides: Any) -> Config:
+    values = {f"certify.{name}": value for name, value in overrides.items() if value is not None}
+    if run.config.certify.methods == _FIRST_DEFAULT_METHODS and run.config.head.objective is None:
+        values.setdefault("certify.methods", Config().certify.methods)
+    declared = declared_tries(run)
+    values |= declared | {key: count for key, count in tries.items() if count is not None}
+    config = run.config.with_values(values)
+    for key, count in declared.items():
+        if flat(config.model_dump())[key] < count:
+            raise InputError(
+                f"{key} = {count} was declared for this run; it can be raised, not lowered"
+            )
     return config
 
 
@@ -139,6 +159,17 @@ def _check_status(run: Run) -> None:
         raise InputError(f"{run.path} has no posterior, because its prior's training diverged")
     if run.status == "diverged":
         _log.warning("training diverged in %s, so this is its last good checkpoint", run.path)
+
+
+def _warn_of_a_wider_range(run: Run, data: Dataset) -> None:
+    own, given = run.config.data.target_range, data.target_range
+    if own and given and (given[0] < own[0] or given[1] > own[1]):
+        _log.warning(
+            "the data declares the target range %s, but the run was trained for %s, and its "
+            "certificates are conditional on that; train again to widen it",
+            list(given),
+            list(own),
+        )
 
 
 def _own_data(run: Run) -> Dataset:

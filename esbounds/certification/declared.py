@@ -1,16 +1,17 @@
 """A loss with no envelope, and the second moment that the user declares for it."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.errors import InputError
-from esbounds.tasks import Classification, Loss, Task
+from esbounds.losses import LossFunction
+from esbounds.tasks import Loss, Task
 
-UsersLoss = str | Callable[[jax.Array, jax.Array], Any]
+UsersLoss = str | LossFunction
 
 
 class Declared(NamedTuple):
@@ -30,30 +31,29 @@ def declared_for(
         return None
     moment = check.magnitude("second_moment", second_moment)
     if callable(loss):
-        return Declared(_custom(task, loss), moment)
-    named = {known.name: known for known in (task.loss, *task.other_losses)}
-    name = check.one_of("loss", task.loss.name if loss is None else loss, list(named))
-    return Declared(named[name], moment)
+        name = f"custom:{getattr(loss, '__name__', type(loss).__name__)}"
+        return Declared(Loss(name, _on_outputs(task, loss)), moment)
+    name = check.one_of("loss", task.loss.name if loss is None else loss, list(task.named_losses))
+    return Declared(Loss(name, _on_outputs(task, task.named_losses[name])), moment)
 
 
-def _custom(task: Task, function: Callable[[jax.Array, jax.Array], Any]) -> Loss:
+def _on_outputs(task: Task, function: LossFunction) -> LossFunction:
     # A new function for each call, since a cached program would outlive a change to its globals.
     def of_example(outputs: jax.Array, y: jax.Array) -> jax.Array:
-        value = jnp.asarray(function(*task.for_user(outputs, y)))
+        value = jnp.asarray(function(task.prediction(outputs), y))
         if value.shape != () or jnp.iscomplexobj(value):
-            raise InputError(
-                f"loss must return one real number for one example, not {jax.typeof(value)}"
-            )
+            raise TypeError(f"it returns {jax.typeof(value)}")
         # A loss that hides a NaN output, as a comparison would, must not pass for a small one.
-        return jnp.where(jnp.isfinite(outputs).all(), value.astype(outputs.dtype), jnp.nan)
+        return jnp.where(jnp.isfinite(outputs).all(), value.astype(float), jnp.nan)
 
-    y = jnp.zeros((), jnp.int32 if isinstance(task, Classification) else jnp.float32)
+    outputs, y = np.zeros(task.outputs, np.float32), task.for_loss(np.zeros((), np.int32))
     try:
-        jax.eval_shape(of_example, jnp.zeros(task.outputs), y)
-    except TypeError as error:  # JAX's tracing errors among them
+        with jax.enable_x64(y.dtype == np.float64):  # as it will be measured
+            jax.eval_shape(of_example, outputs, y)
+    except (TypeError, ValueError, IndexError) as error:  # JAX's tracing errors among them
         cause = str(error).partition("\n")[0]
         raise InputError(
-            "loss must be a function of one example's prediction and target, written with "
-            f"jax.numpy: {cause}"
+            "loss must be a function from one example's prediction and target to one real "
+            f"number, written with jax.numpy: {cause}"
         ) from error
-    return Loss(f"custom:{getattr(function, '__name__', type(function).__name__)}", of_example)
+    return of_example

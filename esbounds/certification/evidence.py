@@ -1,6 +1,7 @@
 """What a bound is computed from. `certify` measures it, and `verify` reads it back."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, TypeVar
 
@@ -15,9 +16,9 @@ from esbounds.errors import InputError
 from esbounds.loss_names import CROSS_ENTROPY, KINDS, SQUARED, ZERO_ONE
 from esbounds.targets import TargetRange
 
-_NonNegative = Annotated[float, Field(ge=0)]
-_Positive = Annotated[float, Field(gt=0)]
-_Grid = Annotated[list[_Positive], Field(min_length=1)]
+NonNegative = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+_Grid = Annotated[list[Positive], Field(min_length=1)]
 _Value = TypeVar("_Value")
 
 
@@ -29,27 +30,44 @@ def monte_carlo_rule(loss: str) -> Literal["kl", "bernstein"]:
 class Clip(Record):
     """Where an unbounded loss was clipped for measuring, and any envelope of what lies above."""
 
-    value: _Positive
-    grid: list[_Positive]
-    mean_gap: _NonNegative | None = None
-    spread: _Positive | None = None
+    value: Positive
+    grid: list[Positive]
+    mean_gap: NonNegative | None = None
+    spread: Positive | None = None
 
 
-class Inputs(Record):
-    """A certificate's `inputs`, in the user's units."""
+class CommonInputs(Record):
+    """What every certificate's `inputs` say of its task and its prior."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
     classes: Annotated[int, Field(ge=2)] | None = None
+    positive_classes: list[int] | None = None
     target_range: list[float] | None = None
     priors_tried: Annotated[int, Field(ge=1)]
-    mean_square: _NonNegative
-    mean_fourth: _NonNegative
+    prior_scale: Positive | None = None
+    prior_scale_grid: _Grid | None = None
+
+    @property
+    def priors(self) -> int:
+        """How many the prior was chosen from. Every event pays the union over them."""
+        grid: Sequence[float | None] = self.prior_scale_grid or [None]
+        if self.prior_scale not in grid:
+            raise InputError("prior_scale is not in prior_scale_grid")
+        return self.priors_tried * len(grid)
+
+
+class Inputs(CommonInputs):
+    """A sampled certificate's `inputs`, in the user's units."""
+
+    mean_square: NonNegative
+    mean_fourth: NonNegative
     monte_carlo: Literal["kl", "bernstein"]
     y_grid: _Grid
     p_min: Probability | None = None
     clip: Clip | None = None
-    second_moment: _Positive | None = None
+    second_moment: Positive | None = None
+    sample_second_moment: NonNegative | None = None  # unclipped; no bound reads it
     lambda_grid: _Grid | None = None
     best_of: Annotated[list[str], Field(min_length=1)] | None = None
 

@@ -1,5 +1,7 @@
 """Measuring a run: the evidence about each of its predictors, and their test errors."""
 
+import dataclasses
+import functools
 import logging
 import math
 from collections.abc import Iterator
@@ -12,6 +14,7 @@ from esbounds.bounds import grids
 from esbounds.certification.clips import declared_clip, enveloped_clip
 from esbounds.certification.declared import Declared
 from esbounds.certification.evidence import Clip, Evidence, Inputs, monte_carlo_rule
+from esbounds.certification.prior_scale import ChosenPrior, choose_prior
 from esbounds.config import Config
 from esbounds.data.scaling import Examples
 from esbounds.errors import InputError
@@ -21,11 +24,13 @@ from esbounds.measure.moments import Moments, Quantity, moments, moments_of_one
 from esbounds.measure.passes import fixed_losses, sampled_losses
 from esbounds.models.model import Model
 from esbounds.noise import Purpose, key_for
-from esbounds.posterior import Gaussian, exact_kl
+from esbounds.posterior import Gaussian, Params
 from esbounds.runs.arrays import flatten, hash_arrays
+from esbounds.runs.networks import weights_hash
 from esbounds.tasks import Classification, Loss
 
 _TEST_DRAWS = 10_000
+_LARGEST_LOSS = 1e60  # its fourth power is still finite
 _log = logging.getLogger(__name__)
 
 
@@ -45,22 +50,49 @@ class Subject:
     examples: Examples
     config: Config
 
-    def posterior_evidence(self) -> list[Evidence]:
-        return self._sampled(self._stochastic, self.posterior, self._draws_each, Purpose.CERTIFY)
+    @functools.cached_property
+    def chosen_prior(self) -> ChosenPrior:
+        return choose_prior(self.prior, self.posterior, self.config.prior)
 
-    def declared_evidence(self, declared: Declared) -> Evidence:
+    @property
+    def common_inputs(self) -> dict[str, Any]:
+        task, tried = self.model.task, {"priors_tried": self.config.prior.priors_tried}
+        if not isinstance(task, Classification):
+            return tried | {"target_range": list(task.targets)}
+        positive = None if task.positive is None else list(task.positive)
+        return tried | {"classes": task.classes, "positive_classes": positive}
+
+    def posterior_evidence(self) -> list[Evidence]:
+        found = self._sampled(self._stochastic, self.posterior, self._draws_each, Purpose.CERTIFY)
+        votes = [
+            dataclasses.replace(e, predictor="majority-vote") for e in found if e.loss == ZERO_ONE
+        ]
+        return found + votes
+
+    def declared_evidence(self, declared: Declared, y: np.ndarray) -> Evidence:
+        """`y` is the data's own, before it was prepared for the network."""
         (loss, moment), predictor, n = declared, self._stochastic, len(self.examples)
         clip = declared_clip(moment, kl=predictor.kl or 0.0, n=n, draws=n * self._draws_each)
-        stream = self._draw([loss], self.posterior, self._draws_each, Purpose.CERTIFY)
-        found = moments(stream, {loss.name: _clipped(loss, clip)})[loss.name]
-        if found.mean_square > moment:
+        exact = dataclasses.replace(self.examples, y=self.model.task.for_loss(y))
+        stream = self._draw([loss], self.posterior, exact, self._draws_each, Purpose.CERTIFY)
+        quantities: dict[str, Quantity] = {
+            "clipped": _clipped(loss, clip),
+            "whole": lambda chunk: np.minimum(chunk[0], _LARGEST_LOSS),
+        }
+        found, whole = moments(stream, quantities).values()
+        if whole.mean_square > moment:
             _log.warning(
-                "the sample's own second moment is at least %.6g, above the declared %.6g; "
+                "the sample's own second moment is %.6g, above the declared %.6g; "
                 "if the declaration is wrong, its rows do not hold",
-                found.mean_square,
+                whole.mean_square,
                 moment,
             )
-        extras = {"clip": clip, "second_moment": moment, "y_grid": list(grids.WIDE_YS)}
+        extras = {
+            "clip": clip,
+            "second_moment": moment,
+            "sample_second_moment": whole.mean_square,
+            "y_grid": list(grids.WIDE_YS),
+        }
         return self._evidence(predictor, loss.name, found, **extras)
 
     def prior_evidence(self) -> list[Evidence]:
@@ -70,18 +102,22 @@ class Subject:
             # The cross-entropy goes along so that an overflow raises here too.
             losses = task.error.of_example, task.loss.of_example
             stream = fixed_losses(self.model, losses, self.prior.mean, self.examples)
-            mean = _Predictor("prior-mean", hash_arrays(flatten({"mean": self.prior.mean})))
+            mean = _Predictor("prior-mean", weights_hash(self.prior.mean))
             evidence.append(self._evidence(mean, ZERO_ONE, moments_of_one(stream)))
         return evidence
 
-    def test_errors(self, test: Examples) -> dict[str, float] | None:
+    def test_errors(self, test: Examples, fixed: dict[str, Params]) -> dict[str, float] | None:
+        """Of the stochastic network, its mean, and each deterministic network in `fixed`."""
         error, key = self.model.task.error, key_for(Purpose.TEST, self.config.certify.seed)
         losses, each = (error.of_example,), math.ceil(_TEST_DRAWS / len(test))
         streams = {
             "stochastic": sampled_losses(
                 self.model, losses, self.posterior, test, draws_each=each, key=key
             ),
-            "mean": fixed_losses(self.model, losses, self.posterior.mean, test),
+            **{
+                name: fixed_losses(self.model, losses, params, test)
+                for name, params in ({"mean": self.posterior.mean} | fixed).items()
+            },
         }
         try:
             return {name: error.unit * moments_of_one(s).mean for name, s in streams.items()}
@@ -91,8 +127,7 @@ class Subject:
 
     @property
     def _stochastic(self) -> _Predictor:
-        kl = exact_kl(self.posterior, self.prior)
-        return _Predictor("stochastic", hash_arrays(flatten(self.posterior)), kl)
+        return _Predictor("stochastic", hash_arrays(flatten(self.posterior)), self.chosen_prior.kl)
 
     @property
     def _draws_each(self) -> int:
@@ -117,39 +152,42 @@ class Subject:
                 chunk[0], settings.p_min
             )
             extras[BOUNDED_CROSS_ENTROPY] = {"p_min": settings.p_min}
-        stream = self._draw(losses, weights, draws_each, purpose)
+        stream = self._draw(losses, weights, self.examples, draws_each, purpose)
         return [
             self._evidence(predictor, loss, found, y_grid=ys, **extras.get(loss, {}))
             for loss, found in moments(stream, quantities).items()
         ]
 
     def _draw(
-        self, losses: list[Loss], weights: Gaussian, draws_each: int, purpose: Purpose
+        self,
+        losses: list[Loss],
+        weights: Gaussian,
+        examples: Examples,
+        draws_each: int,
+        purpose: Purpose,
     ) -> Iterator[np.ndarray]:
         functions = tuple(loss.of_example for loss in losses)
         key = key_for(purpose, self.config.certify.seed)
         return sampled_losses(
-            self.model, functions, weights, self.examples, draws_each=draws_each, key=key
+            self.model, functions, weights, examples, draws_each=draws_each, key=key
         )
 
     def _evidence(self, predictor: _Predictor, loss: str, found: Moments, **own: Any) -> Evidence:
-        n, task, settings = len(self.examples), self.model.task, self.config.certify
-        if isinstance(task, Classification):
-            own["classes"] = task.classes
-        else:
-            own["target_range"] = list(task.targets)
+        n, settings = len(self.examples), self.config.certify
+        own |= self.common_inputs
+        if predictor.name == "stochastic":  # the hold-out rows are about the stored scale
+            own |= self.chosen_prior.inputs
         own.setdefault("y_grid", list(grids.y_grid(n, settings.y_grid_ratio)))
         inputs = Inputs(
-            priors_tried=self.config.prior.priors_tried,
             mean_square=found.mean_square,
             mean_fourth=found.mean_fourth,
             monte_carlo=monte_carlo_rule(loss),
             lambda_grid=list(settings.lambdas(n)),
             **own,
         )
-        name, weights_hash, kl = predictor
+        name, identity, kl = predictor
         draws = None if name == "prior-mean" else found.draws
-        return Evidence(name, weights_hash, loss, n, kl, draws, found.mean, inputs)
+        return Evidence(name, identity, loss, n, kl, draws, found.mean, inputs)
 
 
 def _clipped(loss: Loss, clip: Clip) -> Quantity:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esbounds.bounds import classical, means
+from esbounds.bounds import classical, derandomized, means
 from esbounds.bounds.methods import (
     MEAN_EVENT,
     METHODS,
@@ -73,8 +73,7 @@ class Row(NamedTuple):
         return min(1.0, bound) if self.evidence.kind == "bounded" else bound
 
     def evaluate(self, spent: Deltas) -> Result:
-        """Every event pays the union over the priors that were tried."""
-        tried = self.evidence.inputs.priors_tried
+        tried = self.evidence.inputs.priors
         deltas = {event: share / tried for event, share in spent.items()}
         if min(deltas.values()) < 1e-300:
             raise InputError("a share of delta is too small for float64")
@@ -127,7 +126,17 @@ def _exact_hold_out(t: Terms, deltas: Deltas) -> float:
     return classical.clopper_pearson(round(t.mean * t.n), t.n, deltas["hold-out"])
 
 
+_PAC_BAYES_KL = method_named("pac-bayes-kl")
+
+
+def _majority_vote(t: Terms, deltas: Deltas) -> float:
+    return derandomized.majority_vote(_PAC_BAYES_KL.upper(t, deltas))
+
+
 _METHODS_OF = {
+    "majority-vote": (
+        Method("majority-vote", None, ("bounded",), _PAC_BAYES_KL.shares, _majority_vote),
+    ),
     "stochastic": METHODS,
     "prior": (Method("hold-out", None, ("bounded", "enveloped"), {"hold-out": 1.0}, _hold_out),),
     "prior-mean": (Method("hold-out", None, ("bounded",), {"hold-out": 1.0}, _exact_hold_out),),
@@ -138,7 +147,7 @@ def rows_for(
     evidence: Evidence, names: Collection[str], *, candidates: Sequence[str], two_sided: bool
 ) -> list[Row]:
     """The rows of the named methods that apply. `best` is among those `candidates` that do."""
-    if evidence.predictor == "prior-mean" and evidence.loss != ZERO_ONE:
+    if evidence.predictor in ("prior-mean", "majority-vote") and evidence.loss != ZERO_ONE:
         return []
     known = [m for m in _METHODS_OF.get(evidence.predictor, ()) if evidence.kind in m.kinds]
     rows = [Row(method, evidence) for method in known if method.name in names]

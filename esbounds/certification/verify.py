@@ -9,7 +9,8 @@ from pathlib import Path
 from esbounds.bounds import grids
 from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.certificate import FORMAT, Certificate, Certification
-from esbounds.certification.assemble import declarations
+from esbounds.certification.assemble import assumptions, lacks_assumptions
+from esbounds.certification.deterministic.check import DETERMINISTIC_METHODS, deterministic_fault
 from esbounds.certification.evidence import Evidence, Inputs, monte_carlo_rule
 from esbounds.certification.rows import Row, rows_for
 from esbounds.documents import parse_record, read_versioned_json
@@ -17,7 +18,7 @@ from esbounds.errors import VerificationFailed
 from esbounds.loss_names import SMOOTH_ZERO_ONE, SQUARED, ZERO_ONE
 
 _ROUNDING = 1e-9
-_OF_THE_RUN = ("classes", "target_range", "priors_tried")
+_OF_THE_RUN = ("classes", "positive_classes", "target_range", "priors_tried")
 
 
 def verify(path: str | os.PathLike[str]) -> Certification:
@@ -52,23 +53,34 @@ def _contradiction(saved: Certification) -> str | None:
         "prior's weights_hash": saved.run.prior_hash,
     }
     for c in saved:
-        facts = {"n": c.n} | {key: c.inputs.get(key) for key in _OF_THE_RUN}
-        own = {"weights_hash": c.weights_hash, "kl": c.kl, "draws": c.draws}
-        facts |= {f"{c.predictor}'s {key}": value for key, value in own.items()}
-        # A declared moment has a clip of its own, and so its own measurements.
-        loss = f"{c.predictor}'s {c.loss}" + (", declared" * ("second_moment" in c.inputs))
-        facts[loss] = c.empirical
-        facts |= {f"{key} of {loss}": value for key, value in c.inputs.items()}
-        if "/interval-" in c.id:
-            facts[f"the delta of {c.id.rpartition('/')[0]}'s interval"] = c.delta, c.delta_spent
+        facts = _facts(c)
         for name, value in facts.items():
             if stated.setdefault(name, value) != value:
                 return name
     return None
 
 
+def _facts(c: Certificate) -> dict[str, object]:
+    """What an entry says that another entry could contradict."""
+    who = "stochastic" if c.predictor == "majority-vote" else c.predictor
+    # A declared moment has a clip of its own, and so its own measurements.
+    loss = f"{who}'s {c.loss}" + (", declared" * ("second_moment" in c.inputs))
+    facts: dict[str, object] = {"n": c.n} | {key: c.inputs.get(key) for key in _OF_THE_RUN}
+    facts |= {f"{who}'s weights_hash": c.weights_hash}
+    if who in ("stochastic", "single-draw"):
+        facts["the prior's scale"] = c.inputs.get("prior_scale"), c.inputs.get("prior_scale_grid")
+    if c.method not in DETERMINISTIC_METHODS:
+        facts |= {f"{who}'s kl": c.kl, f"{who}'s draws": c.draws}
+        facts |= {f"{key} of {loss}": value for key, value in c.inputs.items()}
+    if "/interval-" in c.id:
+        facts[f"the delta of {c.id.rpartition('/')[0]}'s interval"] = c.delta, c.delta_spent
+    return facts | {loss: c.empirical}
+
+
 def _fault(c: Certificate) -> str | None:
     try:
+        if c.method in DETERMINISTIC_METHODS:
+            return deterministic_fault(c)
         inputs = parse_record(Inputs, c.inputs, "inputs")
         evidence = Evidence(
             c.predictor, c.weights_hash, c.loss, c.n, c.kl, c.draws, c.empirical, inputs
@@ -81,6 +93,7 @@ def _fault(c: Certificate) -> str | None:
             or _measurement_fault(evidence)
             or _bound_fault(c, row)
             or _choice_fault(evidence)
+            or lacks_assumptions(c, assumptions(row))
         )
     except (ValueError, ArithmeticError) as error:
         return f"it cannot be recomputed: {error}"
@@ -99,8 +112,6 @@ def _label_fault(c: Certificate, row: Row) -> str | None:
     for key, value in {"id": row.id, "status": row.status, "side": row.side}.items():
         if getattr(c, key) != value:
             return f"its {key} should be {value!r}"
-    if not c.assumptions or not set(declarations(row)) <= set(c.assumptions):
-        return "its assumptions are missing, or leave out what was declared"
     return None
 
 
@@ -111,6 +122,9 @@ def _ledger_fault(c: Certificate, row: Row) -> str | None:
     total = sum(map(Fraction, c.delta_spent.values()))
     if total > Fraction(c.delta):
         return f"the shares in delta_spent sum to {float(total)}, more than delta = {c.delta}"
+    for event, share in row.shares.items():
+        if c.delta_spent[event] > share * c.delta * (1 + _ROUNDING):
+            return f"delta_spent gives {event} more than its fixed share, {share:g} of delta"
     return None
 
 
@@ -122,7 +136,10 @@ def _measurement_fault(e: Evidence) -> str | None:
         return "inputs must hold either classes or target_range"
     if e.loss == SQUARED and e.inputs.classes:
         return "inputs.target_range is missing"
-    if e.predictor == "stochastic" and e.kl is None:
+    gap = e.inputs.clip.mean_gap if e.inputs.clip else None
+    if e.loss == SQUARED and gap is not None and gap**2 < e.unit * (1 - _ROUNDING):
+        return "the envelope's mean_gap is under half the target range"
+    if e.predictor in ("stochastic", "majority-vote") and e.kl is None:
         return "kl is missing"
     if e.predictor != "prior-mean" and (e.draws is None or e.draws % e.n):
         return "draws is not a whole number for each of the n examples"

@@ -24,6 +24,9 @@ app = typer.Typer(
 
 _SOURCES = "digits, diabetes, mnist, fashion-mnist, tfds:NAME, a folder of IDX files, or an .npz."
 _DEMO_CONFIG = Path(__file__).with_name("demo.toml")
+Data = Annotated[
+    str | None, Option(metavar="SOURCE", help="Where the run's data is now, if it has moved.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run that is in --out.")]
 
 
@@ -68,7 +71,9 @@ def train(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="One setting, such as model.hidden=[100]."),
     ] = None,
-    model: Annotated[str | None, Option(metavar="NAME", help="mlp (default) or cnn.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="mlp (default), cnn or linear.")
+    ] = None,
     objective: Annotated[
         str | None,
         Option(metavar="NAME", help="efron-stein (default), theorem-5, pac-bayes-kl, catoni, ..."),
@@ -111,14 +116,15 @@ def train(
 @app.command()
 def certify(
     run: Annotated[Path, Argument(metavar="RUN", help="A folder that train wrote.")],
-    data: Annotated[
-        str | None, Option(metavar="SOURCE", help="Where the run's data is now, if it has moved.")
-    ] = None,
+    data: Data = None,
     delta: Annotated[float | None, Option(help="Each row's probability of failure.")] = None,
     draws: Annotated[int | None, Option(help="Independent weight draws, in all.")] = None,
     seed: Annotated[int | None, Option(help="Of the weight draws.")] = None,
     priors_tried: Annotated[
         int | None, Option(help="How many priors you compared by their certificates.")
+    ] = None,
+    posteriors_tried: Annotated[
+        int | None, Option(help="How many posteriors' single draws you have evaluated.")
     ] = None,
     methods: Annotated[
         str | None, Option(metavar="NAMES", help="all, or names such as catoni,best.")
@@ -137,14 +143,14 @@ def certify(
     from esbounds.report.table import format_certification
 
     loaded = esbounds.load_run(run)
-    target_range = loaded.config.data.target_range
     certification = esbounds.certify(
         loaded,
-        None if data is None else esbounds.load_data(data, target_range=target_range),
+        _data_for(loaded, data),
         delta=delta,
         draws=draws,
         seed=seed,
         priors_tried=priors_tried,
+        posteriors_tried=posteriors_tried,
         methods=methods,
         two_sided=two_sided or None,
         loss=loss,
@@ -162,6 +168,29 @@ def verify(
     for certificate in certification:
         print(f"ok  {certificate.id} ({certificate.status})")
     print(f"All {len(certification)} entries follow from their recorded inputs.")
+
+
+@app.command()
+def export(
+    run: Annotated[Path, Argument(metavar="RUN", help="A folder that train wrote.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder for the network.")],
+    predictor: Annotated[
+        str, Option(metavar="NAME", help="margin-head, single-draw or prior-mean.")
+    ] = "margin-head",
+    data: Data = None,
+) -> None:
+    """Write a certified deterministic network as a Flax NNX checkpoint, with its certificates."""
+    from esbounds.report.table import format_certification
+
+    loaded = esbounds.load_run(run)
+    certification = esbounds.export(loaded, out, _data_for(loaded, data), predictor=predictor)
+    print(f"{format_certification(certification)}\n\nSaved {predictor} in {printable(str(out))}.")
+
+
+def _data_for(run: "esbounds.Run", source: str | None) -> "esbounds.Dataset | None":
+    if source is None:
+        return None
+    return esbounds.load_data(source, target_range=run.config.data.target_range)
 
 
 def _train(source: str, config: "esbounds.Config", **options: Any) -> None:

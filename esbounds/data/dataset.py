@@ -80,15 +80,17 @@ def check_labels_below(data: Dataset, classes: int, cure: str = "") -> None:
 
 
 def check_targets_within(data: Dataset, target_range: tuple[float, float]) -> None:
-    low, high = target_range
     for name, targets in (("y", data.y), ("y_test", data.y_test)):
-        if targets is not None and (outside := ~((targets >= low) & (targets <= high))).any():
-            row = np.argmax(outside)
-            raise InputError(
-                f"{name}[{row}] is {targets[row]}, outside the declared target range "
-                f"[{low}, {high}]; correct it, or declare a range that holds for every example "
-                "that could ever occur"
-            )
+        if targets is not None:
+            TargetRange(*target_range).check_holds(name, targets, "target range")
+
+
+def check_inputs_within(data: Dataset, input_range: tuple[float, float]) -> None:
+    # The inputs were rounded to float32, so the ends are too.
+    rounded = TargetRange(*np.array(input_range, np.float32).tolist())
+    for name, inputs in (("x", data.x), ("x_test", data.x_test)):
+        if inputs is not None:
+            rounded.check_holds(name, inputs, "data.input_range")
 
 
 def fingerprint(data: Dataset) -> str:
@@ -151,7 +153,8 @@ def _labels(name: str, values: Any) -> np.ndarray:
         row = np.argmin(valid)
         raise InputError(
             f"{name}[{row}] is the label {y[row]}, out of range: labels are whole numbers from 0. "
-            "For regression, declare a target_range, as in --set 'data.target_range=[0, 100]'"
+            "For regression, declare a target_range: --set 'data.target_range=[0, 100]', or in "
+            "Python the argument of Dataset or load_data"
         )
     return y.astype(np.int32)
 

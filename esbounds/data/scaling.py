@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from esbounds.targets import TargetRange
+
 
 class Scaling(NamedTuple):
     """x ↦ (x − shift)/divisor, with both in the shape of one example."""
@@ -33,6 +35,14 @@ class Examples:
 
 def constant_scaling(shape: tuple[int, ...], divisor: float = 1.0) -> Scaling:
     return Scaling(np.zeros(shape, np.float32), np.full(shape, divisor, np.float32))
+
+
+def range_scaling(shape: tuple[int, ...], input_range: tuple[float, float]) -> Scaling:
+    """Maps the declared range to [−1, 1], and reads no example."""
+    declared = TargetRange(*input_range)
+    return Scaling(
+        np.full(shape, declared.middle, np.float32), np.full(shape, declared.half, np.float32)
+    )
 
 
 def fit_scaling(x: np.ndarray) -> Scaling:

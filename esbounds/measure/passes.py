@@ -48,7 +48,7 @@ def sampled_losses(
     on_device = jax.device_put(weights)
 
     def chunks() -> Iterator[_Pending]:
-        for x, y, rows, real in _padded_batches(examples, chunk_size // width):
+        for x, y, rows, real in padded_batches(examples, chunk_size // width):
             for first in range(0, draws_each, width):
                 outputs = sampled_outputs(model, on_device, x, rows, first + np.arange(width), key)
                 yield _Pending(
@@ -70,7 +70,7 @@ def fixed_losses(
     on_device = jax.device_put(params)
     return _collect(
         _Pending(_apply(losses, fixed_outputs(model, on_device, x), y), rows[:real], draws=1)
-        for x, y, rows, real in _padded_batches(examples, chunk_size)
+        for x, y, rows, real in padded_batches(examples, chunk_size)
     )
 
 
@@ -95,18 +95,23 @@ def fixed_outputs(model: Model, params: Params, x: jax.Array) -> jax.Array:
     return model.apply(params, x)[:, None]
 
 
+def _apply(losses: Losses, outputs: jax.Array, y: np.ndarray) -> jax.Array:
+    with jax.enable_x64(y.dtype == np.float64):  # so that exact targets stay exact
+        return _losses_of(losses, outputs, y)
+
+
 # A program of its own. Fused with the network, XLA may compute one logit twice and round it in two
 # ways, so that it compares as less than itself. An optimization barrier does not prevent that.
 @functools.partial(jax.jit, static_argnums=0)
 @jax.default_matmul_precision("highest")
-def _apply(losses: Losses, outputs: jax.Array, y: jax.Array) -> jax.Array:
+def _losses_of(losses: Losses, outputs: jax.Array, y: jax.Array) -> jax.Array:
     def each(output: jax.Array, y: jax.Array) -> jax.Array:
         return jnp.stack([loss(output, y) for loss in losses])
 
     return jax.vmap(jax.vmap(each, in_axes=(0, None)))(outputs, y)
 
 
-def _padded_batches(
+def padded_batches(
     examples: Examples, size: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, int]]:
     """The last batch repeats its last example, to keep the compiled shape."""

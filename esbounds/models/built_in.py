@@ -11,14 +11,16 @@ from flax import nnx
 from esbounds.bounds.envelope import Envelope, Head
 from esbounds.config import ModelConfig
 from esbounds.errors import InputError
+from esbounds.models.features import FeatureMap
 from esbounds.models.model import Model
-from esbounds.models.network import Network, bound_norm
+from esbounds.models.network import Network, bounded
 from esbounds.models.sampling import sample_convolution, sample_dense
 from esbounds.posterior import Gaussian, Params
 from esbounds.tasks import Task
 
 # The envelope compares every pair of classes on every feature, at each training step.
 _MOST_ENVELOPE_TERMS = 50_000_000
+_FLOAT32_ROOM = 1 + 1e-5  # by which a rounded norm may pass the radius
 
 
 @dataclass(frozen=True)
@@ -26,23 +28,36 @@ class BuiltIn(Model):
     channels: tuple[int, ...]
     widths: tuple[int, ...]
     task: Task
-    radius: float
+    radius: float | None  # None for the linear model
+    feature_map: FeatureMap | None = None
 
     def init(self, key: jax.Array) -> Params:
-        return nnx.to_pure_dict(nnx.state(self._network(key), nnx.Param))
+        return nnx.to_pure_dict(nnx.state(self.network(key), nnx.Param))
 
     def apply(self, params: Params, x: jax.Array) -> jax.Array:
         return nnx.merge(self._graph, params)(x)
 
+    def features(self, params: Params, x: jax.Array) -> jax.Array:
+        return nnx.merge(self._graph, params).features(x)
+
+    @property
+    def l1_bound(self) -> float:
+        if self.radius is None:
+            return self.widths[-1] + 1.0
+        return self.radius * math.sqrt(self.widths[-1]) * _FLOAT32_ROOM + 1
+
     def envelope(self, weights: Gaussian) -> Envelope:
         mean, scale = weights.part("head")
+        radius = self.radius or math.sqrt(self.widths[-1])
         return self.task.envelope(
-            Head(mean["kernel"], scale["kernel"], mean["bias"], scale["bias"], self.radius)
+            Head(mean["kernel"], scale["kernel"], mean["bias"], scale["bias"], radius)
         )
 
     def sample(
         self, weights: Gaussian, x: jax.Array, weight_key: jax.Array, output_key: jax.Array
     ) -> jax.Array:
+        if self.feature_map:
+            x = self.feature_map(x)
         for depth in range(len(self.channels) - 1):
             layer = weights.part("convolutions").part(depth)
             x = sample_convolution(layer, jnp.atleast_3d(x), jax.random.fold_in(weight_key, depth))
@@ -50,20 +65,29 @@ class BuiltIn(Model):
         *hidden_keys, head_key = jax.random.split(output_key, len(self.widths))
         for depth, key in enumerate(hidden_keys):
             h = jax.nn.relu(sample_dense(weights.part("hidden").part(depth), h, key))
-        return sample_dense(weights.part("head"), bound_norm(h, self.radius), head_key)
+        return sample_dense(weights.part("head"), bounded(h, self.radius), head_key)
 
-    def _network(self, key: jax.Array) -> Network:
+    def network(self, key: jax.Array) -> Network:
         return Network(
-            self.channels, self.widths, self.task.outputs, radius=self.radius, rngs=nnx.Rngs(key)
+            self.channels,
+            self.widths,
+            self.task.outputs,
+            radius=self.radius,
+            feature_map=self.feature_map,
+            rngs=nnx.Rngs(key),
         )
 
     @functools.cached_property
     def _graph(self) -> nnx.GraphDef[Network]:
-        return nnx.graphdef(nnx.eval_shape(lambda: self._network(jax.random.key(0))))
+        return nnx.graphdef(nnx.eval_shape(lambda: self.network(jax.random.key(0))))
 
 
-def build_model(config: ModelConfig, input_shape: tuple[int, ...], task: Task) -> Model:
-    channels, features = _FRONT_ENDS[config.name](config, input_shape)
+def build_model(config: ModelConfig, input_shape: tuple[int, ...], task: Task) -> BuiltIn:
+    feature_map = _feature_map(config, input_shape)
+    shape = feature_map.output_shape(input_shape) if feature_map else input_shape
+    channels, features = _FRONT_ENDS[config.name](config, shape)
+    if config.name == "linear" and config.hidden:
+        raise InputError("the linear model has no hidden layers; leave model.hidden out")
     widths = (features, *(config.hidden or ()))
     if math.comb(task.outputs, 2) * widths[-1] > _MOST_ENVELOPE_TERMS:
         raise InputError(
@@ -71,7 +95,19 @@ def build_model(config: ModelConfig, input_shape: tuple[int, ...], task: Task) -
             f"(pairs of classes × features ≤ {_MOST_ENVELOPE_TERMS:,}); "
             "narrow the last of model.hidden"
         )
-    return BuiltIn(channels, widths, task, config.radius)
+    radius = None if config.name == "linear" else config.radius
+    return BuiltIn(channels, widths, task, radius, feature_map)
+
+
+def _feature_map(config: ModelConfig, shape: tuple[int, ...]) -> FeatureMap | None:
+    if config.features == "none":
+        return None
+    if len(shape) not in (2, 3) or min(shape[:2]) < config.cell:
+        raise InputError(
+            f"model.features = {config.features} needs images of height × width (× channels), at "
+            f"least model.cell = {config.cell} on each side, but an example has shape {shape}"
+        )
+    return FeatureMap(config.features, config.cell)
 
 
 def _flat(config: ModelConfig, shape: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
@@ -90,4 +126,4 @@ def _convolutional(config: ModelConfig, shape: tuple[int, ...]) -> tuple[tuple[i
 
 
 # Each gives the convolutions' channels and the number of features that the dense layers get.
-_FRONT_ENDS = {"mlp": _flat, "cnn": _convolutional}
+_FRONT_ENDS = {"linear": _flat, "mlp": _flat, "cnn": _convolutional}

@@ -22,6 +22,15 @@ class Model(ABC):
         """The outputs of a batch."""
 
     @abstractmethod
+    def features(self, params: Params, x: jax.Array) -> jax.Array:
+        """The inputs h of the last layer, which is `params["head"]`, for a batch."""
+
+    @property
+    @abstractmethod
+    def l1_bound(self) -> float:
+        """B ≥ ‖h‖₁ + 1, at every possible input."""
+
+    @abstractmethod
     def envelope(self, weights: Gaussian) -> Envelope:
         """The tail of the task's unbounded loss, at every possible input."""
 

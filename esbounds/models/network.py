@@ -1,4 +1,4 @@
-"""The MLP and the CNN as one ordinary Flax NNX module."""
+"""The linear model, the MLP and the CNN as one ordinary Flax NNX module."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from esbounds.models.features import FeatureMap
+
 KERNEL_SIDE = 3
 
 
 class Network(nnx.Module):
-    """Convolutions (none for an MLP), dense ReLU layers, a norm bound and a linear head."""
+    """A fixed feature map, convolutions, dense ReLU layers (each optional), a bound and a head."""
 
     def __init__(
         self,
@@ -19,7 +21,8 @@ class Network(nnx.Module):
         widths: Sequence[int],
         outputs: int,
         *,
-        radius: float,
+        radius: float | None,
+        feature_map: FeatureMap | None = None,
         rngs: nnx.Rngs,
     ) -> None:
         """`channels` and `widths` each start with the size of their first layer's input."""
@@ -34,14 +37,21 @@ class Network(nnx.Module):
         )
         self.head = nnx.Linear(widths[-1], outputs, rngs=rngs)
         self.radius = radius
+        self.feature_map = feature_map
 
     def __call__(self, x: jax.Array) -> jax.Array:
+        return self.head(self.features(x))
+
+    def features(self, x: jax.Array) -> jax.Array:
+        """The head's inputs."""
+        if self.feature_map:
+            x = jax.vmap(self.feature_map)(x)
         for convolution in self.convolutions:
             x = pool_and_rectify(convolution(x if x.ndim == 4 else x[..., None]))
         h = x.reshape(len(x), -1)
         for layer in self.hidden:
             h = jax.nn.relu(layer(h))
-        return self.head(bound_norm(h, self.radius))
+        return bounded(h, self.radius)
 
 
 def pool_and_rectify(images: jax.Array) -> jax.Array:
@@ -50,6 +60,11 @@ def pool_and_rectify(images: jax.Array) -> jax.Array:
     even = images[..., : height // 2 * 2, : width // 2 * 2, :]
     blocks = even.reshape(*batch, height // 2, 2, width // 2, 2, channels)
     return jax.nn.relu(blocks.max(axis=(-4, -2)))
+
+
+def bounded(h: jax.Array, radius: float | None) -> jax.Array:
+    """In a ball, or with no radius in the cube [−1, 1]^d, where the linear model is linear."""
+    return jnp.clip(h, -1, 1) if radius is None else bound_norm(h, radius)
 
 
 def bound_norm(h: jax.Array, radius: float) -> jax.Array:

@@ -20,6 +20,11 @@ def explain(certification: Certification) -> str:
             ("Efron-Stein", row("cross-entropy", "efron-stein")),
             ("PAC-Bayes-kl", row("cross-entropy", "pac-bayes-kl")),
         ),
+        "Unexpected Bernstein is the other bound that uses the loss's second moment: "
+        + _contest(
+            ("unexpected Bernstein", row("cross-entropy", "unexpected-bernstein")),
+            ("Efron-Stein", row("cross-entropy", "efron-stein")),
+        ),
         "On the error rate: "
         + _contest(
             ("Efron-Stein (Theorem 5)", row("zero-one", "theorem-5")), ("PAC-Bayes-kl", errors)

@@ -7,7 +7,11 @@ _PREDICTORS = {
     "stochastic": "the stochastic network (which draws fresh weights for each prediction)",
     "prior": "the prior (which draws fresh weights for each prediction)",
     "prior-mean": "the network at the prior's mean",
+    "margin-head": "the network with the prior's mean hidden layers and a last layer of its own",
+    "single-draw": "the network at this run's one draw from the posterior",
+    "majority-vote": "the plurality vote of the whole posterior",
 }
+_DETERMINISTIC = ("margin-head", "single-draw", "prior-mean")
 
 
 def notes(certification: Certification) -> list[str]:
@@ -17,6 +21,8 @@ def notes(certification: Certification) -> list[str]:
         _test_errors(certification),
         _guarantee(headline) if headline else "",
         *map(printable, dict.fromkeys(declared)),
+        _networks(certification),
+        _omitted(certification),
         " ".join(_caveats(certification)),
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
@@ -35,6 +41,26 @@ def _test_errors(certification: Certification) -> str:
     )
 
 
+def _networks(certification: Certification) -> str:
+    """Which network each row is about, where it is not the stochastic one."""
+    errors, sentences = certification.test_errors or {}, []
+    present = dict.fromkeys(c.predictor for c in certification)
+    for name in present:
+        if name not in ("stochastic", "prior"):
+            tested = f" (test error {errors[name]:.4f})" if name in errors else ""
+            sentences.append(f"{name} is {_PREDICTORS[name]}{tested}.")
+    if fixed := [name for name in present if name in _DETERMINISTIC]:
+        sentences.append(f"esbounds export writes the weights of {' or '.join(fixed)}.")
+    return " ".join(sentences)
+
+
+def _omitted(certification: Certification) -> str:
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in certification.omitted.items():
+        by_reason.setdefault(reason, []).append(name)
+    return " ".join(f"No row for {', '.join(names)}: {why}." for why, names in by_reason.items())
+
+
 def _caveats(certification: Certification) -> list[str]:
     statuses = [
         s for s in ("certified", "conditional") if any(c.status == s for c in certification)
@@ -45,8 +71,15 @@ def _caveats(certification: Certification) -> list[str]:
             f"Each {' or '.join(statuses)} row holds at that confidence on its own; "
             "the least of them need not."
         )
+    if any(
+        c.inputs.get("sample_second_moment", 0) > c.inputs.get("second_moment", 0)
+        for c in certification
+    ):
+        caveats.append("The sample's own second moment is above the declared one.")
     if any(c.method == "best" for c in certification):
         caveats.append("A best row is the least of the methods in certify.best_of, and does hold.")
+    if any(c.method == "single-draw" for c in certification):
+        caveats.append("If you try several posteriors, single-draw needs --posteriors-tried.")
     if any(c.side == "lower" for c in certification):
         caveats.append("The two ends of an interval hold together.")
     if any(c.status == "estimate" for c in certification):

@@ -31,8 +31,10 @@ def wrap(paragraph: str) -> str:
 def _heading(certification: Certification) -> str:
     first, run = certification[0], certification.run
     facts = [f"n = {first.n:,} examples unseen by the prior", f"delta = {first.delta}"]
-    if first.kl is not None:
-        facts += [f"KL = {first.kl:,.2f}", f"{first.draws:,} weight draws"]
+    if sampled := next((c for c in certification if c.predictor == "stochastic"), None):
+        facts += [f"KL = {sampled.kl:,.2f}", f"{sampled.draws:,} weight draws"]
+    if chosen := next((c.inputs for c in certification if "prior_scale" in c.inputs), None):
+        facts.append(f"prior scale {chosen['prior_scale']:g} of {len(chosen['prior_scale_grid'])}")
     if (tried := first.inputs["priors_tried"]) > 1:
         facts.append(f"{tried} priors tried")
     stopped = ", last good checkpoint" if run.training == "diverged" else ""
@@ -61,10 +63,9 @@ def _table(certification: Certification) -> str:
 
 
 def _label(c: Certificate) -> str:
-    if c.predictor != "stochastic":
-        return f"{c.method}, {c.predictor}"
     if c.method == "best":
         return f"best of {len(c.inputs['best_of'])}"
     form = c.form if c.status != "estimate" else None
     end = f"{c.side} end" if c.id.endswith(f"/interval-{c.side}") else None
-    return ", ".join(filter(None, (c.method, form, end)))
+    whose = None if c.predictor in ("stochastic", c.method) else c.predictor
+    return ", ".join(filter(None, (c.method, form, end, whose)))

@@ -41,7 +41,7 @@ def hash_arrays(arrays: Arrays) -> str:
     return digest.hexdigest()
 
 
-def save_arrays(folder: Path, arrays: Arrays) -> None:
+def save_arrays(folder: Path, arrays: Any) -> None:
     ocp.save(folder.resolve(), arrays)
     # Orbax writes this machine's path into its marker, and runs get shared.
     marker = folder / "commit_success.txt"
@@ -54,8 +54,12 @@ def hash_files(folder: Path) -> dict[str, str]:
     return {path.relative_to(folder).as_posix(): _hash_file(path) for path in files}
 
 
-def load_arrays(folder: Path, sha256: str, files: dict[str, str]) -> Arrays:
-    cure = "restore the run from a copy, or train it again"
+def load_arrays(
+    folder: Path,
+    sha256: str,
+    files: dict[str, str],
+    cure: str = "restore the run from a copy, or train it again",
+) -> Arrays:
     # Orbax meets a damaged file with tracebacks from its own threads, so it never gets to.
     for name, recorded in files.items():
         if not (folder / name).is_file() or _hash_file(folder / name) != recorded:
@@ -64,7 +68,7 @@ def load_arrays(folder: Path, sha256: str, files: dict[str, str]) -> Arrays:
                 f"it does not match its recorded hash; {cure}"
             )
     try:
-        arrays = {name: np.asarray(leaf) for name, leaf in ocp.load(folder.resolve()).items()}
+        arrays = flatten(ocp.load(folder.resolve()))
     except Exception as error:  # Orbax raises many types, the bare one among them
         raise InputError(f"Orbax cannot read {folder} ({error}); {cure}") from error
     if hash_arrays(arrays) != sha256:

@@ -17,17 +17,28 @@ def certification_files(run_folder: Path) -> list[Path]:
     return [path for path in (run_folder / _FOLDER).glob("*.json") if path.stem.isdecimal()]
 
 
-def declared_priors_tried(run: Run) -> int:
-    """The most that was ever declared for this run, in its config or in a certification."""
-    declared = [run.config.prior.priors_tried]
-    for path in certification_files(run.path):
+def saved_certifications(run: Run) -> list[Certification]:
+    """Those that can be read, oldest first."""
+    saved = []
+    for path in sorted(certification_files(run.path), key=lambda path: int(path.stem)):
         try:
-            saved = parse_record(Certification, read_versioned_json(path, FORMAT), path)
+            saved.append(parse_record(Certification, read_versioned_json(path, FORMAT), path))
         except InputError as error:
-            _log.warning("%s; if it declared priors_tried, declare that again", error)
-        else:
-            declared += [certificate.inputs.get("priors_tried", 1) for certificate in saved]
-    return max(declared)
+            _log.warning("%s; if it declared priors or posteriors tried, declare that again", error)
+    return saved
+
+
+def declared_tries(run: Run) -> dict[str, int]:
+    """By config key, the most that was ever declared: in the config, or in a certification."""
+    inputs = [c.inputs for saved in saved_certifications(run) for c in saved]
+    stored = {
+        "prior.priors_tried": run.config.prior.priors_tried,
+        "train.posteriors_tried": run.config.train.posteriors_tried,
+    }
+    return {
+        key: max([count, *(given.get(key.split(".")[1], 1) for given in inputs)])
+        for key, count in stored.items()
+    }
 
 
 def append_certification(run: Run, certification: Certification) -> Certification:

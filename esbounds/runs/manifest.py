@@ -1,15 +1,13 @@
 """`run.json`: the one file that says what a run is, and which checkpoints belong to it."""
 
-import hashlib
-import json
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from esbounds.config import Config
-from esbounds.documents import parse_record, read_versioned_json, write_atomically
+from esbounds.documents import read_checksummed, write_checksummed
 from esbounds.errors import InputError
 
 FORMAT = 1
@@ -62,30 +60,19 @@ def library_versions() -> dict[str, str]:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    document = manifest.model_dump(mode="json")
-    document["checksum"] = hash_json(document)
-    write_atomically(folder / MANIFEST, json.dumps(document, indent=2, allow_nan=False) + "\n")
+    write_checksummed(folder / MANIFEST, manifest)
 
 
 def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
-    if not path.is_file():
+    if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}")
-    document = read_versioned_json(path, FORMAT)
     # The config decides the predictor and the grids, so an edit would void the certificate.
-    if document.pop("checksum", None) != hash_json(document):
-        raise InputError(
-            f"{path} does not match its checksum, so it was edited or damaged after it was "
-            "written; restore it from a copy, or train again"
-        )
-    return parse_record(Manifest, document, path)
+    return read_checksummed(
+        folder / MANIFEST, Manifest, FORMAT, "restore it from a copy, or train again"
+    )
 
 
 def stored_target_range(folder: Path) -> tuple[float, float] | None:
     """For reading the data as the run in `folder` did, if there is one."""
     folder = folder.expanduser()
     return read_manifest(folder).config.data.target_range if (folder / MANIFEST).is_file() else None
-
-
-def hash_json(document: Any) -> str:
-    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()

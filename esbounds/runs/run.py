@@ -10,16 +10,21 @@ import jax
 import numpy as np
 
 from esbounds.config import Config
-from esbounds.data.dataset import Dataset, check_labels_below, check_targets_within, fingerprint
+from esbounds.data.dataset import (
+    Dataset,
+    check_inputs_within,
+    check_labels_below,
+    check_targets_within,
+    fingerprint,
+)
 from esbounds.data.scaling import Examples, Scaling, constant_scaling
 from esbounds.data.split import Split
-from esbounds.documents import read_json
+from esbounds.documents import hash_json, read_json
 from esbounds.errors import InputError
-from esbounds.models.built_in import build_model
-from esbounds.models.model import Model
+from esbounds.models.built_in import BuiltIn, build_model
 from esbounds.posterior import Gaussian
 from esbounds.runs.arrays import Arrays, load_arrays, unflatten
-from esbounds.runs.manifest import Manifest, hash_json, read_manifest
+from esbounds.runs.manifest import Manifest, read_manifest
 from esbounds.tasks import task_for
 
 SPLIT = "split.json"
@@ -50,7 +55,7 @@ class Run:
 
     @property
     def history(self) -> dict[str, list[dict[str, float]]]:
-        """For `prior` and `posterior`, each epoch's mean metrics."""
+        """For each stage of training, each epoch's mean metrics."""
         return self._manifest.history
 
     @property
@@ -62,10 +67,14 @@ class Run:
         return self._gaussian("posterior")
 
     @functools.cached_property
-    def _model(self) -> Model:
+    def _model(self) -> BuiltIn:
         data = self._manifest.data
-        task = task_for(data.classes, self.config.data.target_range)
+        task = task_for(self.config.data, data.classes)
         return build_model(self.config.model, data.input_shape, task)
+
+    @property
+    def _has_learnt_prior(self) -> bool:
+        return bool(self._manifest.components["prior"].saw)
 
     @property
     def _scaling(self) -> Scaling:
@@ -90,6 +99,8 @@ class Run:
                 f"{own.input_shape}, in the same order"
                 + (f"; they came from {own.source}" if own.source else "")
             )
+        if input_range := self.config.data.input_range:
+            check_inputs_within(data, input_range)
         if target_range := self.config.data.target_range:
             check_targets_within(data, target_range)
         elif own.classes:

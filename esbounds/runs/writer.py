@@ -15,7 +15,7 @@ import filelock
 
 from esbounds.config import Config
 from esbounds.data.split import Split
-from esbounds.documents import read_json, write_atomically
+from esbounds.documents import hash_json, read_json, write_atomically
 from esbounds.errors import InputError
 from esbounds.runs.arrays import flatten, hash_arrays, hash_files, save_arrays
 from esbounds.runs.certifications import certification_files
@@ -26,7 +26,6 @@ from esbounds.runs.manifest import (
     Manifest,
     Part,
     SplitRecord,
-    hash_json,
     library_versions,
     write_manifest,
 )

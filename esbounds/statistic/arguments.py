@@ -17,19 +17,6 @@ def samples_per_batch(sample: np.ndarray) -> int:
     return max(1, _VALUES_PER_BATCH // sample.size)
 
 
-def finite_array(name: str, values: Any) -> np.ndarray:
-    """In 64 bits: JAX would take the mean of 32-bit integers in float32."""
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"{name} is not a rectangular array: {error}") from error
-    if array.dtype.kind not in "buif" or not (array.ndim and array.size):
-        raise InputError(f"{name} must be a non-empty array of real numbers")
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} holds a NaN or an infinity")
-    return array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
-
-
 def check_scalar(statistic: Statistic, sample: np.ndarray) -> None:
     found = traced("statistic", statistic, sample)
     if getattr(found, "shape", None) != () or found.dtype.kind == "c":
@@ -39,7 +26,7 @@ def check_scalar(statistic: Statistic, sample: np.ndarray) -> None:
 def traced(name: str, function: Callable[[Any], Any], argument: Any) -> Any:
     try:
         return jax.eval_shape(function, argument)
-    except TypeError as error:  # JAX's tracing errors among them
+    except (TypeError, ValueError, IndexError) as error:  # JAX's tracing errors among them
         cause = str(error).partition("\n")[0]
         raise InputError(
             f"{name} must be a function of one argument, written with jax.numpy: {cause}"

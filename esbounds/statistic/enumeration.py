@@ -10,7 +10,7 @@ import numpy as np
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.errors import InputError
-from esbounds.statistic.arguments import Statistic, check_scalar, finite_array, samples_per_batch
+from esbounds.statistic.arguments import Statistic, check_scalar, samples_per_batch
 
 _MOST_OUTCOMES = 2**22
 _OUTWARD = 1 + 1e-9
@@ -24,7 +24,7 @@ class FiniteSupport:
     probabilities: Any
 
     def __post_init__(self) -> None:
-        values = finite_array("values", self.values)
+        values = check.finite_array("values", self.values)
         weights = np.array(check.each("probabilities", self.probabilities, check.unit))
         if len(weights) != len(values) or abs(weights.sum() - 1) > 1e-9:
             raise InputError(
@@ -86,5 +86,8 @@ def _positions_in(values: np.ndarray, sample: np.ndarray) -> np.ndarray:
     matches = (sample[:, None] == values).reshape(len(sample), len(values), -1).all(axis=2)
     if not matches.any(axis=1).all():
         row = np.argmin(matches.any(axis=1))
-        raise InputError(f"sample[{row}] is {sample[row]}, which is not in the support")
+        raise InputError(
+            f"sample[{row}] is {sample[row]}, which is not in the support; "
+            "they are compared exactly, so give both in the same precision"
+        )
     return matches.argmax(axis=1)

@@ -14,7 +14,7 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.efron_stein import FORMS, Form
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, key_for
-from esbounds.statistic.arguments import Statistic, finite_array
+from esbounds.statistic.arguments import Statistic
 from esbounds.statistic.enumeration import FiniteSupport, exact_proxies
 from esbounds.statistic.simulation import Sampler, simulated_proxies
 
@@ -73,7 +73,7 @@ def concentration(
     """
     delta, form = check.delta(delta), check.one_of("form", form, FORMS)
     grid = None if ys is None else tuple(check.each("ys", ys, check.positive))
-    observed = finite_array("sample", sample)
+    observed = check.finite_array("sample", sample)
     draws = int(check.up_to("draws", check.whole("draws", draws, 1), _MOST_DRAWS // len(observed)))
     seed = int(check.up_to("seed", check.whole("seed", seed, 0), 2**32 - 1))
     # One replacement moves a mean by 1/n of itself, which float32 would round away.

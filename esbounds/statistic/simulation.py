@@ -27,7 +27,6 @@ def simulated_proxies(
     drawn = traced("sampler", lambda own: _with_jax(sampler(own)), key)
     if getattr(drawn, "shape", None) != sample.shape:
         raise InputError(f"sampler must return an array of the sample's shape {sample.shape}")
-    sample = sample.astype(np.promote_types(sample.dtype, drawn.dtype))
     check_scalar(statistic, sample)
     n = len(sample)
     positions = jnp.arange(n).reshape(n, *[1] * (sample.ndim - 1))

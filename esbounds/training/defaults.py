@@ -2,23 +2,24 @@
 
 from esbounds.config import Config, flat
 
-_HIDDEN_DEFAULTS = {"mlp": (600, 600, 600), "cnn": (256,)}
+_HIDDEN_DEFAULTS = {"linear": (), "mlp": (600, 600, 600), "cnn": (256,)}
 # A posterior should barely leave a learnt prior, and has to travel far from a data-free one.
 _LEARNT_DEFAULTS = {
     "prior.scale": 0.005,
     "train.epochs": 5,
     "train.learning_rate": 1e-4,
     "train.kl_warmup": 0.0,
+    "head.epochs": 5,
 }
 _DATA_FREE_DEFAULTS = {
     "prior.scale": 0.05,
     "train.epochs": 20,
     "train.learning_rate": 0.02,
     "train.kl_warmup": 0.2,
+    "head.epochs": 30,
 }
 # The squared loss's envelope grows with (R‖μ‖)², so both are kept small.
 _REGRESSION_DEFAULTS = {
-    "model.hidden": (64,),
     "model.radius": 1.0,
     "prior.learning_rate": 0.003,
     "prior.weight_decay": 1.0,
@@ -28,14 +29,17 @@ _REGRESSION_DEFAULTS = {
 }
 
 
-def with_defaults_filled(config: Config, examples: int) -> Config:
+def with_defaults_filled(config: Config, examples: int, classes: int | None) -> Config:
     """What a run stores, so that a later change of defaults cannot change the run."""
     if config.data.target_range:
         given = flat(config.model_dump(exclude_unset=True, exclude_none=True))
-        config = config.with_values(_REGRESSION_DEFAULTS | given)
+        hidden = {} if config.model.name == "linear" else {"model.hidden": (64,)}
+        config = config.with_values(_REGRESSION_DEFAULTS | hidden | given)
     defaults = {
-        "prior.batch_size": _default_batch_size(examples * config.prior.fraction),
-        "train.batch_size": _default_batch_size(examples * (1 - config.prior.fraction)),
+        "prior.batch_size": default_batch_size(examples * config.prior.fraction),
+        "train.batch_size": default_batch_size(examples * (1 - config.prior.fraction)),
+        "head.batch_size": default_batch_size(examples * (1 - config.prior.fraction)),
+        **_head_defaults(config, classes),
         "model.hidden": _HIDDEN_DEFAULTS[config.model.name],
         **(_LEARNT_DEFAULTS if config.prior.fraction else _DATA_FREE_DEFAULTS),
     }
@@ -43,6 +47,14 @@ def with_defaults_filled(config: Config, examples: int) -> Config:
     return config.with_values({key: defaults[key] for key in defaults if values[key] is None})
 
 
-def _default_batch_size(examples: float) -> int:
+def _head_defaults(config: Config, classes: int | None) -> dict[str, object]:
+    two_class = classes == 2 or config.data.positive_classes
+    fitting = "margin-cube" if two_class and config.model.name == "linear" else "margin-gaussian"
+    objective = config.head.objective or (fitting if classes else "none")
+    travels = objective == "margin-cube" or not config.prior.fraction
+    return {"head.objective": objective, "head.learning_rate": 0.05 if travels else 0.001}
+
+
+def default_batch_size(examples: float) -> int:
     """Small data sets get small batches, or their epochs would be too few steps to learn in."""
     return min(250, max(16, int(examples / 50)))

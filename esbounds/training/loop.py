@@ -60,11 +60,17 @@ def epochs_after(
     start: Gaussian,
     examples: Examples,
     on_progress: Callable[[Progress], None],
+    stream: int | None = None,
 ) -> Iterator[Epoch]:
-    """Yields each remaining epoch, and only ever a sound one. Reports progress within them."""
+    """Yields each remaining epoch, and only ever a sound one. Reports progress within them.
+
+    A stage that is run several times gets other noise for each `stream`.
+    """
     state, start = jax.device_put((last.state, start))
     seed, epochs, per_epoch = stage.config.train.seed, stage.settings.epochs, stage.steps_per_epoch
     key = key_for(stage.purpose, seed)
+    if stream is not None:
+        key = jax.random.fold_in(key, stream)
     for epoch in range(last.number, epochs):
         order = permutation(stage.n, stage.purpose, seed, epoch)
         seen: list[Metrics] = []
@@ -104,5 +110,5 @@ def _diverged(stage: Stage, epoch: int) -> TrainingDiverged:
     return TrainingDiverged(
         f"the {stage.name}'s objective or weights became non-finite in epoch {epoch + 1}, so "
         f"training stopped; the run keeps the last good checkpoint (epoch {epoch}). "
-        f"Lower {stage.table}.learning_rate, or scale the inputs"
+        f"Lower {stage.learning_rate_key}, or scale the inputs"
     )

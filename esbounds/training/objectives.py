@@ -54,7 +54,8 @@ class Objective(NamedTuple):
         if KINDS[self.loss] == "enveloped":
             clip = envelope.loss_at(_CLIP_DEVIATIONS)
             terms = terms._replace(clip=clip, clip_choices=settings.clip_grid_size)
-        delta = settings.delta / self.config.prior.priors_tried
+        prior = self.config.prior
+        delta = settings.delta / prior.priors_tried / len(prior.scale_grid or [prior.scale])
         return self.method.upper(terms, {e: delta * s for e, s in self.method.shares.items()})
 
 

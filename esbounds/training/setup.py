@@ -4,13 +4,15 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from esbounds.config import Config, inherit
-from esbounds.data.dataset import Dataset, check_targets_within, fingerprint
-from esbounds.data.scaling import constant_scaling, fit_scaling
+import numpy as np
+
+from esbounds.config import Config, flat, inherit
+from esbounds.data.dataset import Dataset, check_inputs_within, check_targets_within, fingerprint
+from esbounds.data.scaling import constant_scaling, fit_scaling, range_scaling
 from esbounds.data.split import Split, count_classes, random_split
 from esbounds.errors import InputError
 from esbounds.models.built_in import build_model
-from esbounds.runs.certifications import declared_priors_tried
+from esbounds.runs.certifications import declared_tries, saved_certifications
 from esbounds.runs.manifest import DataRecord, Part
 from esbounds.runs.run import Run, load_run
 from esbounds.runs.writer import RunWriter, Snapshot
@@ -27,11 +29,11 @@ class Setup(NamedTuple):
     data: DataRecord
     split: Split
     components: dict[str, Snapshot]
-    prior_history: list[dict[str, float]]
+    prior_history: dict[str, list[dict[str, float]]]
 
     def write(self, folder: Path) -> None:
         writer = RunWriter.begin(folder, self.config, self.data, self.split)
-        writer.commit(self.components, history={"prior": self.prior_history, "posterior": []})
+        writer.commit(self.components, history={**self.prior_history, "posterior": []})
 
 
 def prepare(data: Dataset, config: Config, prior_from: str | os.PathLike[str] | None) -> Setup:
@@ -43,7 +45,9 @@ def prepare(data: Dataset, config: Config, prior_from: str | os.PathLike[str] | 
     config = setup.config
     if set(config.certify.methods) == {"hold-out"} and not config.prior.fraction:
         raise InputError("hold-out needs a learnt prior; add another of certify.methods")
-    task = task_for(setup.data.classes, config.data.target_range)
+    task = task_for(config.data, setup.data.classes)
+    if config.data.target_range and config.head.objective != "none":
+        raise InputError("head.objective is a margin bound, and a regression has no margins")
     objective_for(config, task, len(setup.split.certification))
     return setup
 
@@ -52,14 +56,27 @@ def _with_target_range(config: Config, data: Dataset) -> Config:
     target_range = config.data.target_range or data.target_range
     if target_range is None:
         return config
-    if config.data.classes:
-        raise InputError("data.classes is set, but a target_range makes this a regression")
+    if config.data.classes or config.data.positive_classes:
+        raise InputError("[data] names classes, but a target_range makes this a regression")
     check_targets_within(data, target_range)
     return config.with_values({"data.target_range": target_range})
 
 
+def _with_input_range(config: Config, data: Dataset) -> Config:
+    """The default comes from the inputs' type, and never from their values."""
+    if config.model.name != "linear":
+        if config.data.input_range:
+            raise InputError(
+                "data.input_range is for --model linear; the others bound their features"
+            )
+        return config
+    input_range = config.data.input_range or ((0, 255) if data.x.dtype == np.uint8 else (-1, 1))
+    check_inputs_within(data, input_range)
+    return config.with_values({"data.input_range": input_range})
+
+
 def _new_setup(data: Dataset, config: Config) -> Setup:
-    config = with_defaults_filled(_with_target_range(config, data), len(data))
+    config = _with_input_range(_with_target_range(config, data), data)
     target_range = config.data.target_range
     split = random_split(
         len(data),
@@ -74,8 +91,11 @@ def _new_setup(data: Dataset, config: Config) -> Setup:
         input_shape=data.x.shape[1:],
         classes=None if target_range else count_classes(data, split, config.data.classes),
     )
-    model = build_model(config.model, record.input_shape, task_for(record.classes, target_range))
-    if config.data.scaling == "auto":
+    config = with_defaults_filled(config, len(data), record.classes)
+    model = build_model(config.model, record.input_shape, task_for(config.data, record.classes))
+    if config.data.input_range:
+        scaling = range_scaling(record.input_shape, config.data.input_range)
+    elif config.data.scaling == "auto":
         scaling = fit_scaling(data.x[split.prior])
     else:
         scaling = constant_scaling(record.input_shape)
@@ -84,7 +104,7 @@ def _new_setup(data: Dataset, config: Config) -> Setup:
         "scaling": Snapshot(scaling, saw),
         "prior": Snapshot(initial_prior(model, config), saw),
     }
-    return Setup(config, record, split, components, [])
+    return Setup(config, record, split, components, {"prior": []})
 
 
 def _borrowed_setup(data: Dataset, config: Config, lender: Run) -> Setup:
@@ -94,12 +114,16 @@ def _borrowed_setup(data: Dataset, config: Config, lender: Run) -> Setup:
         raise InputError(f"the prior in {lender.path} has not finished training")
     fixed = [f"prior.{key}" for key in type(config.prior).model_fields if key != "priors_tried"]
     config = inherit(config, lender.config, keys=["data", "model", *fixed], source=str(lender.path))
-    tried = max(config.prior.priors_tried, declared_priors_tried(lender))
-    config = with_defaults_filled(config.with_values({"prior.priors_tried": tried}), len(data))
+    tries, own = declared_tries(lender), flat(config.model_dump())
+    if any(c.method == "single-draw" for saved in saved_certifications(lender) for c in saved):
+        tries["train.posteriors_tried"] += 1  # the lender's draw was evaluated on our examples
+    config = config.with_values({key: max(own[key], count) for key, count in tries.items()})
+    config = with_defaults_filled(config, len(data), lender._manifest.data.classes)
     stored = lender._manifest.components
     components = {
         name: Snapshot(tree, stored[name].saw, stored[name].epochs)
         for name, tree in (("scaling", lender._scaling), ("prior", lender.prior))
     }
     record = lender._manifest.data.model_copy(update={"source": data.source})
-    return Setup(config, record, lender._split, components, lender.history["prior"])
+    history = {k: v for k, v in lender.history.items() if k in ("prior", "resample")}
+    return Setup(config, record, lender._split, components, history)

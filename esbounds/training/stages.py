@@ -1,4 +1,4 @@
-"""The two things that are trained: a prior's mean, then a posterior."""
+"""What every stage of training shares, and the two main ones: a prior's mean, then a posterior."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ Batch = tuple[Any, Any]
 Metrics = dict[str, jax.Array]
 
 _FIRST_KL_WEIGHT = 0.05
+_SCALAR_STEP = 0.02
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Stage(ABC):
 
     name: ClassVar[str]
     table: ClassVar[str]
+    learning_rate_key: ClassVar[str]
     purpose: ClassVar[Purpose]
 
     model: Model
@@ -49,6 +51,11 @@ class Stage(ABC):
     @property
     def learning_rate(self) -> optax.Schedule:
         return optax.cosine_decay_schedule(self.settings.learning_rate, max(1, self.steps))
+
+    @property
+    def scalar_gain(self) -> float:
+        """Lets a lone parameter, such as a log scale, move at any learning rate."""
+        return _SCALAR_STEP / self.settings.learning_rate
 
     @property
     def settings(self) -> Any:
@@ -81,6 +88,7 @@ class PriorStage(Stage):
 
     name = "prior"
     table = "prior"
+    learning_rate_key = "prior.learning_rate"
     purpose = Purpose.TRAIN_PRIOR
 
     def optimiser(self) -> optax.GradientTransformation:
@@ -110,6 +118,7 @@ class PosteriorStage(Stage):
 
     name = "posterior"
     table = "train"
+    learning_rate_key = "train.learning_rate"
     purpose = Purpose.TRAIN_POSTERIOR
 
     def optimiser(self) -> optax.GradientTransformation:
@@ -127,7 +136,7 @@ class PosteriorStage(Stage):
         config, posterior = self.config, self.weights(params, start)
         objective, (x, y) = objective_for(config, self.model.task, self.n), batch
         losses = objective.losses(self._outputs(posterior, x, key), y)
-        kl, envelope = params.kl(), self.model.envelope(posterior)
+        kl, envelope = self._kl(params), self.model.envelope(posterior)
         bound = objective.bound(losses, kl, envelope)
         metrics = {"fit": jnp.mean(losses), "kl": kl, "bound": bound}
         if not config.train.kl_warmup:
@@ -136,6 +145,35 @@ class PosteriorStage(Stage):
         warmed = jnp.minimum(1.0, step / (config.train.kl_warmup * self.steps))
         weight = _FIRST_KL_WEIGHT + (1 - _FIRST_KL_WEIGHT) * warmed
         return objective.bound(losses, weight * kl, envelope), metrics
+
+    def _kl(self, params: Params) -> jax.Array:
+        return params.kl()
+
+
+class ScaleGridStage(PosteriorStage):
+    """Also learns which scale of `prior.scale_grid` to stand on.
+
+    The posterior's scales are relative to that one, so that a move along the grid costs no KL.
+    """
+
+    def init(self, start: Gaussian) -> Params:
+        return {"shift": Shift.zero(start), "log_factor": jnp.zeros(())}
+
+    def weights(self, params: Params, start: Gaussian) -> Gaussian:
+        moved, factor = params["shift"].applied_to(start), self._factor(params)
+        return moved._replace(scale=jax.tree.map(lambda scale: scale * factor, moved.scale))
+
+    def _kl(self, params: Params) -> jax.Array:
+        shift, factor = params["shift"], self._factor(params)
+        return shift._replace(offset=jax.tree.map(lambda o: o / factor, shift.offset)).kl()
+
+    def _factor(self, params: Params) -> jax.Array:
+        """Always on the grid, with the gradient of the free value that it was rounded from."""
+        prior = self.config.prior
+        grid = jnp.log(jnp.array(prior.scale_grid) / jnp.array(prior.scale))
+        free = self.scalar_gain * params["log_factor"]
+        nearest = grid[jnp.argmin(jnp.abs(grid - free))]
+        return jnp.exp(nearest + (free - jax.lax.stop_gradient(free)))
 
 
 def initial_prior(model: Model, config: Config) -> Gaussian:

@@ -4,19 +4,24 @@ import time
 from collections.abc import Callable
 
 import jax
+import numpy as np
 
 from esbounds.data.dataset import Dataset
-from esbounds.data.scaling import Examples
+from esbounds.data.scaling import Examples, constant_scaling
 from esbounds.errors import TrainingDiverged
+from esbounds.measure.margins import features_of
 from esbounds.measure.moments import moments_of_one
 from esbounds.measure.passes import sampled_losses
 from esbounds.noise import Purpose, key_for
 from esbounds.posterior import Gaussian
 from esbounds.runs.manifest import Part
+from esbounds.runs.networks import prior_head
 from esbounds.runs.run import Run, load_run
 from esbounds.runs.writer import RunWriter, Snapshot
+from esbounds.training.head import HEAD_STAGES, HeadStage, starting_head
 from esbounds.training.loop import Epoch, Progress, epochs_after, first_epoch
-from esbounds.training.stages import PosteriorStage, PriorStage, Stage
+from esbounds.training.mixture import mixture_prior
+from esbounds.training.stages import PosteriorStage, PriorStage, ScaleGridStage, Stage
 
 
 def finish(run: Run, data: Dataset, on_progress: Callable[[Progress], None]) -> Run:
@@ -28,8 +33,16 @@ def finish(run: Run, data: Dataset, on_progress: Callable[[Progress], None]) -> 
     trainer = _Trainer(run, data, on_progress)
     prior = run.prior
     if len(split.prior) and components["prior"].epochs < config.prior.epochs:
-        prior = trainer.fit(PriorStage(run._model, config, len(split.prior)), prior)
-    trainer.fit(PosteriorStage(run._model, config, len(split.certification)), prior)
+        stage = PriorStage(run._model, config, len(split.prior))
+        prior = trainer.fit(stage, prior, trainer.examples("prior"))
+    if config.prior.resamples and not run.history.get("resample"):
+        prior = trainer.mix(prior)
+    if "head" not in components:  # once it is, the stored optimiser is the head's
+        kind = ScaleGridStage if config.prior.scale_grid else PosteriorStage
+        examples = trainer.examples("certification")
+        trainer.fit(kind(run._model, config, len(examples)), prior, examples)
+    if config.head.objective in HEAD_STAGES:
+        trainer.fit_head(HEAD_STAGES[config.head.objective], prior)
     trainer.writer.commit({}, status="finished")
     return load_run(run.path)
 
@@ -44,14 +57,13 @@ class _Trainer:
         self.writer = RunWriter(run.path, run._manifest)
         self.history = {stage: list(epochs) for stage, epochs in run.history.items()}
 
-    def fit(self, stage: Stage, start: Gaussian) -> Gaussian:
+    def fit(self, stage: Stage, start: Gaussian, examples: Examples) -> Gaussian:
         last, saved_at = self._resume_point(stage, start), time.monotonic()
-        part: Part = "prior" if isinstance(stage, PriorStage) else "certification"
         try:
-            for epoch in epochs_after(last, stage, start, self._examples(part), self.on_progress):
+            for epoch in epochs_after(last, stage, start, examples, self.on_progress):
                 last = epoch
                 metrics = last.metrics | self._validate(stage, last)
-                self.history[stage.name].append(metrics)
+                self.history.setdefault(stage.name, []).append(metrics)
                 self.on_progress(Progress(stage.name, last.number, stage.settings.epochs, metrics))
                 if time.monotonic() - saved_at >= stage.config.train.checkpoint_seconds:
                     self._save(stage, last)
@@ -62,17 +74,38 @@ class _Trainer:
         self._save(stage, last)
         return last.weights
 
+    def mix(self, start: Gaussian) -> Gaussian:
+        """Saved only when whole, so an interrupted mixture starts again."""
+        run, stored = self.run, self.writer.manifest.components["prior"]
+        try:
+            prior, self.history["resample"] = mixture_prior(
+                run._model, run.config, start, self.examples("prior"), self.on_progress
+            )
+        except TrainingDiverged:
+            self.writer.commit({}, status="diverged")
+            raise
+        snapshot = Snapshot(prior, stored.saw, stored.epochs)
+        self.writer.commit({"prior": snapshot}, history=self.history)
+        return prior
+
+    def fit_head(self, kind: type[HeadStage], prior: Gaussian) -> None:
+        run, examples = self.run, self.examples("certification")
+        h = features_of(run._model, prior.mean, examples)
+        features = Examples(h, examples.y[examples.rows], np.arange(len(h)), constant_scaling(()))
+        stage = kind(run._model, run.config, len(h), run._has_learnt_prior)
+        self.fit(stage, starting_head(stage, prior_head(prior, run._has_learnt_prior)), features)
+
     def _resume_point(self, stage: Stage, start: Gaussian) -> Epoch:
         first = first_epoch(stage, start)
         stored = self.run._manifest.components.get(stage.name)
         if stored is None or stored.epochs == 0:
             return first
         state = self.run._restore("optimiser", first.state)
-        return Epoch(stored.epochs, state, self.run._gaussian(stage.name), {})
+        return Epoch(stored.epochs, state, self.run._restore(stage.name, start), {})
 
     def _validate(self, stage: Stage, epoch: Epoch) -> dict[str, float]:
         """The prior's error on its validation slice: the one figure that may guide its tuning."""
-        examples = self._examples("validation")
+        examples = self.examples("validation")
         if not (isinstance(stage, PriorStage) and len(examples)):
             return {}
         key = jax.random.fold_in(key_for(Purpose.VALIDATE, stage.config.train.seed), epoch.number)
@@ -84,11 +117,11 @@ class _Trainer:
 
     def _save(self, stage: Stage, epoch: Epoch, status: str = "training") -> None:
         saw = self.run._manifest.components["prior"].saw
-        if isinstance(stage, PosteriorStage):
+        if not isinstance(stage, PriorStage):
             saw = (*saw, "certification")
         trees = {stage.name: epoch.weights, "optimiser": epoch.state}
         snapshots = {name: Snapshot(tree, saw, epoch.number) for name, tree in trees.items()}
         self.writer.commit(snapshots, history=self.history, status=status)
 
-    def _examples(self, part: Part) -> Examples:
+    def examples(self, part: Part) -> Examples:
         return self.run._examples(self.data.x, self.data.y, getattr(self.run._split, part))

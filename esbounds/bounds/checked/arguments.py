@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from esbounds.bounds.numerics import Side
 from esbounds.errors import InputError
@@ -67,6 +69,19 @@ def each(name: str, values: Iterable[float], check: Callable[[str, float], float
     if not listed:
         raise InputError(f"{name} must be a list of at least one number, not {values!r}")
     return [check(f"each of {name}", value) for value in listed]
+
+
+def finite_array(name: str, values: Any, *, scalar: bool = False) -> np.ndarray:
+    """In float64, where a power cannot wrap around as an integer's does."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} must be a rectangular array: {error}") from error
+    if array.dtype.kind not in "buif" or not array.size or not (array.ndim or scalar):
+        raise InputError(f"{name} must be a non-empty array of real numbers")
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite, and holds a NaN or an infinity")
+    return array.astype(np.float64, copy=False)
 
 
 def one_of(name: str, value: Choice, choices: Sequence[Choice]) -> Choice:

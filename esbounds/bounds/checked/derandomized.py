@@ -34,30 +34,39 @@ def linear_margin_bound(
 
 
 def margin_cube_bound(
-    *, margin_loss: float, weights: Any, gamma: float, l1_bound: float, n: int, delta: float
+    *,
+    margin_loss: float,
+    weights: Any,
+    classes: int,
+    gamma: float,
+    l1_bound: float,
+    n: int,
+    delta: float,
 ) -> float:
     """L(w) ≤ kl⁺(L̂_γ(w), (KL + ln(2√n/δ))/n): `linear_margin_bound` without its relaxations.
 
     KL = Σ_j ln(2/(min(1, w_j + r) − max(−1, w_j − r))), over `weights` in [−1, 1], intercepts
-    included. A vector is for two classes, with r = γ/(2B). A matrix is for K classes, with the
-    margin z_y − max_{j≠y} z_j and r = γ/(4B). Needs n ≥ 8, a fixed γ, and ‖x‖₁ ≤ B = `l1_bound`
+    included. Two classes have one vector, and r = γ/(2B). More have a vector each, the margin
+    z_y − max_{j≠y} z_j, and r = γ/(4B). Needs n ≥ 8, a fixed γ, and ‖x‖₁ ≤ B = `l1_bound`
     for every possible x, its constant 1 included.
 
-    >>> round(margin_cube_bound(
-    ...     margin_loss=0.01, weights=[0.5] * 50, gamma=0.1, l1_bound=50, n=60_000, delta=0.05), 4)
+    >>> round(margin_cube_bound(margin_loss=0.01, weights=[0.5] * 50, classes=2,
+    ...     gamma=0.1, l1_bound=50, n=60_000, delta=0.05), 4)
     0.0249
     """
-    try:
-        cube = np.asarray(weights, np.float64)
-    except (TypeError, ValueError):
-        cube = np.array(np.nan)
-    if cube.ndim not in (1, 2) or not cube.size or not (np.abs(cube) <= 1).all():
+    cube, two_class = (
+        check.finite_array("weights", weights),
+        check.whole("classes", classes, 2) == 2,
+    )
+    if two_class and cube.ndim > 1:
+        raise InputError("weights must be one vector for two classes: the difference of theirs")
+    if cube.ndim > 2 or np.abs(cube).max() > 1:
         raise InputError(
             "weights must be a vector or a matrix of numbers in [-1, 1]; divide them and the "
             "intercepts by one number, and measure margin_loss with the result"
         )
     gamma, l1_bound = check.magnitude("gamma", gamma), check.magnitude("l1_bound", l1_bound)
-    half_width = derandomized.cube_half_width(gamma, l1_bound, two_class=cube.ndim == 1)
+    half_width = derandomized.cube_half_width(gamma, l1_bound, two_class=two_class)
     risk, kl = check.unit("margin_loss", margin_loss), derandomized.cube_kl(cube, half_width)
     return classical.pac_bayes_kl(risk, kl, _examples(n), check.delta(delta))
 

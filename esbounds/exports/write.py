@@ -1,0 +1,90 @@
+"""`export`: exactly the weights that a certificate is about."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from esbounds.bounds.checked import arguments as check
+from esbounds.certificate import Certification
+from esbounds.certification.certify import certify
+from esbounds.data.dataset import Dataset
+from esbounds.documents import write_checksummed
+from esbounds.errors import InputError
+from esbounds.exports.layout import CERTIFICATES, CHECKPOINT, DESCRIPTION, Description
+from esbounds.runs.arrays import flatten, hash_arrays, hash_files, save_arrays
+from esbounds.runs.certifications import declared_tries, saved_certifications
+from esbounds.runs.networks import NETWORKS, weights_hash
+from esbounds.runs.run import Run
+
+_METHODS = {
+    "margin-head": ("margin-gaussian", "margin-cube"),
+    "single-draw": ("single-draw",),
+    "prior-mean": ("hold-out",),
+}
+
+
+def export(
+    run: Run,
+    out: str | os.PathLike[str],
+    data: Dataset | None = None,
+    *,
+    predictor: str = "margin-head",
+) -> Certification:
+    """Write a deterministic network with its certificates, and return those.
+
+    They come from the run's latest certification of that network. If there is none, or more tries
+    have been declared since, it is certified first.
+
+    Args:
+        run: a classifier's.
+        out: a new or empty folder.
+        data: as for `certify`, if that is needed.
+        predictor: `margin-head`, `single-draw` or `prior-mean`. The stochastic network and the
+            majority vote are not one set of weights, and the posterior's mean has no certificate.
+    """
+    folder = Path(out).expanduser().absolute()
+    check.one_of("predictor", predictor, list(NETWORKS))
+    if run.config.data.target_range:
+        raise InputError(f"{run.path} is a regression, which has no deterministic certificate")
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise InputError(f"{folder} already exists and is not an empty folder; give a new one")
+    whole = _latest(run, predictor) or certify(run, data, methods=_METHODS[predictor])
+    params, rows = NETWORKS[predictor](run), [c for c in whole if c.predictor == predictor]
+    if {c.weights_hash for c in rows} != {weights_hash(params)}:
+        raise InputError(f"the run's {predictor} is not the one that was certified; certify again")
+    certification = whole.model_copy(update={"certificates": rows, "omitted": {}})
+
+    state = {"network": params, **run._scaling._asdict()}
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # Built beside its place and then renamed, so that a kill leaves no half of an export.
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".export-") as scratch:
+        staged = Path(scratch) / "export"
+        staged.mkdir()
+        save_arrays(staged / CHECKPOINT, state)
+        description = Description(
+            predictor=predictor,
+            weights_hash=rows[0].weights_hash,
+            model=run.config.model,
+            input_shape=run._manifest.data.input_shape,
+            classes=run._model.task.outputs,
+            positive_classes=run.config.data.positive_classes,
+            sha256=hash_arrays(flatten(state)),
+            files=hash_files(staged / CHECKPOINT),
+        )
+        write_checksummed(staged / DESCRIPTION, description)
+        (staged / CERTIFICATES).write_bytes(certification.to_json().encode())
+        if folder.exists():
+            folder.rmdir()
+        staged.rename(folder)
+    return certification
+
+
+def _latest(run: Run, predictor: str) -> Certification | None:
+    tries = {key.split(".")[1]: count for key, count in declared_tries(run).items()}
+    for saved in reversed(saved_certifications(run)):
+        if rows := [c for c in saved if c.predictor == predictor]:
+            paid = all(
+                c.inputs.get(key, count) >= count for c in rows for key, count in tries.items()
+            )
+            return saved if paid else None
+    return None

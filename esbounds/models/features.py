@@ -1,0 +1,65 @@
+"""Feature maps with no learnt weights, from images to smaller images.
+
+Stored runs name a map and hold none of its constants, so a changed map needs a new name.
+"""
+
+import math
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+ORIENTATIONS = 12
+_SHARPNESS = 24  # the power of the cosine that shares a gradient among its nearest orientations
+_DEVIATIONS_IN_RANGE = 4  # so many fit in [−1, 1], where the linear model clips
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    name: str  # "pooled" or "oriented-gradients"
+    cell: int  # pixels on a side; a last part of a cell is dropped
+
+    def output_shape(self, shape: tuple[int, ...]) -> tuple[int, int, int]:
+        height, width, channels = (*shape, 1)[:3]
+        depth = 1 if self.name == "pooled" else ORIENTATIONS
+        return height // self.cell, width // self.cell, channels * depth
+
+    def __call__(self, image: jax.Array) -> jax.Array:
+        return _MAPS[self.name](jnp.atleast_3d(image), self.cell)
+
+
+def _pooled(image: jax.Array, cell: int) -> jax.Array:
+    rows, columns = (side // cell for side in image.shape[:2])
+    whole = image[: rows * cell, : columns * cell]
+    return whole.reshape(rows, cell, columns, cell, -1).mean(axis=(1, 3))
+
+
+def _oriented_gradients(image: jax.Array, cell: int) -> jax.Array:
+    """Each cell's gradient strength in each direction, standardised within the image.
+
+    After Dalal and Triggs, "Histograms of Oriented Gradients for Human Detection".
+    """
+    planes = jnp.pad(jnp.moveaxis(image, 2, 0), [(0, 0), (1, 1), (1, 1)], mode="edge")
+    down = planes[:, 2:, 1:-1] - planes[:, :-2, 1:-1]
+    across = planes[:, 1:-1, 2:] - planes[:, 1:-1, :-2]
+    strength = jnp.sqrt(down**2 + across**2 + 1e-12)
+    angles = np.linspace(0, 2 * math.pi, ORIENTATIONS, endpoint=False, dtype="f4").reshape(
+        -1, 1, 1, 1
+    )
+    cosines = (np.sin(angles) * down + np.cos(angles) * across) / strength
+    votes = (strength * jax.nn.relu(cosines) ** _SHARPNESS).reshape(-1, *image.shape[:2])
+    rows, columns = (_windows(side, cell) for side in image.shape[:2])
+    cells = jnp.cbrt(jnp.einsum("ih,chw,jw->ijc", rows, votes, columns) + 1e-12)
+    # A margin is measured against ‖h‖, so what all classes share only costs.
+    centred = cells - cells.mean(axis=2, keepdims=True)
+    return centred * jax.lax.rsqrt(jnp.mean(centred**2) + 1e-12) / _DEVIATIONS_IN_RANGE
+
+
+def _windows(side: int, cell: int) -> np.ndarray:
+    """Cells × pixels: a Gaussian window on each cell, so that neighbours overlap."""
+    centres = cell * (np.arange(side // cell) - (side // cell - 1) / 2) + (side - 1) / 2
+    return np.exp(-1.25 * ((np.arange(side) - centres[:, None]) / cell) ** 2).astype("f4")
+
+
+_MAPS = {"pooled": _pooled, "oriented-gradients": _oriented_gradients}

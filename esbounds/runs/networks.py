@@ -1,0 +1,56 @@
+"""The deterministic networks that a run holds. Each is fixed by the run alone."""
+
+import hashlib
+
+import jax
+import numpy as np
+
+from esbounds.posterior import Gaussian, Params
+from esbounds.runs.arrays import flatten, hash_arrays
+from esbounds.runs.run import Run
+
+
+def weights_hash(params: Params) -> str:
+    return hash_arrays(flatten({"mean": params}))
+
+
+def prior_head(prior: Gaussian, learnt: bool) -> Params:
+    """W₀. A data-free prior's random head would only be in the way, so there it is 0."""
+    head = prior.mean["head"]
+    return head if learnt else jax.tree.map(np.zeros_like, head)
+
+
+def margin_network(run: Run) -> Params:
+    """A last layer that is free, on hidden layers that never saw the certification examples.
+
+    The hidden layers can only come from the prior: the posterior's were trained on those examples.
+    """
+    if "head" in run._manifest.components:
+        head = run._restore("head", run.prior.part("head")).mean
+    else:
+        head = run.posterior.mean["head"]
+    return {**run.prior.mean, "head": head}
+
+
+def single_draw(posterior: Gaussian) -> Params:
+    """In float64. The noise is seeded by the posterior's hash, so no posterior can be fitted to it.
+
+    NumPy's frozen stream gives the same draw on every device and JAX version.
+    """
+    digest = hashlib.sha256(f"single-draw {hash_arrays(flatten(posterior))}".encode()).digest()
+    noise = np.random.RandomState(np.frombuffer(digest, "<u4"))
+    return jax.tree.map(
+        lambda mean, scale: mean + scale * noise.standard_normal(mean.shape),
+        *posterior.in_float64(),
+    )
+
+
+def in_float32(params: Params) -> Params:
+    return jax.tree.map(lambda leaf: leaf.astype(np.float32), params)
+
+
+NETWORKS = {
+    "margin-head": margin_network,
+    "single-draw": lambda run: in_float32(single_draw(run.posterior)),
+    "prior-mean": lambda run: run.prior.mean,
+}

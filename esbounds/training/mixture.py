@@ -1,0 +1,68 @@
+"""A prior that approximates E_S[Q], which is the best one on average (Dekel's notes, Lemma 6).
+
+Posteriors are fitted on resamples of the prior's part, from one common start. The prior is the
+Gaussian with their mixture's mean and variance.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import jax
+import numpy as np
+
+from esbounds.config import Config
+from esbounds.data.scaling import Examples
+from esbounds.models.model import Model
+from esbounds.noise import Purpose, resample
+from esbounds.posterior import Gaussian
+from esbounds.training.loop import Progress, epochs_after, first_epoch
+from esbounds.training.stages import PosteriorStage
+
+
+class _ResampleStage(PosteriorStage):
+    name = "resample"
+    purpose = Purpose.TRAIN_RESAMPLE
+    learning_rate_key = "prior.resample_learning_rate"
+
+
+def mixture_prior(
+    model: Model,
+    config: Config,
+    start: Gaussian,
+    examples: Examples,
+    on_progress: Callable[[Progress], None],
+) -> tuple[Gaussian, list[dict[str, float]]]:
+    """Returns each resample's last metrics too. `examples` are the prior's, and no others."""
+    stage = _ResampleStage(model, _own_settings(config), len(examples))
+    count, posteriors, history = config.prior.resamples, [], []
+    for number in range(count):
+        rows = examples.rows[resample(len(examples), config.train.seed, number)]
+        own = dataclasses.replace(examples, rows=rows)
+        first = first_epoch(stage, start)
+        for last in epochs_after(first, stage, start, own, lambda _: None, stream=number):
+            done = number + last.number / stage.settings.epochs
+            on_progress(Progress(stage.name, done, count, last.metrics))
+        posteriors.append(last.weights)
+        history.append(last.metrics)
+    return moments_of_mixture(posteriors), history
+
+
+def moments_of_mixture(parts: Sequence[Gaussian]) -> Gaussian:
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves, dtype=np.float64), *parts)
+    mean = jax.tree.map(lambda means: means.mean(axis=0), stacked.mean)
+    scale = jax.tree.map(lambda m, s: np.sqrt(m.var(axis=0) + (s**2).mean(axis=0)), *stacked)
+    return jax.tree.map(lambda leaf: leaf.astype(np.float32), Gaussian(mean, scale))
+
+
+def _own_settings(config: Config) -> Config:
+    """Nothing of [train] but its seed, so that the posterior can still be tuned freely."""
+    prior = config.prior
+    return Config(
+        train={
+            "seed": config.train.seed,
+            "epochs": prior.resample_epochs,
+            "learning_rate": prior.resample_learning_rate,
+            "batch_size": prior.batch_size,
+            "kl_warmup": 0.0 if prior.epochs else 0.2,
+        }
+    )
