@@ -8,7 +8,7 @@ import numpy as np
 
 from esbounds import losses
 from esbounds.bounds.envelope import CrossEntropyEnvelope, Head, SquaredEnvelope
-from esbounds.config import DataConfig
+from esbounds.config.tables import DataConfig
 from esbounds.errors import InputError
 from esbounds.loss_names import CROSS_ENTROPY, SQUARED, ZERO_ONE
 from esbounds.losses import LossFunction

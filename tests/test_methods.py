@@ -17,7 +17,7 @@ from esbounds.bounds import grids
 from esbounds.certification.assemble import certificate_from
 from esbounds.certification.evidence import Evidence, Inputs
 from esbounds.certification.rows import rows_for
-from esbounds.config import ALL_METHODS
+from esbounds.config.values import ALL_METHODS
 from esbounds.report.table import format_certification
 
 INTERVAL = "stochastic/zero-one/pac-bayes-kl/interval"

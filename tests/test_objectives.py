@@ -9,7 +9,7 @@ from support import small_config
 import esbounds
 from esbounds import Dataset, InputError, bounds, losses
 from esbounds.bounds.envelope import CrossEntropyEnvelope
-from esbounds.config import ALL_METHODS, DETERMINISTIC
+from esbounds.config.values import ALL_METHODS, DETERMINISTIC
 from esbounds.tasks import Classification
 from esbounds.training import loop
 from esbounds.training.objectives import objective_for

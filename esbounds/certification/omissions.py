@@ -1,7 +1,8 @@
 """Why something that was asked for has no row."""
 
 from esbounds.certificate import Certificate
-from esbounds.config import DETERMINISTIC, Config
+from esbounds.config import Config
+from esbounds.config.values import DETERMINISTIC
 from esbounds.runs.run import Run
 
 

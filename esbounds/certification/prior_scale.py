@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from esbounds.config import PriorConfig
+from esbounds.config.tables import PriorConfig
 from esbounds.posterior import Gaussian, exact_kl
 
 

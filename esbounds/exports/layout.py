@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import nnx
 from pydantic import BaseModel, ConfigDict
 
-from esbounds.config import ModelConfig
+from esbounds.config.tables import ModelConfig
 from esbounds.errors import InputError
 from esbounds.models.built_in import build_model
 from esbounds.tasks import Classification

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from esbounds.bounds.envelope import Envelope, Head
-from esbounds.config import ModelConfig
+from esbounds.config.tables import ModelConfig
 from esbounds.errors import InputError
 from esbounds.models.features import FeatureMap
 from esbounds.models.model import Model

@@ -1,0 +1,159 @@
+"""Every setting of a run. docs/configuration.md explains each key."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+from esbounds.bounds import grids
+from esbounds.bounds.efron_stein import Form
+from esbounds.bounds.numerics import geometric_grid
+from esbounds.config.values import (
+    DETERMINISTIC,
+    GRID,
+    NUMBER,
+    Candidate,
+    Count,
+    Lambda,
+    Methods,
+    NonNegative,
+    Objective,
+    Positive,
+    Probability,
+    Range,
+    Scale,
+    Seed,
+    Share,
+    Tries,
+    Whole,
+    not_tiny,
+)
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class DataConfig(Table):
+    split_seed: Seed = 0
+    classes: Annotated[int, Field(ge=2)] | None = None
+    positive_classes: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
+    target_range: Range | None = None
+    input_range: Range | None = None
+    scaling: Literal["auto", "none"] = "auto"
+
+
+class ModelConfig(Table):
+    name: Literal["mlp", "cnn", "linear"] = "mlp"
+    features: Literal["none", "pooled", "oriented-gradients"] = "none"
+    cell: Count = 4
+    hidden: tuple[Count, ...] | None = None
+    channels: Annotated[tuple[Count, ...], Field(min_length=1)] = (32, 64)
+    radius: Annotated[Positive, Field(le=1e6)] = 4.0
+
+
+class PriorConfig(Table):
+    fraction: Share = 0.5
+    scale: Scale | None = None
+    scale_grid: Annotated[tuple[Scale, ...], GRID] | None = None
+    priors_tried: Tries = 1
+    initial_gain: NonNegative = 1.0
+    validation_fraction: Share = 0.05
+    epochs: Whole = 35
+    batch_size: Count | None = None
+    learning_rate: Positive = 1.5e-3
+    weight_decay: NonNegative = 0.3
+    input_dropout: Share = 0.1
+    mixup: NonNegative = 0.2
+    shift_probability: Annotated[float, Field(ge=0, le=1), NUMBER] = 0.3
+    resamples: Annotated[Whole, Field(le=1000)] = 0
+    resample_epochs: Count = 5
+    resample_learning_rate: Positive = 0.02
+
+    @model_validator(mode="after")
+    def _learns_something(self) -> "PriorConfig":
+        if not (self.epochs or self.resamples):
+            raise ValueError("prior.epochs should be at least 1, unless there are prior.resamples")
+        if self.resamples and not self.fraction:
+            raise ValueError(
+                "prior.resamples are of the prior's part, so prior.fraction must not be 0"
+            )
+        return self
+
+
+class TrainConfig(Table):
+    objective: Objective = "efron-stein"
+    form: Form = "tight"
+    loss: Literal["cross-entropy", "bounded-cross-entropy", "smooth-zero-one", "squared"] | None = (
+        None
+    )
+    temperature: Annotated[float, Field(ge=1e-6, le=1e6), NUMBER] = 0.1
+    seed: Seed = 0
+    epochs: Whole | None = None
+    batch_size: Count | None = None
+    learning_rate: Positive | None = None
+    kl_warmup: Share | None = None
+    checkpoint_seconds: NonNegative = 10.0
+    posteriors_tried: Tries = 1
+
+
+class HeadConfig(Table):
+    objective: Literal["margin-gaussian", "margin-cube", "none"] | None = None
+    epochs: Count | None = None
+    batch_size: Count | None = None
+    learning_rate: Positive | None = None
+
+
+class CertifyConfig(Table):
+    delta: Annotated[Probability, AfterValidator(not_tiny)] = 0.05
+    draws: Annotated[int, Field(ge=1, lt=2**31), NUMBER] = 300_000
+    seed: Seed = 0
+    methods: Methods = (
+        "efron-stein",
+        "efron-stein-plug-in",
+        "theorem-5",
+        "pac-bayes-kl",
+        "catoni",
+        "unexpected-bernstein",
+        "hold-out",
+        *DETERMINISTIC,
+    )
+    best_of: Annotated[tuple[Candidate, ...], Field(min_length=1)] = (
+        "efron-stein",
+        "catoni",
+        "unexpected-bernstein",
+    )
+    two_sided: bool = False
+    lambda_grid: Annotated[tuple[Lambda, ...], Field(min_length=1)] | None = None
+    gamma_grid: Annotated[tuple[Scale, ...], GRID] | None = None
+    sigma_grid: Annotated[tuple[Scale, ...], GRID] = geometric_grid(2.0**-16, 2, 20)
+    shift_grid: Annotated[tuple[Annotated[NonNegative, Field(le=8)], ...], GRID] = (
+        0.5,
+        0.75,
+        1.0,
+        1.25,
+        1.5,
+        2.0,
+        2.5,
+        3.0,
+    )
+    p_min: Probability = 1e-5
+    y_grid_ratio: Annotated[float, Field(ge=1.1)] = 4.0
+    clip_grid_start: Annotated[float, Field(ge=1e-3, le=1e6), NUMBER] = 4.0
+    clip_grid_ratio: Annotated[float, Field(gt=1, le=4)] = 1.25
+    clip_grid_size: Annotated[int, Field(ge=1, le=100), NUMBER] = 24
+
+    @property
+    def clip_grid(self) -> tuple[float, ...]:
+        return geometric_grid(self.clip_grid_start, self.clip_grid_ratio, self.clip_grid_size)
+
+    def lambdas(self, n: int) -> tuple[float, ...]:
+        return self.lambda_grid or grids.lambda_grid(n)
+
+    def gammas(self, l1_bound: float) -> tuple[float, ...]:
+        return self.gamma_grid or grids.gamma_grid(l1_bound)
