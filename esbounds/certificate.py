@@ -69,6 +69,7 @@ class Certification(Record):
     device: str
     test_examples: int | None
     test_errors: dict[str, float] | None
+    posteriors_tried: Annotated[int, Field(ge=1)] = 1  # kept even where no row pays for it
     omitted: dict[str, str] = {}  # why a method that was asked for has no row
     certificates: Annotated[list[Certificate], Field(min_length=1)]
 

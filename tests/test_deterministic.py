@@ -116,6 +116,13 @@ def test_posteriors_tried_are_paid_for_remembered_and_lent(run, data, tmp_path):
     assert borrower.config.train.posteriors_tried == 10
 
 
+def test_tries_survive_a_certification_without_the_row_and_an_overwrite(run, data):
+    esbounds.certify(run, data, methods="margin-cube", posteriors_tried=50)
+    assert esbounds.certify(run, data)[DRAW].inputs["posteriors_tried"] == 50
+    again = esbounds.train(data, small_config({"train.epochs": 0}), out=run.path, overwrite=True)
+    assert again.config.train.posteriors_tried == 51
+
+
 def test_the_features_never_read_the_certification_examples(fitted, data, rows, tmp_path):
     y = data.y.copy()
     y[fitted._split.certification] = (y[fitted._split.certification] + 1) % 3
@@ -165,6 +172,8 @@ def test_a_run_from_before_heads_gets_the_rows_too(tmp_path):
         (CUBE, lambda c: c["inputs"].update(kls=[0.0] * 40), "what any weights give"),
         (CUBE, lambda c: c["inputs"].update(margin_losses=[0.0] * 40), "under the error rate"),
         (CUBE, lambda c: c["inputs"]["gamma_grid"].pop(), "does not match"),
+        (CUBE, lambda c: c["inputs"].update(l1_bound=0.001), "l1_bound should be"),
+        (CUBE, lambda c: c["inputs"]["margin_losses"].__setitem__(-1, 1.0), "must not fall"),
         (CUBE, lambda c: c.update(form="printed"), "Extra inputs"),
         (DRAW, lambda c: c["inputs"].update(posteriors_tried=2), "is under"),
         (DRAW, lambda c: c.update(empirical=c["empirical"] - 1e-4), "whole number"),

@@ -10,6 +10,7 @@ from support import small_config
 import esbounds
 from esbounds import Dataset, InputError, bounds, certify_linear
 from esbounds.models.features import ORIENTATIONS, FeatureMap
+from esbounds.training.setup import prepare
 
 LINEAR = {
     "model.name": "linear",
@@ -74,6 +75,7 @@ def test_only_the_direction_of_the_weights_matters_and_a_tie_is_an_error():
     ("change", "message"),
     [
         ({"input_range": (0, 5)}, r"x\[\d+\] holds .* outside the declared input range"),
+        ({"input_range": (2.0**52, 2.0**52 + 2)}, "too narrow"),
         ({"input_range": (1, 0)}, "input_range must"),
         ({"weights": [1, 2, 3]}, "examples of 3 features"),
         ({"weights": [1, np.nan, 0, 0]}, "weights must be finite"),
@@ -90,6 +92,22 @@ def test_bad_arguments_are_named(change, message):
     x, y = points(20)
     with pytest.raises(InputError, match=message):
         certify_linear(**{"weights": [1, 0, 0, 0], "x": x, "y": y, "input_range": (0, 10)} | change)
+
+
+def test_a_margin_that_only_rounding_gives_is_a_loss():
+    signs = np.tile([1.0, -1.0], 1000)
+    x = np.column_stack([np.ones(2000), signs, np.ones(2000), signs])
+    rows = certify_linear([1, -2e-17, -1, 1e-17], x, signs, gammas=[1e-18])
+    assert {c.bound for c in rows} == {1}
+
+
+@pytest.mark.parametrize(("source", "warned"), [("/data/mnist", True), ("fashion-mnist", False)])
+def test_features_that_were_tuned_on_the_data_get_a_warning(monkeypatch, source, warned):
+    warnings = []
+    monkeypatch.setattr("logging.Logger.warning", lambda _, text, *v: warnings.append(text % v))
+    config = small_config(LINEAR | {"model.features": "oriented-gradients"})
+    prepare(Dataset(*bars(50), classes=3, source=source), config, None)
+    assert any("prior.priors_tried" in warning for warning in warnings) == warned
 
 
 def test_a_linear_run_on_grouped_classes_gets_the_bounds_of_its_weights(tmp_path):

@@ -87,7 +87,7 @@ def certify(
         raise InputError(
             f"none of the methods ({', '.join(config.certify.methods)}) applies to this run"
             + "".join(f"; {reason}" for reason in dict.fromkeys(omitted.values()))
-            + "; --methods all shows those that do"
+            + ". certify --methods all shows those that do"
         )
     fixed = {c.predictor for c in certificates} & {"margin-head", "single-draw"}
     networks = {name: NETWORKS[name](run) for name in sorted(fixed)}
@@ -110,6 +110,7 @@ def certify(
         device=jax.devices()[0].device_kind,
         test_examples=len(test) if test else None,
         test_errors=subject.test_errors(test, networks) if test else None,
+        posteriors_tried=config.train.posteriors_tried,
         omitted=omitted,
         certificates=certificates,
     )

@@ -54,6 +54,8 @@ def _contradiction(saved: Certification) -> str | None:
     }
     for c in saved:
         facts = _facts(c)
+        if c.method == "single-draw" and c.inputs["posteriors_tried"] != saved.posteriors_tried:
+            return "posteriors_tried"
         for name, value in facts.items():
             if stated.setdefault(name, value) != value:
                 return name
@@ -72,6 +74,8 @@ def _facts(c: Certificate) -> dict[str, object]:
     if c.method not in DETERMINISTIC_METHODS:
         facts |= {f"{who}'s kl": c.kl, f"{who}'s draws": c.draws}
         facts |= {f"{key} of {loss}": value for key, value in c.inputs.items()}
+    if c.method == "margin-cube":
+        facts |= {key: c.inputs[key] for key in ("dim", "gamma_grid", "margin_losses")}
     if "/interval-" in c.id:
         facts[f"the delta of {c.id.rpartition('/')[0]}'s interval"] = c.delta, c.delta_spent
     return facts | {loss: c.empirical}

@@ -6,22 +6,10 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import ValidationError
 
-from esbounds.bounds import grids
-from esbounds.bounds.efron_stein import Form
-from esbounds.bounds.methods import METHODS
-from esbounds.bounds.numerics import geometric_grid
 from esbounds.config.tables import (
     CertifyConfig,
     DataConfig,
@@ -33,7 +21,6 @@ from esbounds.config.tables import (
 )
 from esbounds.documents import first_problem, read_document
 from esbounds.errors import InputError
-from esbounds.targets import TargetRange
 
 _log = logging.getLogger(__name__)
 

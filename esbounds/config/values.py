@@ -3,11 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-)
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from esbounds.bounds.methods import METHODS
 from esbounds.errors import InputError

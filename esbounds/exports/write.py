@@ -36,7 +36,7 @@ def export(
     have been declared since, it is certified first.
 
     Args:
-        run: a classifier's.
+        run: a classifier's, from `train` or `load_run`.
         out: a new or empty folder.
         data: as for `certify`, if that is needed.
         predictor: `margin-head`, `single-draw` or `prior-mean`. The stochastic network and the
@@ -46,13 +46,20 @@ def export(
     check.one_of("predictor", predictor, list(NETWORKS))
     if run.config.data.target_range:
         raise InputError(f"{run.path} is a regression, which has no deterministic certificate")
+    if predictor == "prior-mean" and not run._has_learnt_prior:
+        raise InputError(f"{run.path} has a data-free prior, whose mean has no certificate")
+    if blocker := next((parent for parent in folder.parents if parent.is_file()), None):
+        raise InputError(f"{blocker} is a file, so {folder} cannot be made; give another folder")
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder; give a new one")
     whole = _latest(run, predictor) or certify(run, data, methods=_METHODS[predictor])
     params, rows = NETWORKS[predictor](run), [c for c in whole if c.predictor == predictor]
     if {c.weights_hash for c in rows} != {weights_hash(params)}:
         raise InputError(f"the run's {predictor} is not the one that was certified; certify again")
-    certification = whole.model_copy(update={"certificates": rows, "omitted": {}})
+    own_error = {name: e for name, e in (whole.test_errors or {}).items() if name == predictor}
+    certification = whole.model_copy(
+        update={"certificates": rows, "omitted": {}, "test_errors": own_error or None}
+    )
 
     state = {"network": params, **run._scaling._asdict()}
     folder.parent.mkdir(parents=True, exist_ok=True)

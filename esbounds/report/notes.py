@@ -29,7 +29,7 @@ def notes(certification: Certification) -> list[str]:
 
 
 def _test_errors(certification: Certification) -> str:
-    if not (errors := certification.test_errors):
+    if "stochastic" not in (errors := certification.test_errors or {}):
         return ""
     places, what = 4, "Test error"
     if "target_range" in certification[0].inputs:
@@ -49,7 +49,8 @@ def _networks(certification: Certification) -> str:
         if name not in ("stochastic", "prior"):
             tested = f" (test error {errors[name]:.4f})" if name in errors else ""
             sentences.append(f"{name} is {_PREDICTORS[name]}{tested}.")
-    if fixed := [name for name in present if name in _DETERMINISTIC]:
+    fixed = [name for name in present if name in _DETERMINISTIC]
+    if fixed and "stochastic" in present:
         sentences.append(f"esbounds export writes the weights of {' or '.join(fixed)}.")
     return " ".join(sentences)
 

@@ -30,15 +30,21 @@ def saved_certifications(run: Run) -> list[Certification]:
 
 def declared_tries(run: Run) -> dict[str, int]:
     """By config key, the most that was ever declared: in the config, or in a certification."""
-    inputs = [c.inputs for saved in saved_certifications(run) for c in saved]
-    stored = {
-        "prior.priors_tried": run.config.prior.priors_tried,
-        "train.posteriors_tried": run.config.train.posteriors_tried,
-    }
+    saved = saved_certifications(run)
+    priors = [c.inputs.get("priors_tried", 1) for certification in saved for c in certification]
+    posteriors = [certification.posteriors_tried for certification in saved]
     return {
-        key: max([count, *(given.get(key.split(".")[1], 1) for given in inputs)])
-        for key, count in stored.items()
+        "prior.priors_tried": max([run.config.prior.priors_tried, *priors]),
+        "train.posteriors_tried": max([run.config.train.posteriors_tried, *posteriors]),
     }
+
+
+def tries_after(run: Run) -> dict[str, int]:
+    """What a further run on the same examples starts from: this one's draw was a try too."""
+    tries = declared_tries(run)
+    if any(c.method == "single-draw" for saved in saved_certifications(run) for c in saved):
+        tries["train.posteriors_tried"] += 1
+    return tries
 
 
 def append_certification(run: Run, certification: Certification) -> Certification:

@@ -1,6 +1,8 @@
 """What a new run starts from: its split, its scaling and its prior, made here or borrowed."""
 
+import logging
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +14,7 @@ from esbounds.data.scaling import constant_scaling, fit_scaling, range_scaling
 from esbounds.data.split import Split, count_classes, random_split
 from esbounds.errors import InputError
 from esbounds.models.built_in import build_model
-from esbounds.runs.certifications import declared_tries, saved_certifications
+from esbounds.runs.certifications import tries_after
 from esbounds.runs.manifest import DataRecord, Part
 from esbounds.runs.run import Run, load_run
 from esbounds.runs.writer import RunWriter, Snapshot
@@ -22,6 +24,8 @@ from esbounds.training.objectives import objective_for
 from esbounds.training.stages import initial_prior
 
 _PRIOR_PART: tuple[Part, ...] = ("prior", "validation")
+_ORIENTED_GRADIENT_VARIANTS = 10**9
+_log = logging.getLogger(__name__)
 
 
 class Setup(NamedTuple):
@@ -49,7 +53,38 @@ def prepare(data: Dataset, config: Config, prior_from: str | os.PathLike[str] | 
     if config.data.target_range and config.head.objective != "none":
         raise InputError("head.objective is a margin bound, and a regression has no margins")
     objective_for(config, task, len(setup.split.certification))
+    _warn_of_tuned_features(config, data)
     return setup
+
+
+def carry_tries(setup: Setup, folder: Path) -> Setup:
+    """Overwriting a run deletes its certifications, but does not undo having seen them."""
+    try:
+        replaced = load_run(folder)
+    except InputError:  # a damaged run can still be replaced
+        return setup
+    if replaced._manifest.data.fingerprint != setup.data.fingerprint:
+        return setup
+    tries, config = tries_after(replaced), setup.config
+    if tries["prior.priors_tried"] > config.prior.priors_tried:
+        _log.warning(
+            "the replaced run declared %d priors tried; if they led you to this one, "
+            "set prior.priors_tried or certify with --priors-tried",
+            tries["prior.priors_tried"],
+        )
+    posteriors = max(config.train.posteriors_tried, tries["train.posteriors_tried"])
+    return setup._replace(config=config.with_values({"train.posteriors_tried": posteriors}))
+
+
+def _warn_of_tuned_features(config: Config, data: Dataset) -> None:
+    on_mnist = re.search(r"(^|[/\\:])mnist\b", data.source or "", re.IGNORECASE)
+    unpaid = config.prior.priors_tried < _ORIENTED_GRADIENT_VARIANTS
+    if config.model.features == "oriented-gradients" and on_mnist and unpaid:
+        _log.warning(
+            "the constants of oriented-gradients were chosen by their bounds on MNIST, so a "
+            "certificate there must pay for that: set prior.priors_tried = %d",
+            _ORIENTED_GRADIENT_VARIANTS,
+        )
 
 
 def _with_target_range(config: Config, data: Dataset) -> Config:
@@ -71,7 +106,12 @@ def _with_input_range(config: Config, data: Dataset) -> Config:
             )
         return config
     input_range = config.data.input_range or ((0, 255) if data.x.dtype == np.uint8 else (-1, 1))
-    check_inputs_within(data, input_range)
+    try:
+        check_inputs_within(data, input_range)
+    except InputError as error:
+        if config.data.input_range:
+            raise
+        raise InputError(f"{error}. That range is the default; set data.input_range") from None
     return config.with_values({"data.input_range": input_range})
 
 
@@ -114,9 +154,7 @@ def _borrowed_setup(data: Dataset, config: Config, lender: Run) -> Setup:
         raise InputError(f"the prior in {lender.path} has not finished training")
     fixed = [f"prior.{key}" for key in type(config.prior).model_fields if key != "priors_tried"]
     config = inherit(config, lender.config, keys=["data", "model", *fixed], source=str(lender.path))
-    tries, own = declared_tries(lender), flat(config.model_dump())
-    if any(c.method == "single-draw" for saved in saved_certifications(lender) for c in saved):
-        tries["train.posteriors_tried"] += 1  # the lender's draw was evaluated on our examples
+    tries, own = tries_after(lender), flat(config.model_dump())
     config = config.with_values({key: max(own[key], count) for key, count in tries.items()})
     config = with_defaults_filled(config, len(data), lender._manifest.data.classes)
     stored = lender._manifest.components

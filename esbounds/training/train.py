@@ -11,7 +11,7 @@ from esbounds.runs.manifest import Manifest, read_manifest
 from esbounds.runs.run import Run, load_run
 from esbounds.runs.writer import holds_run, locked
 from esbounds.training.loop import Progress
-from esbounds.training.setup import prepare
+from esbounds.training.setup import carry_tries, prepare
 from esbounds.training.trainer import finish
 
 
@@ -57,6 +57,8 @@ def train(
         if started and prior_from is not None:
             _check_same_prior(manifest, load_run(prior_from))
     setup = None if started else prepare(data, config, prior_from)
+    if setup and exists and overwrite:
+        setup = carry_tries(setup, folder)
     with locked(folder):
         if holds_run(folder) and not exists:
             raise InputError(f"another process has just started a run in {folder}")

@@ -121,6 +121,11 @@ class CubeClaim(Claim):
     def _margin_loss(self, network: Network) -> float:
         if (loss := self._at_gamma(self.margin_losses)) < network.error_rate:
             raise InputError("a margin loss is under the error rate")
+        by_gamma = [
+            loss for _, loss in sorted(zip(self.gamma_grid, self.margin_losses, strict=True))
+        ]
+        if by_gamma != sorted(by_gamma):
+            raise InputError("margin_losses must not fall as gamma grows")
         return loss
 
 
@@ -141,7 +146,7 @@ class PrintedCubeClaim(CubeClaim):
 class TightCubeClaim(CubeClaim):
     form = "tight"
 
-    l1_bound: Positive
+    l1_bound: Annotated[float, Field(ge=1)]
     kls: list[NonNegative]  # at each γ
 
     @property

@@ -14,6 +14,8 @@ from esbounds.certification.deterministic.cube import cube_claims
 from esbounds.errors import InputError
 from esbounds.targets import TargetRange
 
+_FURTHEST_MIDDLE = 1e6
+
 
 def certify_linear(
     weights: Any,
@@ -52,6 +54,11 @@ def certify_linear(
     """
     delta, tried = check.divisible_delta(delta), check.whole("priors_tried", priors_tried, 1)
     declared = TargetRange.checked(input_range, "input_range")
+    if abs(declared.middle) > _FURTHEST_MIDDLE * declared.half:
+        raise InputError(
+            f"input_range {list(declared)} is too narrow for its distance from 0, so the scores "
+            "would lose their digits; subtract a fixed number from x, and refit"
+        )
     kernel = np.atleast_2d(_numbers("weights", weights, ranks=(1, 2))).T
     bias = np.zeros(kernel.shape[1]) if intercept is None else _intercepts(intercept, kernel)
     inputs = _inputs(x, len(kernel), declared)
@@ -62,6 +69,10 @@ def certify_linear(
 
     with np.errstate(all="ignore"):
         margins = derandomized.leads(inputs @ kernel + bias, labels).min(axis=1)
+        # Each score's rounding error, which cancellation can make larger than the margin itself.
+        sizes = np.abs(inputs) @ np.abs(kernel) + np.abs(bias)
+        doubt = 2 * (len(kernel) + 2) * np.finfo(float).eps * sizes.max(axis=1)
+        margins -= doubt
         # The same classifier, on inputs that are mapped to [−1, 1].
         cube = derandomized.cube_weights(
             kernel * declared.half, bias + declared.middle * kernel.sum(axis=0)
