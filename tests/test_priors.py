@@ -74,6 +74,16 @@ def test_a_run_stopped_in_any_stage_resumes_to_the_same_end(mixed, data, tmp_pat
     assert resumed.history == mixed.history
 
 
+def test_a_user_who_has_turned_on_float64_gets_a_run_that_opens_without_it(data, tmp_path):
+    with jax.enable_x64(True):
+        config = small_config(EVERYTHING | {"prior.resamples": 0})
+        run = esbounds.train(data, config, out=tmp_path / "run")
+    assert {a.dtype for name in ("posterior", "head") for a in run._arrays[name].values()} == {
+        np.dtype("f4")
+    }
+    assert not esbounds.certify(run, data)["margin-head/zero-one/margin-gaussian"].vacuous
+
+
 def test_a_resample_that_diverges_names_its_setting(data, tmp_path):
     settings = EVERYTHING | {"prior.resample_learning_rate": 1e9}
     with pytest.raises(TrainingDiverged, match=r"prior\.resample_learning_rate"):

@@ -46,7 +46,7 @@ class GaussianHeadStage(HeadStage):
 
     def init(self, start: Gaussian) -> Params:
         offset = jax.tree.map(jnp.zeros_like, start.mean)
-        return {"offset": offset, "log_ratio": jnp.zeros(()), "shift": jnp.zeros(())}
+        return {"offset": offset, "log_ratio": jnp.float32(0), "shift": jnp.float32(0)}
 
     def weights(self, params: Params, start: Gaussian) -> Gaussian:
         # From W₀ = 0, σ only scales W, so it stays where it started: on the grid.

@@ -157,7 +157,7 @@ class ScaleGridStage(PosteriorStage):
     """
 
     def init(self, start: Gaussian) -> Params:
-        return {"shift": Shift.zero(start), "log_factor": jnp.zeros(())}
+        return {"shift": Shift.zero(start), "log_factor": jnp.float32(0)}
 
     def weights(self, params: Params, start: Gaussian) -> Gaussian:
         moved, factor = params["shift"].applied_to(start), self._factor(params)
@@ -170,7 +170,7 @@ class ScaleGridStage(PosteriorStage):
     def _factor(self, params: Params) -> jax.Array:
         """Always on the grid, with the gradient of the free value that it was rounded from."""
         prior = self.config.prior
-        grid = jnp.log(jnp.array(prior.scale_grid) / jnp.array(prior.scale))
+        grid = jnp.log(jnp.array(prior.scale_grid, jnp.float32) / jnp.float32(prior.scale))
         free = self.scalar_gain * params["log_factor"]
         nearest = grid[jnp.argmin(jnp.abs(grid - free))]
         return jnp.exp(nearest + (free - jax.lax.stop_gradient(free)))
