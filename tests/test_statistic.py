@@ -196,6 +196,7 @@ def test_the_callers_x64_setting_survives_a_result_and_an_error(sampler, enabled
         ({"sample": []}, "sample must be a non-empty array"),
         ({"sample": 1.0}, "sample must be a non-empty array"),
         ({"sample": None}, "sample must be a non-empty array"),
+        ({"sample": np.ma.masked_equal([0.0, 1.0], 1)}, "sample has masked"),
         ({"sample": ["a", "b"]}, "sample must be a non-empty array of real numbers"),
         ({"sample": [[0.0], [0.0, 1.0]]}, "sample must be a rectangular array"),
         ({"sample": [0.0, math.nan]}, "sample must be finite, and holds a NaN"),

@@ -89,12 +89,12 @@ def certify(
             + "".join(f"; {reason}" for reason in dict.fromkeys(omitted.values()))
             + ". certify --methods all shows those that do"
         )
-    fixed = {c.predictor for c in certificates} & {"margin-head", "single-draw"}
-    networks = {name: NETWORKS[name](run) for name in sorted(fixed)}
 
-    test = None
+    test = test_errors = None
     if data.x_test is not None and data.y_test is not None:
         test = run._examples(data.x_test, data.y_test, np.arange(len(data.y_test)))
+        fixed = sorted({c.predictor for c in certificates} & {"margin-head", "single-draw"})
+        test_errors = subject.test_errors(test, {name: NETWORKS[name](run) for name in fixed})
     certification = Certification(
         version=metadata.version("esbounds"),
         run=RunIdentity(
@@ -109,7 +109,7 @@ def certify(
         seed=config.certify.seed,
         device=jax.devices()[0].device_kind,
         test_examples=len(test) if test else None,
-        test_errors=subject.test_errors(test, networks) if test else None,
+        test_errors=test_errors,
         posteriors_tried=config.train.posteriors_tried,
         omitted=omitted,
         certificates=certificates,

@@ -125,7 +125,7 @@ class Subject:
             _log.warning("the loss is not finite on the test set, so there is no test error")
             return None
 
-    @property
+    @functools.cached_property
     def _stochastic(self) -> _Predictor:
         return _Predictor("stochastic", hash_arrays(flatten(self.posterior)), self.chosen_prior.kl)
 

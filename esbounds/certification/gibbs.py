@@ -12,9 +12,9 @@ from esbounds.bounds import binary_kl, classical, derandomized
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.numerics import geometric_grid
 from esbounds.certificate import Certificate, book
+from esbounds.certification.assemble import OUTWARD
 from esbounds.errors import InputError
 
-_OUTWARD = 1e-10  # covers float64 rounding in the sums and the formula
 # A sample risk is off by under 1e-14, which γ magnifies in the exponent. Theorem 8 is about the
 # exact posterior, so it pays for that twice: in Q[L̂], and in the stored probabilities' Q[L].
 _DRIFT_PER_GAMMA = 1e-13
@@ -87,7 +87,7 @@ def certify_gibbs(
     for method, rule in [("theorem-8", theorem_8), ("pac-bayes-kl", pac_bayes_kl)]:
         spent = book(delta, {method: 1.0})
         least, best = min((rule(q, spent[method] / tried), q) for q in posteriors)
-        bound, probabilities = min(1.0, least * (1 + _OUTWARD)), _probabilities(risks, best.gamma)
+        bound, probabilities = min(1.0, least * (1 + OUTWARD)), _probabilities(risks, best.gamma)
         certificates.append(
             Certificate(
                 id=f"gibbs-posterior/{loss}/{method}",
@@ -133,15 +133,8 @@ def _declared(gammas: Iterable[float]) -> tuple[float, ...]:
 
 
 def _matrix(losses: Any) -> np.ndarray:
-    if np.ma.is_masked(losses):
-        raise InputError("losses has masked (missing) values; fill them in")
-    try:
-        matrix = np.asarray(losses)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"losses is not a rectangular array: {error}") from error
-    if matrix.dtype.kind not in "buif":
-        raise InputError(f"losses must hold real numbers or booleans, not {matrix.dtype}")
-    if matrix.ndim != 2 or not len(matrix) or matrix.shape[1] < classical.FEWEST_EXAMPLES:
+    matrix = check.real_array("losses", losses)
+    if matrix.ndim != 2 or matrix.shape[1] < classical.FEWEST_EXAMPLES:
         raise InputError(
             "losses must have a row for each hypothesis and a column for each of at least "
             f"{classical.FEWEST_EXAMPLES} examples, not the shape {matrix.shape}"

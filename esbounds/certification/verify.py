@@ -51,12 +51,10 @@ def _contradiction(saved: Certification) -> str | None:
     stated: dict[str, object] = {
         "stochastic's weights_hash": saved.run.posterior_hash,
         "prior's weights_hash": saved.run.prior_hash,
+        "posteriors_tried": saved.posteriors_tried,
     }
     for c in saved:
-        facts = _facts(c)
-        if c.method == "single-draw" and c.inputs["posteriors_tried"] != saved.posteriors_tried:
-            return "posteriors_tried"
-        for name, value in facts.items():
+        for name, value in _facts(c).items():
             if stated.setdefault(name, value) != value:
                 return name
     return None
@@ -76,6 +74,8 @@ def _facts(c: Certificate) -> dict[str, object]:
         facts |= {f"{key} of {loss}": value for key, value in c.inputs.items()}
     if c.method == "margin-cube":
         facts |= {key: c.inputs[key] for key in ("dim", "gamma_grid", "margin_losses")}
+    if c.method == "single-draw":
+        facts["posteriors_tried"] = c.inputs["posteriors_tried"]
     if "/interval-" in c.id:
         facts[f"the delta of {c.id.rpartition('/')[0]}'s interval"] = c.delta, c.delta_spent
     return facts | {loss: c.empirical}

@@ -36,9 +36,9 @@ def with_defaults_filled(config: Config, examples: int, classes: int | None) -> 
         hidden = {} if config.model.name == "linear" else {"model.hidden": (64,)}
         config = config.with_values(_REGRESSION_DEFAULTS | hidden | given)
     defaults = {
-        "prior.batch_size": default_batch_size(examples * config.prior.fraction),
-        "train.batch_size": default_batch_size(examples * (1 - config.prior.fraction)),
-        "head.batch_size": default_batch_size(examples * (1 - config.prior.fraction)),
+        "prior.batch_size": _default_batch_size(examples * config.prior.fraction),
+        "train.batch_size": _default_batch_size(examples * (1 - config.prior.fraction)),
+        "head.batch_size": _default_batch_size(examples * (1 - config.prior.fraction)),
         **_head_defaults(config, classes),
         "model.hidden": _HIDDEN_DEFAULTS[config.model.name],
         **(_LEARNT_DEFAULTS if config.prior.fraction else _DATA_FREE_DEFAULTS),
@@ -55,6 +55,6 @@ def _head_defaults(config: Config, classes: int | None) -> dict[str, object]:
     return {"head.objective": objective, "head.learning_rate": 0.05 if travels else 0.001}
 
 
-def default_batch_size(examples: float) -> int:
+def _default_batch_size(examples: float) -> int:
     """Small data sets get small batches, or their epochs would be too few steps to learn in."""
     return min(250, max(16, int(examples / 50)))

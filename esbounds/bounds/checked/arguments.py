@@ -71,14 +71,25 @@ def each(name: str, values: Iterable[float], check: Callable[[str, float], float
     return [check(f"each of {name}", value) for value in listed]
 
 
-def finite_array(name: str, values: Any, *, scalar: bool = False) -> np.ndarray:
-    """In float64, where a power cannot wrap around as an integer's does."""
+def real_array(name: str, values: Any, *, scalar: bool = False) -> np.ndarray:
+    """In its own type, and not copied."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked (missing) values; fill them in")
     try:
         array = np.asarray(values)
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array: {error}") from error
     if array.dtype.kind not in "buif" or not array.size or not (array.ndim or scalar):
-        raise InputError(f"{name} must be a non-empty array of real numbers")
+        raise InputError(
+            f"{name} must be a non-empty array of real numbers, "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    return array
+
+
+def finite_array(name: str, values: Any, *, scalar: bool = False) -> np.ndarray:
+    """In float64, where a power cannot wrap around as an integer's does."""
+    array = real_array(name, values, scalar=scalar)
     if not np.isfinite(array).all():
         raise InputError(f"{name} must be finite, and holds a NaN or an infinity")
     return array.astype(np.float64, copy=False)

@@ -99,8 +99,6 @@ def certify_linear(
 
 
 def _numbers(name: str, values: Any, ranks: tuple[int, ...]) -> np.ndarray:
-    if np.ma.is_masked(values):
-        raise InputError(f"{name} has masked (missing) values; fill them in")
     array = check.finite_array(name, values, scalar=0 in ranks)
     if array.ndim not in ranks:
         raise InputError(f"{name} must have {' or '.join(map(str, ranks))} axes, not {array.shape}")
