@@ -19,6 +19,7 @@ import esbounds
 
 RESULT = Path(__file__).resolve().parent / "results" / "gibbs.json"
 DELTA = 0.035
+GRIDS_TRIED = 2  # the default grid of γ was widened once, after a run on these examples
 FOOTWEAR = (5, 7, 9)
 THRESHOLDS = (0, 32, 64, 128, 192)
 SIZES = (300, 3000, 30_000)
@@ -54,7 +55,9 @@ def _scaled(pixels: np.ndarray) -> np.ndarray:
 
 def compare(name: str, errors: np.ndarray, test_risks: np.ndarray) -> Iterator[dict[str, Any]]:
     for n in SIZES:
-        for certificate in esbounds.certify_gibbs(errors[:, :n], delta=DELTA):
+        for certificate in esbounds.certify_gibbs(
+            errors[:, :n], delta=DELTA, priors_tried=GRIDS_TRIED
+        ):
             inputs = certificate.inputs
             yield {
                 "class": name,
