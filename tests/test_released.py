@@ -1,0 +1,41 @@
+"""Release 0.3.0's ids, keys and bounds for every format-1 fixture. Later ones may only add."""
+
+import json
+
+import pytest
+from released import RECOMPUTED, exported_logits, stored_certificates, summary
+from support import FIXTURES
+
+# Written by the release itself, and never to be regenerated.
+SNAPSHOT = json.loads((FIXTURES / "snapshot-0.3.0.json").read_text())
+# Float32 sums and normal draws differ a little between processors and JAX versions.
+MEASURED = {"rel": 1e-3, "abs": 1e-4}
+
+
+def assert_keeps(now, then, **tolerance):
+    assert set(now["keys"]) >= set(then["keys"])
+    assert [name for name in now["rows"] if name in then["rows"]] == list(then["rows"])
+    for name, old in then["rows"].items():
+        new = now["rows"][name]
+        assert set(new["inputs"].split()) >= set(old["inputs"].split()), name
+        assert new["exact"] == old["exact"], name
+        assert new["numbers"] == pytest.approx(old["numbers"], **tolerance), name
+
+
+def test_the_snapshot_covers_every_fixture():
+    fixtures = {path.name for path in FIXTURES.glob("*-format-1*")}
+    assert fixtures == SNAPSHOT["stored"].keys() == SNAPSHOT["recomputed"].keys()
+
+
+@pytest.mark.parametrize("name", RECOMPUTED)
+def test_stored_certificates_verify_and_read_as_they_did(name):
+    assert_keeps(summary(stored_certificates(name)), SNAPSHOT["stored"][name], rel=0, abs=0)
+
+
+@pytest.mark.parametrize("name", RECOMPUTED)
+def test_a_fixture_certifies_as_it_did(name, tmp_path):
+    assert_keeps(summary(RECOMPUTED[name](tmp_path)), SNAPSHOT["recomputed"][name], **MEASURED)
+
+
+def test_the_export_gives_the_logits_that_it_did():
+    assert exported_logits() == pytest.approx(SNAPSHOT["logits"], rel=1e-4, abs=1e-5)
