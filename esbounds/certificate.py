@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from esbounds.bounds.numerics import round_down
 
@@ -15,6 +15,8 @@ Status = Literal["certified", "conditional", "estimate"]
 # Of a prior's weights that esbounds did not draw: trained on other data, or not trained at all.
 Declaration = Literal["unseen", "initial"]
 Probability = Annotated[float, Field(gt=0, lt=1)]
+# A path's bytes need not be UTF-8, and JSON's must.
+PathText = Annotated[str, AfterValidator(lambda s: s.encode(errors="backslashreplace").decode())]
 
 
 def book(delta: float, shares: Mapping[str, float]) -> dict[str, float]:
@@ -97,8 +99,8 @@ class Listing(Record):
 
 
 class RunIdentity(Record):
-    name: str
-    data_source: str | None
+    name: PathText
+    data_source: PathText | None
     data_fingerprint: str
     posterior_hash: str
     prior_hash: str

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from esbounds.errors import InputError
+from esbounds.files import write_atomically
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -62,20 +62,10 @@ def first_problem(error: ValidationError) -> str:
     return f"{key} {message}, not {problem['input']!r}".strip()
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """A kill leaves the old file or the new one, never a part."""
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(text.encode())
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
-
-
 def write_checksummed(path: Path, record: BaseModel) -> None:
     document = record.model_dump(mode="json")
     document["checksum"] = hash_json(document)
-    write_atomically(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
+    write_atomically(path, f"{json.dumps(document, indent=2, allow_nan=False)}\n".encode())
 
 
 def read_checksummed(path: Path, schema: type[Record], newest: int, cure: str) -> Record:

@@ -22,7 +22,7 @@ from esbounds.models.built_in import BuiltIn
 from esbounds.offpolicy.learning.passes import drawn_policies
 from esbounds.runs import writer
 from esbounds.tasks import Policy
-from esbounds.training import loop, trainer
+from esbounds.training import folder, loop, trainer
 
 POLICY = BuiltIn((), (5,), Policy(3), np.inf)
 
@@ -83,7 +83,7 @@ def one_of_two_processes():
     )
     index = int(os.environ["ESBOUNDS_PROCESS_INDEX"])
     if index:  # it has nothing to write with
-        writer.write_manifest = writer.save_arrays = writer.filelock = None
+        writer.write_manifest = writer.save_arrays = folder.locked = None
     # Only the second process's clock says that checkpoints are due.
     trainer.time = types.SimpleNamespace(monotonic=itertools.count(step=1e6 * index).__next__)
     new = "train --out new --set model.hidden=[16] --data"

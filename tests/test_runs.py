@@ -11,6 +11,7 @@ from support import FIXTURES, ROOT, same_trees, small_config
 import esbounds
 from esbounds import Dataset, InputError
 from esbounds.runs import arrays, writer
+from esbounds.runs.folder import locked
 
 EVERY_EPOCH = {"train.checkpoint_seconds": 0}
 
@@ -103,7 +104,7 @@ def test_a_folder_that_is_not_a_run_is_never_overwritten(data, tmp_path, name):
 
 
 def test_two_trainings_cannot_share_a_folder(run, data):
-    with writer.locked(run.path), pytest.raises(InputError, match="another process"):
+    with locked(run.path), pytest.raises(InputError, match="another process"):
         esbounds.train(data, small_config(), out=run.path, overwrite=True)
 
 

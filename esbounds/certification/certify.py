@@ -23,6 +23,7 @@ from esbounds.measure.margins import past_fixed_layers
 from esbounds.offpolicy.learning.certificates import log_for, policy_certificates
 from esbounds.offpolicy.log import Log
 from esbounds.runs.certifications import append_certification, declared_tries
+from esbounds.runs.folder import MANIFEST, REPLACEMENT
 from esbounds.runs.manifest import read_as_stored
 from esbounds.runs.networks import NETWORKS
 from esbounds.runs.run import Run
@@ -185,6 +186,8 @@ def _check_status(run: Run) -> None:
         raise InputError(f"{run.path} has not finished training; continue it with train --resume")
     if "posterior" not in run._manifest.components:
         raise InputError(f"{run.path} has no posterior, because its prior's training diverged")
+    if (run.path / REPLACEMENT / MANIFEST).is_file():
+        _log.warning("train --overwrite did not finish in %s, so this is the old run", run.path)
     if run.status == "diverged":
         _log.warning("training diverged in %s, so this is its last good checkpoint", run.path)
 

@@ -4,7 +4,6 @@ import json
 import math
 import os
 from fractions import Fraction
-from pathlib import Path
 
 from esbounds.bounds import grids
 from esbounds.bounds.classical import FEWEST_EXAMPLES
@@ -17,6 +16,7 @@ from esbounds.certification.external.recheck import losses_contradiction, losses
 from esbounds.certification.rows import Row, rows_for
 from esbounds.documents import parse_record, read_versioned_json
 from esbounds.errors import VerificationFailed
+from esbounds.files import user_path
 from esbounds.loss_names import REWARD, SMOOTH_ZERO_ONE, SQUARED, ZERO_ONE
 from esbounds.offpolicy.evaluation import Evaluation
 from esbounds.offpolicy.recheck import policy_contradiction, policy_fault
@@ -41,7 +41,7 @@ def verify(path: str | os.PathLike[str]) -> Certification | Evaluation | LossCer
         VerificationFailed: naming each certificate that does not follow from its inputs.
         InputError: if the file cannot be read as certificates.
     """
-    path = Path(path).expanduser()
+    path = user_path(path)
     document = read_versioned_json(path, FORMAT)
     saved: Certification | Evaluation | LossCertification
     fault_of = _fault

@@ -14,6 +14,7 @@ from typing import NoReturn
 from esbounds.cli.cache import keep_compiled_programs
 from esbounds.cli.commands import app
 from esbounds.errors import InputError, TrainingDiverged, VerificationFailed
+from esbounds.files import failing_as
 from esbounds.report.text import printable
 
 _NEEDS_NO_JOB = {"--help", "--version"}
@@ -35,9 +36,26 @@ def main() -> None:
         if os.environ.get("ESBOUNDS_DISTRIBUTED"):
             _run_in_job(logger)
     try:
-        app(prog_name="esbounds")
+        _run_app()
     except Exception as error:
         sys.exit(_report(error))
+
+
+def _run_app() -> None:
+    try:
+        app(prog_name="esbounds")
+    finally:
+        _flush_standard_output()
+
+
+def _flush_standard_output() -> None:
+    """Python would report a full disk only as it exits, with a status of its own."""
+    try:
+        with failing_as("the standard output"):
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def _run_in_job(logger: logging.Logger) -> NoReturn:
@@ -81,7 +99,7 @@ def _keep_standard_output_for_python() -> None:
 def _run_command() -> None:
     """Typer ends by exiting, which the other processes would not hear of."""
     try:
-        app(prog_name="esbounds")
+        _run_app()
     except SystemExit as stop:
         if stop.code == 130:
             raise KeyboardInterrupt from None

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+import warnings
 from collections.abc import MutableMapping
 from pathlib import Path
 
@@ -25,6 +26,8 @@ def keep_compiled_programs(environment: MutableMapping[str, str]) -> None:
         return
     if os.access(folder, os.W_OK):
         environment[_FOLDER] = str(folder)
+        # On a full disk JAX warns for each program, and then compiles it as usual.
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
         environment.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         environment.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MOST_BYTES))
 

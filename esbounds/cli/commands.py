@@ -12,6 +12,7 @@ from typer import Argument, Option
 import esbounds
 from esbounds.cli import losses, offpolicy, options, report
 from esbounds.cli.importing import imported_model, is_import
+from esbounds.files import user_path
 from esbounds.report.text import printable
 
 app = typer.Typer(
@@ -241,9 +242,14 @@ def _data_for(run: "esbounds.Run", source: str | None) -> Any:
 
 def _train(source: str, config: "esbounds.Config", **given: Any) -> "esbounds.Run":
     from esbounds.report.progress import progress_display
+    from esbounds.runs.folder import folder_to_resume
     from esbounds.training.prepare import read_for_training
 
-    earlier = given.get("prior_from") or (given["out"] if given.get("resume") else None)
+    earlier = None
+    if given.get("prior_from"):
+        earlier = user_path(given["prior_from"])
+    elif given.get("resume"):
+        earlier = folder_to_resume(user_path(given["out"]))
     data = read_for_training(source, config, earlier)
     with progress_display() as show:
         return esbounds.train(data, config, on_progress=show, **given)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from esbounds.errors import InputError
+from esbounds.files import user_path
 
 
 def is_import(model: str | None) -> bool:
@@ -23,10 +24,10 @@ def imported_model(spec: str | None) -> Any:
         raise InputError(f"--model takes FILE.py:NAME or MODULE:NAME here, not {spec!r}")
     is_file = place.endswith(".py")
     # As for a script, so that it can import what lies beside it.
-    sys.path.insert(0, str(Path(place).expanduser().resolve().parent if is_file else Path.cwd()))
+    sys.path.insert(0, str(user_path(place).resolve().parent if is_file else Path.cwd()))
     try:
         if is_file:
-            names = runpy.run_path(str(Path(place).expanduser()), run_name=Path(place).stem)
+            names = runpy.run_path(str(user_path(place)), run_name=Path(place).stem)
         else:
             names = vars(importlib.import_module(place))
     except Exception as error:  # the user's code can raise anything

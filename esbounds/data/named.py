@@ -7,6 +7,7 @@ from typing import NamedTuple
 from esbounds.data.dataset import Dataset
 from esbounds.data.idx import read_idx_folder
 from esbounds.errors import InputError
+from esbounds.files import user_path
 
 _TIMEOUT_SECONDS = 5
 
@@ -63,7 +64,7 @@ def read_named(name: str) -> Dataset:
 
 def _local_folder(name: str) -> Path | None:
     root = os.environ.get("ESBOUNDS_DATA")
-    candidates = [Path(root).expanduser() / name if root else None, PUBLISHED[name].debian_folder]
+    candidates = [user_path(root) / name if root else None, PUBLISHED[name].debian_folder]
     return next((folder for folder in candidates if folder and folder.is_dir()), None)
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from esbounds.config import Config
 from esbounds.config.tables import DataConfig
@@ -18,6 +17,7 @@ from esbounds.data.tables import is_table
 from esbounds.data.tabular import TABLE_KEYS, read_tabular
 from esbounds.data.tfds import read_tfds
 from esbounds.errors import InputError
+from esbounds.files import user_path
 from esbounds.targets import TargetRange
 
 
@@ -58,7 +58,7 @@ def read_source(
     """`columns` are a stored run's, if it was trained on a table."""
     if settings.labels and settings.target_range:
         raise InputError("data.labels names classes, but a target_range makes this a regression")
-    if is_table(path := Path(source).expanduser()) and path.is_file():
+    if is_table(path := user_path(source)) and path.is_file():
         return read_tabular(path, settings, columns)
     if path.exists() or not is_table(path):
         for key in TABLE_KEYS:
@@ -80,7 +80,7 @@ def _read_arrays(
             return dataclasses.replace(labelled, classes=None, target_range=target_range)
         if source.startswith("tfds:"):
             return read_tfds(source.removeprefix("tfds:"), target_range)
-    path = Path(source).expanduser()
+    path = user_path(source)
     if path.is_dir():
         return read_idx_folder(path, source=str(path.resolve()), target_range=target_range)
     if path.is_file() and path.suffix.lower() == ".npz":

@@ -11,6 +11,7 @@ import numpy as np
 from esbounds.data.dataset import Dataset
 from esbounds.data.tfds_examples import picked, read_split
 from esbounds.errors import InputError
+from esbounds.files import user_path
 
 _NAME = re.compile(r"(?P<path>\w[\w-]*(?:/\w[\w.-]*)?)(?::(?P<version>\d+\.\d+\.\d+))?")
 _TEST_SPLITS = ("test", "validation")
@@ -94,7 +95,7 @@ def _prepared_folder(name: str) -> Path:
     parts = _NAME.fullmatch(name)
     if not parts:
         raise InputError(f"tfds:{name} is not of the form tfds:NAME[/CONFIG][:VERSION]")
-    root = Path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser()
+    root = user_path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
     prepared = [
         file.parent
         for file in (root / parts["path"]).glob(f"**/{parts['version'] or '*'}/dataset_info.json")

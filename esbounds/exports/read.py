@@ -1,7 +1,6 @@
 """`load_network`: an exported network, checked against its hashes."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -10,6 +9,7 @@ from flax import nnx
 from esbounds.documents import read_checksummed
 from esbounds.errors import InputError
 from esbounds.exports.layout import CHECKPOINT, DESCRIPTION, FORMAT, Deployed, Description
+from esbounds.files import user_path
 from esbounds.models.own.given import OwnModel
 from esbounds.runs.arrays import load_arrays, unflatten
 
@@ -22,7 +22,7 @@ def load_network(path: str | os.PathLike[str], *, model: Any = None) -> nnx.Modu
     Its `labels` names the logits. For a table, its `encode` makes that batch from new rows.
     An export of your own model needs that `model` again.
     """
-    folder = Path(path).expanduser().absolute()
+    folder = user_path(path).absolute()
     if not (folder / DESCRIPTION).is_file():
         raise InputError(f"{folder} is not an exported network: it has no {DESCRIPTION}")
     saved = read_checksummed(folder / DESCRIPTION, Description, FORMAT, _CURE)

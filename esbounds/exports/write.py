@@ -1,17 +1,20 @@
 """`export`: exactly the weights that a certificate is about."""
 
 import os
-import tempfile
+import shutil
 from pathlib import Path
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.certificate import Certification
 from esbounds.certification.certify import certify
+from esbounds.certification.verify import verify
 from esbounds.data.dataset import Dataset
 from esbounds.devices.job import by_leader, together
 from esbounds.documents import write_checksummed
-from esbounds.errors import InputError
+from esbounds.errors import InputError, VerificationFailed
 from esbounds.exports.layout import CERTIFICATES, CHECKPOINT, DESCRIPTION, Description
+from esbounds.exports.read import load_network
+from esbounds.files import check_can_be_folder, staged, user_path, write_atomically
 from esbounds.posterior import Params
 from esbounds.runs.arrays import flatten, hash_arrays, hash_files, save_arrays
 from esbounds.runs.certifications import declared_tries, saved_certifications
@@ -45,7 +48,7 @@ def export(
         predictor: `margin-head`, `single-draw` or `prior-mean`. The stochastic network and the
             majority vote are not one set of weights, and the posterior's mean has no certificate.
     """
-    folder = Path(out).expanduser().absolute()
+    folder = user_path(out).absolute()
     check.one_of("predictor", predictor, list(NETWORKS))
     if run._manifest.kind == "policy":
         raise InputError(
@@ -58,9 +61,8 @@ def export(
         raise InputError(f"{run.path} has no bounded head; export single-draw or prior-mean")
     if predictor == "prior-mean" and not run._has_learnt_prior:
         raise InputError(f"{run.path} has a data-free prior, whose mean has no certificate")
-    if blocker := next((parent for parent in folder.parents if parent.is_file()), None):
-        raise InputError(f"{blocker} is a file, so {folder} cannot be made; give another folder")
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+    check_can_be_folder(folder)
+    if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} already exists and is not an empty folder; give a new one")
     whole = _latest(run, predictor) or certify(run, data, methods=_METHODS[predictor])
     params, rows = NETWORKS[predictor](run), [c for c in whole if c.predictor == predictor]
@@ -71,18 +73,15 @@ def export(
         update={"certificates": rows, "omitted": {}, "test_errors": own_error or None}
     )
     by_leader(lambda: _write(folder, run, params, certification))
+    by_leader(lambda: _read_back(folder, run))
     return certification
 
 
 def _write(folder: Path, run: Run, params: Params, certification: Certification) -> None:
     row = certification.certificates[0]
     state = {"network": params, **run._scaling._asdict()}
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    # Built beside its place and then renamed, so that a kill leaves no half of an export.
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".export-") as scratch:
-        staged = Path(scratch) / "export"
-        staged.mkdir()
-        save_arrays(staged / CHECKPOINT, state)
+    with staged(folder) as partial:
+        save_arrays(partial / CHECKPOINT, state)
         description = Description(
             predictor=row.predictor,
             weights_hash=row.weights_hash,
@@ -94,13 +93,21 @@ def _write(folder: Path, run: Run, params: Params, certification: Certification)
             columns=run._manifest.data.columns,
             own_model=run._manifest.own_model,
             sha256=hash_arrays(flatten(state)),
-            files=hash_files(staged / CHECKPOINT),
+            files=hash_files(partial / CHECKPOINT),
         )
-        write_checksummed(staged / DESCRIPTION, description)
-        (staged / CERTIFICATES).write_bytes(certification.to_json().encode())
-        if folder.exists():
-            folder.rmdir()
-        staged.rename(folder)
+        write_checksummed(partial / DESCRIPTION, description)
+        write_atomically(partial / CERTIFICATES, certification.to_json().encode())
+
+
+def _read_back(folder: Path, run: Run) -> None:
+    """Removes an export that its user could not open."""
+    try:
+        load_network(folder, model=run._own)
+        verify(folder / CERTIFICATES)
+    except (InputError, VerificationFailed) as error:
+        shutil.rmtree(folder.resolve())
+        message = f"the export in {folder} did not read back, so it was removed: {error}"
+        raise type(error)(message) from error
 
 
 def _latest(run: Run, predictor: str) -> Certification | None:

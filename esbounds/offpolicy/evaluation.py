@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from esbounds.certificate import FORMAT, Certificate, Listing, Record, Selection
+from esbounds.certificate import FORMAT, Certificate, Listing, PathText, Record, Selection
 from esbounds.offpolicy.log import Log
 
 
@@ -21,7 +21,7 @@ class Estimates(Record):
 
 
 class LogSummary(Record):
-    source: str | None
+    source: PathText | None
     rows: int
     mean_reward: float
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from orbax.checkpoint import v1 as ocp
 
-from esbounds.devices.apart import apart
 from esbounds.errors import InputError
+from esbounds.files import staged
+from esbounds.runs.orbax_io import load_tree, save_tree
 
 Arrays = dict[str, np.ndarray]
 
@@ -43,11 +43,8 @@ def hash_arrays(arrays: Arrays) -> str:
 
 
 def save_arrays(folder: Path, arrays: Any) -> None:
-    apart(_save, folder.resolve(), arrays)
-    # Orbax writes this machine's path into its marker, and runs get shared.
-    marker = folder / "commit_success.txt"
-    if marker.exists():
-        marker.write_text("Checkpoint commit was successful.\n")
+    with staged(folder) as partial:
+        save_tree(partial, arrays)
 
 
 def hash_files(folder: Path) -> dict[str, str]:
@@ -69,7 +66,7 @@ def load_arrays(
                 f"it does not match its recorded hash; {cure}"
             )
     try:
-        arrays = apart(_load, folder.resolve())
+        arrays = flatten(load_tree(folder))
     except Exception as error:  # Orbax raises many types, the bare one among them
         raise InputError(f"Orbax cannot read {folder} ({error}); {cure}") from error
     if hash_arrays(arrays) != sha256:
@@ -80,14 +77,6 @@ def load_arrays(
     for array in arrays.values():
         array.setflags(write=False)
     return arrays
-
-
-def _save(folder: Path, arrays: Any) -> None:
-    ocp.save(folder, arrays)
-
-
-def _load(folder: Path) -> Arrays:
-    return flatten(ocp.load(folder))
 
 
 def _name(path: Any) -> str:

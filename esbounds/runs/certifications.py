@@ -1,22 +1,20 @@
 """A run's certifications. They are only ever added to: the best of several is no certificate."""
 
+import errno
 import logging
-from pathlib import Path
 
 from esbounds.certificate import FORMAT, Certification
 from esbounds.devices.job import agree, by_leader
 from esbounds.documents import parse_record, read_versioned_json
 from esbounds.errors import InputError
+from esbounds.files import WriteFailed, write_atomically
+from esbounds.runs.folder import BRIEF_WAIT, CERTIFICATIONS, certification_files, locked
 from esbounds.runs.manifest import read_manifest
 from esbounds.runs.run import Run
 
-_FOLDER = "certifications"
+_READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 _DECLARED = ("priors_tried", "tries", "second_moment")
 _log = logging.getLogger(__name__)
-
-
-def certification_files(run_folder: Path) -> list[Path]:
-    return [path for path in (run_folder / _FOLDER).glob("*.json") if path.stem.isdecimal()]
 
 
 def saved_certifications(run: Run) -> list[Certification]:
@@ -65,28 +63,23 @@ def append_certification(run: Run, certification: Certification) -> Certificatio
 
 
 def _append(run: Run, certification: Certification) -> Certification:
+    try:
+        with locked(run.path, wait=BRIEF_WAIT):
+            numbered = _numbered(run, certification)
+            file = run.path / CERTIFICATIONS / f"{numbered.number:04}.json"
+            write_atomically(file, numbered.to_json().encode())
+            return numbered
+    except WriteFailed as error:
+        if error.errno not in _READ_ONLY:  # someone else's run can still be certified
+            raise
+        _log.warning(
+            "%s; this certification is not recorded, so later ones will not count it", error
+        )
+        return _numbered(run, certification)
+
+
+def _numbered(run: Run, certification: Certification) -> Certification:
     if read_manifest(run.path).components != run._manifest.components:
         raise InputError(f"the run in {run.path} has changed since it was loaded; load it again")
-    folder = run.path / _FOLDER
-    number = max((int(path.stem) for path in certification_files(run.path)), default=0)
-    numbered = certification.model_copy(update={"number": number + 1})
-    try:
-        folder.mkdir(exist_ok=True)
-        while not _create(folder / f"{numbered.number:04}.json", numbered.to_json()):
-            numbered = numbered.model_copy(update={"number": numbered.number + 1})
-    except OSError as error:
-        _log.warning(
-            "cannot record this certification in %s (%s), so later ones will not count it",
-            folder,
-            error.strerror,
-        )
-    return numbered
-
-
-def _create(path: Path, text: str) -> bool:
-    try:
-        with path.open("xb") as file:
-            file.write(text.encode())
-    except FileExistsError:  # another process took this number
-        return False
-    return True
+    last = max((int(path.stem) for path in certification_files(run.path)), default=0)
+    return certification.model_copy(update={"number": last + 1})

@@ -15,10 +15,10 @@ from esbounds.data.sources import read_source
 from esbounds.documents import read_checksummed, write_checksummed
 from esbounds.errors import InputError
 from esbounds.models.own.record import OwnRecord
+from esbounds.runs.folder import MANIFEST
 from esbounds.tasks import Policy, Task, task_for
 
 FORMAT = 1
-MANIFEST = "run.json"
 _LIBRARIES = ("esbounds", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 Part = Literal["prior", "validation", "certification"]

@@ -24,16 +24,15 @@ from esbounds.data.split import Split
 from esbounds.data.tables.table import listed
 from esbounds.documents import hash_json, read_json
 from esbounds.errors import InputError
+from esbounds.files import user_path
 from esbounds.models.built_in import build_model
 from esbounds.models.model import Model
 from esbounds.models.own.binding import rebind
 from esbounds.models.own.given import OwnModel
 from esbounds.posterior import Gaussian
 from esbounds.runs.arrays import Arrays, load_arrays, unflatten
+from esbounds.runs.folder import ARRAYS, SPLIT, settle
 from esbounds.runs.manifest import Manifest, read_manifest
-
-SPLIT = "split.json"
-ARRAYS = "arrays"
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +153,8 @@ def load_run(path: str | os.PathLike[str], *, model: Any = None) -> Run:
 
     It never imports code. To use the weights of a run of your own model, give that `model` again.
     """
-    folder = Path(path).expanduser().absolute()
+    folder = user_path(path).absolute()
+    settle(folder)
     manifest = read_manifest(folder)
     if not manifest.components:
         raise InputError(

@@ -12,7 +12,9 @@ from orbax.checkpoint import v1 as ocp
 
 from esbounds.devices.apart import apart
 from esbounds.errors import InputError
+from esbounds.files import user_path
 from esbounds.models.own.leaves import Leaves, Values
+from esbounds.runs.orbax_io import plain_path
 
 _LINEN = "params."
 
@@ -22,7 +24,7 @@ def weights_from(
 ) -> Values:
     """The arrays that `wanted` names. An `optional` one that is missing keeps its value there."""
     if isinstance(given, str | os.PathLike):
-        what, given = f"the checkpoint {given}", _read(Path(given).expanduser().resolve())
+        what, given = f"the checkpoint {given}", _read(user_path(given).resolve())
     leaves = Leaves(nnx.state(given) if isinstance(given, nnx.Module) else given)
     endings = tuple(f".{name.removeprefix(_LINEN)}" for name in wanted)
     found = {}
@@ -86,19 +88,24 @@ def _read(folder: Path) -> Any:
     if not trees:
         raise InputError(f"{folder} is not an Orbax checkpoint of a tree: it has no _METADATA")
     try:
-        loaded = {tree.name: apart(_load, tree) for tree in trees}
+        loaded = {tree.name: _read_tree(tree) for tree in trees}
     except Exception as error:  # Orbax raises many types, the bare one among them
         raise InputError(f"Orbax cannot read {folder}: {str(error)[:300]}") from error
     return loaded if len(trees) > 1 else loaded[trees[0].name]
 
 
-def _load(folder: Path) -> Any:
+def _read_tree(folder: Path) -> Any:
+    is_item = not (folder / "_CHECKPOINT_METADATA").exists()
+    root, name = (folder.parent, folder.name) if is_item else (folder, None)
+    with plain_path(root) as path:
+        return apart(_load, path, name)
+
+
+def _load(root: Path, name: str | None) -> Any:
     """Into NumPy, since the devices that it was saved from need not be here."""
 
     def on_host(leaf: Any) -> Any:
         return np.zeros(leaf.shape, leaf.dtype) if hasattr(leaf, "shape") else leaf
 
-    is_item = not (folder / "_CHECKPOINT_METADATA").exists()
-    root, name = (folder.parent, folder.name) if is_item else (folder, None)
     stored = ocp.metadata(root, checkpointable_name=name).metadata
     return ocp.load(root, jax.tree.map(on_host, stored), checkpointable_name=name)

@@ -1,59 +1,131 @@
-"""Claiming a run's folder, and starting the run there or finding the one to resume."""
+"""Claiming a run's folder, and training there: a new run, a resumed one or a replacement."""
 
 import contextlib
+import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from esbounds.config import Config, flat, inherit
 from esbounds.devices.job import agree, by_leader, is_leader, together
 from esbounds.documents import hash_json
-from esbounds.errors import InputError
+from esbounds.errors import InputError, TrainingDiverged
+from esbounds.files import check_can_be_folder, user_path
+from esbounds.runs.certifications import tries_after
+from esbounds.runs.folder import (
+    REPLACEMENT,
+    discard_replacement,
+    folder_to_resume,
+    holds_run,
+    install_replacement,
+    locked,
+    settle,
+)
 from esbounds.runs.manifest import Manifest, library_versions, read_manifest
 from esbounds.runs.run import Run, load_run
-from esbounds.runs.writer import holds_run, locked
-from esbounds.training.setup import Setup, carry_tries
+from esbounds.runs.writer import RunWriter
+from esbounds.training.setup import Setup
+
+_log = logging.getLogger(__name__)
 
 
-@contextlib.contextmanager
-def started_run(
+@together()
+def train_in(
     out: str | os.PathLike[str],
     config: Config | None,
-    prepare: Callable[[Config, bool], Setup],
     *,
+    prepare: Callable[[Config, bool], Setup],
+    finish: Callable[[Run], Run],
     resume: bool,
     overwrite: bool,
     check_resumed: Callable[[Manifest], None] = lambda _: None,
-) -> Iterator[Run]:
-    """Holds the folder's lock. `prepare` is also told whether its config was a stored one."""
-    config, folder = config or Config(), Path(out).expanduser().absolute()
-    with together():
-        agree({"the run folder": str(folder), "resume": resume, "overwrite": overwrite})
-        if resume and overwrite:
-            raise InputError("give --resume or --overwrite, not both")
-        exists = by_leader(lambda: holds_run(folder), bool)
-        if exists and not (resume or overwrite):
-            raise InputError(
-                f"{folder} already holds a run; use --resume to continue it, "
-                "--overwrite to replace it, or another --out"
+) -> Run:
+    """Has `finish` train the run, under the folder's lock.
+
+    `prepare` is also told whether its config was a stored one.
+    """
+    config, folder = config or Config(), user_path(out).absolute()
+    agree({"the run folder": str(folder), "resume": resume, "overwrite": overwrite})
+    exists = by_leader(lambda: _check_folder(folder, resume=resume, overwrite=overwrite), bool)
+    place, started = folder / REPLACEMENT if exists and overwrite else folder, False
+    if exists and resume:
+        place = folder_to_resume(folder)
+        manifest = read_manifest(place)
+        config = inherit(config, manifest.config, keys=Config.model_fields, source=str(place))
+        if started := bool(manifest.components):
+            check_resumed(manifest)
+    setup = None if started else prepare(config, exists and resume)
+    if setup and exists and overwrite:
+        setup = _after_replaced_runs(setup, folder)
+    agree(_facts(setup))
+    with contextlib.ExitStack() as held:
+        by_leader(lambda: held.enter_context(locked(folder)))
+        if by_leader(lambda: holds_run(folder), bool) and not exists:
+            raise InputError(f"another process has just started a run in {folder}")
+        if overwrite:
+            by_leader(lambda: discard_replacement(folder))
+        if setup:
+            setup.write(place)
+        run = load_together(place)
+        return finish(run) if place == folder else _replace(folder, run, finish)
+
+
+def _check_folder(folder: Path, *, resume: bool, overwrite: bool) -> bool:
+    """Whether it holds a run."""
+    if resume and overwrite:
+        raise InputError("give --resume or --overwrite, not both")
+    check_can_be_folder(folder)
+    settle(folder)
+    if (exists := holds_run(folder)) and not (resume or overwrite):
+        raise InputError(
+            f"{folder} already holds a run; use --resume to continue it, "
+            "--overwrite to replace it, or another --out"
+        )
+    return exists
+
+
+def _replace(folder: Path, replacement: Run, finish: Callable[[Run], Run]) -> Run:
+    try:
+        run = finish(replacement)
+    except TrainingDiverged as error:
+        error.args = (
+            f"{error}. The run in {folder} is as it was, and this one is in {replacement.path}",
+        )
+        raise
+    # The old run may have been certified again while this one waited to be resumed.
+    tries = _tries_of_replaced(folder, run._manifest.data.fingerprint)
+    RunWriter(run.path, run._manifest).commit({}, config=_with_posteriors(run.config, tries))
+    by_leader(lambda: install_replacement(folder))
+    return load_together(folder)._with(run._own)
+
+
+def _after_replaced_runs(setup: Setup, folder: Path) -> Setup:
+    """Overwriting a run deletes its certifications, but does not undo having seen them."""
+    config = setup.config
+    for replaced in (folder, folder / REPLACEMENT):
+        tries = _tries_of_replaced(replaced, setup.data.fingerprint)
+        config = _with_posteriors(config, tries)
+        if tries.get("prior.priors_tried", 1) > config.prior.priors_tried:
+            _log.warning(
+                "the replaced run declared %d priors tried; if they led you to this one, "
+                "set prior.priors_tried or certify with --priors-tried",
+                tries["prior.priors_tried"],
             )
-        started = False
-        if exists and resume:
-            manifest = read_manifest(folder)
-            config = inherit(config, manifest.config, keys=Config.model_fields, source=str(folder))
-            if started := bool(manifest.components):
-                check_resumed(manifest)
-        setup = None if started else prepare(config, exists and resume)
-        if setup and exists and overwrite:
-            setup = carry_tries(setup, folder)
-        agree(_facts(setup))
-        with locked(folder):
-            if by_leader(lambda: holds_run(folder), bool) and not exists:
-                raise InputError(f"another process has just started a run in {folder}")
-            if setup:
-                setup.write(folder)
-            yield load_together(folder)
+    return setup._replace(config=config)
+
+
+def _tries_of_replaced(folder: Path, fingerprint: str) -> dict[str, int]:
+    try:
+        replaced = load_run(folder)
+    except InputError:  # a damaged run can still be replaced
+        return {}
+    return tries_after(replaced) if replaced._manifest.data.fingerprint == fingerprint else {}
+
+
+def _with_posteriors(config: Config, tries: dict[str, int]) -> Config:
+    most = max(config.train.posteriors_tried, tries.get("train.posteriors_tried", 1))
+    return config.with_values({"train.posteriors_tried": most})
 
 
 def load_together(folder: Path) -> Run:

@@ -16,7 +16,8 @@ from esbounds.data.sources import read_source
 from esbounds.data.split import looks_sorted
 from esbounds.errors import InputError
 from esbounds.posterior import Gaussian, Shift
-from esbounds.runs.manifest import MANIFEST, read_as_stored, read_manifest
+from esbounds.runs.folder import MANIFEST
+from esbounds.runs.manifest import read_as_stored, read_manifest
 from esbounds.runs.run import load_run
 from esbounds.runs.writer import Snapshot
 from esbounds.training.labelled import borrowed_setup, new_setup
@@ -38,9 +39,9 @@ _log = logging.getLogger(__name__)
 
 def read_for_training(source: str, config: Config, earlier: Path | None) -> Dataset:
     """As the run in `earlier` read it, if there is one to resume or to borrow from."""
-    if earlier is None or not (earlier.expanduser() / MANIFEST).is_file():
+    if earlier is None or not (earlier / MANIFEST).is_file():
         return read_source(source, config.data)
-    manifest = read_manifest(earlier.expanduser())
+    manifest = read_manifest(earlier)
     inherit(config, manifest.config, keys=["data"], source=str(earlier))
     return read_as_stored(source, manifest)
 

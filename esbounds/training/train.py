@@ -12,7 +12,7 @@ from esbounds.losses import LossFunction
 from esbounds.models.own.given import OwnModel
 from esbounds.runs.manifest import Manifest
 from esbounds.runs.run import Run, load_run
-from esbounds.training.folder import started_run
+from esbounds.training.folder import train_in
 from esbounds.training.loop import Progress
 from esbounds.training.outside import Outside
 from esbounds.training.prepare import prepare
@@ -45,7 +45,7 @@ def train(
         out: the run folder. It must be new or empty, unless `resume` or `overwrite` is set.
         prior_from: a run on the same data whose prior, split and scaling to reuse.
         resume: continue an interrupted run with its stored config, or start it if there is none.
-        overwrite: replace the run in `out`, its certifications included.
+        overwrite: replace the run in `out` and its certifications, once the new one has finished.
         on_progress: called every few steps with `stage`, `epoch`, `epochs` and `metrics`.
         model: a network of your own: an `OwnModel`, or the first argument of one.
         loss: a JAX function of one example's logits and label, or prediction and target, to train
@@ -77,15 +77,15 @@ def train(
         if prior_from is not None:
             _check_same_prior(manifest, load_run(prior_from))
 
-    with started_run(
+    return train_in(
         out,
         config,
-        lambda settings, _: prepare(data, settings, prior_from, outside),
+        prepare=lambda settings, _: prepare(data, settings, prior_from, outside),
+        finish=lambda run: finish(run._with(own), data, on_progress, recipe),
         resume=resume,
         overwrite=overwrite,
         check_resumed=check_resumed,
-    ) as run:
-        return finish(run._with(own), data, on_progress, recipe)
+    )
 
 
 def _check_same_prior(manifest: Manifest, lender: Run) -> None:

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field
 from esbounds.bounds import grids
 from esbounds.bounds.methods import METHODS, Kind, Method
 from esbounds.bounds.numerics import Side
-from esbounds.certificate import FORMAT, OUTWARD, Certificate, Listing, Record, book
+from esbounds.certificate import FORMAT, OUTWARD, Certificate, Listing, PathText, Record, book
 from esbounds.certification.evidence import Clip, Evidence, Inputs, NonNegative, Positive, required
 from esbounds.certification.rows import Row
 
@@ -49,7 +49,7 @@ class BlockInputs(Record):
 
 
 class LossSummary(Record):
-    source: str | None
+    source: PathText | None
     count: int
 
 

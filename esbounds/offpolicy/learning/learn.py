@@ -12,7 +12,7 @@ from esbounds.offpolicy.learning.stages import PolicyPriorStage, PolicyStage
 from esbounds.offpolicy.log import Log
 from esbounds.runs.run import Run
 from esbounds.tasks import Loss
-from esbounds.training.folder import started_run
+from esbounds.training.folder import train_in
 from esbounds.training.loop import Progress
 from esbounds.training.setup import Setup
 from esbounds.training.trainer import Trainer
@@ -44,7 +44,7 @@ def learn(
     def setup_for(settings: Config, stored: bool) -> Setup:
         return prepare(log, settings, stored=stored)
 
-    with started_run(out, config, setup_for, resume=resume, overwrite=overwrite) as run:
+    def finish(run: Run) -> Run:
         check_log(run, log)
         if run.status == "finished":
             return run
@@ -54,6 +54,10 @@ def learn(
         prior = trainer.fit_prior(PolicyPriorStage(model, run.config, len(split.prior), n))
         trainer.fit(PolicyStage(model, run.config, n), prior, trainer.examples("certification"))
         return trainer.finished()
+
+    return train_in(
+        out, config, prepare=setup_for, finish=finish, resume=resume, overwrite=overwrite
+    )
 
 
 def check_policy(run: Run) -> None:

@@ -15,6 +15,7 @@ from esbounds.documents import read_checksummed
 from esbounds.errors import InputError
 from esbounds.offpolicy.evaluation import Evaluation
 from esbounds.report.text import printable
+from esbounds.runs.folder import MANIFEST, certification_files, settle
 
 _RUN_FORMAT = 1
 _log = logging.getLogger(__name__)
@@ -57,15 +58,16 @@ def read_sources(paths: Sequence[Path]) -> list[Source]:
 
 
 def _read_run(folder: Path) -> Source:
-    if not (folder / "run.json").is_file():
+    settle(folder)
+    if not (folder / MANIFEST).is_file():
         cause = "has no run.json" if folder.exists() else "does not exist"
         raise InputError(
             f"{folder} is not a run folder: it {cause}. Give a folder that train or "
             "offpolicy learn wrote, or a file from --json"
         )
     cure = "restore it from a copy, or train again"
-    manifest = read_checksummed(folder / "run.json", _Manifest, _RUN_FORMAT, cure)
-    files = [path for path in (folder / "certifications").glob("*.json") if path.stem.isdecimal()]
+    manifest = read_checksummed(folder / MANIFEST, _Manifest, _RUN_FORMAT, cure)
+    files = certification_files(folder)
     saved, count = None, 0
     if latest := max(files, key=lambda path: int(path.stem), default=None):
         saved = _certification_of(manifest, folder, latest)
@@ -107,7 +109,7 @@ def _certification_of(manifest: _Manifest, folder: Path, file: Path) -> Certific
 
 
 def _read_file(path: Path) -> Source:
-    if path.name == "run.json":
+    if path.name == MANIFEST:
         raise InputError(f"{path} holds no certificates; give its folder, {path.parent}")
     saved = verify(path)
     if isinstance(saved, Evaluation):

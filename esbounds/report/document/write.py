@@ -2,13 +2,14 @@
 
 import importlib
 import os
-import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
 from esbounds.errors import InputError
+from esbounds.files import user_path, write_atomically
 from esbounds.report.document.groups import grouped
 from esbounds.report.document.sources import Source, read_sources
+from esbounds.runs.folder import ARRAYS, CERTIFICATIONS
 
 # Each is imported when it is asked for, because Matplotlib takes a second to load.
 _FORMATS = {
@@ -51,7 +52,7 @@ def write_report(runs: _Path | Iterable[_Path], out: _Path, *, group_by: str | N
         raise InputError("there are no certificates to put in a table; run esbounds certify first")
     module, function = _FORMATS[suffix]
     render = getattr(importlib.import_module(f"{__package__}.{module}"), function)
-    _replace(path, render(sources, groups))
+    write_atomically(path, render(sources, groups))
     return path
 
 
@@ -60,7 +61,7 @@ def _as_path(given: object) -> Path:
         raise InputError(
             f"a report takes paths, and not a {type(given).__name__}; for a Run, give its .path"
         )
-    return Path(given).expanduser()
+    return user_path(given)
 
 
 def _check_destination(path: Path, sources: list[Source]) -> None:
@@ -68,25 +69,5 @@ def _check_destination(path: Path, sources: list[Source]) -> None:
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is not a plain file; give the report another name")
     for own in (source.path.resolve() for source in sources):
-        if target == own or any(
-            target.is_relative_to(own / f) for f in ("arrays", "certifications")
-        ):
+        if target == own or any(target.is_relative_to(own / f) for f in (ARRAYS, CERTIFICATIONS)):
             raise InputError(f"writing {path} would change {own}; put the report somewhere else")
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """A kill or a full disk leaves the old file or the new one, never a part."""
-    target = path.resolve()
-    partial = target.with_name(f".esbounds-{secrets.token_hex(8)}.partial")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("xb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}; choose another place") from error
