@@ -1,6 +1,6 @@
 """The `Certificate` record and its δ ledger."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -17,6 +17,17 @@ Declaration = Literal["unseen", "initial"]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 # A path's bytes need not be UTF-8, and JSON's must.
 PathText = Annotated[str, AfterValidator(lambda s: s.encode(errors="backslashreplace").decode())]
+OWN_CODE = (
+    "The model's code and its initialiser hold nothing that came from the certification examples."
+)
+
+
+def search_declaration(priors: int) -> str:
+    return (
+        "Declared: the prior came from a search that was guided by bounds on the certification "
+        "examples. Whatever those examples had been, it would have ended within one list of at "
+        f"most {priors} priors."
+    )
 
 
 def book(delta: float, shares: Mapping[str, float]) -> dict[str, float]:
@@ -53,6 +64,14 @@ class Certificate(Record):
     monte_carlo_slack: float
     complexity: float
     inputs: dict[str, Any]
+
+
+def conditions(certificates: Iterable[Certificate]) -> list[str]:
+    """The assumptions that rest on the user's word, each once. They are shown beside the bounds."""
+    sentences = dict.fromkeys(s for c in certificates for s in c.assumptions)
+    unchecked = f"{OWN_CODE} That is assumed: esbounds cannot check it."
+    declared = [sentence for sentence in sentences if sentence.startswith("Declared:")]
+    return declared + [unchecked] * (OWN_CODE in sentences)
 
 
 def lacks_assumptions(c: Certificate, due: list[str]) -> str | None:

@@ -26,6 +26,7 @@ def blobs(n=400, n_test=100, seed=0):
 
 
 SMALL = {
+    "data.split_seed": 0,
     "model.hidden": [16],
     "model.radius": 3.0,
     "prior.epochs": 6,

@@ -1,11 +1,15 @@
+import hashlib
+import json
+
 import numpy as np
 import pytest
-from support import blobs, small_config
+from support import FIXTURES, ROOT, blobs, same_trees, small_config
 
+import esbounds
 from esbounds import Dataset, InputError
 from esbounds.data.dataset import fingerprint
 from esbounds.data.scaling import fit_scaling
-from esbounds.data.split import count_classes, looks_sorted, random_split
+from esbounds.data.split import count_classes, looks_sorted, random_split, with_split_seed
 from esbounds.training.prepare import prepare
 
 X, Y = np.arange(40.0).reshape(20, 2), np.arange(20) % 2
@@ -94,12 +98,57 @@ def test_scaling_standardises_columns_and_channels():
     assert (divisor > 0).all()
 
 
-def test_sorted_labels_get_a_warning_until_the_split_has_a_seed(data, caplog):
+def split_seed(data, changes=None):
+    config = small_config({"data.split_seed": None} | (changes or {}))
+    return prepare(data, config, None).config.data.split_seed
+
+
+def test_the_default_split_follows_every_input_and_label_and_nothing_else(data):
+    seed = split_seed(data)
+    assert seed == int(
+        hashlib.sha256(b"(400, 5)" + data.x.tobytes() + data.y.astype("<i8").tobytes()).hexdigest()[
+            :8
+        ],
+        16,
+    )
+    others = [
+        (changed(data.x, (399, 4), 0), data.y),
+        (data.x, changed(data.y, 399, (data.y[399] + 1) % 3)),
+    ]
+    assert len({0, seed, *(split_seed(Dataset(x, y)) for x, y in others)}) == 4
+    assert split_seed(Dataset(data.x, data.y), {"train.seed": 1, "prior.fraction": 0.25}) == seed
+
+
+def test_an_explicit_seed_gives_the_split_that_the_release_stored():
+    stored = esbounds.load_run(FIXTURES / "linear-format-1")
+    assert same_trees(
+        prepare(esbounds.load_data("digits"), stored.config, None).split, stored._split
+    )
+
+
+@pytest.mark.parametrize("name", ["mnist", "fashion-mnist"])
+def test_the_sets_that_tuned_the_defaults_keep_that_split(name):
+    published = json.loads((ROOT / "checkpoints" / f"data-free-{name}" / "run.json").read_text())
+    identity = published["data"]["fingerprint"]
+    assert with_split_seed(esbounds.Config(), identity).data.split_seed == 0
+    assert with_split_seed(esbounds.Config(data={"split_seed": 7}), identity).data.split_seed == 7
+
+
+def test_sorted_labels_get_a_warning_only_with_the_constant_seed(data, caplog):
     order = np.argsort(data.y)
     ordered = Dataset(data.x[order], data.y[order])
     prepare(data, small_config(), None)
-    prepare(ordered, small_config({"data.split_seed": 81}), None)
-    assert "sorted" not in caplog.text
-    prepare(ordered, small_config(), None)
+    for seed in (81, None):
+        prepare(ordered, small_config({"data.split_seed": seed}), None)
+    assert not caplog.text
+    prepare(ordered, small_config({"data.split_seed": 0}), None)
     assert "look sorted" in caplog.text
     assert looks_sorted(np.arange(5000) >= 4997) and not looks_sorted(np.zeros(5000))
+
+
+def test_copied_examples_get_a_warning_in_training_and_in_certifying(data, tmp_path, caplog):
+    rows = np.random.default_rng(0).permutation(400) % 40
+    copies = Dataset(data.x[rows], data.y[rows])
+    run = esbounds.train(copies, small_config({"train.epochs": 0}), out=tmp_path / "run")
+    esbounds.certify(run, copies, methods="hold-out")
+    assert caplog.text.count("360 of 400 rows are repeats") == 2

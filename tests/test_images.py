@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 from scipy import fft
 
-from esbounds import Config, Dataset
 from esbounds.models.features import FeatureMap
 from esbounds.models.network import pool_and_rectify
 from esbounds.models.warping import upright
-from esbounds.training.prepare import _warn_of_tuned_features
 
 RNG = np.random.default_rng(0)
 
@@ -47,19 +45,3 @@ def test_a_slanted_figure_off_the_centre_is_set_upright():
     straight, slanted, blank = jax.jit(jax.vmap(upright))(images)
     np.testing.assert_allclose((slanted + 1) / 2, straight, atol=0.04)
     assert straight.max() > 0.9 and not blank.any()
-
-
-@pytest.mark.parametrize(
-    ("source", "features", "tried", "warned"),
-    [
-        ("mnist", "oriented-gradients", 1, True),
-        ("fashion-mnist", "oriented-gradients", 1, False),
-        ("tfds:fashion_mnist", "gradient-spectrum", 10**9, True),
-        ("/data/mnist", "gradient-spectrum", 10**18, False),
-        ("kmnist", "gradient-spectrum", 1, False),
-    ],
-)
-def test_a_map_must_be_paid_for_on_the_data_that_tuned_it(source, features, tried, warned, caplog):
-    config = Config(model={"features": features}, prior={"priors_tried": tried})
-    _warn_of_tuned_features(config, Dataset(np.zeros((10, 4, 4)), np.arange(10) % 2, source=source))
-    assert ("must pay" in caplog.text) == warned

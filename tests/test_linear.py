@@ -10,7 +10,6 @@ from support import small_config
 import esbounds
 from esbounds import Dataset, InputError, bounds, certify_linear
 from esbounds.models.features import ORIENTATIONS, FeatureMap
-from esbounds.training.prepare import prepare
 
 LINEAR = {
     "model.name": "linear",
@@ -99,15 +98,6 @@ def test_a_margin_that_only_rounding_gives_is_a_loss():
     x = np.column_stack([np.ones(2000), signs, np.ones(2000), signs])
     rows = certify_linear([1, -2e-17, -1, 1e-17], x, signs, gammas=[1e-18])
     assert {c.bound for c in rows} == {1}
-
-
-@pytest.mark.parametrize(("source", "warned"), [("/data/mnist", True), ("fashion-mnist", False)])
-def test_features_that_were_tuned_on_the_data_get_a_warning(monkeypatch, source, warned):
-    warnings = []
-    monkeypatch.setattr("logging.Logger.warning", lambda _, text, *v: warnings.append(text % v))
-    config = small_config(LINEAR | {"model.features": "oriented-gradients"})
-    prepare(Dataset(*bars(50), classes=3, source=source), config, None)
-    assert any("prior.priors_tried" in warning for warning in warnings) == warned
 
 
 def test_a_linear_run_on_grouped_classes_gets_the_bounds_of_its_weights(tmp_path):

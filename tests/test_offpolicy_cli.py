@@ -191,3 +191,34 @@ def test_targets_may_have_any_names(tmp_path):
 def test_a_stored_evaluation_still_verifies():
     found = esbounds.verify(FIXTURES / "evaluation-format-1.json")
     assert (len(found), found.selection.winner) == (16, "good")
+
+
+def test_both_ends_of_an_interval_show_the_estimate_of_the_reward(cli, tmp_path):
+    # The weights average 1.08, so one minus the estimate of 1 − R would be −0.07.
+    log = {"reward": [1] + [0] * 19, "propensity": [0.5] * 20}
+    file = write_csv(
+        tmp_path / "log.csv", log | {"target_propensity": [0.1] + [0.9] * 11 + [0.1] * 8}
+    )
+    command = "offpolicy", "evaluate", file, "--two-sided", "--methods", "betting"
+    rows = [line.split()[1:3] for line in cli(*command).out.splitlines() if "  betting" in line]
+    assert rows == [["0.0100", "lower"], ["0.0100", "upper"]]
+    (tmp_path / "saved.json").write_text(cli(*command, "--json").out)
+    saved = esbounds.verify(tmp_path / "saved.json")
+    assert [c.empirical for c in saved] == pytest.approx([0.01, 0.01])
+
+
+@pytest.mark.parametrize(
+    ("propensity", "chosen", "warning"),
+    [
+        (1.0, [1, 0, 0, 0] * 2, "every propensity is 1, and the mean weight of the target is 0.25"),
+        (0.5, [0.1, 0.5] * 200, "the mean weight of the target is 0.6, far under 1"),
+        (0.5, [0.1, 0.9] * 200, None),
+        (0.5, [0.1, 0.1, 0.1, 0.9], None),
+        (1.0, [1] * 8, None),
+    ],
+)
+def test_a_log_that_misses_its_target_gets_a_warning(cli, tmp_path, propensity, chosen, warning):
+    log = {"reward": np.ones(len(chosen)), "propensity": np.full(len(chosen), propensity)}
+    file = write_csv(tmp_path / "log.csv", log | {"target_propensity": chosen})
+    status, _, err = cli("offpolicy", "evaluate", file)
+    assert status == 0 and (warning in err if warning else not err)

@@ -95,6 +95,14 @@ def test_fewer_draws_and_more_priors_each_cost(policy):
     assert bounds_of(esbounds.certify(policy, LOG, draws=200)) == bounds_of(paid)
 
 
+def test_a_search_makes_a_policys_rows_conditional(learnt, tmp_path):
+    run = esbounds.load_run(shutil.copytree(learnt.path, tmp_path / "run"))
+    found = esbounds.certify(run, LOG, draws=200, priors_tried=9, adaptive_search=True)
+    assert {c.status for c in (*found, found.selection.policy)} == {"conditional"}
+    assert all("at most 9 priors" in c.assumptions[1] and len(c.assumptions) == 3 for c in found)
+    assert esbounds.verify(run.path / "certifications" / f"{found.number:04}.json") == found
+
+
 def test_the_prior_reads_no_row_that_certifies(learnt, tmp_path):
     changed, rows = {name: values.copy() for name, values in ROUNDS.items()}, learnt._unseen_rows()
     changed["reward"][rows], changed["context"][rows] = 0.5, 7
@@ -104,7 +112,7 @@ def test_the_prior_reads_no_row_that_certifies(learnt, tmp_path):
     assert not same_trees(other.posterior, learnt.posterior)
 
 
-def test_each_log_has_a_split_of_its_own_which_its_contexts_do_not_move():
+def test_each_log_has_a_split_of_its_own():
     arrays = rounds(400, 1)
 
     def seed(**changes):
@@ -113,8 +121,8 @@ def test_each_log_has_a_split_of_its_own_which_its_contexts_do_not_move():
         ).config.data.split_seed
 
     sorted_clicks = [seed(reward=np.arange(400) >= 400 - clicks) for clicks in (3, 4, 200)]
-    assert len({0, seed(), *sorted_clicks}) == 5
-    assert seed(context=arrays["context"][:, :1]) == seed() == seed(reward_range=(0, 4))
+    assert len({0, seed(), seed(context=arrays["context"][::-1]), *sorted_clicks}) == 6
+    assert seed(context=arrays["context"].copy()) == seed()
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(learnt, tmp_path):

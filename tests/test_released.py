@@ -1,5 +1,6 @@
 """Release 0.3.0's ids, keys and bounds for every format-1 fixture. Later ones may only add."""
 
+import copy
 import json
 
 import pytest
@@ -22,6 +23,16 @@ def assert_keeps(now, then, **tolerance):
         assert new["numbers"] == pytest.approx(old["numbers"], **tolerance), name
 
 
+def corrected(then):
+    """The release gave a policy's upper end 1 − the estimate of 1 − R, and not that of R."""
+    rows = copy.deepcopy(then["rows"])
+    for name, row in rows.items():
+        if "/reward/" in name and name.endswith("/interval-upper"):
+            lower = rows[name.replace("-upper", "-lower")]
+            row["numbers"]["empirical"] = lower["numbers"]["empirical"]
+    return then | {"rows": rows}
+
+
 def test_the_snapshot_covers_every_fixture():
     fixtures = {path.name for path in FIXTURES.glob("*-format-1*")}
     assert fixtures == SNAPSHOT["stored"].keys() == SNAPSHOT["recomputed"].keys()
@@ -34,7 +45,8 @@ def test_stored_certificates_verify_and_read_as_they_did(name):
 
 @pytest.mark.parametrize("name", RECOMPUTED)
 def test_a_fixture_certifies_as_it_did(name, tmp_path):
-    assert_keeps(summary(RECOMPUTED[name](tmp_path)), SNAPSHOT["recomputed"][name], **MEASURED)
+    then = SNAPSHOT["recomputed"][name]
+    assert_keeps(summary(RECOMPUTED[name](tmp_path)), corrected(then), **MEASURED)
 
 
 def test_the_export_gives_the_logits_that_it_did():

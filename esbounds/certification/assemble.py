@@ -1,12 +1,9 @@
 """From a row to its `Certificate`."""
 
-from esbounds.certificate import OUTWARD, Certificate, book
+from esbounds.certificate import OUTWARD, OWN_CODE, Certificate, book, search_declaration
 from esbounds.certification.evidence import CommonInputs
 from esbounds.certification.rows import Row
 
-_OWN_CODE = (
-    "The model's code and its initialiser hold nothing that came from the certification examples."
-)
 _DECLARED_PRIORS = {
     "unseen": "Declared: the weights that were given for the prior, with its batch statistics "
     "and any arrays in its code, were made and chosen without the certification examples.",
@@ -58,12 +55,17 @@ def standing_assumptions(inputs: CommonInputs) -> list[str]:
         labels = f", whose labels are 1 for the classes {inputs.positive_classes} and 0 otherwise"
     return [
         f"The examples are independent draws from the distribution that the risk is about{labels}.",
-        f"The prior is one of {inputs.priors} that were fixed without the certification examples."
-        if inputs.priors > 1
-        else "The prior was fixed without the certification examples.",
+        _choice_of_prior(inputs),
         *([_DECLARED_PRIORS[inputs.prior_declared]] if inputs.prior_declared else []),
-        *([_OWN_CODE] if inputs.own_model else []),
+        *([OWN_CODE] if inputs.own_model else []),
     ]
+
+
+def _choice_of_prior(inputs: CommonInputs) -> str:
+    if inputs.adaptive_search:
+        return search_declaration(inputs.priors)
+    which = f"is one of {inputs.priors} that were" if inputs.priors > 1 else "was"
+    return f"The prior {which} fixed without the certification examples."
 
 
 def assumptions(row: Row) -> list[str]:

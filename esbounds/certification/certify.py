@@ -16,10 +16,13 @@ from esbounds.certification.omissions import omissions
 from esbounds.certification.rows import rows_for
 from esbounds.config import Config, flat
 from esbounds.data.dataset import Dataset
+from esbounds.data.repeats import warn_of_repeats
 from esbounds.devices.job import together
 from esbounds.devices.layout import job_layout
 from esbounds.errors import InputError
 from esbounds.measure.margins import past_fixed_layers
+from esbounds.models.own.general import General
+from esbounds.models.own.probe import warn_of_probabilities
 from esbounds.offpolicy.learning.certificates import log_for, policy_certificates
 from esbounds.offpolicy.log import Log
 from esbounds.runs.certifications import append_certification, declared_tries
@@ -55,6 +58,7 @@ def certify(
     second_moment: float | None = None,
     posteriors_tried: int | None = None,
     loss_bound: float | None = None,
+    adaptive_search: bool = False,
 ) -> Certification:
     """Certify a run on the examples that its prior never saw, and append the result to it.
 
@@ -77,8 +81,15 @@ def certify(
             the posterior's weights. Without `loss`, it is about the cross-entropy or squared error.
         posteriors_tried: how many posteriors' single draws were evaluated on these examples.
         loss_bound: in place of `second_moment`, certify min(loss, loss_bound).
+        adaptive_search: declare that earlier bounds on these examples guided the choice of prior.
+            `priors_tried` must then count all that the search could have reached, and the rows
+            are conditional on that. The run remembers it.
     """
-    tries = {"prior.priors_tried": priors_tried, "train.posteriors_tried": posteriors_tried}
+    tries = {
+        "prior.priors_tried": priors_tried,
+        "prior.adaptive_search": adaptive_search or None,
+        "train.posteriors_tried": posteriors_tried,
+    }
     config = _settings(
         run, tries, delta=delta, draws=draws, seed=seed, methods=methods, two_sided=two_sided
     )
@@ -129,7 +140,9 @@ def _of_predictor(
 ) -> tuple[str | None, dict[str, Any]]:
     data = _own_data(run) if data is None else data
     run._check_data(data)
+    _check_own_code(run)
     _warn_of_a_wider_range(run, data)
+    warn_of_repeats(data)
     examples = run._examples(data.x, data.y, run._unseen_rows())
     prior = run.prior
     model, examples = past_fixed_layers(run._model, prior.mean, examples)
@@ -190,6 +203,21 @@ def _check_status(run: Run) -> None:
         _log.warning("train --overwrite did not finish in %s, so this is the old run", run.path)
     if run.status == "diverged":
         _log.warning("training diverged in %s, so this is its last good checkpoint", run.path)
+
+
+def _check_own_code(run: Run) -> None:
+    model, shape = run._model, run._manifest.data.input_shape
+    # Training refuses this, but a stored run is given its code anew.
+    if (
+        isinstance(model, General)
+        and not run._manifest.declared
+        and (call := model.callback(shape))
+    ):
+        raise InputError(
+            f"the model's {call} may hide weights that saw these examples, and {run.path} has no "
+            "declaration about them; train again with declare='unseen' (--declare unseen)"
+        )
+    warn_of_probabilities(model, shape)
 
 
 def _warn_of_a_wider_range(run: Run, data: Dataset) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import ConfigDict, Field
 
 from esbounds.bounds import efron_stein, means
-from esbounds.bounds.envelope import CrossEntropyEnvelope, SquaredEnvelope
+from esbounds.bounds.envelope import CrossEntropyEnvelope, Envelope, SquaredEnvelope
 from esbounds.bounds.methods import Kind
 from esbounds.bounds.numerics import Side
 from esbounds.certificate import Declaration, Probability, Record
@@ -45,6 +45,7 @@ class CommonInputs(Record):
     positive_classes: list[int] | None = None
     target_range: list[float] | None = None
     priors_tried: Annotated[int, Field(ge=1)]
+    adaptive_search: Literal[True] | None = None
     prior_scale: Positive | None = None
     prior_scale_grid: _Grid | None = None
     prior_declared: Declaration | None = None
@@ -57,6 +58,10 @@ class CommonInputs(Record):
         if self.prior_scale not in grid:
             raise InputError("prior_scale is not in prior_scale_grid")
         return self.priors_tried * len(grid)
+
+    @property
+    def has_declared_prior(self) -> bool:
+        return bool(self.prior_declared or self.adaptive_search)
 
 
 class Inputs(CommonInputs):
@@ -96,7 +101,7 @@ class Evidence:
 
     @property
     def is_conditional(self) -> bool:
-        declared = self.inputs.prior_declared or self.inputs.loss_bound
+        declared = self.inputs.has_declared_prior or self.inputs.loss_bound
         return bool(declared) or self.kind == "declared" or self.loss == SQUARED
 
     @property
@@ -124,11 +129,15 @@ class Evidence:
         clip = self._clip
         if (declared := self.inputs.second_moment) is not None:
             return efron_stein.declared_tail(declared, clip.value), declared
-        mean_gap = required(clip.mean_gap, "inputs.clip.mean_gap")
-        spread = required(clip.spread, "inputs.clip.spread")
+        return self.envelope.tails(clip.value)
+
+    @property
+    def envelope(self) -> Envelope:
+        mean_gap = required(self._clip.mean_gap, "inputs.clip.mean_gap")
+        spread = required(self._clip.spread, "inputs.clip.spread")
         if self.loss == SQUARED:
-            return SquaredEnvelope(mean_gap, spread).tails(clip.value)
-        return CrossEntropyEnvelope(self._classes, mean_gap, spread).tails(clip.value)
+            return SquaredEnvelope(mean_gap, spread)
+        return CrossEntropyEnvelope(self._classes, mean_gap, spread)
 
     @property
     def chance(self) -> float:

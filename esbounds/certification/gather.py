@@ -62,6 +62,7 @@ class Subject:
         task = self.model.task
         tried = {
             "priors_tried": self.config.prior.priors_tried,
+            "adaptive_search": self.config.prior.adaptive_search or None,
             "prior_declared": self.declaration,
             "own_model": self.config.model.name == "own" or None,
         }

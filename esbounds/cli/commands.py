@@ -146,6 +146,13 @@ def certify(
     priors_tried: Annotated[
         int | None, Option(help="How many priors you compared by their certificates.")
     ] = None,
+    adaptive_search: Annotated[
+        bool,
+        Option(
+            "--adaptive-search",
+            help="Earlier bounds guided that choice, and --priors-tried counts all within reach.",
+        ),
+    ] = False,
     posteriors_tried: Annotated[
         int | None, Option(help="How many posteriors' single draws you have evaluated.")
     ] = None,
@@ -177,6 +184,7 @@ def certify(
         draws=draws,
         seed=seed,
         priors_tried=priors_tried,
+        adaptive_search=adaptive_search,
         posteriors_tried=posteriors_tried,
         methods=methods,
         two_sided=two_sided or None,
@@ -196,6 +204,7 @@ def verify(
     for certificate in certification:
         print(f"ok  {printable(certificate.id)} ({certificate.status})")
     print(f"All {len(certification)} entries follow from their recorded inputs.")
+    print("The measurements, the declarations and the counts of tries are taken on trust.")
 
 
 @app.command()

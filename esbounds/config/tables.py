@@ -56,7 +56,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 
 
 class DataConfig(Table):
-    split_seed: Seed = 0
+    split_seed: Seed | None = None
     classes: Annotated[int, Field(ge=2)] | None = None
     positive_classes: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
     target_range: Range | None = None
@@ -86,6 +86,7 @@ class PriorConfig(Table):
     scale: Scale | None = None
     scale_grid: Annotated[tuple[Scale, ...], GRID] | None = None
     priors_tried: Tries = 1
+    adaptive_search: bool = False
     initial_gain: NonNegative = 1.0
     validation_fraction: Share = 0.05
     epochs: Whole = 35
@@ -110,6 +111,15 @@ class PriorConfig(Table):
         if self.resamples and not self.fraction:
             raise ValueError(
                 "prior.resamples are of the prior's part, so prior.fraction must not be 0"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _pays_for_its_search(self) -> "PriorConfig":
+        if self.adaptive_search and self.priors_tried == 1:
+            raise ValueError(
+                "prior.adaptive_search needs prior.priors_tried: the number of priors that the "
+                "search could have reached, and not only of those that it tried"
             )
         return self
 

@@ -9,6 +9,7 @@ from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.config import Config
 from esbounds.data.dataset import Dataset, check_labels_below
 from esbounds.data.tables.table import listed
+from esbounds.data.tuned import tuning_split_seed
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, permutation
 
@@ -45,7 +46,17 @@ def random_split(size: int, *, fraction: float, validation_fraction: float, seed
     return Split(*map(np.sort, (order[held_back:taken], order[:held_back], order[taken:])))
 
 
+def with_split_seed(config: Config, fingerprint: str) -> Config:
+    """Unless one is given, the seed comes from the hash of all the data.
+
+    A constant would pick the same positions from every file, which are no sample of a sorted one.
+    """
+    seeds = config.data.split_seed, tuning_split_seed(fingerprint), int(fingerprint[:8], 16)
+    return config.with_values({"data.split_seed": next(s for s in seeds if s is not None)})
+
+
 def split_for(size: int, config: Config) -> Split:
+    assert config.data.split_seed is not None
     return random_split(
         size,
         fraction=config.prior.fraction,

@@ -61,9 +61,9 @@ def export(
         raise InputError(f"{run.path} has no bounded head; export single-draw or prior-mean")
     if predictor == "prior-mean" and not run._has_learnt_prior:
         raise InputError(f"{run.path} has a data-free prior, whose mean has no certificate")
-    check_can_be_folder(folder)
-    if folder.exists() and any(folder.iterdir()):
+    if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder; give a new one")
+    check_can_be_folder(folder)
     whole = _latest(run, predictor) or certify(run, data, methods=_METHODS[predictor])
     params, rows = NETWORKS[predictor](run), [c for c in whole if c.predictor == predictor]
     if {c.weights_hash for c in rows} != {weights_hash(params)}:
@@ -114,8 +114,7 @@ def _latest(run: Run, predictor: str) -> Certification | None:
     tries = {key.split(".")[1]: count for key, count in declared_tries(run).items()}
     for saved in reversed(saved_certifications(run)):
         if rows := [c for c in saved if c.predictor == predictor]:
-            paid = all(
-                c.inputs.get(key, count) >= count for c in rows for key, count in tries.items()
-            )
+            stated = [{"adaptive_search": False} | c.inputs for c in rows]
+            paid = all(own.get(key, n) >= n for own in stated for key, n in tries.items())
             return saved if paid else None
     return None

@@ -36,6 +36,8 @@ class Claim(Record, ABC):
 
     rows: _Count
     estimate: _Size
+    # For an upper bound, the estimate from R. Unless the weights average 1, it is not 1 − estimate.
+    reward_estimate: _Size | None = None
 
     @property
     def shares(self) -> dict[str, float]:
@@ -209,6 +211,9 @@ class SequentialBetting(Claim):
     def _lower(self, deltas: Deltas) -> float:
         if self.refuted_value and self.log_wealth < -math.log(deltas[self.method]) * (1 - 1e-15):
             raise InputError("log_wealth is under ln(1/delta), so it refutes nothing")
+        # No stake is above 1/(2m), so a row adds at most Y/(2m) to the log of the wealth.
+        if 2 * self.refuted_value * self.log_wealth > self.rows * self.estimate * (1 + 1e-9):
+            raise InputError("log_wealth is more than any rows with this estimate can win")
         return self.refuted_value
 
 
@@ -342,8 +347,9 @@ def _raised_to_zero(bound: float) -> float:
 
 
 def _smoothed(value: float, lam: float, estimate: float) -> float:
-    if value > lam * estimate * (1 + 1e-9) + 1e-300:
-        raise InputError("a smoothed mean is above λ times the estimate")
+    """By Jensen's inequality, the mean of ln(1 + λY) is at most ln(1 + λ·the mean of Y)."""
+    if value > math.log1p(lam * estimate) * (1 + 1e-9) + 1e-300:
+        raise InputError("a smoothed mean is above ln(1 + λ·estimate)")
     return value
 
 

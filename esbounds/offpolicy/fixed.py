@@ -1,27 +1,22 @@
 """`evaluate`: bounds on the values of policies that were fixed without the log."""
 
-import logging
 import secrets
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from esbounds.bounds import off_policy
 from esbounds.bounds.checked import arguments as check
 from esbounds.certificate import Certificate
 from esbounds.errors import InputError
+from esbounds.offpolicy.diagnostics import warn_of_weights
 from esbounds.offpolicy.evaluation import Evaluation, evaluation_of
-from esbounds.offpolicy.log import UNNAMED, Log
+from esbounds.offpolicy.log import Log
 from esbounds.offpolicy.statements import Role, Setting, Statement, selection_of
-from esbounds.offpolicy.trials import MEASURES, NEED_TABLES, NEGLIGIBLE_MASS, Trial
+from esbounds.offpolicy.trials import MEASURES, NEED_TABLES, Trial
 
 NEEDS_TABLES = (
     "it needs the probability of every action under the logger (behaviour) and the target, and "
     "not only of the logged one"
 )
-_FALSE_ALARM = 1e-6
-_log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -61,21 +56,23 @@ def evaluate(
     tries = check.whole("policies_tried", tries, len(names))
     roles: list[Role] = ["interval-lower", "interval-upper"] if two_sided else ["alone"]
 
-    def certificate(trial: Trial, method: str, role: Role) -> Certificate:
+    def certify(trial: Trial, method: str, roles: list[Role]) -> list[Certificate]:
         setting = Setting.of(log, trial.name, tries, adaptive=bool(adaptive))
-        statement = Statement("policy", trial.weights_hash, setting, delta, role)
-        return statement.certificate(MEASURES[method](trial, statement))
+        ends = [Statement("policy", trial.weights_hash, setting, delta, role) for role in roles]
+        lower, *upper = (MEASURES[method](trial, statement) for statement in ends)
+        upper = [claim.model_copy(update={"reward_estimate": lower.estimate}) for claim in upper]
+        return list(map(Statement.certificate, ends, [lower, *upper]))
 
     certificates, estimates, omitted = [], {}, {}
     for name in names:
         trial = Trial(log, name)
-        _warn_of(trial)
+        warn_of_weights(trial)
         estimates[name] = trial.estimates()
         for method in asked:
             if reason := _obstacle(method, trial, adaptive):
                 omitted[method if len(names) == 1 else f"{method} of {name}"] = reason
             else:
-                certificates += [certificate(trial, method, role) for role in roles]
+                certificates += certify(trial, method, roles)
     if not certificates:
         reasons = "; ".join(dict.fromkeys(omitted.values()))
         raise InputError(f"none of the methods ({', '.join(asked)}) applies: {reasons}")
@@ -85,7 +82,7 @@ def evaluate(
     return evaluation_of(
         log,
         estimates=estimates,
-        selection=selection_of(certificate(winner, headline, "selected"), log),
+        selection=selection_of(certify(winner, headline, ["selected"])[0], log),
         omitted=omitted,
         certificates=certificates,
     )
@@ -129,30 +126,3 @@ def _obstacle(method: str, trial: Trial, adaptive: bool) -> str | None:
     if adaptive and method != "betting":
         return "it needs independent rows, and this logger is declared adaptive"
     return NEEDS_TABLES if method in NEED_TABLES and not trial.has_tables else None
-
-
-def _warn_of(trial: Trial) -> None:
-    who = "the target" if trial.name == UNNAMED else f"the target {trial.name!r}"
-    if (trial.unsupported_mass or 0) > NEGLIGIBLE_MASS:
-        _log.warning(
-            "%s puts %.3g%% of its weight on actions that the logger never takes, so the log "
-            "gives no support there and the estimates are biased. The bounds hold, because each "
-            "assumes the worst reward for those actions",
-            who,
-            100 * (trial.unsupported_mass or 0),
-        )
-    warn_of_impossible_weights(trial.weights, who)
-
-
-def warn_of_impossible_weights(weights: np.ndarray, who: str) -> None:
-    """E W ≤ 1 for any fixed policy, so a lower bound above 1 shows that an assumption is false."""
-    lam = len(weights) ** -0.5
-    smoothed = off_policy.smoothed_mean(weights, lam)
-    if off_policy.log_smoothing(smoothed, lam, 0, len(weights), _FALSE_ALARM) > 1:
-        _log.warning(
-            "the weights of %s average %.4g, too far above 1 for chance. Either the logger's "
-            "probabilities are wrong, or rows were left out, or the policy was fitted on this log "
-            "or reads the logged action; in each case the bounds do not hold",
-            who,
-            weights.mean(),
-        )

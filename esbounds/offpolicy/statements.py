@@ -1,12 +1,20 @@
 """From a claim to its `Certificate`: whose value it is, in what units, and at which part of δ."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
 from esbounds.bounds.methods import Deltas
 from esbounds.bounds.numerics import Side
-from esbounds.certificate import OUTWARD, Certificate, Record, Selection, Status, book
+from esbounds.certificate import (
+    OUTWARD,
+    Certificate,
+    Record,
+    Selection,
+    Status,
+    book,
+    search_declaration,
+)
 from esbounds.loss_names import REWARD
 from esbounds.offpolicy.claims import Claim, LoggersMean
 from esbounds.offpolicy.log import UNNAMED, Log
@@ -21,6 +29,7 @@ PORTIONS: dict[Role, float] = {
     "selected": 0.8,
     "compared": 0.2,
 }
+_AS_JSON: dict[str, Any] = {"mode": "json", "exclude_none": True}
 
 
 class Setting(Record):
@@ -30,17 +39,18 @@ class Setting(Record):
     tries: Annotated[int, Field(ge=1)]  # the policies, or priors, that share δ
     reward_range: tuple[float, float]
     from_costs: bool
-    adaptive: bool = False
+    adaptive: bool = False  # of the logger
+    adaptive_search: Literal[True] | None = None  # for the prior
 
     @classmethod
-    def of(cls, log: Log, policy: str, tries: int, *, adaptive: bool = False) -> "Setting":
+    def of(cls, log: Log, policy: str, tries: int, **declared: Any) -> "Setting":
         low, high, from_costs = log._units
         return cls(
             policy=policy,
             tries=tries,
             reward_range=(low, high),
             from_costs=from_costs,
-            adaptive=adaptive,
+            **declared,
         )
 
     @property
@@ -79,6 +89,8 @@ class Statement(NamedTuple):
             units.of(value if self.side == "lower" else 1 - value)
             for value in (claim.estimate, claim.estimate_below(spent))
         )
+        if self.side == "upper" and claim.reward_estimate is not None:
+            empirical = sample_value = units.of(claim.reward_estimate)
         declared = any(sentence.startswith("Declared:") for sentence in assumptions)
         status: Status = "conditional" if declared else "certified"
         return Certificate(
@@ -101,12 +113,14 @@ class Statement(NamedTuple):
             empirical=empirical,
             monte_carlo_slack=sample_value - empirical,
             complexity=bound - sample_value,
-            inputs=self.setting.model_dump(mode="json") | claim.model_dump(mode="json"),
+            inputs=self.setting.model_dump(**_AS_JSON) | claim.model_dump(**_AS_JSON),
         )
 
     def _assumptions(self, claim: Claim) -> list[str]:
         sentences = [_ADAPTIVE if self.setting.adaptive else _FIXED_LOGGER]
-        if self.predictor != "logger":
+        if self.setting.adaptive_search:
+            sentences.append(search_declaration(self.setting.tries))
+        elif self.predictor != "logger":
             fixed = "policy" if claim.divergence is None and self.predictor == "policy" else "prior"
             among = f"is one of {self.setting.tries} that were" if self.setting.tries > 1 else "was"
             sentences.append(f"The {fixed} {among} fixed without these {claim.rows} rows.")

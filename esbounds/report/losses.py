@@ -3,7 +3,7 @@
 from rich.table import Table
 
 from esbounds.bounds.efron_stein import declared_tail
-from esbounds.certificate import Certificate
+from esbounds.certificate import Certificate, conditions
 from esbounds.certification.external.claims import LossCertification
 from esbounds.report.layout import rendered, wrap
 from esbounds.report.text import confidence, places_for, rounded_up
@@ -16,7 +16,7 @@ def format_losses(certification: LossCertification) -> str:
     places = places_for((ends[1] - ends[0]) / 10 if ends else headline.bound)
     notes = [
         _guarantee(headline, places),
-        *(s for s in headline.assumptions if s.startswith("Declared:")),
+        *conditions([headline]),
         _few_draws(headline),
         _caveats(certification),
     ]

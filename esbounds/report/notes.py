@@ -1,6 +1,6 @@
 """The sentences under the table: what is guaranteed, on what conditions, and what is not."""
 
-from esbounds.certificate import Certificate, Certification
+from esbounds.certificate import Certificate, Certification, conditions
 from esbounds.report.text import confidence, places_for, printable, rounded_up
 
 _PREDICTORS = {
@@ -16,11 +16,10 @@ _DETERMINISTIC = ("margin-head", "single-draw", "prior-mean")
 
 def notes(certification: Certification) -> list[str]:
     headline = _headline(certification)
-    declared = (s for c in certification for s in c.assumptions if s.startswith("Declared:"))
     paragraphs = [
         _test_errors(certification),
         _guarantee(headline) if headline else "",
-        *map(printable, dict.fromkeys(declared)),
+        *map(printable, conditions(certification)),
         _networks(certification),
         omitted_rows(certification.omitted),
         " ".join(_caveats(certification)),
@@ -121,6 +120,8 @@ def _guarantee(c: Certificate) -> str:
         loss = c.loss if c.loss.endswith("cross-entropy") else f"{printable(c.loss)} loss"
         claim = f"{loss} of at most {rounded_up(c.bound, places_of(c)):f}"
     given = ", given what is declared below" if c.status == "conditional" else ""
+    if not given and conditions([c]):
+        given = ", given what is assumed below"
     return (
         f"Guarantee{given}: with {confidence(c.delta)} confidence, {_PREDICTORS[c.predictor]} "
         f"has an expected {claim} on new examples from the same distribution"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.table import Table
 
-from esbounds.certificate import Certificate, Certification, Selection
+from esbounds.certificate import Certificate, Certification, Selection, conditions
 from esbounds.offpolicy.evaluation import Evaluation
 from esbounds.report.layout import rendered, wrap
 from esbounds.report.notes import omitted_rows, repeated_certification
@@ -74,7 +74,6 @@ def _bounds(found: Evaluation | Certification) -> str:
 
 
 def _notes(found: Evaluation | Certification) -> list[str]:
-    declared = (s for c in found for s in c.assumptions if s.startswith("Declared:"))
     caveats = ["Each method holds at that confidence on its own; the best of them need not."]
     if isinstance(found, Evaluation):
         caveats.append("No target may have been fitted or tuned on this log.")
@@ -89,7 +88,7 @@ def _notes(found: Evaluation | Certification) -> list[str]:
         _comparison(
             found.selection, found[0].inputs["tries"] > 1 and isinstance(found, Evaluation)
         ),
-        *dict.fromkeys(declared),
+        *conditions(found),
         printable(omitted_rows(found.omitted)),
         " ".join(caveats),
     ]

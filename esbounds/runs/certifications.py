@@ -4,6 +4,7 @@ import errno
 import logging
 
 from esbounds.certificate import FORMAT, Certification
+from esbounds.data.tuned import searched_feature_maps
 from esbounds.devices.job import agree, by_leader
 from esbounds.documents import parse_record, read_versioned_json
 from esbounds.errors import InputError
@@ -13,7 +14,7 @@ from esbounds.runs.manifest import read_manifest
 from esbounds.runs.run import Run
 
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
-_DECLARED = ("priors_tried", "tries", "second_moment")
+_DECLARED = ("priors_tried", "tries", "adaptive_search", "second_moment")
 _log = logging.getLogger(__name__)
 
 
@@ -29,14 +30,20 @@ def saved_certifications(run: Run) -> list[Certification]:
 
 
 def declared_tries(run: Run) -> dict[str, int]:
-    """By config key, the most that was ever declared: in the config, or in a certification."""
-    saved = saved_certifications(run)
+    """By config key, the most that was ever declared: in the config, or in a certification.
+
+    The search for a feature map of ours counts as declared, on the data that guided it.
+    """
+    config, data, saved = run.config, run._manifest.data, saved_certifications(run)
     inputs = [c.inputs for certification in saved for c in certification]
+    maps = searched_feature_maps(config.model, data.source, data.fingerprint)
     priors = [own.get("priors_tried") or own.get("tries", 1) for own in inputs]
+    searches = [bool(own.get("adaptive_search")) for own in inputs]
     posteriors = [certification.posteriors_tried for certification in saved]
     return {
-        "prior.priors_tried": max([run.config.prior.priors_tried, *priors]),
-        "train.posteriors_tried": max([run.config.train.posteriors_tried, *posteriors]),
+        "prior.priors_tried": max([config.prior.priors_tried, maps, *priors]),
+        "prior.adaptive_search": any([config.prior.adaptive_search, maps > 1, *searches]),
+        "train.posteriors_tried": max([config.train.posteriors_tried, *posteriors]),
     }
 
 

@@ -109,7 +109,7 @@ def _after_replaced_runs(setup: Setup, folder: Path) -> Setup:
         if tries.get("prior.priors_tried", 1) > config.prior.priors_tried:
             _log.warning(
                 "the replaced run declared %d priors tried; if they led you to this one, "
-                "set prior.priors_tried or certify with --priors-tried",
+                "certify with --priors-tried and --adaptive-search",
                 tries["prior.priors_tried"],
             )
     return setup._replace(config=config)

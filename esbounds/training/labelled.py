@@ -5,7 +5,7 @@ import numpy as np
 from esbounds.config import Config, flat, given_in, inherit
 from esbounds.data.columns import encode
 from esbounds.data.dataset import Dataset, check_inputs_within, check_targets_within, fingerprint
-from esbounds.data.split import count_classes, split_for
+from esbounds.data.split import count_classes, split_for, with_split_seed
 from esbounds.data.tabular import settings_as_read
 from esbounds.data.vocabulary import fit_columns
 from esbounds.errors import InputError
@@ -24,7 +24,8 @@ from esbounds.training.setup import Setup, first_setup
 def new_setup(data: Dataset, config: Config, outside: Outside) -> Setup:
     config = config.with_values(settings_as_read(data, config.data))
     config = _with_input_range(_with_target_range(config, data), data)
-    target_range = config.data.target_range
+    target_range, identity = config.data.target_range, fingerprint(data)
+    config = with_split_seed(config, identity)
     split = split_for(len(data), config)
     classes = None if target_range else count_classes(data, split, config.data.classes)
     width = config.data.category_width
@@ -32,7 +33,7 @@ def new_setup(data: Dataset, config: Config, outside: Outside) -> Setup:
     x = encode(columns, data.x)
     record = DataRecord(
         source=data.source,
-        fingerprint=fingerprint(data),
+        fingerprint=identity,
         examples=len(data),
         input_shape=x.shape[1:],
         classes=classes,
@@ -59,9 +60,10 @@ def borrowed_setup(data: Dataset, config: Config, lender: Run, outside: Outside)
     lender._check_data(data)
     if "posterior" not in lender._manifest.components:
         raise InputError(f"the prior in {lender.path} has not finished training")
-    fixed = [f"prior.{key}" for key in type(config.prior).model_fields if key != "priors_tried"]
+    tries = tries_after(lender)
+    fixed = {f"prior.{key}" for key in type(config.prior).model_fields} - tries.keys()
     config = inherit(config, lender.config, keys=["data", "model", *fixed], source=str(lender.path))
-    tries, own = tries_after(lender), flat(config.model_dump())
+    own = flat(config.model_dump())
     config = config.with_values({key: max(own[key], count) for key, count in tries.items()})
     kept = lender._manifest
     outside = outside._replace(declare=kept.declared)

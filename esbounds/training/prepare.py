@@ -3,7 +3,6 @@
 import functools
 import logging
 import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,12 @@ import numpy as np
 
 from esbounds.config import Config, inherit
 from esbounds.data.dataset import Dataset
+from esbounds.data.repeats import warn_of_repeats
 from esbounds.data.sources import read_source
 from esbounds.data.split import looks_sorted
+from esbounds.data.tuned import searched_feature_maps
 from esbounds.errors import InputError
+from esbounds.models.own.probe import warn_of_probabilities
 from esbounds.posterior import Gaussian, Shift
 from esbounds.runs.folder import MANIFEST
 from esbounds.runs.manifest import read_as_stored, read_manifest
@@ -28,12 +30,6 @@ from esbounds.training.recipe import USUAL, Recipe
 from esbounds.training.setup import Setup
 from esbounds.training.stages import Batch, PriorStage, Stage, posterior_stage
 
-# The sources on which each map was tuned, and how many maps that search could have reached.
-_TUNED_FEATURES = {
-    "oriented-gradients": ("mnist", 10**9),
-    "gradient-spectrum": ("(fashion[-_])?mnist", 10**18),
-    "upright": ("(fashion[-_])?mnist", 10**18),
-}
 _log = logging.getLogger(__name__)
 
 
@@ -71,13 +67,7 @@ def prepare(
     objective_for(config, setup.model, len(setup.split.certification), outside.recipe)
     if outside.model or outside.recipe is not USUAL:
         _rehearse(setup, outside.recipe)
-    _warn_of_tuned_features(config, data)
-    if config.prior.fraction and not config.data.split_seed and looks_sorted(data.y):
-        _log.warning(
-            "the examples look sorted by their labels, and data.split_seed = 0 picks the same "
-            "positions from all data of this size. The certificates need a random split: draw "
-            "that seed at random, once, or shuffle the examples"
-        )
+    _warn_of_pitfalls(setup, data)
     setup = setup._replace(brought={**setup.brought, "recipe": outside.recipe.record})
     return _with_start(setup, outside)
 
@@ -136,15 +126,20 @@ def _with_start(setup: Setup, outside: Outside) -> Setup:
     return setup._replace(components=setup.components | started)
 
 
-def _warn_of_tuned_features(config: Config, data: Dataset) -> None:
-    name = "upright" if config.model.upright else config.model.features
-    if name not in _TUNED_FEATURES:
-        return
-    sources, variants = _TUNED_FEATURES[name]
-    was_tuned_here = re.search(rf"(^|[/\\:]){sources}\b", data.source or "", re.IGNORECASE)
-    if was_tuned_here and config.prior.priors_tried < variants:
+def _warn_of_pitfalls(setup: Setup, data: Dataset) -> None:
+    config, record = setup.config, setup.data
+    warn_of_repeats(data)
+    warn_of_probabilities(setup.model, record.input_shape)
+    if config.prior.fraction and config.data.split_seed == 0 and looks_sorted(data.y):
         _log.warning(
-            "the constants of %s were chosen by their bounds on this data set, so a certificate "
-            "here must pay for that: set prior.priors_tried = %d",
-            *(name, variants),
+            "the examples look sorted by their labels, and data.split_seed = 0 picks the same "
+            "positions from all data of this size. The certificates need a random split: leave "
+            "that setting out"
+        )
+    maps = searched_feature_maps(config.model, record.source, record.fingerprint)
+    if maps > 1 and not (config.prior.adaptive_search and config.prior.priors_tried >= maps):
+        _log.warning(
+            "the feature map's constants were chosen by their bounds on this data set, so its "
+            "rows are conditional, and pay for at least %d priors tried",
+            maps,
         )

@@ -56,7 +56,7 @@ class Claim(CommonInputs, ABC):
 
     @property
     def status(self) -> Status:
-        return "conditional" if self.declarations or self.prior_declared else "certified"
+        return "conditional" if self.declarations or self.has_declared_prior else "certified"
 
     @property
     def chance(self) -> float:
@@ -92,6 +92,8 @@ class Claim(CommonInputs, ABC):
         )
 
     def _own_assumptions(self) -> list[str]:
+        if self.adaptive_search:
+            return ["The last layer's inputs are part of the prior."]
         return ["The last layer's inputs were fixed without the certification examples."]
 
 

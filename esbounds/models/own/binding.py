@@ -9,9 +9,10 @@ import numpy as np
 from esbounds.errors import InputError
 from esbounds.models.model import check_envelope_size
 from esbounds.models.own.adapters import Adapter
-from esbounds.models.own.general import General, probe
+from esbounds.models.own.general import General
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.inspection import casts_to_integers
+from esbounds.models.own.probe import probe
 from esbounds.models.own.record import OwnRecord
 from esbounds.noise import Purpose, key_for
 from esbounds.tasks import Classification, Regression, Task, UnscaledRegression

@@ -1,6 +1,5 @@
 """The general path: real weights for each draw, so shared and recurrent ones are right."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from esbounds.bounds.envelope import Envelope
-from esbounds.errors import InputError
 from esbounds.models.model import Model
 from esbounds.models.network import ball_l1_bound, bound_norm
 from esbounds.models.own.adapters import Adapter
+from esbounds.models.own.inspection import callback_of
 from esbounds.models.own.leaves import Values
 from esbounds.models.sampling import sample_dense
 from esbounds.posterior import Gaussian, Params
@@ -98,6 +97,9 @@ class General(Model):
         gaps = [old[name] - jax.lax.stop_gradient(value) for name, value in sorted(new.items())]
         return outputs, sum(jnp.sum(gap**2) / 2 for gap in gaps)
 
+    def callback(self, input_shape: tuple[int, ...]) -> str | None:
+        return callback_of(self.adapter, self._typed(jnp.zeros((1, *input_shape))))
+
     def _drawn(self, weights: Gaussian, key: jax.Array) -> Values:
         mean, scale = ({n: tree[n] for n in self.stochastic} for tree in weights.part("body"))
         return Gaussian(mean, scale).sample(key) if mean else {}
@@ -116,26 +118,3 @@ class General(Model):
     def _flat(self, outputs: Any, batch: int) -> jax.Array:
         flat = jnp.reshape(outputs, (batch, self.width)).astype(jnp.float32)
         return flat if self.radius is None else bound_norm(flat, self.radius)
-
-
-def probe(model: General, input_shape: tuple[int, ...]) -> list[float | None]:
-    """The outputs at made-up weights and inputs, by which a run knows its network again."""
-    noise, adapter = np.random.RandomState(0), model.adapter
-
-    def made_up(path: Any, leaf: jax.Array) -> np.ndarray:
-        if path[-1].key in adapter.whole:
-            return np.ones(leaf.shape, np.float32)
-        if leaf.ndim < 2 or path[-1].key in adapter.statistics:
-            return np.asarray(noise.uniform(0.2, 0.7, leaf.shape), np.float32)
-        return noise.normal(0, math.prod(leaf.shape[:-1]) ** -0.5, leaf.shape).astype(np.float32)
-
-    params = jax.tree.map_with_path(made_up, jax.eval_shape(model.init, jax.random.key(0)))
-    x = noise.uniform(0, 2, (4, *input_shape)).astype(np.float32)
-    if fault := adapter.evaluation_fault(params["body"], model._typed(jnp.asarray(x))):
-        raise InputError(
-            f"in evaluation mode the model {fault}, so it is not one function of its weights and "
-            "input. Make every part of it obey module.eval(), or a keyword train of the outer call"
-        )
-    with jax.default_matmul_precision("highest"):
-        outputs = np.asarray(jax.jit(model.apply)(params, x))[:, :16]
-    return [float(value) if np.isfinite(value) else None for value in outputs.flat]

@@ -23,7 +23,8 @@ from esbounds.models.own.inspection import undrawn
 class OwnModel:
     """A network of your own, from a batch of inputs to logits, or to a regression's prediction.
 
-    Where esbounds draws the first weights itself, the rows are `certified`:
+    Where esbounds draws the first weights itself, the rows are `certified`. They assume, and say,
+    that the code holds nothing that came from the examples, which cannot be checked:
 
         OwnModel(lambda rngs: MyNnxModule(rngs=rngs))
         OwnModel(my_linen_module)

@@ -1,6 +1,7 @@
 """What a user's network shows of itself: where its numbers came from, and how it reads inputs."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -13,20 +14,39 @@ from esbounds.models.own.leaves import Values
 _ALIKE = 0.9  # a correlation that two independent draws of 16 numbers all but never have
 _FEWEST_TO_CORRELATE = 16
 _MOST_INDEX = 2**24  # a larger integer is more likely several packed weights
+_OPAQUE = ("call_exported", "call_tf", "ffi_call")
 
 
 def undrawn(first: Adapter, second: Adapter, x: jax.Array) -> str | None:
-    """Something that may have been learnt from data. The two were built from different keys."""
+    """A sign of something learnt from data. The two were built from different keys.
+
+    Finding none proves nothing: a builder can fit the weights that it has just drawn.
+    """
     for name, value in first.values.items():
         one, other = np.ravel(value), np.ravel(second.values[name])
         if np.ptp(one) and np.ptp(other) and _alike(one, other):
             return name
     if fitted := fitted_statistic(first.values, first.statistics):
         return fitted
-    for array in _constants(jax.make_jaxpr(first.apply)(first.values, x)):
+    if call := callback_of(first, x):
+        return f"any behind its {call}"
+    for array in (
+        array
+        for program in _programs(first.apply, first.values, x)
+        for array in _constants(program)
+    ):
         if _may_be_weights(array):
             return f"an array of shape {array.shape} that its code holds"
     return None
+
+
+def callback_of(adapter: Adapter, x: jax.Array) -> str | None:
+    """A step, in either mode, whose results come from code that JAX cannot see into."""
+    programs = _programs(adapter.apply, adapter.values, x)
+    with contextlib.suppress(Exception):  # a model with a data-free prior need not be trainable
+        programs += _programs(adapter.train, adapter.values, x, jax.random.key(0))
+    names = (step.primitive.name for program in programs for step in program.eqns if step.outvars)
+    return next((name for name in names if "callback" in name or name in _OPAQUE), None)
 
 
 def fitted_statistic(values: Values, statistics: frozenset[str]) -> str | None:
@@ -61,12 +81,16 @@ def _alike(one: np.ndarray, other: np.ndarray) -> bool:
     return np.corrcoef(one, other)[0, 1] > _ALIKE
 
 
+def _programs(function: Callable[..., Any], *arguments: Any) -> list[Any]:
+    """The function's traced program, and every program inside it."""
+    found = [jax.make_jaxpr(function)(*arguments)]
+    for program in found:
+        settings = jax.tree.leaves([list(step.params.values()) for step in program.eqns])
+        found += [inner for inner in settings if hasattr(inner, "eqns")]
+    return found
+
+
 def _constants(program: Any) -> Iterator[Any]:
-    """Its own and those of the programs inside it, whether closed over or written in."""
-    steps = program.eqns
-    written = (v.val for step in steps for v in step.invars if hasattr(v, "val"))
-    yield from (v for v in (*getattr(program, "consts", ()), *written) if np.ndim(v))
-    for step in steps:
-        for inner in jax.tree.leaves(list(step.params.values())):
-            if hasattr(inner, "eqns"):
-                yield from _constants(inner)
+    """Its arrays, whether closed over or written in."""
+    written = (v.val for step in program.eqns for v in step.invars if hasattr(v, "val"))
+    return (v for v in (*getattr(program, "consts", ()), *written) if np.ndim(v))

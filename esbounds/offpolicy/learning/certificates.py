@@ -19,7 +19,8 @@ from esbounds.offpolicy.claims import (
     PosteriorClippedNormaliser,
     PosteriorLogSmoothing,
 )
-from esbounds.offpolicy.fixed import checked_log, warn_of_impossible_weights
+from esbounds.offpolicy.diagnostics import warn_of_impossible_weights
+from esbounds.offpolicy.fixed import checked_log
 from esbounds.offpolicy.learning.feedback import packed
 from esbounds.offpolicy.learning.learn import check_log
 from esbounds.offpolicy.learning.passes import chosen_moments, drawn_policies, proxy_moments
@@ -68,7 +69,8 @@ def policy_certificates(run: Run, log: Log, config: Config) -> PolicyCertificate
     methods = [method for method in asked if method not in reasons]
 
     def statement(predictor: str, component: str) -> Statement:
-        setting = Setting.of(log, predictor, config.prior.priors_tried)
+        tries, search = config.prior.priors_tried, config.prior.adaptive_search or None
+        setting = Setting.of(log, predictor, tries, adaptive_search=search)
         return Statement(predictor, components[component].sha256, setting, settings.delta)
 
     measures = {"log-smoothing": measure.log_smoothing, "efron-stein": measure.clipped_normaliser}

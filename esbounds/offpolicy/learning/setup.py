@@ -1,13 +1,13 @@
 """What a new policy run starts from: its settings, its split, its scaling and its prior."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
 
 from esbounds.config import Config, flat, given_in
-from esbounds.data.split import Split, split_for
+from esbounds.data.split import Split, split_for, with_split_seed
 from esbounds.errors import InputError
+from esbounds.offpolicy.diagnostics import warn_of_a_deterministic_logger
 from esbounds.offpolicy.learning.stages import OBJECTIVES
 from esbounds.offpolicy.log import Log
 from esbounds.runs.manifest import DataRecord, LogRecord
@@ -34,8 +34,8 @@ _FEWEST_STEPS = 1000  # a small log needs more epochs to get anywhere
 _TAKEN = {
     "data": "split_seed classes scaling",
     "model": "name features cell hidden channels radius",
-    "prior": "fraction scale priors_tried initial_gain validation_fraction epochs batch_size "
-    "learning_rate weight_decay input_dropout",
+    "prior": "fraction scale priors_tried adaptive_search initial_gain validation_fraction epochs "
+    "batch_size learning_rate weight_decay input_dropout",
     "train": "objective seed epochs batch_size learning_rate kl_warmup checkpoint_seconds",
     "certify": "delta draws seed methods y_grid_ratio",
 }
@@ -46,17 +46,19 @@ def prepare(log: Log, config: Config, *, stored: bool) -> Setup:
     if not stored:
         config = _with_policy_defaults(config, log)
     _check_objective(config, log)
+    config = with_split_seed(config, fingerprint := log._fingerprint())
     split, x = split_for(len(log), config), log._context
     actions = _count_actions(log, split, config.data.classes)
     low, high, from_costs = log._units
     record = DataRecord(
         source=log._origin.source,
-        fingerprint=log._fingerprint(),
+        fingerprint=fingerprint,
         examples=len(log),
         input_shape=x.shape[1:],
         classes=actions,
         log=LogRecord(reward_range=(low, high), from_costs=from_costs, **log._origin.reading),
     )
+    warn_of_a_deterministic_logger(log)
     return first_setup(with_defaults_filled(config, len(log), actions), record, split, x)
 
 
@@ -79,18 +81,7 @@ def _with_policy_defaults(config: Config, log: Log) -> Config:
     if given.get("model.name", "linear") != "linear":
         defaults |= {"model.hidden": (100,), "prior.initial_gain": 1.0}
         defaults |= {} if fraction else {"prior.scale": 0.1}
-    defaults["data.split_seed"] = _split_seed(log)
     return config.with_values(defaults | given)
-
-
-def _split_seed(log: Log) -> int:
-    """A constant picks the same positions from every log, which are no sample of a sorted one.
-
-    This differs from log to log, and stays the same while the contexts and the prior are tuned.
-    """
-    ranks = np.unique(log._reward, return_inverse=True)[1]
-    outcomes = np.stack([log._needed_action("learning"), ranks]).astype("<i8")
-    return int(hashlib.sha256(outcomes.data).hexdigest()[:8], 16)
 
 
 def _check_objective(config: Config, log: Log) -> None:

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import NamedTuple
 
-from esbounds.certificate import Certificate
+from esbounds.certificate import Certificate, conditions
 from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, CROSS_ENTROPY, REWARD, SQUARED, ZERO_ONE
 from esbounds.report.document.sources import Source
 from esbounds.report.notes import places_of
@@ -64,8 +64,7 @@ class Entry(NamedTuple):
     @property
     def declarations(self) -> list[str]:
         c = self.certificate
-        declared = [sentence for sentence in c.assumptions if sentence.startswith("Declared:")]
-        return declared or (c.assumptions if c.status == "conditional" else [])
+        return conditions([c]) or (c.assumptions if c.status == "conditional" else [])
 
     @property
     def places(self) -> int:

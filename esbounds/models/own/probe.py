@@ -1,0 +1,70 @@
+"""A user's network at made-up weights and inputs."""
+
+import functools
+import logging
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from esbounds.errors import InputError
+from esbounds.models.model import Model
+from esbounds.models.own.general import General
+from esbounds.posterior import Params
+from esbounds.tasks import Classification
+
+_log = logging.getLogger(__name__)
+
+
+def probe(model: General, input_shape: tuple[int, ...]) -> list[float | None]:
+    """The outputs by which a run knows its network again."""
+    params, x = _made_up(model, input_shape)
+    if fault := model.adapter.evaluation_fault(params["body"], model._typed(jnp.asarray(x))):
+        raise InputError(
+            f"in evaluation mode the model {fault}, so it is not one function of its weights and "
+            "input. Make every part of it obey module.eval(), or a keyword train of the outer call"
+        )
+    outputs = np.asarray(_outputs(model, params, x))[:, :16]
+    return [float(value) if np.isfinite(value) else None for value in outputs.flat]
+
+
+def warn_of_probabilities(model: Model, input_shape: tuple[int, ...]) -> None:
+    """Logits would leave [0, 1] at large weights of one sign or the other."""
+    if not isinstance(model, General) or model.has_envelope:
+        return
+    if not isinstance(model.task, Classification):
+        return
+    outputs = np.array([_outputs(model, *_made_up(model, input_shape, g)) for g in (1, 8, -8)])
+    finite = outputs[np.isfinite(outputs)]
+    if finite.any() and finite.min() >= 0 and finite.max() <= 1:
+        _log.warning(
+            "the model's outputs stay in [0, 1], as probabilities do, but they are taken as "
+            "logits. So the cross-entropy that is trained and certified is that of their softmax, "
+            "and can be far above the model's own. Return logits: leave out the last softmax or "
+            "sigmoid"
+        )
+
+
+def _made_up(model: General, input_shape: tuple[int, ...], gain: int = 1) -> tuple[Params, Any]:
+    noise, adapter = np.random.RandomState(0), model.adapter
+
+    def array(path: Any, leaf: jax.Array) -> Any:
+        if path[-1].key in adapter.whole:
+            return np.ones(leaf.shape)
+        if path[-1].key in adapter.statistics:
+            return noise.uniform(0.2, 0.7, leaf.shape)
+        if leaf.ndim < 2:
+            return gain * noise.uniform(0.2, 0.7, leaf.shape)
+        return gain * noise.normal(0, math.prod(leaf.shape[:-1]) ** -0.5, leaf.shape)
+
+    params = jax.tree.map_with_path(array, jax.eval_shape(model.init, jax.random.key(0)))
+    x = noise.uniform(0, 2, (4, *input_shape))
+    return jax.tree.map(lambda values: np.asarray(values, np.float32), (params, x))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+@jax.default_matmul_precision("highest")
+def _outputs(model: General, params: Params, x: jax.Array) -> jax.Array:
+    return model.apply(params, x)
