@@ -13,6 +13,7 @@ from esbounds.certification.deterministic.check import DETERMINISTIC_METHODS, de
 from esbounds.certification.evidence import Evidence, Inputs, monte_carlo_rule
 from esbounds.certification.external.claims import LossCertification
 from esbounds.certification.external.recheck import losses_contradiction, losses_fault
+from esbounds.certification.refutation import envelope_fault, loss_contradiction
 from esbounds.certification.rows import Row, rows_for
 from esbounds.documents import parse_record, read_versioned_json
 from esbounds.errors import VerificationFailed
@@ -22,11 +23,13 @@ from esbounds.offpolicy.evaluation import Evaluation
 from esbounds.offpolicy.recheck import policy_contradiction, policy_fault
 
 _ROUNDING = 1e-9
+_NOT_MOMENTS = "empirical, mean_square and mean_fourth cannot be moments of one loss"
 _OF_THE_RUN = (
     "classes",
     "positive_classes",
     "target_range",
     "priors_tried",
+    "adaptive_search",
     "prior_declared",
     "own_model",
 )
@@ -35,7 +38,8 @@ _OF_THE_RUN = (
 def verify(path: str | os.PathLike[str]) -> Certification | Evaluation | LossCertification:
     """Check the JSON of `certify`, `certify_losses` or `offpolicy.evaluate`, and return it.
 
-    This checks the arithmetic and the δ ledger. Only `certify` can check the measurements.
+    This checks the arithmetic, the δ ledger, and that the recorded numbers can hold together.
+    It takes the measurements, the declarations and the counts of tries on trust.
 
     Raises:
         VerificationFailed: naming each certificate that does not follow from its inputs.
@@ -82,7 +86,11 @@ def _contradiction(saved: Certification | Evaluation | LossCertification) -> str
         for name, value in _facts(c).items():
             if stated.setdefault(name, value) != value:
                 return name
-    return None
+    sampled = {(c.predictor, c.loss, "second_moment" in c.inputs): c for c in saved if c.draws}
+    try:
+        return loss_contradiction(map(_evidence_of, sampled.values()))
+    except ArithmeticError as error:
+        return f"the sizes of their losses ({error})"
 
 
 def _facts(c: Certificate) -> dict[str, object]:
@@ -114,10 +122,7 @@ def _fault(c: Certificate) -> str | None:
             return "empirical is negative"
         if c.method in DETERMINISTIC_METHODS:
             return deterministic_fault(c)
-        inputs = parse_record(Inputs, c.inputs, "inputs")
-        evidence = Evidence(
-            c.predictor, c.weights_hash, c.loss, c.n, c.kl, c.draws, c.empirical, inputs
-        )
+        evidence = _evidence_of(c)
         if (row := _row_of(c, evidence)) is None:
             return "no known method has this name, form, predictor and loss"
         return (
@@ -126,10 +131,16 @@ def _fault(c: Certificate) -> str | None:
             or _measurement_fault(evidence)
             or _bound_fault(c, row)
             or _choice_fault(evidence)
+            or envelope_fault(evidence)
             or lacks_assumptions(c, assumptions(row))
         )
     except (ValueError, ArithmeticError) as error:
         return f"it cannot be recomputed: {error}"
+
+
+def _evidence_of(c: Certificate) -> Evidence:
+    inputs = parse_record(Inputs, c.inputs, "inputs")
+    return Evidence(c.predictor, c.weights_hash, c.loss, c.n, c.kl, c.draws, c.empirical, inputs)
 
 
 def _row_of(c: Certificate, evidence: Evidence) -> Row | None:
@@ -178,13 +189,18 @@ def _measurement_fault(e: Evidence) -> str | None:
         return "kl is missing"
     if e.predictor != "prior-mean" and (e.draws is None or e.draws % e.n):
         return "draws is not a whole number for each of the n examples"
-    if e.predictor == "prior-mean" and abs(e.empirical * e.n - round(e.empirical * e.n)) > 1e-6:
-        return "empirical is not a whole number of errors out of n"
+    errors = e.empirical * (e.n if e.predictor == "prior-mean" else e.draws or 0)
+    if e.loss == ZERO_ONE and not math.isclose(errors, round(errors), rel_tol=1e-12, abs_tol=1e-6):
+        return "empirical is not a whole number of errors out of n, or out of the draws"
     mean, square, fourth = e.empirical, e.inputs.mean_square, e.inputs.mean_fourth
     for low, high, top in ((mean, square, e.ceiling), (square, fourth, e.ceiling**2)):
         least = low if e.loss == ZERO_ONE else low**2
         if not least * (1 - _ROUNDING) <= high <= low * top * (1 + _ROUNDING):
-            return "empirical, mean_square and mean_fourth cannot be moments of one loss"
+            return _NOT_MOMENTS
+    if square * (1 - _ROUNDING) > mean ** (2 / 3) * fourth ** (1 / 3) + 1e-100:  # by Hölder
+        return _NOT_MOMENTS
+    if (whole := e.inputs.sample_second_moment) is not None and whole < square * (1 - _ROUNDING):
+        return "sample_second_moment is under the clipped loss's own mean_square"
     return None
 
 

@@ -7,7 +7,7 @@ from esbounds.certificate import OUTWARD, Certificate, Certification, Selection,
 from esbounds.documents import parse_record
 from esbounds.loss_names import REWARD
 from esbounds.offpolicy.claims import OF_FIXED_POLICIES, OF_POSTERIORS, Claim, SequentialBetting
-from esbounds.offpolicy.evaluation import Evaluation
+from esbounds.offpolicy.evaluation import Estimates, Evaluation
 from esbounds.offpolicy.statements import PORTIONS, Role, Setting, Statement, beats
 
 _SAME = ("id", "side", "status", "n", "draws")
@@ -65,6 +65,7 @@ def policy_contradiction(saved: Certification | Evaluation) -> str | None:
     facts |= {
         "kl": {c.kl for c in policies if c.kl is not None},
         "tries": {c.inputs["tries"] for c in policies},
+        "adaptive_search": {c.inputs.get("adaptive_search") for c in policies},
     }
     if differing := [name for name, values in facts.items() if len(values) > 1]:
         return differing[0]
@@ -74,6 +75,8 @@ def policy_contradiction(saved: Certification | Evaluation) -> str | None:
         hashes |= {("policy", "policy", run.posterior_hash), ("prior", "prior", run.prior_hash)}
         if any((c.predictor == "policy") != bool(c.draws) for c in policies):
             return "which of them are about the posterior"
+        if selection and all(c.inputs != selection.policy.inputs for c in saved):
+            return "the measurements of the selected policy"
     elif differing_part := _log_contradiction(saved, everything):
         return differing_part
     if len(hashes) > len({own[:2] for own in hashes}):
@@ -92,20 +95,43 @@ def _log_contradiction(saved: Evaluation, entries: list[Certificate]) -> str | N
             return "the log's rows"
         if c.predictor == "logger" and abs(c.empirical - saved.log.mean_reward) > rounding:
             return "the logger's mean reward"
+        if c.predictor == "policy-mixture" and not _is_of_mixture(c, saved, rounding):
+            return "the estimate of the mixture"
         if c.predictor != "policy":
             continue
         if name not in saved.estimates or len(saved.estimates) > c.inputs["tries"]:
             return "which policies there are"
-        own = saved.estimates[name]
-        both = own.importance_sampling, own.weighted_importance_sampling
-        wanted = {"efron-stein": min(both), "theorem-7": both[1]}.get(c.method, both[0])
-        if c.side == "lower" and abs(c.empirical - wanted) > rounding:
+        if not _has_estimates(c, saved.estimates[name]):
             return f"the estimate of {name!r}"
         if (reads := c.inputs.get("contexts")) is not None and contexts.setdefault(
             name, reads
         ) != reads:
             return f"whether {name!r} reads contexts"
     return None
+
+
+def _has_estimates(c: Certificate, own: Estimates) -> bool:
+    """Whether the entry's measurements are those that the policy's `estimates` imply."""
+    low, high = c.inputs["reward_range"]
+    weight = own.mean_weight
+    value = (own.importance_sampling - low) / (high - low)  # the mean of W·R, and then of W(1 − R)
+    sums = {"lower": value, "upper": weight - value}
+    divisor = {"efron-stein": max(weight, 1.0), "theorem-7": weight or 1.0}.get(c.method, 1.0)
+    pairs = [
+        (c.inputs["estimate"] * divisor, sums[c.side]),
+        (c.inputs.get("reward_estimate", value / divisor) * divisor, value),
+        ((own.weighted_importance_sampling - low) / (high - low) * weight, value),
+    ]
+    rounding = 10 * OUTWARD * max(1.0, weight) * max(1.0, abs(low) / (high - low))
+    has_squares = c.inputs.get("squared_weights", math.inf) + 1e-300 >= c.n * weight**2 * (1 - 1e-9)
+    return has_squares and all(abs(found - due) <= rounding for found, due in pairs)
+
+
+def _is_of_mixture(c: Certificate, saved: Evaluation, rounding: float) -> bool:
+    if c.inputs["policies"] != list(saved.estimates):
+        return False
+    pairs = zip(c.inputs["probabilities"], saved.estimates.values(), strict=False)
+    return abs(c.empirical - sum(q * e.weighted_importance_sampling for q, e in pairs)) <= rounding
 
 
 def _selection_contradiction(s: Selection) -> str | None:
