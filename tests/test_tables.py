@@ -158,7 +158,7 @@ def test_lines_are_counted_across_blocks(read):
     ],
 )
 def test_the_file_settles_a_thousand_or_a_decimal(read, content, value):
-    assert read(content).numbers("a")[0] == value
+    assert read(content).numbers("a", beside=["b"])[0] == value
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_the_file_settles_a_thousand_or_a_decimal(read, content, value):
 )
 def test_an_unsettled_decimal_mark_is_refused(read, content, message):
     with pytest.raises(InputError, match=message):
-        read(content).numbers("a")
+        read(content).numbers("a", beside=["b", "c"])
 
 
 def test_numbers_are_correctly_rounded(read):

@@ -29,9 +29,10 @@ def read_tabular(path: Path, settings: DataConfig, columns: Sequence[Column] | N
             f"target=); it has {listed(table.names)}"
         )
     target = _named(table, settings.target, "the target")
-    y, labels = read_target(table, target, settings)
     columns = tuple(columns or _input_columns(table, target, settings))
-    x, levels = read_inputs(table, columns)
+    quantities = _quantities(table, columns) + ([target] if settings.target_range else [])
+    y, labels = read_target(table, target, settings, quantities)
+    x, levels = read_inputs(table, columns, quantities)
     return Dataset(
         x,
         y,
@@ -72,17 +73,19 @@ def encode_rows(columns: Sequence[Column], rows: Any) -> np.ndarray:
             ) from error
         if not len(table := Table(Path("the table"), cells.column_names, cells)):
             raise InputError("the table has no rows")
-    return encode(columns, read_inputs(table, columns)[0])
+    return encode(columns, read_inputs(table, columns, _quantities(table, columns))[0])
 
 
-def read_inputs(table: Table, columns: Sequence[Column]) -> tuple[np.ndarray, dict[int, str]]:
+def read_inputs(
+    table: Table, columns: Sequence[Column], quantities: Sequence[str]
+) -> tuple[np.ndarray, dict[int, str]]:
     """The cells, with a code for each category; and the level that each code stands for."""
     parts = []
     names: dict[int, str] = {}
     for column in columns:
         name = _named(table, column.name, "an input")
         if column.kind == "number":
-            parts.append(_numbers(table, name, column.width))
+            parts.append(_numbers(table, name, column.width, quantities))
             continue
         which, levels = table.categories(name)
         if marks := [level for level in levels if numbers.means_missing(level)]:
@@ -99,6 +102,10 @@ def _named(table: Table, name: str, role: str) -> str:
             f"{table.path} has no column {name!r} for {role}; it has {listed(table.names)}"
         )
     return found
+
+
+def _quantities(table: Table, columns: Sequence[Column]) -> list[str]:
+    return [_named(table, c.name, "an input") for c in columns if c.kind == "number"]
 
 
 def _input_columns(table: Table, target: str, settings: DataConfig) -> list[Column]:
@@ -132,10 +139,10 @@ def _by_content(table: Table, name: str) -> Column:
     return Column(name=name, kind="category")
 
 
-def _numbers(table: Table, name: str, width: int) -> np.ndarray:
+def _numbers(table: Table, name: str, width: int, quantities: Sequence[str]) -> np.ndarray:
     try:
         vectors = table.vectors(name)
-        values = table.numbers(name)[:, None] if vectors is None else vectors
+        values = table.numbers(name, quantities)[:, None] if vectors is None else vectors
     except InputError as error:
         raise InputError(
             f"{error}. A column of codes goes in data.categorical, and one to leave out in "

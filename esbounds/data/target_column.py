@@ -1,5 +1,7 @@
 """A table's target column as class numbers, or as a regression's targets."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from esbounds.config.tables import DataConfig
@@ -11,11 +13,11 @@ _DECLARE = """list the labels, as in --set 'data.labels=["a", "b"]'"""
 
 
 def read_target(
-    table: Table, name: str, settings: DataConfig
+    table: Table, name: str, settings: DataConfig, quantities: Sequence[str]
 ) -> tuple[np.ndarray, tuple[str, ...] | None]:
     """y, and the names of its classes if they have any."""
     if settings.target_range:
-        return _targets(table, name, *settings.target_range), None
+        return _targets(table, name, quantities, *settings.target_range), None
     if settings.labels:
         return _declared(table, name, settings.labels), settings.labels
     if table.holds_numbers(name):
@@ -33,8 +35,10 @@ def read_target(
     return y, tuple(levels)
 
 
-def _targets(table: Table, name: str, low: float, high: float) -> np.ndarray:
-    y = table.numbers(name)
+def _targets(
+    table: Table, name: str, quantities: Sequence[str], low: float, high: float
+) -> np.ndarray:
+    y = table.numbers(name, quantities)
     if (outside := (y < low) | (y > high)).any():
         row = int(outside.argmax())
         raise table.error(

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +54,7 @@ class Table:
         self._columns = [cells.column(i) for i in named]
         self._length = len(cells) if lines is None else len(lines)
         self._keep, self._lines, self._point_is_usual = keep, lines, point_is_usual
+        self._marks_by_names: dict[tuple[str, ...], set[str]] = {}
 
     def __len__(self) -> int:
         return self._length
@@ -82,13 +82,17 @@ class Table:
         values = numbers.parse_plain(text)
         return (values is not None and not np.isnan(values).all()) or numbers.mostly_numbers(text)
 
-    def numbers(self, name: str) -> np.ndarray:
-        """Finite float64 values, correctly rounded."""
+    def numbers(self, name: str, beside: Sequence[str] = ()) -> np.ndarray:
+        """Finite float64 values, correctly rounded.
+
+        `beside` are the columns that the caller reads as quantities. Only they can settle a
+        decimal mark that this column leaves open: elsewhere, "0,1" may be a list or a code.
+        """
         column = self._column(name)
         if _is_number(column.type):
             values = _floats(column)
         elif _is_text(column.type):
-            values = self._parse(name, self._text(name, column))
+            values = self._parse(name, self._text(name, column), beside)
         else:
             raise self._wrong_type(name, column, "numbers")
         if not (finite := np.isfinite(values)).all():
@@ -158,33 +162,32 @@ class Table:
         except pa.ArrowException as error:
             raise self._wrong_type(name, column, "numbers or text") from error
 
-    def _parse(self, name: str, text: Any) -> np.ndarray:
+    def _parse(self, name: str, text: Any, beside: Sequence[str]) -> np.ndarray:
         if (values := numbers.parse_plain(text)) is not None:
             return values
         respelled = numbers.respelled(text)
         counts = numbers.mark_counts(respelled)
         mark = max(counts, key=counts.__getitem__)
         if not counts[mark] and (ambiguous := numbers.matches(respelled, numbers.AMBIGUOUS)).any():
-            if len(self._marks) == 1:
-                return numbers.parse(respelled, *self._marks)
-            if self._point_is_usual:
+            if len(marks := self._marks(tuple(beside))) == 1:
+                return numbers.parse(respelled, *marks)
+            # Another column cannot prove that a point groups thousands, but it casts doubt.
+            if self._point_is_usual and self._marks(self.names) != {","}:
                 ambiguous = ambiguous & numbers.matches(respelled, ",")
             if ambiguous.any():
                 row = int(ambiguous.argmax())
-                raise self.error(
-                    name,
-                    row,
-                    f"{text[row].as_py()!r} may be a decimal or hold a thousands separator, and "
-                    "the file does not show which; save it with commas between columns, decimal "
-                    "points and no thousands separators",
-                )
+                raise self.error(name, row, _why_ambiguous(text[row].as_py()))
         return numbers.parse(respelled, mark)
 
-    @cached_property
-    def _marks(self) -> set[str]:
-        """The decimal marks that the first rows of the numeric columns show."""
-        heads = (_stripped(c[:_EVIDENCE_ROWS]) for c in self._columns if str(c.type) in _STRINGS)
-        return numbers.marks_shown(numbers.respelled(h) for h in heads if numbers.mostly_numbers(h))
+    def _marks(self, names: tuple[str, ...]) -> set[str]:
+        """The decimal marks that the first rows of these columns show, if they are numeric."""
+        if names not in self._marks_by_names:
+            wanted = set(names)
+            columns = (c for n, c in zip(self.names, self._columns, strict=True) if n in wanted)
+            heads = (_stripped(c[:_EVIDENCE_ROWS]) for c in columns if str(c.type) in _STRINGS)
+            numeric = (numbers.respelled(h) for h in heads if numbers.mostly_numbers(h))
+            self._marks_by_names[names] = numbers.marks_shown(numeric)
+        return self._marks_by_names[names]
 
     def error(self, name: str, row: int, problem: str) -> InputError:
         return InputError(f"{self.path}, {self.place(row)}, column {self.find(name)!r}: {problem}")
@@ -229,6 +232,15 @@ def _why_no_number(value: Any) -> str:
     if isinstance(value, str) and re.fullmatch(r"\s*[-+−]?\d*[.,]\d+\s*", value):
         return f"{shown(value)} has another decimal mark than the rest of the column; use one"
     return f"{shown(value)} is not a finite number; write it like -1234.5 or remove the row"
+
+
+def _why_ambiguous(value: str) -> str:
+    whole, decimal = re.sub("[.,]", "", value), re.sub(r"[.,]\d+", r"\g<0>0", value)
+    return (
+        f"{value!r} may be a decimal or hold a thousands separator, and the numbers in use do not "
+        f"show what the {'comma' if ',' in value else 'point'} is; save the column without "
+        f"thousands separators ({whole}), or with a fourth decimal ({decimal})"
+    )
 
 
 def _tidy_level(level: str) -> str:

@@ -23,6 +23,7 @@ from esbounds.offpolicy.readers.roles import (
 )
 
 _OF_EVERY_ACTION = ("behaviour", "target")
+_IDS = ("action", "target_action", "position")
 _NUMBERED = re.compile(r"(.*?)[\s_-]*(\d+)", re.S)
 # The last two are the Open Bandit Dataset's.
 _CONTEXT = re.compile(r"context(_.*|\d+)?|user_feature_\d+|user_item_affinity_\d+")
@@ -43,16 +44,18 @@ def fields_of_table(
         columns[Role("context")] = _expanded(table, Role("context"), patterns, barred)
     columns = _found_by_name(table, [n for n in table.names if n not in taken], columns) | columns
     columns.pop(unused, None)
+    # Without the contexts, which only learning reads.
+    quantities = [n for r, own in columns.items() if r.kind not in (*_IDS, "context") for n in own]
     fields: Fields = {}
     for role, names in columns.items():
         if role.kind == "context":
-            fields[role] = functools.partial(_context, table, names, buckets)
+            fields[role] = functools.partial(_context, table, names, quantities, buckets)
         elif role.kind in _OF_EVERY_ACTION:
-            fields[role] = _numbers(table, names)
+            fields[role] = _numbers(table, names, quantities)
         elif len(names) > 1:
             raise InputError(f"the {role.kind} must be one column, and not {', '.join(names)}")
         elif role.kind not in ("action", "position") or table.holds_numbers(names[0]):
-            fields[role] = table.numbers(names[0])
+            fields[role] = table.numbers(names[0], quantities)
     return fields
 
 
@@ -113,16 +116,17 @@ def _by_action(table: Table, names: list[str]) -> list[str]:
     return [numbered[action] for action in range(len(names))]
 
 
-def _numbers(table: Table, names: list[str]) -> np.ndarray:
+def _numbers(table: Table, names: list[str], quantities: list[str]) -> np.ndarray:
     def read(name: str) -> np.ndarray:
-        return vectors if (vectors := table.vectors(name)) is not None else table.numbers(name)
+        vectors = table.vectors(name)
+        return table.numbers(name, quantities) if vectors is None else vectors
 
     return np.column_stack([np.zeros((len(table), 0)), *map(read, names)])
 
 
-def _context(table: Table, names: list[str], buckets: int) -> np.ndarray:
+def _context(table: Table, names: list[str], quantities: list[str], buckets: int) -> np.ndarray:
     numeric = [n for n in names if table.holds_numbers(n) or table.vectors(n) is not None]
-    parts = [_numbers(table, numeric).astype(np.float32)]
+    parts = [_numbers(table, numeric, quantities + numeric).astype(np.float32)]
     if text := [name for name in names if name not in numeric]:
         parts.append(np.zeros((len(table), buckets), np.float32))
     for name in text:

@@ -30,12 +30,15 @@ def _read_npy(path: Path) -> np.ndarray:
 def _read_text(path: Path) -> np.ndarray:
     rows: list[list[float]] = []
     for number, line in numbered_lines(path):
+        # One separator to a line: "0,0 1,0" is two numbers with decimal commas, and not four.
+        words = line.strip().rstrip(",").split("," if "," in line else None)
         try:
-            rows.append([float(word) for word in line.replace(",", " ").split()])
+            rows.append([float(word) for word in words])
         except ValueError:
             raise InputError(
                 f"{path}, line {number}: {line[:40]!r} is not a row of numbers; a target's file "
-                "has no header, and has decimal points, with spaces or commas between numbers"
+                "has no header, and has decimal points, with either spaces or commas between "
+                "numbers"
             ) from None
         if len(rows[-1]) != len(rows[0]):
             raise InputError(
