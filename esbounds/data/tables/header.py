@@ -1,6 +1,7 @@
 """Finding the delimiter and the header from the first lines of a text table."""
 
 import csv
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -9,12 +10,13 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from esbounds.data.tables.table import search_key
+from esbounds.data.tables.first_row import NUMBER, judge
+from esbounds.data.tables.table import listed, search_key
 from esbounds.errors import InputError
 
 _DELIMITERS = "\t;|,"  # Ties go to the first: commas also stand inside numbers and names.
 _HEAD_BYTES, _HEAD_ROWS = 2**22, 200
-_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?%?")
+_log = logging.getLogger(__name__)
 
 
 class Layout(NamedTuple):
@@ -38,7 +40,7 @@ class _Row(NamedTuple):
 
     @property
     def numeric(self) -> int:
-        return sum(bool(_NUMBER.fullmatch(cell)) for cell in self.cells)
+        return sum(bool(NUMBER.fullmatch(cell)) for cell in self.cells)
 
 
 def find_layout(path: Path, text: bytes, header_has: Collection[str]) -> Layout:
@@ -54,9 +56,11 @@ def find_layout(path: Path, text: bytes, header_has: Collection[str]) -> Layout:
     if not all(readings.values()):
         raise InputError(f"{path} is empty; export it again")
     at = _header_index(rows, wanted)
+    if _verdict(rows[at:], wanted) != "names":  # The wanted name may be a value below the header.
+        likeliest = _header_index(rows, set())
+        at = min(at, likeliest) if rows[likeliest].extent >= rows[at].extent else at
     header = rows[at]
-    if not _has_name(header, wanted):
-        _check_header(path, header, rows[-1])
+    _check_header(path, rows[at:], wanted)
     width = _commonest(len(row.cells) for row in rows[at + 1 :])
     if width < header.extent or (width > len(header.cells) and _spills(rows[at + 1 :], header)):
         width = len(header.cells)
@@ -103,16 +107,30 @@ def _header_index(rows: list[_Row], wanted: set[str]) -> int:
     return at
 
 
-def _check_header(path: Path, header: _Row, last: _Row) -> None:
-    words = last.cells[0].split()
-    if len(header.cells) == 1 and len(words) > 1 and all(map(_NUMBER.fullmatch, words)):
-        raise InputError(f"{path} has spaces between its columns; use commas or tabs")
-    numbered = header.filled == [str(i) for i in range(len(header.filled))]  # as pandas does
-    if header.numeric == len(header.filled) and not numbered:
-        raise InputError(
-            f"{path} has no header: line {header.next_line - 1} holds only numbers; "
-            "add a line above it that names the columns"
-        )
+def _verdict(rows: list[_Row], wanted: set[str]) -> str:
+    first = rows[0].cells
+    asked_for = [cell for cell in first if search_key(cell) in wanted]
+    if len(set(asked_for)) >= len(wanted) > 1:
+        return "names"
+    # Files that were joined repeat their header.
+    return judge(first, [row.cells for row in rows if row.cells != first], asked_for)
+
+
+def _check_header(path: Path, rows: list[_Row], wanted: set[str]) -> None:
+    header, verdict = rows[0], _verdict(rows, wanted)
+    if not _has_name(header, wanted):
+        words = rows[-1].cells[0].split()
+        if len(header.cells) == 1 and len(words) > 1 and all(map(NUMBER.fullmatch, words)):
+            raise InputError(f"{path} has spaces between its columns; use commas or tabs")
+        numbered = header.filled == [str(i) for i in range(len(header.filled))]  # as pandas does
+        if header.numeric == len(header.filled) and not numbered:
+            verdict = "data"
+    line = f"line {header.next_line - 1} ({listed(header.filled, 4)})"
+    cure = "add a line above it that names the columns"
+    if verdict == "data":
+        raise InputError(f"{path} has no header: {line} holds values, and not names; {cure}")
+    if verdict == "doubtful":
+        _log.warning("%s: %s is taken for the header. If it is a row of data, %s", path, line, cure)
 
 
 def _spills(rows: list[_Row], header: _Row) -> bool:
