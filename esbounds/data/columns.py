@@ -5,12 +5,14 @@ A level is first replaced by a hash of its own text, so that no row's values dep
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from esbounds.data.limit import check_fits
+
+_OPTIONAL = Field(exclude_if=lambda value: value is None)
 
 
 class Column(BaseModel):
@@ -20,6 +22,9 @@ class Column(BaseModel):
     kind: Literal["number", "category"]
     width: int = 1  # how many inputs it becomes
     levels: tuple[str, ...] | None = None  # a last input is for all others; None if hashed
+    # Of levels that are numbers, dates or booleans. Release 0.3.0 recorded neither.
+    typed: Annotated[bool | None, _OPTIONAL] = None  # whether they came as values, and not as text
+    spelling: Annotated[Literal["numbers", "booleans", "other"] | None, _OPTIONAL] = None
 
 
 class Reading(NamedTuple):

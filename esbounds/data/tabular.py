@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from esbounds.config.tables import DataConfig
 from esbounds.data.columns import Column, Reading, encode, level_code
 from esbounds.data.dataset import Dataset
+from esbounds.data.levels import as_trained, category_column
 from esbounds.data.tables import Table, numbers, read_table
 from esbounds.data.tables.table import listed, shown
 from esbounds.data.target_column import read_target
@@ -32,7 +34,7 @@ def read_tabular(path: Path, settings: DataConfig, columns: Sequence[Column] | N
     columns = tuple(columns or _input_columns(table, target, settings))
     quantities = _quantities(table, columns) + ([target] if settings.target_range else [])
     y, labels = read_target(table, target, settings, quantities)
-    x, levels = read_inputs(table, columns, quantities)
+    x, levels = _inputs(table, columns, quantities, lambda column: table.categories(column.name))
     return Dataset(
         x,
         y,
@@ -67,17 +69,21 @@ def encode_rows(columns: Sequence[Column], rows: Any) -> np.ndarray:
     else:
         try:
             cells = pa.table(rows)
-        except (pa.ArrowException, TypeError, ValueError) as error:
+        except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
             raise InputError(
                 f"rows must be a table's path, or a list of values for each column: {error}"
             ) from error
         if not len(table := Table(Path("the table"), cells.column_names, cells)):
             raise InputError("the table has no rows")
-    return encode(columns, read_inputs(table, columns, _quantities(table, columns))[0])
+    x, _ = _inputs(table, columns, _quantities(table, columns), partial(as_trained, table))
+    return encode(columns, x)
 
 
-def read_inputs(
-    table: Table, columns: Sequence[Column], quantities: Sequence[str]
+def _inputs(
+    table: Table,
+    columns: Sequence[Column],
+    quantities: Sequence[str],
+    categories: Callable[[Column], tuple[np.ndarray, list[str]]],
 ) -> tuple[np.ndarray, dict[int, str]]:
     """The cells, with a code for each category; and the level that each code stands for."""
     parts = []
@@ -87,10 +93,12 @@ def read_inputs(
         if column.kind == "number":
             parts.append(_numbers(table, name, column.width, quantities))
             continue
-        which, levels = table.categories(name)
+        which, levels = categories(column)
         if marks := [level for level in levels if numbers.means_missing(level)]:
             _log.warning("%r in the column %r is read as a level of its own", marks[0], name)
         codes = [level_code(level) for level in levels]
+        if shared := len(set(levels)) - len(set(codes)):
+            _log.warning("%d levels of the column %r share their hash with another", shared, name)
         names |= dict(zip(codes, levels, strict=True))
         parts.append(np.array(codes, np.float32)[which, None])
     return np.hstack(parts), names
@@ -116,7 +124,7 @@ def _input_columns(table: Table, target: str, settings: DataConfig) -> list[Colu
     if not (names := [name for name in table.names if name not in ignored | {target}]):
         raise InputError(f"{table.path} has no column left to predict {target!r} from")
     return [
-        Column(name=name, kind="category") if name in categorical else _by_content(table, name)
+        category_column(table, name) if name in categorical else _by_content(table, name)
         for name in names
     ]
 
@@ -136,7 +144,7 @@ def _by_content(table: Table, name: str) -> Column:
             f"{shown(levels[which[row]])} reads as a number, but most of the column is text; "
             "correct it, or list the column in data.categorical or data.ignore",
         )
-    return Column(name=name, kind="category")
+    return category_column(table, name)
 
 
 def _numbers(table: Table, name: str, width: int, quantities: Sequence[str]) -> np.ndarray:

@@ -6,8 +6,9 @@ import numpy as np
 
 from esbounds.config.tables import DataConfig
 from esbounds.data.dataset import are_labels
-from esbounds.data.tables import Table, numbers
+from esbounds.data.tables import Table, numbers, spellings
 from esbounds.data.tables.table import listed, shown
+from esbounds.errors import InputError
 
 _DECLARE = """list the labels, as in --set 'data.labels=["a", "b"]'"""
 
@@ -51,7 +52,7 @@ def _targets(
 
 
 def _class_numbers(table: Table, name: str) -> np.ndarray:
-    y = table.numbers(name)
+    y = table.ids(name).astype(np.float64)  # No class number is large.
     if not (valid := are_labels(y)).all():
         row = int(valid.argmin())
         raise table.error(
@@ -67,22 +68,25 @@ def _class_numbers(table: Table, name: str) -> np.ndarray:
 def _declared(table: Table, name: str, labels: tuple[str, ...]) -> np.ndarray:
     which, levels = table.categories(name)
     # A spreadsheet saves the label 1 as 1.0, and true as TRUE.
-    loosely = {_loose(label): i for i, label in enumerate(labels)}
-    exactly = {label: i for i, label in enumerate(labels)}
-    y = np.array([exactly.get(level, loosely.get(_loose(level), -1)) for level in levels])[which]
-    if (y < 0).any():
-        row = int(y.argmin())
-        raise table.error(
-            name,
-            row,
-            f"{shown(levels[which[row]])} is not one of the declared labels ({listed(labels)}); "
-            "correct it, or add it to data.labels",
+    typed, found = table.is_typed(name), []
+    equals = spellings.same_value(levels, labels, table.precision(name))
+
+    def error(level: int, problem: str) -> InputError:
+        return table.error(
+            name, int((which == level).argmax()), f"{shown(levels[level])} {problem}"
         )
-    return y
 
-
-def _loose(label: str) -> str | float:
-    try:
-        return float(label.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        return label.lower() if label.lower() in ("true", "false") else label
+    for i, (level, equal) in enumerate(zip(levels, equals, strict=True)):
+        if level in labels and not (typed and equal):
+            equal = [level]
+        if not equal:
+            cure = "correct it, or add it to data.labels"
+            raise error(i, f"is not one of the declared labels ({listed(labels)}); {cure}")
+        if len(equal) > 1:
+            cure = "write the column as text, spelt as in data.labels"
+            raise error(i, f"can stand for each of the labels {listed(equal)}; {cure}")
+        found.append(labels.index(equal[0]))
+    if twins := spellings.two_codes(levels, found):
+        cure = "spell them alike, or list both in data.labels"
+        raise error(twins[1], f"is also written {shown(levels[twins[0]])}; {cure}")
+    return np.array(found)[which]

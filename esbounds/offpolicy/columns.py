@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from esbounds.bounds.checked import arguments as check
+from esbounds.data.ids import ROUNDED, id_array, rounded
 from esbounds.errors import InputError
 from esbounds.offpolicy.units import Units
 
@@ -63,16 +64,24 @@ class Columns(NamedTuple):
         return np.clip((reward - units.low) / (units.high - units.low), 0, 1)
 
     def actions(self, name: str, values: Any, count: int | None) -> np.ndarray:
-        action, first = self._vector(name, values), self.origin.first_action
-        allowed = f"from {first}" + (f" to {count - 1 + first}" if count else "")
+        action, first = self.ids(name, values), self.origin.first_action
+        allowed = f"from {first} to {(count or 2**63) - 1 + first}"
         self.require(
-            (action >= 0) & (action < (count or 2**53)) & (action == np.floor(action)),
+            (action >= 0) & (action < (count or 2**63)) & (action == np.floor(action)),
             lambda k: (
-                f"{name} is {action[k] + first:.15g}, out of range: actions are whole "
-                f"numbers {allowed}"
+                f"{name} is {str(action[k] + first).removesuffix('.0')}, out of range: actions "
+                f"are whole numbers {allowed}"
             ),
         )
         return action.astype(np.int64)
+
+    def ids(self, name: str, values: Any) -> np.ndarray:
+        """In a type that holds every digit, and can go below 0."""
+        ids = self._flat(name, np.atleast_1d(id_array(name, values)))
+        self.require(~rounded(ids), lambda k: f"{name} {ids[k]} {ROUNDED}")
+        if ids.dtype.kind == "f":
+            return self._vector(name, ids)
+        return ids.astype(np.int64 if np.can_cast(ids.dtype, np.int64) else object)
 
     def positions(self, values: Any) -> np.ndarray:
         position = self._vector("position", values)
@@ -134,13 +143,15 @@ class Columns(NamedTuple):
         return x
 
     def _vector(self, name: str, values: Any) -> np.ndarray:
-        array = check.real_array(name, values)
+        vector = self._flat(name, check.real_array(name, values)).astype(np.float64)
+        self.require(~np.isnan(vector), lambda k: f"{name} is NaN; fill it in")
+        return vector
+
+    def _flat(self, name: str, array: np.ndarray) -> np.ndarray:
         self._check_length(name, array)
         if array.size != self.n:
             raise InputError(f"{name} must hold one number for each row, not shape {array.shape}")
-        vector = array.reshape(-1).astype(np.float64)
-        self.require(~np.isnan(vector), lambda k: f"{name} is NaN; fill it in")
-        return vector
+        return array.reshape(-1)
 
     def _check_length(self, name: str, array: np.ndarray) -> None:
         if len(array) != self.n:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from esbounds.bounds.checked import arguments as check
+from esbounds.data.ids import ROUNDED, id_array, rounded
 from esbounds.data.npz import read_arrays
 from esbounds.data.tables import Table, is_table, normalised, read_table
 from esbounds.errors import InputError
@@ -66,7 +67,7 @@ def _of_table(table: Table) -> Sample:
 
     def labels(name: str) -> Labels:
         if table.holds_numbers(name):  # as text, 1 and 1.0 would pass for two draws
-            return _labels(name, table.numbers(name), place)
+            return _labels(name, table.ids(name, ["loss"]), place)
         codes, levels = table.categories(name)
         return Labels(codes, np.array(levels, object))
 
@@ -132,7 +133,7 @@ def _label_array(name: str, given: Any) -> np.ndarray:
         if any(label is None or isinstance(label, str) for label in array.flat):
             raise InputError(f"{name} must be all whole numbers or all text, with none missing")
         given = array.tolist()
-    return check.real_array(name, given, scalar=True)
+    return id_array(name, given)
 
 
 def _labels(name: str, values: np.ndarray, place: Callable[[int], str]) -> Labels:
@@ -143,5 +144,7 @@ def _labels(name: str, values: np.ndarray, place: Callable[[int], str]) -> Label
             raise InputError(
                 f"{place(at)}: the {name} is {values[at]}; label each with a whole number or text"
             )
+    if (lost := rounded(values)).any():
+        raise InputError(f"{place(int(lost.argmax()))}: the {name} {values[lost][0]} {ROUNDED}")
     names, codes = np.unique(values, return_inverse=True)
     return Labels(codes, names)

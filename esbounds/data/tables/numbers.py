@@ -43,6 +43,16 @@ def parse_plain(text: Any) -> np.ndarray | None:
     return None
 
 
+def parse_integers(text: Any) -> np.ndarray | None:
+    """The quick way, for a column of int64 values with no padding of zeros."""
+    import pyarrow as pa
+
+    with suppress(pa.ArrowInvalid):
+        if (values := text.cast(pa.int64())).cast(pa.string()).equals(text):
+            return np.array(values)
+    return None
+
+
 def respelled(text: Any) -> Any:
     """With minus signs, percentages, true and false written as a float parser reads them."""
     import pyarrow.compute as pc

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from esbounds.data.tables import numbers
+from esbounds.data.ids import ROUNDED, integers, rounded
+from esbounds.data.tables import numbers, spellings
 from esbounds.errors import InputError
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # The last two are pandas's.
 _STRINGS = ("string", "large_string", "string_view")
+_NO_LEVEL = re.compile(rf"|nan|NaN|(?i:{numbers.SPREADSHEET_ERROR})")
 _EVIDENCE_ROWS = 10_000
 _MISSING = "the value is missing; fill it in or remove the row"
 
@@ -100,6 +102,31 @@ class Table:
             raise self.error(name, row, _why_no_number(column[row].as_py()))
         return values
 
+    def ids(self, name: str, beside: Sequence[str] = ()) -> np.ndarray:
+        """Numbers that name things: integers with every digit, or floats that have lost none."""
+        column = self._column(name)
+        plain = None if _is_float(column.type) else numbers.parse_integers(self._text(name, column))
+        if plain is not None:
+            return plain
+        values = self.numbers(name, beside)  # which refuses a cell that is no number
+        which, written = self._spellings(name)
+        if all(re.match(spellings.INTEGER, spelling) for spelling in written):
+            values = integers(list(map(int, written)))[which]
+        self._check_digits(name, values)
+        rows = np.unique(which, return_index=True)[1]
+        if twins := spellings.two_codes(written, values[rows].tolist()):
+            raise self._twins_error(name, which, written, twins)
+        return values
+
+    def is_typed(self, name: str) -> bool:
+        """Whether the column holds values, and so no longer shows how they were spelt."""
+        return not _is_text(self._column(name).type)
+
+    def precision(self, name: str) -> Any:
+        """The NumPy type of a column of floats, and float64 for any other."""
+        kind = self._column(name).type
+        return np.dtype(f"f{kind.byte_width}") if _is_float(kind) else np.float64
+
     def vectors(self, name: str) -> np.ndarray | None:
         """The n × K values of a column of lists, or None for any other column."""
         import pyarrow as pa
@@ -125,24 +152,39 @@ class Table:
 
     def categories(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Each row's index into the sorted levels, and those levels."""
+        which, written = self._spellings(name)
+        if (missing := np.array([bool(_NO_LEVEL.fullmatch(level)) for level in written])).any():
+            raise self.error(name, int(missing[which].argmax()), _MISSING)
+        tidy = [_tidy_level(level) for level in written]
+        if twins := _near_twins(tidy):
+            raise self._twins_error(name, which, tidy, twins)
+        levels, codes = np.unique(np.array(tidy, object), return_inverse=True)
+        return codes[which], levels.tolist()
+
+    def _spellings(self, name: str) -> tuple[np.ndarray, list[str]]:
+        """Each row's index into the column's distinct texts, and those texts."""
         import pyarrow.compute as pc
 
-        text = self._text(name, self._column(name))
-        spellings = text.unique()
-        spelling = np.asarray(pc.index_in(text, spellings))
-        missing = numbers.matches(spellings, rf"^(|nan|NaN|(?i:{numbers.SPREADSHEET_ERROR}))$")
-        if missing.any():
-            raise self.error(name, int(missing[spelling].argmax()), _MISSING)
-        tidy = [_tidy_level(level) for level in spellings.to_pylist()]
-        if twins := _near_twins(tidy):
-            first, second = (shown(tidy[i]) for i in twins)
-            raise self.error(
-                name,
-                int((spelling == twins[1]).argmax()),
-                f"{second} is also written {first}; spell them alike, or rename one if they differ",
-            )
-        levels, codes = np.unique(np.array(tidy, object), return_inverse=True)
-        return codes[spelling], levels.tolist()
+        column = self._column(name)
+        if _is_float(column.type):
+            self._check_digits(name, _floats(column).astype(self.precision(name)))
+        text = self._text(name, column)
+        distinct = text.unique()
+        return np.asarray(pc.index_in(text, distinct)), distinct.to_pylist()
+
+    def _check_digits(self, name: str, codes: np.ndarray) -> None:
+        if (lost := rounded(codes)).any():
+            raise self.error(name, int(lost.argmax()), f"{codes[lost][0]} {ROUNDED}")
+
+    def _twins_error(
+        self, name: str, which: np.ndarray, levels: list[str], twins: tuple[int, int]
+    ) -> InputError:
+        first, second = (shown(levels[i]) for i in twins)
+        return self.error(
+            name,
+            int((which == twins[1]).argmax()),
+            f"{second} is also written {first}; spell them alike, or rename one if they differ",
+        )
 
     def _column(self, name: str) -> Any:
         import pyarrow as pa
@@ -204,6 +246,10 @@ def _is_number(kind: Any) -> bool:
 
     tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal
     return any(test(kind) for test in tests)
+
+
+def _is_float(kind: Any) -> bool:
+    return str(kind) in ("halffloat", "float", "double")
 
 
 def _is_text(kind: Any) -> bool:

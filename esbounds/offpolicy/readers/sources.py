@@ -141,7 +141,7 @@ def _arguments(fields: Fields, columns: Columns) -> dict[str, Any]:
                 role.kind, check.real_array(role.kind, values), positions, columns
             )
         elif role.kind in ("action", "target_action") and columns.origin.first_action:
-            values = check.real_array(role.kind, values) - float(columns.origin.first_action)
+            values = columns.ids(role.kind, values) - columns.origin.first_action
         elif role.kind == "context" and positions is not None:
             values = functools.partial(_with_positions, values, positions, columns)
         if role.kind in TARGETS:

@@ -54,8 +54,10 @@ def fields_of_table(
             fields[role] = _numbers(table, names, quantities)
         elif len(names) > 1:
             raise InputError(f"the {role.kind} must be one column, and not {', '.join(names)}")
-        elif role.kind not in ("action", "position") or table.holds_numbers(names[0]):
+        elif role.kind not in _IDS:
             fields[role] = table.numbers(names[0], quantities)
+        elif role.kind == "target_action" or table.holds_numbers(names[0]):
+            fields[role] = table.ids(names[0], quantities)
     return fields
 
 

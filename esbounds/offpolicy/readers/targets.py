@@ -1,12 +1,15 @@
 """A target policy that is given beside its log: an array, a `.npy`, or lines of bare numbers."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from esbounds.data.ids import id_array
 from esbounds.data.tables import numbered_lines
+from esbounds.data.tables.spellings import INTEGER
 from esbounds.errors import InputError
 
 
@@ -16,7 +19,7 @@ def target_values(given: Any, kind: str) -> Any:
     path = Path(given).expanduser()
     if not path.is_file():
         raise InputError(f"the {kind} '{given}' is not a file; give a .npy, or a text of numbers")
-    values = _read_npy(path) if path.suffix.lower() == ".npy" else _read_text(path)
+    values = _read_npy(path) if path.suffix.lower() == ".npy" else _read_text(path, kind)
     return values[0] if kind == "target" and values.ndim == 2 and len(values) == 1 else values
 
 
@@ -27,13 +30,13 @@ def _read_npy(path: Path) -> np.ndarray:
         raise InputError(f"cannot read {path} as one numeric array: {error}") from error
 
 
-def _read_text(path: Path) -> np.ndarray:
+def _read_text(path: Path, kind: str) -> np.ndarray:
     rows: list[list[float]] = []
     for number, line in numbered_lines(path):
         # One separator to a line: "0,0 1,0" is two numbers with decimal commas, and not four.
         words = line.strip().rstrip(",").split("," if "," in line else None)
         try:
-            rows.append([float(word) for word in words])
+            rows.append([int(w) if re.match(INTEGER, w.strip()) else float(w) for w in words])
         except ValueError:
             raise InputError(
                 f"{path}, line {number}: {line[:40]!r} is not a row of numbers; a target's file "
@@ -45,4 +48,4 @@ def _read_text(path: Path) -> np.ndarray:
                 f"{path}, line {number}: it has {len(rows[-1])} numbers, and the first line has "
                 f"{len(rows[0])}; give each the same count, with decimal points"
             )
-    return np.array(rows)
+    return id_array(kind, rows) if kind == "target_action" else np.array(rows, np.float64)

@@ -16,7 +16,7 @@ SUFFIXES = (".vw", ".dat", ".vw.gz", ".dat.gz")
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # Bare numbers beside the label list the actions that were available. A tag touches the bar.
 _LABEL = re.compile(
-    rf"\s*(?:\d+\s+)*(\d+):({_NUMBER}):({_NUMBER})(?:\s+\d+)*(?:\s+'[^\s|]*\s*|\s+[^\s|:]*)?(?:\||$)"
+    rf"\s*(?:\d+\s+)*(\d{{1,300}}):({_NUMBER}):({_NUMBER})(?:\s+\d+)*(?:\s+'[^\s|]*\s*|\s+[^\s|:]*)?(?:\||$)"
 )
 _SINGLE_LINES = "esbounds reads one line for each round, and not the --cb_adf form"
 
@@ -43,9 +43,9 @@ def fields_of_vw(path: Path, buckets: int) -> tuple[Fields, list[int]]:
                 f"action:cost:probability; {cure}"
             )
         labels.append(label.groups())
-    action, cost, probability = np.array(labels, np.float64).T
+    _, cost, probability = np.array(labels, np.float64).T
     fields = {
-        Role("action"): action,
+        Role("action"): [int(action) for action, _, _ in labels],
         Role("cost"): cost,
         Role("propensity"): probability,
         Role("context"): functools.partial(_context, lines, buckets),

@@ -1,0 +1,67 @@
+"""The levels of new rows, spelt as a run's were, where a typed column has lost the spelling."""
+
+import logging
+from functools import partial
+
+import numpy as np
+
+from esbounds.data.columns import Column
+from esbounds.data.tables import Table, spellings
+from esbounds.data.tables.table import listed
+
+_log = logging.getLogger(__name__)
+_CURE = "give the column as text, spelt as it was in training"
+
+
+def category_column(table: Table, name: str) -> Column:
+    """With what a later reading needs to know of its spelling."""
+    levels = table.categories(name)[1]
+    if not any(spellings.same_value(levels, levels)):  # only words
+        return Column(name=name, kind="category")
+    column = partial(Column, name=name, kind="category", typed=table.is_typed(name))
+    booleans = "true" in levels or "false" in levels
+    if spellings.standard(levels, booleans=booleans) != levels:
+        return column(spelling="other")
+    return column(spelling="booleans" if booleans else "numbers")
+
+
+def as_trained(table: Table, column: Column) -> tuple[np.ndarray, list[str]]:
+    """As `Table.categories`. Text is respelt only for a run that was trained on a typed column."""
+    which, levels = table.categories(column.name)
+    if column.levels is None:
+        return which, _for_hashing(table, column, levels)
+    typed = table.is_typed(column.name)
+    rivals = spellings.same_value(levels, column.levels, table.precision(column.name))
+    for i, (level, equal) in enumerate(zip(levels, rivals, strict=True)):
+        if not equal or (level in equal and (column.typed or not typed)):
+            continue
+        if not (typed or column.typed):
+            _log.warning(
+                "%r in the column %r is read as a new level. If it is the run's %s, spell it so",
+                *(level, column.name, listed(equal)),
+            )
+        elif len(equal) > 1:
+            problem = f"{level} can stand for each of the run's levels {listed(equal)}; {_CURE}"
+            raise table.error(column.name, int((which == i).argmax()), problem)
+        else:
+            levels[i] = equal[0]
+    return which, levels
+
+
+def _for_hashing(table: Table, column: Column, levels: list[str]) -> list[str]:
+    """A data-free prior stores no levels, so only a standard spelling can be restored."""
+    typed = table.is_typed(column.name)
+    if not (typed or column.typed):
+        return levels
+    if column.spelling in ("numbers", "booleans"):
+        return spellings.standard(levels, booleans=column.spelling == "booleans")
+    if column.spelling is None:
+        _log.warning(
+            "the column %r is read with spellings such as %r. If training had others, %s",
+            *(column.name, levels[0], _CURE),
+        )
+    elif typed != column.typed:
+        cure = _CURE if typed else "give the column in the type that it had in training"
+        problem = "the run hashes each level's spelling, which cannot be told from its value"
+        raise table.error(column.name, 0, f"{problem}; {cure}")
+    return levels
