@@ -119,7 +119,7 @@ def test_two_spellings_of_a_value_are_two_levels_and_two_labels(file, codes):
 def test_another_spelling_in_text_is_a_new_level_with_a_warning(file, caplog):
     _, columns, _ = trained(file, ["2134", "7"])
     assert encode_rows(columns, {"code": ["02134"]}).tolist() == [[0, 0, 1]]
-    assert "If it is the run's '2134'" in caplog.text
+    assert "'02134' is a new level and not the run's '2134'" in caplog.text
 
 
 def test_columns_stored_without_their_spelling_still_encode(file, caplog):

@@ -37,14 +37,15 @@ def as_trained(table: Table, column: Column) -> tuple[np.ndarray, list[str]]:
             continue
         if not (typed or column.typed):
             _log.warning(
-                "%r in the column %r is read as a new level. If it is the run's %s, spell it so",
-                *(level, column.name, listed(equal)),
+                "the column %r is matched as it is spelt, so %r is a new level and not the run's "
+                "%s; if they are one, %s",
+                *(column.name, level, listed(equal), _CURE),
             )
-        elif len(equal) > 1:
+            break
+        if len(equal) > 1:
             problem = f"{level} can stand for each of the run's levels {listed(equal)}; {_CURE}"
             raise table.error(column.name, int((which == i).argmax()), problem)
-        else:
-            levels[i] = equal[0]
+        levels[i] = equal[0]
     return which, levels
 
 
