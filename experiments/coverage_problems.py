@@ -10,6 +10,7 @@ import coverage_cells as cells
 import coverage_gibbs as gibbs
 import numpy as np
 from coverage_models import linear_regression, logistic_regression, noisy_threshold
+from coverage_split import CONSTANT_SPLIT, HASHED_SPLIT, sorted_file
 from coverage_statistic import gini_trial
 from coverage_trials import finite_losses, heavy_losses, log_normal, pareto, two_valued
 
@@ -52,6 +53,13 @@ PROBLEMS = {
             "certified": tables.BOUNDED | tables.one_catoni(16) | tables.FIXED_ZERO_ONE,
             "conditional": _FIXED_LAW,
         },
+        vacuous_from=0.5,
+    ),
+    # Seed 0 leaves too few of this band's positions for certifying, in every file of this size.
+    "sorted-file": Problem(
+        "One predictor that errs on a band of a feature; 20,000 rows sorted by it, n = 10,000",
+        partial(sorted_file, rows=20_000, band=(0.3, 0.4)),
+        {"certified": HASHED_SPLIT, "control": CONSTANT_SPLIT},
         vacuous_from=0.5,
     ),
     "rare-large-loss": Problem(
