@@ -17,6 +17,7 @@ from esbounds.data.tables import Table, numbers, read_table
 from esbounds.data.tables.table import listed, shown
 from esbounds.data.target_column import read_target
 from esbounds.errors import InputError
+from esbounds.files import user_path
 
 TABLE_KEYS = ("target", "ignore", "categorical", "labels")
 _log = logging.getLogger(__name__)
@@ -65,7 +66,7 @@ def encode_rows(columns: Sequence[Column], rows: Any) -> np.ndarray:
     import pyarrow as pa
 
     if isinstance(rows, str | os.PathLike):
-        table = read_table(Path(rows).expanduser(), header_has=[c.name for c in columns])
+        table = read_table(user_path(rows), header_has=[c.name for c in columns])
     else:
         try:
             cells = pa.table(rows)

@@ -12,6 +12,7 @@ from esbounds.data.ids import ROUNDED, id_array, rounded
 from esbounds.data.npz import read_arrays
 from esbounds.data.tables import Table, is_table, normalised, read_table
 from esbounds.errors import InputError
+from esbounds.files import user_path
 
 KEEP_THE_ROW = "Do not drop the row, which would bias the mean"
 _NAMES = ("loss", "example", "draw")
@@ -42,7 +43,7 @@ class Sample(NamedTuple):
 def sample_from(losses: Any, example: Any, draw: Any) -> Sample:
     if not isinstance(losses, str | os.PathLike):
         return _of_arrays(losses, example, draw, None)
-    path = Path(losses).expanduser()
+    path = user_path(losses)
     if example is not None or draw is not None:
         raise InputError(f"example and draw are read from {path}; leave them out")
     if path.is_file() and path.name.lower().endswith(".npz"):

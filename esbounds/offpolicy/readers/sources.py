@@ -4,7 +4,6 @@ import functools
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from esbounds.bounds.checked import arguments as check
 from esbounds.data.tables import is_table
 from esbounds.errors import InputError
+from esbounds.files import user_path
 from esbounds.offpolicy.columns import Columns, Origin
 from esbounds.offpolicy.log import UNNAMED, Log
 from esbounds.offpolicy.readers import vowpal_wabbit
@@ -90,7 +90,7 @@ def _read(
         return fields_of_dict(source, chosen), Origin()
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a log is a path or a dict of arrays, not {type(source).__name__}")
-    path = Path(source).expanduser()
+    path = user_path(source)
     name, origin = path.name.lower(), Origin(str(path.resolve()))
     if path.is_file():
         if name.endswith(".npz"):

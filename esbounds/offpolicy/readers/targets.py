@@ -11,12 +11,13 @@ from esbounds.data.ids import id_array
 from esbounds.data.tables import numbered_lines
 from esbounds.data.tables.spellings import INTEGER
 from esbounds.errors import InputError
+from esbounds.files import user_path
 
 
 def target_values(given: Any, kind: str) -> Any:
     if not isinstance(given, str | os.PathLike):
         return given
-    path = Path(given).expanduser()
+    path = user_path(given)
     if not path.is_file():
         raise InputError(f"the {kind} '{given}' is not a file; give a .npy, or a text of numbers")
     values = _read_npy(path) if path.suffix.lower() == ".npy" else _read_text(path, kind)
