@@ -66,6 +66,7 @@ def rows_of(config: esbounds.Config, data: esbounds.Dataset, folder: Path) -> li
         rows.append(
             {
                 "objective": objective,
+                "status": main.status,
                 "delta": main.delta,
                 "n": main.n,
                 "kl": main.kl,

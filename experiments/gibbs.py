@@ -19,7 +19,9 @@ import esbounds
 
 RESULT = Path(__file__).resolve().parent / "results" / "gibbs.json"
 DELTA = 0.035
-GRIDS_TRIED = 2  # the default grid of γ was widened once, after a run on these examples
+# The default grid of γ was widened once, after a run on these examples. So Theorem 8's rows are
+# conditional on that run having had no other grid to lead to.
+GRIDS_TRIED = 2
 FOOTWEAR = (5, 7, 9)
 THRESHOLDS = (0, 32, 64, 128, 192)
 SIZES = (300, 3000, 30_000)

@@ -34,13 +34,13 @@ STYLES = {
 
 def as_markdown(rows: list[Row]) -> str:
     bounds = [f"{LOSSES[key.split('/')[1]]}: {name}" for key, name in COLUMNS.items()]
-    lines = [["data", "config", "objective", "KL", *bounds, "test error"]]
-    lines.append(["---"] * 3 + ["---:"] * (len(bounds) + 2))
+    lines = [["data", "config", "objective", "status", "KL", *bounds, "test error"]]
+    lines.append(["---"] * 4 + ["---:"] * (len(bounds) + 2))
     for row in rows:
         names = [_as_text(row[key]) for key in ("data", "config")]
         test = "" if row["test_error"] is None else f"{row['test_error']:.4f}"
         cells = [_cell(row, key) for key in COLUMNS]
-        lines.append([*names, row["objective"], f"{row['kl']:,.2f}", *cells, test])
+        lines.append([*names, row["objective"], row["status"], f"{row['kl']:,.2f}", *cells, test])
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     deltas = {_as_text(row["config"]): row["delta"] for row in rows}
     return f"{table}\n\nδ is {', '.join(f'{delta} for {name}' for name, delta in deltas.items())}."
@@ -60,7 +60,7 @@ def _as_text(name: str) -> str:
 
 @mpl.rc_context({"text.parse_math": False, "font.size": 9})
 def draw(rows: list[Row], path: Path) -> None:
-    settings = itertools.groupby(rows, lambda row: f"{row['data']}, {row['config']}")
+    settings = itertools.groupby(rows, _title)
     groups = [(title, list(group)) for title, group in settings]
     figure = Figure((max(7, 2.9 * len(groups)), 5.6), layout="constrained")
     panels, handles = figure.subplots(2, len(groups), sharex=True, squeeze=False), {}
@@ -78,6 +78,10 @@ def draw(rows: list[Row], path: Path) -> None:
     figure.supxlabel("trained against (vacuous bounds are left out)", fontsize=9)
     figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=len(handles))
     figure.savefig(path, dpi=110)
+
+
+def _title(row: Row) -> str:
+    return f"{row['data']}, {row['config']}" + "\n(conditional)" * (row["status"] == "conditional")
 
 
 def _series(group: list[Row], loss: str) -> dict[str, list[float | None]]:

@@ -57,7 +57,10 @@ def test_the_comparison_names_a_bad_config_before_it_trains(script, tmp_path, ca
 def test_names_stay_text_in_the_comparison(script, tmp_path):
     table, name = script("objectives_table"), r"a|<b>*c*_$\d$"
     row = {"data": name, "config": "x", "objective": "y", "kl": 1, "delta": 0.1, "test_error": None}
-    rows = [row | {"bounds": {"prior/zero-one/hold-out": 0.12341}, "vacuous": []}]
+    rows = [
+        row
+        | {"status": "conditional", "bounds": {"prior/zero-one/hold-out": 0.12341}, "vacuous": []}
+    ]
     page = MarkdownIt().enable("table").render(table.as_markdown(rows))
     assert r"<td>a|&lt;b&gt;*c*_$\d$</td>" in page and ">0.1235<" in page
     table.draw(rows, tmp_path / "figure.png")
@@ -98,13 +101,25 @@ def test_a_record_verifies_and_is_the_row_that_its_config_names(name):
     config = esbounds.Config.from_toml(EXPERIMENTS / f"{name}.toml")
     found = esbounds.verify(EXPERIMENTS / "results" / f"{name}.json")
     row = found[f"stochastic/zero-one/{config.train.objective}"]
-    assert (row.status, row.delta) == ("certified", 0.035)
+    assert row.delta == 0.035
+    assert row.status == ("conditional" if name.startswith("data-free") else "certified")
     assert row.inputs["priors_tried"] == config.prior.priors_tried
     quoted = f"{np.ceil(row.bound * 1e4) / 1e4:.4f}"
-    assert all(
-        quoted in (ROOT / page).read_text("utf-8") for page in ("README.md", "docs/records.md")
-    )
+    assert quoted in (ROOT / "docs" / "records.md").read_text("utf-8")
+    assert (quoted in (ROOT / "README.md").read_text("utf-8")) == (name in RECORDS)
     if name.startswith("data-free"):
         run = esbounds.load_run(ROOT / "checkpoints" / name)
         assert run._manifest.components["posterior"].sha256 == found.run.posterior_hash
         assert given_in(config).items() <= flat(run.config.model_dump()).items()
+
+
+def test_no_committed_result_passes_off_a_search_as_a_fixed_list():
+    """No list of more than two priors was written down before its first bound, but priors.py's."""
+    for path in EXPERIMENTS.rglob("*.toml"):
+        prior = esbounds.Config.from_toml(path).prior
+        assert prior.adaptive_search == (prior.priors_tried > 2), path
+    stored = [ROOT / "checkpoints" / name / "certifications" / "0001.json" for name in RECORDS[2:]]
+    for path in [*(EXPERIMENTS / "results").glob("*.json"), *stored]:
+        if "certificates" in json.loads(path.read_text("utf-8")):
+            for c in esbounds.verify(path):
+                assert c.inputs["priors_tried"] <= 2 or c.status != "certified", path
