@@ -10,7 +10,8 @@ from pathlib import Path
 
 from esbounds.errors import InputError
 
-SCRATCH = ".esbounds-*.partial"
+SCRATCH = f".esbounds-{'[0-9a-f]' * 16}.partial"  # a pattern
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LOCK = "lock"
 _DEEPEST_FILE = "x" * 250  # longer than any path inside a run or an export
 
@@ -54,26 +55,42 @@ def staged(path: Path) -> Iterator[Path]:
     A failure or a kill leaves `path` as it was. What a kill leaves beside it goes with the next
     write into that folder.
     """
-    import filelock  # slow to import, and most commands only read
-
     with failing_as(path):
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
-        for earlier in target.parent.glob(SCRATCH):
-            # The system drops a lock when its process dies, so a live writer's folder stays.
-            with contextlib.suppress(OSError):
-                with filelock.FileLock(earlier / _LOCK, blocking=False):
-                    shutil.rmtree(earlier, ignore_errors=True)
-                earlier.rmdir()  # NFS keeps a folder while a file in it is open
-        scratch = target.parent / SCRATCH.replace("*", secrets.token_hex(8))
-        try:
-            with filelock.FileLock(scratch / _LOCK):
-                scratch.mkdir(exist_ok=True)
-                yield (partial := scratch / "new")
-                _flush(partial)
-                partial.replace(target)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        _clear_abandoned(target.parent)
+        with _scratch_in(target.parent) as scratch:
+            yield (partial := scratch / "new")
+            _flush(partial)
+            partial.replace(target)
+
+
+def _clear_abandoned(folder: Path) -> None:
+    """The system drops a lock when its process dies, so a live writer's scratch folder stays."""
+    import filelock  # slow to import, and most commands only read
+
+    for scratch in folder.glob(SCRATCH):
+        with contextlib.suppress(OSError):
+            with filelock.FileLock(scratch / _LOCK, blocking=False):
+                shutil.rmtree(scratch, ignore_errors=True)
+            scratch.rmdir()  # NFS keeps a folder while a file in it is open
+
+
+@contextlib.contextmanager
+def _scratch_in(folder: Path) -> Iterator[Path]:
+    """A new folder, locked. Until it is, another writer may clear it, and we then take another."""
+    import filelock
+
+    with contextlib.ExitStack() as held:
+        while True:
+            scratch = folder / f".esbounds-{secrets.token_hex(8)}.partial"
+            scratch.mkdir()
+            held.callback(shutil.rmtree, scratch, ignore_errors=True)
+            with contextlib.suppress(FileNotFoundError, FileExistsError, filelock.Timeout):
+                held.enter_context(filelock.FileLock(scratch / _LOCK, blocking=False))
+                if (scratch / _LOCK).exists():
+                    break
+        yield scratch
 
 
 @contextlib.contextmanager

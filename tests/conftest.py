@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import io
+import logging
 import os
 import shutil
 import socket
@@ -87,6 +88,10 @@ class Outcome(NamedTuple):
 
 @pytest.fixture
 def cli(monkeypatch):
+    logger = logging.getLogger("esbounds")
+    for setting in ("handlers", "propagate"):  # the command line takes them over
+        monkeypatch.setattr(logger, setting, getattr(logger, setting))
+
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["esbounds", *map(str, arguments)])
         out, err = io.StringIO(), io.StringIO()

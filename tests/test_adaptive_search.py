@@ -50,6 +50,15 @@ def test_a_later_declaration_stays_with_the_run_its_export_and_its_prior(run, da
     assert_conditional_on_a_search(esbounds.certify(borrower, data, methods="hold-out"), 50)
 
 
+@pytest.mark.parametrize(("seed", "status"), [(0, "conditional"), (1, "certified")])
+def test_overwriting_keeps_the_search_for_the_same_prior(run, data, caplog, seed, status):
+    esbounds.certify(run, data, methods="hold-out", priors_tried=50, adaptive_search=True)
+    config = small_config({"train.epochs": 0, "train.seed": seed, "prior.priors_tried": 50})
+    new = esbounds.train(data, config, out=run.path, overwrite=True)
+    assert "50 priors tried in an adaptive search" in caplog.text
+    assert esbounds.certify(new, data, methods="hold-out")[0].status == status
+
+
 def test_a_search_needs_a_count(run, data):
     with pytest.raises(InputError, match="could have reached"):
         Config(prior={"adaptive_search": True})
@@ -66,18 +75,24 @@ def test_a_search_needs_a_count(run, data):
         ("tfds:fashion_mnist", "", {"features": "gradient-spectrum"}, 10**18),
         ("/data/mnist", "", {"features": "pooled", "upright": True}, 10**18),
         ("mnist", MNIST, {"features": "pooled"}, 1),
+        ("data/mnist_train.npz", "", {"features": "oriented-gradients"}, 10**9),
+        ("data/FashionMNIST/raw", "", {"features": "gradient-spectrum"}, 10**18),
         ("kmnist", "", {"features": "gradient-spectrum"}, 1),
     ],
 )
 def test_a_map_is_paid_for_on_the_data_that_tuned_it(source, fingerprint, model, maps):
-    assert searched_feature_maps(Config(model=model).model, source, fingerprint) == maps
+    settings, data = Config(model=model).model, {"source": source, "fingerprint": fingerprint}
+    assert searched_feature_maps(settings, **data, shape=(28, 28)) == maps
+    assert fingerprint or searched_feature_maps(settings, **data, shape=(32, 32)) == 1
 
 
 def test_our_own_search_needs_no_declaration(tmp_path, caplog):
-    x = np.random.default_rng(0).random((40, 4, 4))
+    x = np.random.default_rng(0).random((40, 28, 28))
     data = Dataset(x, np.arange(40) % 2, classes=2, source="/data/mnist")
     model = {"model.name": "linear", "model.hidden": [], "model.features": "oriented-gradients"}
     config = small_config(model | {"prior.fraction": 0, "train.epochs": 0})
     run = esbounds.train(data, config, out=tmp_path / "run")
     assert "rows are conditional" in caplog.text
+    with pytest.raises(InputError, match="raised, not lowered"):
+        esbounds.certify(run, data, priors_tried=1)
     assert_conditional_on_a_search(esbounds.certify(run, data, methods="single-draw"), 10**9)

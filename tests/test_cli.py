@@ -75,7 +75,7 @@ def test_train_certify_verify(cli, npz, tmp_path, monkeypatch):
         ("train --data digits --out new --set train.epochs", "KEY=VALUE"),
         ("train --data digits --out new --objective kl", "train.objective"),
         ("train --data digits --out new --config absent.toml", "cannot read"),
-        ("train --data digits --out copy/run.json/below", "Not a directory"),
+        ("train --data digits --out copy/run.json/below", "run.json is a file"),
         ("train --data digits --out new --set model.radius=1e200", "model.radius"),
         ("train --data digits --out new --set model.hidden=[1000000000000,8]", "out of memory"),
         (

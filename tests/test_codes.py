@@ -1,6 +1,5 @@
 """Ids, category codes and labels are never rounded, and never merge or go astray silently."""
 
-import logging
 from decimal import Decimal
 
 import numpy as np
@@ -20,9 +19,8 @@ UNIT = {"kl": 1, "loss_range": (0, 1)}
 
 
 @pytest.fixture
-def file(tmp_path, monkeypatch):
+def file(tmp_path):
     """Columns as a CSV file if all that they hold is text, and else as Parquet."""
-    monkeypatch.setattr(logging.getLogger("esbounds"), "propagate", True)
 
     def file(**columns):
         if all(isinstance(cell, str) for column in columns.values() for cell in column):

@@ -1,5 +1,4 @@
 import json
-import logging
 import shutil
 
 import numpy as np
@@ -41,12 +40,6 @@ def load(tmp_path):
         return load_data(path, **{"target": "kind", "ignore": ["id"]} | options)
 
     return load
-
-
-@pytest.fixture
-def warnings(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("esbounds"), "propagate", True)
-    return caplog
 
 
 def set_up(data, changes=None):
@@ -109,7 +102,7 @@ def test_nothing_outside_the_kl_reads_a_certification_row(load, changes):
         assert encode(second.data.columns, changed.x)[UNSEEN, 1:].tolist() == [0, 0, 0, 1]
 
 
-def test_a_data_free_prior_hashes_levels(load, warnings):
+def test_a_data_free_prior_hashes_levels(load, caplog):
     data = load()
     record = set_up(data, DATA_FREE).data
     assert record.input_shape == (65,)
@@ -120,19 +113,19 @@ def test_a_data_free_prior_hashes_levels(load, warnings):
         "löss": 7,
         "sand": 61,
     }
-    assert "taking the labels to be 'ash', 'oak', 'élan'" in warnings.text
+    assert "taking the labels to be 'ash', 'oak', 'élan'" in caplog.text
 
 
 @pytest.mark.parametrize(("changes", "width"), [({}, 6), (DATA_FREE, 129)])
-def test_an_identifier_does_not_widen_the_network_silently(load, warnings, changes, width):
+def test_an_identifier_does_not_widen_the_network_silently(load, caplog, changes, width):
     assert set_up(load(ignore=None), changes).data.input_shape == (width,)
-    assert "the column 'id' has" in warnings.text
+    assert "the column 'id' has" in caplog.text
 
 
-def test_a_row_number_and_a_mark_for_missing_are_pointed_out(load, warnings):
+def test_a_row_number_and_a_mark_for_missing_are_pointed_out(load, caplog):
     set_up(load(whole_column(ID, lambda row: row[ID][1:]) | {(3, SOIL): "?"}, ignore=None))
-    assert "'id' numbers the rows" in warnings.text
-    assert "'?' in the column 'soil' is read as a level" in warnings.text
+    assert "'id' numbers the rows" in caplog.text
+    assert "'?' in the column 'soil' is read as a level" in caplog.text
 
 
 def test_the_commonest_levels_are_kept(load):

@@ -74,3 +74,15 @@ def test_a_targets_decimal_commas_are_not_taken_for_more_actions(file):
     for line in ("0,0 1,0", "0,0\t1,0", "0,,1"):
         with pytest.raises(InputError, match=r"line 1.*decimal points"):
             load_log(log, target=file(line))
+
+
+def test_an_unused_point_does_not_lift_the_doubt(file):
+    with pytest.raises(InputError, match=r"'8\.654' may be a decimal"):
+        cost(file("cost\tpropensity\tweight\tversion\n8.654\t1\t3,5\t2.1\n"))
+
+
+def test_a_comma_that_only_another_input_settles_gets_a_warning(file, caplog):
+    load_data(file("y;x\n1,343;0,1\n"), **REGRESSION)
+    assert not caplog.text
+    load_data(file('y,shown\n"1,343","0,1"\n'), **REGRESSION)
+    assert "the comma in '1,343' is read as a decimal mark" in caplog.text

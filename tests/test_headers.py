@@ -1,11 +1,11 @@
 """A row of data is never silently the header, and numbers can still be names."""
 
-import logging
-
 import numpy as np
 import pytest
 
-from esbounds import InputError, certify_losses, load_data
+from esbounds import Config, InputError, certify_losses, load_data
+from esbounds.data.columns import Column
+from esbounds.data.sources import read_source
 from esbounds.data.tables import read_table
 from esbounds.offpolicy import load_log
 
@@ -17,9 +17,7 @@ WORDS = "red,big,yes\nred,small,no\nblue,big,no\nblue,small,yes\n" * 3
 
 
 @pytest.fixture
-def file(tmp_path, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("esbounds"), "propagate", True)
-
+def file(tmp_path):
     def file(text):
         (path := tmp_path / "table.csv").write_text(text)
         return path
@@ -78,3 +76,20 @@ def test_a_value_below_the_header_does_not_make_that_a_title(file):
     for text, target in [("a,b,c,d\n1,-0.5,0.25,0\n" + FLOATS, "1"), ("a,b,c\n" + WORDS, "no")]:
         with pytest.raises(InputError, match=f"no column '{target}'.*it has 'a', 'b', 'c'"):
             load_data(file(text), target=target)
+
+
+@pytest.mark.parametrize("names", [["2010", "2020"], ["2000", "2010", "2015"]])
+def test_years_are_names_above_values_of_their_size(file, names):
+    rows = [",".join([f"t{i}", *[str(500 + 997 * i)] * len(names)]) for i in range(30)]
+    path = file("\n".join([",".join(["town", *names]), *rows]))
+    assert len(load_data(path, target=names[-1], ignore="town", target_range=(0, 1e5))) == 30
+
+
+def test_a_stored_runs_columns_are_names_whatever_they_look_like(file):
+    path, columns = file("17,203,5,1\n" + PIXELS), [Column(name="17", kind="number")]
+    assert len(read_source(path, Config(data={"target": "1"}).data, columns)) == 40
+
+
+def test_zero_is_one_label_whatever_its_sign(file):
+    path = file("x,y\n" + "".join(f"1,{y:.18e}\n" for y in (-0.0, 0.0, 1.0)))
+    assert load_data(path, target="y").y.tolist() == [0, 0, 1]

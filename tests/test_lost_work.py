@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -299,3 +300,9 @@ def test_a_write_does_not_clear_another_that_is_under_way(tmp_path):
         partial.write_bytes(b"1")
         write_atomically(tmp_path / "quick", b"2")
     assert files_of(tmp_path) == {"slow": b"1", "quick": b"2"}
+
+
+def test_writers_in_one_folder_do_not_break_each_other(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda i: write_atomically(tmp_path / str(i), b"x"), range(400)))
+    assert files_of(tmp_path) == dict.fromkeys(map(str, range(400)), b"x")

@@ -93,9 +93,21 @@ def stored(tmp_path):
     return shutil.copytree(FIXTURES / "own-model-format-1", tmp_path / "run")
 
 
-def test_a_stored_run_is_not_certified_through_an_undeclared_callback(stored, data):
+def test_a_stored_run_is_not_certified_through_an_undeclared_callback(stored, data, tmp_path):
+    esbounds.certify(
+        esbounds.load_run(stored, model=behind(jnp.asarray)), data, methods="single-draw"
+    )
+    run = esbounds.load_run(stored, model=behind(on_host))
     with pytest.raises(InputError, match="pure_callback may hide weights"):
-        esbounds.certify(esbounds.load_run(stored, model=behind(on_host)), data)
+        esbounds.certify(run, data)
+    with pytest.raises(InputError, match="pure_callback may hide weights"):
+        esbounds.export(run, tmp_path / "net", predictor="single-draw")
+
+
+def test_a_mutable_array_in_the_code_needs_a_declaration(data):
+    hidden = jax.new_ref(jnp.ones((5, 5)))
+    with pytest.raises(InputError, match=r"array of shape \(5, 5\).*--declare unseen"):
+        prepared(data, behind(lambda x: x @ hidden[...]))
 
 
 def test_what_cannot_be_checked_stands_beside_the_bound(stored, data, cli, tmp_path, monkeypatch):

@@ -160,7 +160,7 @@ def test_nothing_passes_between_the_examples_of_a_batch():
 
 def test_the_prior_and_its_statistics_read_no_example_that_certifies(tmp_path, data):
     def trained(data, name):
-        config = quick({"train.epochs": 0, "data.scaling": "none"})
+        config = quick({"train.epochs": 0, "data.scaling": "none", "data.split_seed": 0})
         return esbounds.train(data, config, out=tmp_path / name, model=Normalised())
 
     run, x = trained(data, "a"), data.x.copy()

@@ -151,6 +151,23 @@ def test_a_bet_cannot_win_more_than_the_rewards_allow(verify):
     found = evaluate(log, adaptive=True)
     with pytest.raises(VerificationFailed, match="more than any rows"):
         verify(found, certificates=edited(found, refuted_value=0.9, log_wealth=3.0))
+    log = Log(
+        reward=np.arange(1000) % 3 == 0, propensity=np.ones(1000), target_propensity=np.ones(1000)
+    )
+    found = verify(evaluate(log, adaptive=True))
+    with pytest.raises(VerificationFailed, match="the estimate of 'target'"):
+        verify(found, certificates=edited(found, refuted_value=0.99, log_wealth=4.0))
+
+
+def test_a_bound_that_rounds_to_the_end_of_its_range_is_vacuous(verify):
+    log = Log(
+        reward=[1e15 + 1] * 2,
+        propensity=[1, 1],
+        target_propensity=[1, 1],
+        reward_range=(1e15, 1e15 + 1),
+    )
+    (row,) = verify(evaluate(log, methods="betting", delta=0.01))
+    assert (row.bound, row.vacuous) == (1e15, True) and row.inputs["smoothed"] > 0
 
 
 @pytest.mark.parametrize(

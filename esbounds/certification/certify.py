@@ -140,7 +140,8 @@ def _of_predictor(
 ) -> tuple[str | None, dict[str, Any]]:
     data = _own_data(run) if data is None else data
     run._check_data(data)
-    _check_own_code(run)
+    check_own_code(run)
+    warn_of_probabilities(run._model, run._manifest.data.input_shape)
     _warn_of_a_wider_range(run, data)
     warn_of_repeats(data)
     examples = run._examples(data.x, data.y, run._unseen_rows())
@@ -185,13 +186,14 @@ def _settings(run: Run, tries: dict[str, int | None], **overrides: Any) -> Confi
         values.setdefault("certify.methods", Config().certify.methods)
     declared = declared_tries(run)
     values |= declared | {key: count for key, count in tries.items() if count is not None}
-    config = run.config.with_values(values)
-    for key, count in declared.items():
-        if flat(config.model_dump())[key] < count:
+    # Without the search, whose own check of the count would hide the better message.
+    asked = flat(run.config.with_values(values | {"prior.adaptive_search": False}).model_dump())
+    for key in ("prior.priors_tried", "train.posteriors_tried"):
+        if asked[key] < declared[key]:
             raise InputError(
-                f"{key} = {count} was declared for this run; it can be raised, not lowered"
+                f"{key} = {declared[key]} was declared for this run; it can be raised, not lowered"
             )
-    return config
+    return run.config.with_values(values)
 
 
 def _check_status(run: Run) -> None:
@@ -205,9 +207,9 @@ def _check_status(run: Run) -> None:
         _log.warning("training diverged in %s, so this is its last good checkpoint", run.path)
 
 
-def _check_own_code(run: Run) -> None:
+def check_own_code(run: Run) -> None:
+    """Refuses an undeclared callback, as training does: a stored run is given its code anew."""
     model, shape = run._model, run._manifest.data.input_shape
-    # Training refuses this, but a stored run is given its code anew.
     if (
         isinstance(model, General)
         and not run._manifest.declared
@@ -217,7 +219,6 @@ def _check_own_code(run: Run) -> None:
             f"the model's {call} may hide weights that saw these examples, and {run.path} has no "
             "declaration about them; train again with declare='unseen' (--declare unseen)"
         )
-    warn_of_probabilities(model, shape)
 
 
 def _warn_of_a_wider_range(run: Run, data: Dataset) -> None:

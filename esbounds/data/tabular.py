@@ -25,7 +25,8 @@ _log = logging.getLogger(__name__)
 
 def read_tabular(path: Path, settings: DataConfig, columns: Sequence[Column] | None) -> Dataset:
     """`columns` are a stored run's. Without them, all that `settings` leave in are inputs."""
-    table = read_table(path, header_has=[settings.target] if settings.target else ())
+    stored = [column.name for column in columns or ()]
+    table = read_table(path, header_has=[settings.target, *stored] if settings.target else ())
     if settings.target is None:
         raise InputError(
             f"{path} is a table, so name the column to predict with --target (in Python, "

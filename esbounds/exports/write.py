@@ -6,7 +6,7 @@ from pathlib import Path
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.certificate import Certification
-from esbounds.certification.certify import certify
+from esbounds.certification.certify import certify, check_own_code
 from esbounds.certification.verify import verify
 from esbounds.data.dataset import Dataset
 from esbounds.devices.job import by_leader, together
@@ -64,6 +64,11 @@ def export(
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder; give a new one")
     check_can_be_folder(folder)
+    if os.path.ismount(folder.resolve()):
+        raise InputError(
+            f"{folder} is a mount point, which cannot be replaced; give a folder in it"
+        )
+    check_own_code(run)
     whole = _latest(run, predictor) or certify(run, data, methods=_METHODS[predictor])
     params, rows = NETWORKS[predictor](run), [c for c in whole if c.predictor == predictor]
     if {c.weights_hash for c in rows} != {weights_hash(params)}:

@@ -124,7 +124,19 @@ def _has_estimates(c: Certificate, own: Estimates) -> bool:
     ]
     rounding = 10 * OUTWARD * max(1.0, weight) * max(1.0, abs(low) / (high - low))
     has_squares = c.inputs.get("squared_weights", math.inf) + 1e-300 >= c.n * weight**2 * (1 - 1e-9)
-    return has_squares and all(abs(found - due) <= rounding for found, due in pairs)
+    agree = all(abs(found - due) <= rounding for found, due in pairs)
+    return has_squares and agree and _has_weights(c, own)
+
+
+def _has_weights(c: Certificate, own: Estimates) -> bool:
+    """Whether n weights can have these summaries, and win any wealth that is recorded."""
+    largest, slack = own.largest_weight, 1 + 1e-9
+    ordered = [(own.mean_weight, largest), (own.effective_sample_size, c.n)]
+    if (m := c.inputs.get("refuted_value")) and largest:
+        # No stake is above 1/(2m), and Y − m is at most Y·(1 − m/the largest weight).
+        winnings = c.n * c.inputs["estimate"] * max(0.0, slack - m / largest)
+        ordered.append((2 * m * c.inputs["log_wealth"], winnings))
+    return all(low <= high * slack for low, high in ordered)
 
 
 def _is_of_mixture(c: Certificate, saved: Evaluation, rounding: float) -> bool:

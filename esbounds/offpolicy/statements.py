@@ -103,7 +103,7 @@ class Statement(NamedTuple):
             bound=bound,
             side=self.side,
             status=status,
-            vacuous=distance == 0,
+            vacuous=bound == units.end(0.0, self.side),
             assumptions=assumptions,
             delta=self.delta,
             delta_spent=spent,

@@ -1,19 +1,16 @@
 """A run's certifications. They are only ever added to: the best of several is no certificate."""
 
-import errno
 import logging
 
 from esbounds.certificate import FORMAT, Certification
-from esbounds.data.tuned import searched_feature_maps
 from esbounds.devices.job import agree, by_leader
 from esbounds.documents import parse_record, read_versioned_json
 from esbounds.errors import InputError
-from esbounds.files import WriteFailed, write_atomically
+from esbounds.files import NO_ROOM, WriteFailed, write_atomically
 from esbounds.runs.folder import BRIEF_WAIT, CERTIFICATIONS, certification_files, locked
 from esbounds.runs.manifest import read_manifest
 from esbounds.runs.run import Run
 
-_READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 _DECLARED = ("priors_tried", "tries", "adaptive_search", "second_moment")
 _log = logging.getLogger(__name__)
 
@@ -36,7 +33,7 @@ def declared_tries(run: Run) -> dict[str, int]:
     """
     config, data, saved = run.config, run._manifest.data, saved_certifications(run)
     inputs = [c.inputs for certification in saved for c in certification]
-    maps = searched_feature_maps(config.model, data.source, data.fingerprint)
+    maps = data.searched_maps(config.model)
     priors = [own.get("priors_tried") or own.get("tries", 1) for own in inputs]
     searches = [bool(own.get("adaptive_search")) for own in inputs]
     posteriors = [certification.posteriors_tried for certification in saved]
@@ -77,7 +74,7 @@ def _append(run: Run, certification: Certification) -> Certification:
             write_atomically(file, numbered.to_json().encode())
             return numbered
     except WriteFailed as error:
-        if error.errno not in _READ_ONLY:  # someone else's run can still be certified
+        if error.errno in NO_ROOM:  # a run that we may not change can still be certified
             raise
         _log.warning(
             "%s; this certification is not recorded, so later ones will not count it", error

@@ -8,10 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from esbounds.certificate import Declaration
 from esbounds.config import Config
-from esbounds.config.tables import DataConfig
+from esbounds.config.tables import DataConfig, ModelConfig
 from esbounds.data.columns import Column
 from esbounds.data.dataset import Dataset
 from esbounds.data.sources import read_source
+from esbounds.data.tuned import searched_feature_maps
 from esbounds.documents import read_checksummed, write_checksummed
 from esbounds.errors import InputError
 from esbounds.models.own.record import OwnRecord
@@ -47,6 +48,11 @@ class DataRecord(_Record):
     log: LogRecord | None = None
     labels: tuple[str, ...] | None = None  # the classes' names
     columns: tuple[Column, ...] | None = None  # a table's inputs, fitted as the scaling is
+
+    def searched_maps(self, model: ModelConfig) -> int:
+        return searched_feature_maps(
+            model, source=self.source, fingerprint=self.fingerprint, shape=self.input_shape
+        )
 
     def task(self, settings: DataConfig) -> Task:
         return (

@@ -1,7 +1,6 @@
 """Calling Orbax so that any folder's name works, and a failed save is one `OSError`."""
 
 import contextlib
-import errno
 import logging
 import os
 import re
@@ -14,6 +13,7 @@ import jax
 from orbax.checkpoint import v1 as ocp
 
 from esbounds.devices.apart import apart
+from esbounds.files import NO_ROOM
 
 # Orbax reads a path as a pattern and as a URL, and reserves some words in it.
 _PLAIN_NAME = re.compile(r"(?!.*(orbax|__lock))[\w .,+=()~-]+")
@@ -62,7 +62,7 @@ def _check_room(folder: Path, size: int) -> None:
             try:
                 os.posix_fallocate(trial.fileno(), 0, size + _METADATA_BYTES)
             except OSError as error:
-                if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                if error.errno in NO_ROOM:
                     raise
 
 

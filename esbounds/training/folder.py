@@ -93,9 +93,11 @@ def _replace(folder: Path, replacement: Run, finish: Callable[[Run], Run]) -> Ru
             f"{error}. The run in {folder} is as it was, and this one is in {replacement.path}",
         )
         raise
-    # The old run may have been certified again while this one waited to be resumed.
-    tries = _tries_of_replaced(folder, run._manifest.data.fingerprint)
-    RunWriter(run.path, run._manifest).commit({}, config=_with_posteriors(run.config, tries))
+    # Only now is the prior known, and the old run may have been certified again meanwhile.
+    config = run.config
+    if old := _on_same_data(folder, run._manifest.data.fingerprint):
+        config = _with_tries(config, old, same_prior=_prior_of(old) == _prior_of(run))
+    RunWriter(run.path, run._manifest).commit({}, config=config)
     by_leader(lambda: install_replacement(folder))
     return load_together(folder)._with(run._own)
 
@@ -103,29 +105,36 @@ def _replace(folder: Path, replacement: Run, finish: Callable[[Run], Run]) -> Ru
 def _after_replaced_runs(setup: Setup, folder: Path) -> Setup:
     """Overwriting a run deletes its certifications, but does not undo having seen them."""
     config = setup.config
-    for replaced in (folder, folder / REPLACEMENT):
-        tries = _tries_of_replaced(replaced, setup.data.fingerprint)
-        config = _with_posteriors(config, tries)
-        if tries.get("prior.priors_tried", 1) > config.prior.priors_tried:
+    for place in (folder, folder / REPLACEMENT):
+        if not (old := _on_same_data(place, setup.data.fingerprint)):
+            continue
+        config = _with_tries(config, old, same_prior=False)
+        if (owed := _with_tries(config, old, same_prior=True).prior) != config.prior:
             _log.warning(
-                "the replaced run declared %d priors tried; if they led you to this one, "
+                "the replaced run declared %d priors tried%s; if they led you to this one, "
                 "certify with --priors-tried and --adaptive-search",
-                tries["prior.priors_tried"],
+                *(owed.priors_tried, " in an adaptive search" * owed.adaptive_search),
             )
     return setup._replace(config=config)
 
 
-def _tries_of_replaced(folder: Path, fingerprint: str) -> dict[str, int]:
+def _on_same_data(folder: Path, fingerprint: str) -> Run | None:
     try:
-        replaced = load_run(folder)
+        run = load_run(folder)
     except InputError:  # a damaged run can still be replaced
-        return {}
-    return tries_after(replaced) if replaced._manifest.data.fingerprint == fingerprint else {}
+        return None
+    return run if run._manifest.data.fingerprint == fingerprint else None
 
 
-def _with_posteriors(config: Config, tries: dict[str, int]) -> Config:
-    most = max(config.train.posteriors_tried, tries.get("train.posteriors_tried", 1))
-    return config.with_values({"train.posteriors_tried": most})
+def _prior_of(run: Run) -> tuple[Any, str]:
+    return run.config.model, run._manifest.components["prior"].sha256
+
+
+def _with_tries(config: Config, old: Run, *, same_prior: bool) -> Config:
+    """The count of posteriors always carries over; the search for a prior stays with that prior."""
+    own, tries = flat(config.model_dump()), tries_after(old)
+    keys = [key for key in tries if same_prior or not key.startswith("prior.")]
+    return config.with_values({key: max(own[key], tries[key]) for key in keys})
 
 
 def load_together(folder: Path) -> Run:

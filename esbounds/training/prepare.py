@@ -14,7 +14,6 @@ from esbounds.data.dataset import Dataset
 from esbounds.data.repeats import warn_of_repeats
 from esbounds.data.sources import read_source
 from esbounds.data.split import looks_sorted
-from esbounds.data.tuned import searched_feature_maps
 from esbounds.errors import InputError
 from esbounds.models.own.probe import warn_of_probabilities
 from esbounds.posterior import Gaussian, Shift
@@ -136,7 +135,7 @@ def _warn_of_pitfalls(setup: Setup, data: Dataset) -> None:
             "positions from all data of this size. The certificates need a random split: leave "
             "that setting out"
         )
-    maps = searched_feature_maps(config.model, record.source, record.fingerprint)
+    maps = record.searched_maps(config.model)
     if maps > 1 and not (config.prior.adaptive_search and config.prior.priors_tried >= maps):
         _log.warning(
             "the feature map's constants were chosen by their bounds on this data set, so its "

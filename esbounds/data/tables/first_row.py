@@ -9,6 +9,7 @@ from typing import Literal
 from esbounds.data.tables.numbers import MISSING
 
 NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?%?")
+_YEARS = range(1800, 2101)
 
 
 def judge(
@@ -56,6 +57,8 @@ def _could_be_among(value: float, values: list[float]) -> bool:
 def _orderly(numbers: list[float]) -> bool:
     """As places, years and wavelengths are, and a row of data is only by chance."""
     steps = [after - before for before, after in pairwise(numbers)]
+    if numbers and all(map(_YEARS.__contains__, numbers)) and all(steps):
+        return True
     if len(steps) < 2:
         return steps == [1]
     rising = len(steps) > 2 and min(steps) > 0 and all(map(float.is_integer, numbers))

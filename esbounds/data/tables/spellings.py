@@ -12,6 +12,7 @@ import numpy as np
 from esbounds.data.tables import numbers
 
 INTEGER = r"^[-+]?[0-9]{1,300}$"
+_NO_DIFFERENCE = re.compile(r"^\+|^-(?=[0.,]*([eE].*)?$)|[.,]0*$")  # a plus, the sign of 0, and .0
 
 
 def same_value(
@@ -44,7 +45,7 @@ def two_codes(spellings: Sequence[str], values: Sequence[Hashable]) -> tuple[int
     """
     if len(set(values)) == len(values):
         return None
-    bare = [re.sub(r"^\+|^-(?=[0.,]*$)|[.,]0*$", "", s) for s in _respelled(spellings).to_pylist()]
+    bare = [_NO_DIFFERENCE.sub("", s) for s in _respelled(spellings).to_pylist()]
     seen: dict[Hashable, int] = {}
     for i, value in enumerate(values):
         if bare[first := seen.setdefault(value, i)] != bare[i]:

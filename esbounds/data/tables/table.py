@@ -1,5 +1,6 @@
 """A table's columns as numbers, vectors or categories. Only a column that is asked for raises."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -35,6 +36,9 @@ def shown(value: Any) -> str:
 def listed(names: Sequence[str], most: int = 20) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(shown, names[:most])) + rest
+
+
+_log = logging.getLogger(__name__)
 
 
 class Table:
@@ -212,9 +216,15 @@ class Table:
         mark = max(counts, key=counts.__getitem__)
         if not counts[mark] and (ambiguous := numbers.matches(respelled, numbers.AMBIGUOUS)).any():
             if len(marks := self._marks(tuple(beside))) == 1:
+                if marks == {","} and self._point_is_usual:  # "0,1" may be a list, and no number
+                    _log.warning(
+                        "%s, column %r: the comma in %r is read as a decimal mark, as in other "
+                        "columns. If it groups thousands, remove it",
+                        *(self.path, name, text[int(ambiguous.argmax())].as_py()),
+                    )
                 return numbers.parse(respelled, *marks)
             # Another column cannot prove that a point groups thousands, but it casts doubt.
-            if self._point_is_usual and self._marks(self.names) != {","}:
+            if self._point_is_usual and "," not in self._marks(self.names):
                 ambiguous = ambiguous & numbers.matches(respelled, ",")
             if ambiguous.any():
                 row = int(ambiguous.argmax())

@@ -67,6 +67,8 @@ def _may_be_weights(array: Any) -> bool:
     """Quantised ones too. A mask has one value besides 0, and indices are wide and not negative."""
     if not jnp.issubdtype(array.dtype, jnp.number):
         return False
+    if isinstance(array, jax.Ref):  # it can be given any values later
+        return True
     values = np.unique(array)
     are_indices = jnp.issubdtype(array.dtype, jnp.integer) and array.dtype.itemsize > 2
     return bool(
