@@ -91,6 +91,8 @@ def one_of_two_processes():
         "resume": "train --out run --data data.npz --resume",
         "certify": "certify run --data data.npz --json",
         "export": "export run --data data.npz --out network",
+        "overwrite": "train --out old --data data.npz --prior-from run --overwrite --epochs 0 "
+        "--set head.objective=none",
         "exists": "train --out run --data data.npz",
         "missing": f"{new} {('data', 'missing')[index]}.npz",
         "usage": f"{new} data.npz {('', '--no-such-option')[index]}",

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -89,6 +90,7 @@ def test_two_processes_resume_certify_and_fail_as_one(trained, certification, da
     assert len(esbounds.load_run(tmp_path / "run").history["posterior"]) == 1
     for name, own in [("data", data), ("other", blobs(seed=1))]:
         np.savez(tmp_path / name, x=own.x, y=own.y, x_test=own.x_test, y_test=own.y_test)
+    shutil.copytree(trained.path, tmp_path / "old")
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -103,7 +105,7 @@ def test_two_processes_resume_certify_and_fail_as_one(trained, certification, da
     )
 
     for found in both:
-        assert [found[name][0] for name in ("resume", "certify", "export")] == [0, 0, 0]
+        assert [found[name][0] for name in ("resume", "certify", "export", "overwrite")] == [0] * 4
         for name, status, message in [
             ("exists", 2, "already holds a run"),
             ("missing", 2, "missing.npz"),
@@ -126,6 +128,7 @@ def test_two_processes_resume_certify_and_fail_as_one(trained, certification, da
     assert json.JSONDecoder().raw_decode(rest)[0]["number"] == 1
     assert not (tmp_path / "new").exists()
     assert esbounds.load_run(tmp_path / "diverged").status == "diverged"
+    assert esbounds.load_run(tmp_path / "old").config.train.epochs == 0
     esbounds.load_network(tmp_path / "network")
     assert_same_result(tmp_path / "run", trained, certification, data, "4 x cpu in 2 processes")
 
