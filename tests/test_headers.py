@@ -93,3 +93,10 @@ def test_a_stored_runs_columns_are_names_whatever_they_look_like(file):
 def test_zero_is_one_label_whatever_its_sign(file):
     path = file("x,y\n" + "".join(f"1,{y:.18e}\n" for y in (-0.0, 0.0, 1.0)))
     assert load_data(path, target="y").y.tolist() == [0, 0, 1]
+
+
+def test_a_title_that_holds_an_inputs_name_is_not_a_stored_runs_header(file):
+    path = file("Survey,height,spring\nwidth,height,y\n1.5,2.5,0\n3.5,4.5,1\n")
+    columns = [Column(name=name, kind="number") for name in ("width", "height")]
+    stored = read_source(path, Config(data={"target": "y"}).data, columns)
+    assert stored.x.tolist() == load_data(path, target="y").x.tolist() == [[1.5, 2.5], [3.5, 4.5]]

@@ -199,3 +199,11 @@ def test_a_learnt_policys_selection_has_the_measurements_of_its_row(verify):
     other = with_claim(found[0], claims.PosteriorLogSmoothing, estimate=0.99)
     with pytest.raises(VerificationFailed, match="measurements of the selected policy"):
         verify(found, certificates=[other])
+
+
+def test_a_weighted_estimate_is_checked_however_small_the_weights(verify):
+    action = np.zeros(100, int)
+    log = Log(reward=action, action=action, behaviour=[0.5, 0.5], target=[1e-12, 1 - 1e-12])
+    found = verify(evaluate(log, methods="theorem-7"))
+    with pytest.raises(VerificationFailed, match="the estimate of 'target'"):
+        verify(found, certificates=[with_claim(found[0], claims.Theorem7, estimate=1.0)])

@@ -117,11 +117,14 @@ def _has_estimates(c: Certificate, own: Estimates) -> bool:
     value = (own.importance_sampling - low) / (high - low)  # the mean of W·R, and then of W(1 − R)
     sums = {"lower": value, "upper": weight - value}
     divisor = {"efron-stein": max(weight, 1.0), "theorem-7": weight or 1.0}.get(c.method, 1.0)
+    weighted = (own.weighted_importance_sampling - low) / (high - low)
     pairs = [
         (c.inputs["estimate"] * divisor, sums[c.side]),
         (c.inputs.get("reward_estimate", value / divisor) * divisor, value),
-        ((own.weighted_importance_sampling - low) / (high - low) * weight, value),
+        (weighted * weight, value),
     ]
+    if (c.method, c.side) == ("theorem-7", "lower"):  # a tiny mean weight would hide any gap above
+        pairs.append((c.inputs["estimate"], weighted))
     rounding = 10 * OUTWARD * max(1.0, weight) * max(1.0, abs(low) / (high - low))
     has_squares = c.inputs.get("squared_weights", math.inf) + 1e-300 >= c.n * weight**2 * (1 - 1e-9)
     agree = all(abs(found - due) <= rounding for found, due in pairs)

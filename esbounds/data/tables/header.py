@@ -98,6 +98,7 @@ def _header_index(rows: list[_Row], wanted: set[str]) -> int:
     top = rows[: next(data, len(rows)) + 1]
     named = [i for i, row in enumerate(top) if _has_name(row, wanted)]
     if named:
+        named.sort(key=lambda i: -len(wanted & set(map(search_key, rows[i].filled))))
         return next((i for i in named if rows[i].extent >= extent), named[0])
     # Titles leave cells empty; a header leaves at most that of an index.
     filled = _commonest(len(row.filled) for row in rows)
