@@ -27,6 +27,11 @@ def monte_carlo_rule(loss: str) -> Literal["kl", "bernstein"]:
     return "kl" if loss == ZERO_ONE else "bernstein"
 
 
+def measured_as(predictor: str) -> str:
+    """The predictor whose draws measured it. The vote's bound reads the stochastic network's."""
+    return "stochastic" if predictor == "majority-vote" else predictor
+
+
 class Clip(Record):
     """Where an unbounded loss was clipped for measuring, and any envelope of what lies above."""
 

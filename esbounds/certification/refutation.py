@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from esbounds.bounds.envelope import CrossEntropyEnvelope
-from esbounds.certification.evidence import Evidence, required
+from esbounds.certification.evidence import Evidence, measured_as, required
 from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, CLIPPED, CROSS_ENTROPY, SQUARED, ZERO_ONE
 
 _FALSE_ALARM = 1e-9  # the chance that an honest file's draws contradict its envelope
@@ -51,16 +51,12 @@ def envelope_fault(e: Evidence) -> str | None:
 def loss_contradiction(evidence: Iterable[Evidence]) -> str | None:
     """All of a predictor's losses are measured on the same draws. Names two that cannot be."""
     for one, other in itertools.permutations(evidence, 2):
-        if _drawn_from(one) == _drawn_from(other):
+        if measured_as(one.predictor) == measured_as(other.predictor):
             pair = ClippedMoments.of(one), ClippedMoments.of(other)
             if not all(_is_at_most(*sides) for sides in _ordered(*pair, one.inputs.classes)):
                 losses = f"{one.predictor}'s {one.loss} and {other.loss}"
                 return f"{losses}, which no outputs give together"
     return None
-
-
-def _drawn_from(e: Evidence) -> str:
-    return "stochastic" if e.predictor == "majority-vote" else e.predictor
 
 
 def _ordered(

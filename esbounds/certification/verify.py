@@ -10,7 +10,7 @@ from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.certificate import FORMAT, Certificate, Certification, lacks_assumptions
 from esbounds.certification.assemble import assumptions
 from esbounds.certification.deterministic.check import DETERMINISTIC_METHODS, deterministic_fault
-from esbounds.certification.evidence import Evidence, Inputs, monte_carlo_rule
+from esbounds.certification.evidence import Evidence, Inputs, measured_as, monte_carlo_rule
 from esbounds.certification.external.claims import LossCertification
 from esbounds.certification.external.recheck import losses_contradiction, losses_fault
 from esbounds.certification.refutation import envelope_fault, loss_contradiction
@@ -95,7 +95,7 @@ def _contradiction(saved: Certification | Evaluation | LossCertification) -> str
 
 def _facts(c: Certificate) -> dict[str, object]:
     """What an entry says that another entry could contradict."""
-    who = "stochastic" if c.predictor == "majority-vote" else c.predictor
+    who = measured_as(c.predictor)
     # A declared moment has a clip of its own, and so its own measurements.
     loss = f"{who}'s {c.loss}" + (", declared" * ("second_moment" in c.inputs))
     facts: dict[str, object] = {"n": c.n} | {key: c.inputs.get(key) for key in _OF_THE_RUN}

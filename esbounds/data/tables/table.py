@@ -18,6 +18,7 @@ _STRINGS = ("string", "large_string", "string_view")
 _NO_LEVEL = re.compile(rf"|nan|NaN|(?i:{numbers.SPREADSHEET_ERROR})")
 _EVIDENCE_ROWS = 10_000
 _MISSING = "the value is missing; fill it in or remove the row"
+_log = logging.getLogger(__name__)
 
 
 def normalised(name: str) -> str:
@@ -36,9 +37,6 @@ def shown(value: Any) -> str:
 def listed(names: Sequence[str], most: int = 20) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(shown, names[:most])) + rest
-
-
-_log = logging.getLogger(__name__)
 
 
 class Table:

@@ -30,12 +30,8 @@ def undrawn(first: Adapter, second: Adapter, x: jax.Array) -> str | None:
         return fitted
     if call := callback_of(first, x):
         return f"any behind its {call}"
-    for array in (
-        array
-        for program in _programs(first.apply, first.values, x)
-        for array in _constants(program)
-    ):
-        if _may_be_weights(array):
+    for program in _programs(first.apply, first.values, x):
+        for array in filter(_may_be_weights, _constants(program)):
             return f"an array of shape {array.shape} that its code holds"
     return None
 
