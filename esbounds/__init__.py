@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from esbounds import bounds, offpolicy
-    from esbounds.certificate import Certificate, Certification
-    from esbounds.certification.certify import certify
-    from esbounds.certification.deterministic.linear import certify_linear
-    from esbounds.certification.external.certify import certify_losses
-    from esbounds.certification.gibbs import certify_gibbs
-    from esbounds.certification.verify import verify
+    from esbounds.certification import certify
+    from esbounds.claims.certificate import Certificate
+    from esbounds.claims.results import Certification
+    from esbounds.claims.verify import verify
     from esbounds.config import Config
     from esbounds.data.dataset import Dataset
     from esbounds.data.sources import load_data
     from esbounds.errors import InputError, TrainingDiverged, VerificationFailed
     from esbounds.exports.read import load_network
     from esbounds.exports.write import export
+    from esbounds.external.gibbs import certify_gibbs
+    from esbounds.external.linear import certify_linear
+    from esbounds.external.losses import certify_losses
     from esbounds.models.own.given import OwnModel
     from esbounds.report.document.write import write_report
     from esbounds.runs.run import Run, load_run
@@ -57,8 +58,8 @@ __all__ = [
 
 # Names load on first use, because JAX takes seconds and --help and verify do not need it.
 _HOMES = {
-    "Certificate": "certificate",
-    "Certification": "certificate",
+    "Certificate": "claims.certificate",
+    "Certification": "claims.results",
     "Concentration": "statistic.radius",
     "Config": "config",
     "Dataset": "data.dataset",
@@ -68,17 +69,17 @@ _HOMES = {
     "Run": "runs.run",
     "TrainingDiverged": "errors",
     "VerificationFailed": "errors",
-    "certify": "certification.certify",
+    "certify": "certification",
     "concentration": "statistic.radius",
-    "certify_gibbs": "certification.gibbs",
-    "certify_linear": "certification.deterministic.linear",
-    "certify_losses": "certification.external.certify",
+    "certify_gibbs": "external.gibbs",
+    "certify_linear": "external.linear",
+    "certify_losses": "external.losses",
     "export": "exports.write",
     "load_network": "exports.read",
     "load_data": "data.sources",
     "load_run": "runs.run",
     "train": "training.train",
-    "verify": "certification.verify",
+    "verify": "claims.verify",
     "write_report": "report.document.write",
 }
 

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from esbounds import losses
 from esbounds.bounds.envelope import CrossEntropyEnvelope, Head, SquaredEnvelope
 from esbounds.config.tables import DataConfig
+from esbounds.core import losses
+from esbounds.core.losses import LossFunction
 from esbounds.errors import InputError
 from esbounds.loss_names import CROSS_ENTROPY, SQUARED, ZERO_ONE
-from esbounds.losses import LossFunction
 from esbounds.targets import TargetRange
 
 

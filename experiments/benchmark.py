@@ -29,9 +29,9 @@ import plain_jax
 from machine import hardware, timed
 
 import esbounds
+from esbounds.core.losses import cross_entropy, zero_one
 from esbounds.data.scaling import Examples
 from esbounds.devices.layout import job_layout
-from esbounds.losses import cross_entropy, zero_one
 from esbounds.measure import margins, passes
 from esbounds.measure.moments import moments_of_one
 from esbounds.training.loop import epochs_after, first_epoch

@@ -19,8 +19,9 @@ from scipy.stats import binom
 
 from esbounds import bounds, offpolicy
 from esbounds.bounds.off_policy import clipped_proxy_ceilings, smoothing_grid
-from esbounds.certificate import Certificate, Selection, book
-from esbounds.offpolicy import claims
+from esbounds.claims.certificate import Certificate, book
+from esbounds.claims.policies import bounds as claims
+from esbounds.claims.results import Selection
 
 METHODS = ("betting", "log-smoothing", "efron-stein", "theorem-7")
 INTERVALS = tuple(f"{method}, interval" for method in METHODS)

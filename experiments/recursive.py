@@ -25,10 +25,10 @@ from scipy.special import ndtr
 
 import esbounds
 from esbounds.bounds.binary_kl import upper_inverse
-from esbounds.losses import chance_of_error
+from esbounds.core.gaussian import Gaussian, Shift, exact_kl
+from esbounds.core.losses import chance_of_error
 from esbounds.measure.margins import features_of
 from esbounds.models.sampling import dense_outputs
-from esbounds.posterior import Gaussian, Shift, exact_kl
 
 HERE = Path(__file__).resolve().parent
 RESULT = HERE / "results" / "recursive.json"

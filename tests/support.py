@@ -9,8 +9,8 @@ import oracle
 from hypothesis import settings
 
 import esbounds
+from esbounds.core.gaussian import Gaussian, Shift
 from esbounds.data.scaling import Examples, constant_scaling
-from esbounds.posterior import Gaussian, Shift
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"

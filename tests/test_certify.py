@@ -9,7 +9,7 @@ from support import blobs, small_config, true_risks
 
 import esbounds
 from esbounds import Dataset, InputError
-from esbounds.posterior import exact_kl
+from esbounds.core.gaussian import exact_kl
 from esbounds.training.objectives import Objective
 
 BOUNDED = ("zero-one", "bounded-cross-entropy")

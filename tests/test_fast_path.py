@@ -11,7 +11,7 @@ from scipy import stats
 from support import ROOT, random_gaussian, unscaled
 
 from esbounds import InputError
-from esbounds.losses import cross_entropy, zero_one
+from esbounds.core.losses import cross_entropy, zero_one
 from esbounds.measure import passes
 from esbounds.measure.moments import moments
 from esbounds.models.built_in import BuiltIn

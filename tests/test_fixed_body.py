@@ -9,7 +9,7 @@ from support import plain_logits, random_gaussian, same_trees, small_config, uns
 
 import esbounds
 from esbounds import Dataset, InputError
-from esbounds.losses import chance_of_error, cross_entropy
+from esbounds.core.losses import chance_of_error, cross_entropy
 from esbounds.measure.margins import past_fixed_layers
 from esbounds.measure.passes import sampled_losses
 from esbounds.models.built_in import BuiltIn

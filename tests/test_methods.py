@@ -14,9 +14,9 @@ from support import blobs, small_config, true_risks
 import esbounds
 from esbounds import InputError, VerificationFailed
 from esbounds.bounds import grids
-from esbounds.certification.assemble import certificate_from
-from esbounds.certification.evidence import Evidence, Inputs
-from esbounds.certification.rows import rows_for
+from esbounds.claims.assemble import certificate_from
+from esbounds.claims.evidence import Evidence, Inputs
+from esbounds.claims.rows import rows_for
 from esbounds.config.values import ALL_METHODS
 from esbounds.report.table import format_certification
 

@@ -16,7 +16,7 @@ from support import seeded
 
 from esbounds.bounds import off_policy
 from esbounds.bounds.weighted import Laws
-from esbounds.certificate import book
+from esbounds.claims.certificate import book
 from esbounds.noise import Purpose, permutation
 from esbounds.offpolicy import Log, certify_mixture, claims, evaluate
 

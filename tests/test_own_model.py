@@ -16,8 +16,8 @@ from support import FIXTURES, ROOT, blobs, same_trees
 
 import esbounds
 from esbounds import InputError, OwnModel
+from esbounds.core.gaussian import Gaussian, exact_kl
 from esbounds.models.own.binding import bind
-from esbounds.posterior import Gaussian, exact_kl
 from esbounds.tasks import Classification
 
 QUICK = {

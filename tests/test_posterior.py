@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from support import random_gaussian
 
-from esbounds import losses
+from esbounds.core import losses
+from esbounds.core.gaussian import Shift, exact_kl
 from esbounds.models.built_in import BuiltIn
 from esbounds.noise import Purpose, key_for
-from esbounds.posterior import Shift, exact_kl
 from esbounds.tasks import Classification
 
 MODEL = BuiltIn(channels=(), widths=(4, 3), task=Classification(2), radius=1.0)

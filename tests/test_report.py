@@ -21,10 +21,10 @@ from support import FIXTURES, ROOT
 
 import esbounds
 from esbounds import offpolicy
-from esbounds.certificate import Certification
+from esbounds.claims.policies.bounds import DrawnProxy, PosteriorClippedNormaliser
+from esbounds.claims.policies.claim import Setting, Statement, selection_of
+from esbounds.claims.results import Certification
 from esbounds.documents import hash_json
-from esbounds.offpolicy.claims import DrawnProxy, PosteriorClippedNormaliser
-from esbounds.offpolicy.statements import Setting, Statement, selection_of
 from esbounds.report.document import curves, sources
 
 DIGITS = ROOT / "checkpoints" / "digits"

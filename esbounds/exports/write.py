@@ -5,9 +5,10 @@ import shutil
 from pathlib import Path
 
 from esbounds.bounds.checked import arguments as check
-from esbounds.certificate import Certification
-from esbounds.certification.certify import certify, check_own_code
-from esbounds.certification.verify import verify
+from esbounds.certification import certify, check_own_code
+from esbounds.claims.results import Certification
+from esbounds.claims.verify import verify
+from esbounds.core.gaussian import Params
 from esbounds.data.dataset import Dataset
 from esbounds.devices.job import by_leader, together
 from esbounds.documents import write_checksummed
@@ -15,7 +16,6 @@ from esbounds.errors import InputError, VerificationFailed
 from esbounds.exports.layout import CERTIFICATES, CHECKPOINT, DESCRIPTION, Description
 from esbounds.exports.read import load_network
 from esbounds.files import check_can_be_folder, staged, user_path, write_atomically
-from esbounds.posterior import Params
 from esbounds.runs.arrays import flatten, hash_arrays, hash_files, save_arrays
 from esbounds.runs.certifications import declared_tries, saved_certifications
 from esbounds.runs.networks import NETWORKS, weights_hash

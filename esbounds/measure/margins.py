@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from esbounds.bounds import derandomized
+from esbounds.core.gaussian import Params
 from esbounds.data.scaling import Examples, constant_scaling
 from esbounds.devices.layout import job_layout
 from esbounds.errors import InputError
 from esbounds.measure.chunks import agree_on_pass, chunks_of
 from esbounds.models.model import Model
-from esbounds.posterior import Params
 
 
 class Margins(NamedTuple):

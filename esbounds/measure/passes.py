@@ -12,13 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from esbounds.core.gaussian import Gaussian, Params
+from esbounds.core.losses import LossFunction
 from esbounds.data.scaling import Examples
 from esbounds.devices.layout import Layout, job_layout
 from esbounds.errors import InputError
-from esbounds.losses import LossFunction
 from esbounds.measure.chunks import agree_on_pass, chunks_of, exact_for, one_behind
 from esbounds.models.model import Model
-from esbounds.posterior import Gaussian, Params
 
 CHUNK_SIZE = Model.chunk_size  # of a model that asks for no other
 _MOST_DRAWS_PER_CHUNK = 16

@@ -12,13 +12,13 @@ from flax import nnx
 
 from esbounds.bounds.envelope import Envelope
 from esbounds.config.tables import ModelConfig
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.devices.layout import job_layout
 from esbounds.errors import InputError
 from esbounds.models.features import FeatureMap
 from esbounds.models.model import Model, check_envelope_size, over_batch
 from esbounds.models.network import Network, ball_l1_bound, bounded
 from esbounds.models.sampling import sample_convolution, sample_dense
-from esbounds.posterior import Gaussian, Params
 from esbounds.tasks import Policy, Task
 
 _DRAWS_IN_CACHE = 10 * (os.cpu_count() or 1)

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from esbounds.bounds.envelope import Envelope, Head
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.errors import InputError
-from esbounds.posterior import Gaussian, Params
 from esbounds.tasks import Task
 
 # The envelope compares every pair of classes on every feature, at each training step.

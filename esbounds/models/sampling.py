@@ -5,8 +5,8 @@ import itertools
 import jax
 import jax.numpy as jnp
 
+from esbounds.core.gaussian import Gaussian
 from esbounds.models.network import KERNEL_SIDE, pool_and_rectify
-from esbounds.posterior import Gaussian
 
 
 def sample_dense(layer: Gaussian, h: jax.Array, key: jax.Array) -> jax.Array:

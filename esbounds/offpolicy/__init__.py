@@ -3,17 +3,17 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from esbounds.bounds.checked.weighted import (
+from esbounds.claims.results import Evaluation
+from esbounds.offpolicy.fixed import evaluate
+from esbounds.offpolicy.log import Log
+from esbounds.offpolicy.mixture import certify_mixture
+from esbounds.offpolicy.readers.sources import load_log
+from esbounds.offpolicy.weighted import (
     exact_variance_proxy,
     proposition_1_proxy,
     weight_sum_bound,
     weighted_average_radius,
 )
-from esbounds.offpolicy.evaluation import Evaluation
-from esbounds.offpolicy.fixed import evaluate
-from esbounds.offpolicy.log import Log
-from esbounds.offpolicy.mixture import certify_mixture
-from esbounds.offpolicy.readers.sources import load_log
 
 if TYPE_CHECKING:
     from esbounds.offpolicy.learning.acting import action_probabilities

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from esbounds.bounds.checked import arguments as check
+from esbounds.claims.units import Units
 from esbounds.data.ids import ROUNDED, id_array, rounded
 from esbounds.errors import InputError
-from esbounds.offpolicy.units import Units
 
 SMALLEST_PROBABILITY = 1e-100
 _SUM_TOLERANCE = 1e-4  # for float32, and for decimals that were cut short

@@ -1,42 +1,10 @@
-"""The record that `evaluate` returns. docs/formats.md explains each field."""
+"""The `Evaluation` of a log."""
 
 from importlib import metadata
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field
-
-from esbounds.certificate import FORMAT, Certificate, Listing, PathText, Record, Selection
+from esbounds.claims.results import Evaluation, LogSummary
 from esbounds.offpolicy.log import Log
-
-
-class Estimates(Record):
-    """Of one target. They guarantee nothing."""
-
-    importance_sampling: float
-    weighted_importance_sampling: float
-    effective_sample_size: float
-    mean_weight: float
-    largest_weight: float
-    unsupported_mass: float | None  # known only from both policies' full tables
-
-
-class LogSummary(Record):
-    source: PathText | None
-    rows: int
-    mean_reward: float
-
-
-class Evaluation(Listing):
-    """Bounds on the values of fixed policies. It can be indexed and iterated as those."""
-
-    format: int = FORMAT
-    version: str
-    log: LogSummary
-    seed: int | None = None  # of Theorem 8's shuffle
-    estimates: dict[str, Estimates]
-    selection: Selection | None = None
-    omitted: dict[str, str] = Field(default_factory=dict)  # why a method has no row
-    certificates: Annotated[list[Certificate], Field(min_length=1)]
 
 
 def evaluation_of(log: Log, **fields: Any) -> Evaluation:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from esbounds.bounds.checked import arguments as check
-from esbounds.certificate import Certificate
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.policies.claim import Role, Setting, Statement, selection_of
+from esbounds.claims.results import Evaluation
 from esbounds.errors import InputError
 from esbounds.offpolicy.diagnostics import warn_of_weights
-from esbounds.offpolicy.evaluation import Evaluation, evaluation_of
+from esbounds.offpolicy.evaluation import evaluation_of
 from esbounds.offpolicy.log import Log
-from esbounds.offpolicy.statements import Role, Setting, Statement, selection_of
 from esbounds.offpolicy.trials import MEASURES, NEED_TABLES, Trial
 
 NEEDS_TABLES = (

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from esbounds.bounds.checked import arguments as check
+from esbounds.claims.units import Units
 from esbounds.errors import InputError
 from esbounds.offpolicy.columns import SMALLEST_PROBABILITY, Columns, Origin
-from esbounds.offpolicy.units import Units
 
 UNNAMED = "target"
 _AGREEMENT = 1e-3  # between two copies of one probability, of which one may have been rounded

@@ -8,13 +8,14 @@ from scipy.special import softmax
 
 from esbounds.bounds import off_policy, weighted
 from esbounds.bounds.checked import arguments as check
+from esbounds.claims.policies.bounds import Theorem8
+from esbounds.claims.policies.claim import Setting, Statement
+from esbounds.claims.results import Evaluation
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, permutation
-from esbounds.offpolicy.claims import Theorem8
-from esbounds.offpolicy.evaluation import Evaluation, evaluation_of
+from esbounds.offpolicy.evaluation import evaluation_of
 from esbounds.offpolicy.fixed import NEEDS_TABLES, seed_or_fresh, target_names
 from esbounds.offpolicy.log import Log
-from esbounds.offpolicy.statements import Setting, Statement
 from esbounds.offpolicy.trials import NEGLIGIBLE_MASS, Trial
 
 _COLDNESSES = 2.0 ** np.arange(0, 20, 0.5)

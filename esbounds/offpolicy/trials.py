@@ -9,10 +9,10 @@ import numpy as np
 
 from esbounds.bounds import off_policy
 from esbounds.bounds.weighted import Laws
-from esbounds.offpolicy import claims
-from esbounds.offpolicy.evaluation import Estimates
+from esbounds.claims.policies import bounds as claims
+from esbounds.claims.policies.claim import Statement
+from esbounds.claims.results import Estimates
 from esbounds.offpolicy.log import Log
-from esbounds.offpolicy.statements import Statement
 
 NEGLIGIBLE_MASS = 1e-12
 

@@ -1,6 +1,7 @@
 """The demo's reading of its table, for someone who has not seen one before."""
 
-from esbounds.certificate import Certificate, Certification
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.results import Certification
 from esbounds.report.layout import wrap
 from esbounds.report.text import rounded_up
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from rich.table import Table
 
-from esbounds.certificate import Certificate, Certification, Selection, conditions
-from esbounds.offpolicy.evaluation import Evaluation
+from esbounds.claims.certificate import Certificate, conditions
+from esbounds.claims.results import Certification, Evaluation, Selection
 from esbounds.report.layout import rendered, wrap
 from esbounds.report.notes import omitted_rows, repeated_certification
 from esbounds.report.text import confidence, places_for, printable, rounded_down, rounded_up

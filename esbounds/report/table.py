@@ -4,7 +4,8 @@ import itertools
 
 from rich.table import Table
 
-from esbounds.certificate import Certificate, Certification
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.results import Certification
 from esbounds.loss_names import REWARD
 from esbounds.report.layout import rendered, wrap
 from esbounds.report.notes import notes, places_of

@@ -2,7 +2,7 @@
 
 import logging
 
-from esbounds.certificate import FORMAT, Certification
+from esbounds.claims.results import FORMAT, Certification
 from esbounds.devices.job import agree, by_leader
 from esbounds.documents import parse_record, read_versioned_json
 from esbounds.errors import InputError

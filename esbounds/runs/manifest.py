@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from esbounds.certificate import Declaration
+from esbounds.claims.certificate import Declaration
 from esbounds.config import Config
 from esbounds.config.tables import DataConfig, ModelConfig
 from esbounds.data.columns import Column

@@ -5,7 +5,7 @@ import hashlib
 import jax
 import numpy as np
 
-from esbounds.posterior import Gaussian, Params
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.runs.arrays import flatten, hash_arrays
 from esbounds.runs.run import Run
 

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from esbounds.config import Config
+from esbounds.core.gaussian import Gaussian
 from esbounds.data.columns import encode
 from esbounds.data.dataset import (
     Dataset,
@@ -29,7 +30,6 @@ from esbounds.models.built_in import build_model
 from esbounds.models.model import Model
 from esbounds.models.own.binding import rebind
 from esbounds.models.own.given import OwnModel
-from esbounds.posterior import Gaussian
 from esbounds.runs.arrays import Arrays, load_arrays, unflatten
 from esbounds.runs.folder import ARRAYS, SPLIT, settle
 from esbounds.runs.manifest import Manifest, read_manifest

@@ -10,8 +10,8 @@ import optax
 from jax.scipy.special import ndtr
 
 from esbounds.bounds import classical, derandomized
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.noise import Purpose
-from esbounds.posterior import Gaussian, Params
 from esbounds.training.stages import Batch, Metrics, Stage
 
 _WARMUP = 0.3  # of the steps

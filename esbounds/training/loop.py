@@ -8,12 +8,12 @@ import jax
 import numpy as np
 import optax
 
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.data.scaling import Examples
 from esbounds.devices.job import agree, together
 from esbounds.devices.layout import job_layout
 from esbounds.errors import TrainingDiverged
 from esbounds.noise import key_for, permutation
-from esbounds.posterior import Gaussian, Params
 from esbounds.training.stages import Batch, Metrics, Stage
 
 _STEPS_PER_REPORT = 20  # each report waits for the device

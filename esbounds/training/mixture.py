@@ -11,11 +11,11 @@ import jax
 import numpy as np
 
 from esbounds.config import Config
+from esbounds.core.gaussian import Gaussian
 from esbounds.data.scaling import Examples
 from esbounds.devices.job import together
 from esbounds.models.model import Model
 from esbounds.noise import Purpose, resample
-from esbounds.posterior import Gaussian
 from esbounds.training.loop import Progress, epochs_after, first_epoch
 from esbounds.training.stages import PosteriorStage
 

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from esbounds import losses
 from esbounds.bounds import grids
 from esbounds.bounds.envelope import Envelope
 from esbounds.bounds.methods import METHODS, Method, Terms
 from esbounds.bounds.numerics import Real
 from esbounds.config import Config
+from esbounds.core import losses
+from esbounds.core.gaussian import Gaussian
 from esbounds.errors import InputError
 from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, KINDS, SMOOTH_ZERO_ONE, ZERO_ONE
 from esbounds.models.built_in import BuiltIn
 from esbounds.models.model import Model
 from esbounds.models.sampling import dense_outputs
-from esbounds.posterior import Gaussian
 from esbounds.tasks import Classification, Task, loss_name
 from esbounds.training.recipe import USUAL, Recipe
 

@@ -6,7 +6,7 @@ import jax
 import optax
 
 from esbounds.config.tables import PriorConfig
-from esbounds.posterior import Params
+from esbounds.core.gaussian import Params
 
 _ADAMS_STEP = 0.2  # its usual root mean square, so that one learning rate suits both
 _NARROWEST = 16  # the first convolution and the head are too narrow to gain

@@ -6,15 +6,15 @@ import jax
 import numpy as np
 
 from esbounds.bounds.checked import arguments as check
-from esbounds.certificate import Declaration
+from esbounds.claims.certificate import Declaration
 from esbounds.config import Config, flat, given_in
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.data.split import Split
 from esbounds.errors import InputError
 from esbounds.models.model import Model
 from esbounds.models.own.binding import Bound
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.inspection import fitted_statistic
-from esbounds.posterior import Gaussian, Params
 from esbounds.runs.arrays import flatten, unflatten
 from esbounds.training.checkpoints import weights_from
 from esbounds.training.defaults import LEARNT_DEFAULTS

@@ -10,13 +10,13 @@ import jax
 import numpy as np
 
 from esbounds.config import Config, inherit
+from esbounds.core.gaussian import Gaussian, Shift
 from esbounds.data.dataset import Dataset
 from esbounds.data.repeats import warn_of_repeats
 from esbounds.data.sources import read_source
 from esbounds.data.split import looks_sorted
 from esbounds.errors import InputError
 from esbounds.models.own.probe import warn_of_probabilities
-from esbounds.posterior import Gaussian, Shift
 from esbounds.runs.folder import MANIFEST
 from esbounds.runs.manifest import read_as_stored, read_manifest
 from esbounds.runs.run import load_run

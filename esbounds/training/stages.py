@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import optax
 
 from esbounds.config import Config
+from esbounds.core.gaussian import Gaussian, Params, Shift
 from esbounds.models.model import Model
 from esbounds.noise import Purpose, key_for
-from esbounds.posterior import Gaussian, Params, Shift
 from esbounds.training.augmentation import drop_inputs, mix_pairs, move_images
 from esbounds.training.objectives import objective_for
 from esbounds.training.optimisers import prior_optimiser

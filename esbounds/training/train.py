@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from esbounds.certificate import Declaration
+from esbounds.claims.certificate import Declaration
 from esbounds.config import Config
+from esbounds.core.losses import LossFunction
 from esbounds.data.dataset import Dataset
 from esbounds.errors import InputError
-from esbounds.losses import LossFunction
 from esbounds.models.own.given import OwnModel
 from esbounds.runs.manifest import Manifest
 from esbounds.runs.run import Run, load_run

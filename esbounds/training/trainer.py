@@ -6,6 +6,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from esbounds.core.gaussian import Gaussian
 from esbounds.data.dataset import Dataset
 from esbounds.data.scaling import Examples, constant_scaling
 from esbounds.devices.job import exchange, is_leader, together
@@ -15,7 +16,6 @@ from esbounds.measure.moments import moments_of_one
 from esbounds.measure.passes import sampled_losses
 from esbounds.models.model import Model
 from esbounds.noise import Purpose, key_for
-from esbounds.posterior import Gaussian
 from esbounds.runs.manifest import Part
 from esbounds.runs.networks import prior_head
 from esbounds.runs.run import Run

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from esbounds.bounds.envelope import Envelope
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.models.model import Model
 from esbounds.models.network import ball_l1_bound, bound_norm
 from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.inspection import callback_of
 from esbounds.models.own.leaves import Values
 from esbounds.models.sampling import sample_dense
-from esbounds.posterior import Gaussian, Params
 from esbounds.tasks import Task
 
 _WEIGHTS_PER_CHUNK = 2**22

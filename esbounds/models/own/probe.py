@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from esbounds.core.gaussian import Params
 from esbounds.errors import InputError
 from esbounds.models.model import Model
 from esbounds.models.own.general import General
-from esbounds.posterior import Params
 from esbounds.tasks import Classification
 
 _log = logging.getLogger(__name__)

@@ -7,18 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from esbounds.bounds import off_policy
-from esbounds.certificate import Certificate, Selection
-from esbounds.config import Config
-from esbounds.data.scaling import Examples
-from esbounds.errors import InputError
-from esbounds.noise import Purpose, key_for
-from esbounds.offpolicy.claims import (
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.policies.bounds import (
     Claim,
     Drawn,
     DrawnProxy,
     PosteriorClippedNormaliser,
     PosteriorLogSmoothing,
 )
+from esbounds.claims.policies.claim import Setting, Statement, selection_of
+from esbounds.claims.results import Selection
+from esbounds.config import Config
+from esbounds.core.gaussian import Gaussian, exact_kl
+from esbounds.data.scaling import Examples
+from esbounds.errors import InputError
+from esbounds.noise import Purpose, key_for
 from esbounds.offpolicy.diagnostics import warn_of_impossible_weights
 from esbounds.offpolicy.fixed import checked_log
 from esbounds.offpolicy.learning.feedback import packed
@@ -27,9 +30,7 @@ from esbounds.offpolicy.learning.passes import chosen_moments, drawn_policies, p
 from esbounds.offpolicy.learning.setup import METHODS
 from esbounds.offpolicy.log import Log
 from esbounds.offpolicy.readers.sources import load_log
-from esbounds.offpolicy.statements import Setting, Statement, selection_of
 from esbounds.offpolicy.trials import bet_on, weight_laws
-from esbounds.posterior import Gaussian, exact_kl
 from esbounds.runs.run import Run
 
 _ROW_DRAWS_PER_ROOT = 2

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import softmax
 
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.data.scaling import Examples
 from esbounds.devices.layout import Layout, job_layout, local_layout
 from esbounds.errors import InputError
@@ -18,7 +19,6 @@ from esbounds.measure.moments import Moments, moments_of_one
 from esbounds.measure.passes import CHUNK_SIZE, sampled_losses
 from esbounds.models.model import Model
 from esbounds.offpolicy.learning.feedback import Feedback, chosen_probability, proxy_terms
-from esbounds.posterior import Gaussian, Params
 
 _ROWS_PER_CALL = 2048
 _MOST_DRAWS_PER_CALL = 8

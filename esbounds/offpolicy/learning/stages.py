@@ -10,8 +10,8 @@ import numpy as np
 from esbounds.bounds import efron_stein, grids, off_policy
 from esbounds.bounds.numerics import Real
 from esbounds.config import Config
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.offpolicy.learning.feedback import Feedback, chosen_probability, proxy_terms
-from esbounds.posterior import Gaussian, Params
 from esbounds.training.augmentation import drop_inputs
 from esbounds.training.stages import Batch, Metrics, PosteriorStage, PriorStage
 

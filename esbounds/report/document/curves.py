@@ -9,13 +9,13 @@ import numpy as np
 from pydantic import BaseModel
 
 from esbounds.bounds import efron_stein, grids
-from esbounds.certificate import Certificate
-from esbounds.certification.deterministic.claims import Network, PrintedCubeClaim, TightCubeClaim
-from esbounds.certification.evidence import Evidence, Inputs
-from esbounds.certification.rows import rows_for
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.evidence import Evidence, Inputs
+from esbounds.claims.margins import Network, PrintedCubeClaim, TightCubeClaim
+from esbounds.claims.policies.bounds import ClippedNormaliser, PosteriorClippedNormaliser
+from esbounds.claims.policies.claim import Setting
+from esbounds.claims.rows import rows_for
 from esbounds.loss_names import REWARD
-from esbounds.offpolicy.claims import ClippedNormaliser, PosteriorClippedNormaliser
-from esbounds.offpolicy.statements import Setting
 
 _BEYOND_THE_GRID = 30.0
 _POINTS_PER_DECADE = 6

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from esbounds.certificate import Certification
-from esbounds.offpolicy.evaluation import Evaluation
+from esbounds.claims.results import Certification, Evaluation
 from esbounds.report.document.entries import SELECTION, Entry, entries_of
 from esbounds.report.document.groups import Group
 from esbounds.report.document.sources import Source

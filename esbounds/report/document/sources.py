@@ -9,11 +9,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from esbounds.certificate import Certification
-from esbounds.certification.verify import verify
+from esbounds.claims.results import Certification, Evaluation
+from esbounds.claims.verify import verify
 from esbounds.documents import read_checksummed
 from esbounds.errors import InputError
-from esbounds.offpolicy.evaluation import Evaluation
 from esbounds.report.text import printable
 from esbounds.runs.folder import MANIFEST, certification_files, settle
 

@@ -1,1 +1,0 @@
-"""Measurements and bounds, joined into certificates."""

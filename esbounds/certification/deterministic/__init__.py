@@ -1,1 +1,0 @@
-"""Certificates on the 0-1 risk of one fixed set of weights."""

@@ -1,1 +1,0 @@
-"""Certificates from losses that another framework measured."""

@@ -1,0 +1,1 @@
+"""Claims about a policy's value."""

@@ -1,0 +1,118 @@
+"""What a call returns and its JSON holds: certificates, with what they are about.
+
+docs/formats.md explains each field.
+"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from esbounds.claims.certificate import Certificate, PathText, Record
+
+FORMAT = 1
+
+
+class Selection(Record):
+    """The policy with the best lower bound. Its two certificates hold together, at one δ."""
+
+    winner: str
+    beats_logger: bool
+    policy: Certificate
+    logger: Certificate | None  # None for a logger that adapts, which has no one value
+
+    @property
+    def certificates(self) -> list[Certificate]:
+        return [self.policy, self.logger] if self.logger else [self.policy]
+
+
+class Listing(Record):
+    """A record that can be indexed and iterated as its certificates."""
+
+    if TYPE_CHECKING:
+        certificates: list[Certificate]
+
+    def __iter__(self) -> Iterator[Certificate]:  # type: ignore[override]
+        return iter(self.certificates)
+
+    def __len__(self) -> int:
+        return len(self.certificates)
+
+    def __getitem__(self, which: int | str) -> Certificate:
+        """By position or by `id`."""
+        if isinstance(which, str):
+            return {certificate.id: certificate for certificate in self}[which]
+        return self.certificates[which]
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2, ensure_ascii=True) + "\n"
+
+
+class RunIdentity(Record):
+    name: PathText
+    data_source: PathText | None
+    data_fingerprint: str
+    posterior_hash: str
+    prior_hash: str
+    training: str  # "finished", or "diverged" for a last good checkpoint
+
+
+class Certification(Listing):
+    """What one call of `certify` found. It can be indexed and iterated as its certificates."""
+
+    format: int = FORMAT
+    version: str
+    run: RunIdentity
+    number: int  # 1 for the run's first certification
+    seed: int
+    device: str
+    test_examples: int | None
+    test_errors: dict[str, float] | None
+    posteriors_tried: Annotated[int, Field(ge=1)] = 1  # kept even where no row pays for it
+    omitted: dict[str, str] = {}  # why a method that was asked for has no row
+    selection: Selection | None = None  # for a learnt policy
+    certificates: Annotated[list[Certificate], Field(min_length=1)]
+
+
+class Estimates(Record):
+    """Of one target. They guarantee nothing."""
+
+    importance_sampling: float
+    weighted_importance_sampling: float
+    effective_sample_size: float
+    mean_weight: float
+    largest_weight: float
+    unsupported_mass: float | None  # known only from both policies' full tables
+
+
+class LogSummary(Record):
+    source: PathText | None
+    rows: int
+    mean_reward: float
+
+
+class Evaluation(Listing):
+    """Bounds on the values of fixed policies. It can be indexed and iterated as those."""
+
+    format: int = FORMAT
+    version: str
+    log: LogSummary
+    seed: int | None = None  # of Theorem 8's shuffle
+    estimates: dict[str, Estimates]
+    selection: Selection | None = None
+    omitted: dict[str, str] = Field(default_factory=dict)  # why a method has no row
+    certificates: Annotated[list[Certificate], Field(min_length=1)]
+
+
+class LossSummary(Record):
+    source: PathText | None
+    count: int
+
+
+class LossCertification(Listing):
+    """What `certify_losses` found. It can be indexed and iterated as its certificates."""
+
+    format: int = FORMAT
+    version: str
+    losses: LossSummary
+    certificates: Annotated[list[Certificate], Field(min_length=1)]

@@ -1,0 +1,1 @@
+"""Gaussian posteriors, and training them against a bound. It knows no file, config or run."""

@@ -1,0 +1,145 @@
+"""`certify_losses`: from losses that were measured elsewhere to conditional certificates."""
+
+import logging
+import os
+from collections.abc import Sequence
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from esbounds.bounds.checked import arguments as check
+from esbounds.bounds.clips import declared_clip
+from esbounds.bounds.methods import Method
+from esbounds.claims.blocks import BlockInputs, Claim, Moments, methods_for, monte_carlo_rule
+from esbounds.claims.results import LossCertification, LossSummary
+from esbounds.config.tables import CertifyConfig
+from esbounds.errors import InputError
+from esbounds.external.blocks import blocks_of
+from esbounds.external.sample import KEEP_THE_ROW, Sample, sample_from
+from esbounds.targets import TargetRange
+
+_log = logging.getLogger(__name__)
+_LARGEST_LOSS = 1e100  # the sum of the squares must stay finite
+
+
+def certify_losses(
+    losses: ArrayLike | str | os.PathLike[str],
+    *,
+    kl: float,
+    draw: ArrayLike | None = None,
+    example: ArrayLike | None = None,
+    loss_range: tuple[float, float] | None = None,
+    second_moment: float | None = None,
+    delta: float = 0.05,
+    priors_tried: int = 1,
+    methods: str | Sequence[str] | None = None,
+) -> LossCertification:
+    """Bound a stochastic predictor's risk from per-example losses that any framework measured.
+
+    Losses that share a weight draw count as one value. Every draw must serve equally many
+    examples, and every example must appear equally often. Each certificate holds with probability
+    1 − δ on its own, and is `conditional`: the KL, the labels and the loss's limit are declared.
+
+    Args:
+        losses: a vector, a matrix with a row for each example, or the path of an `.npz`, CSV or
+            Parquet file that holds `loss`, `example` and `draw`.
+        kl: KL(Q‖P) in nats, summed over all weights, for a prior that never saw these examples.
+        draw: which weight draw produced each loss, as whole numbers or text. For a matrix whose
+            every column shares one draw, one label for each column will do.
+        example: for a vector, which example each loss is of.
+        loss_range: the (low, high) that no loss can leave.
+        second_moment: instead, for a loss that is never negative, a bound on the mean of its
+            square over new examples and the posterior's weights.
+        delta: the probability of failure that each certificate is allowed.
+        priors_tried: how many priors were compared by their certificates.
+        methods: the names of the methods to show, or "all".
+
+    >>> errors = np.random.default_rng(0).random((2000, 500)) < 0.1  # examples × draws
+    >>> rows = certify_losses(errors, draw=np.arange(500), kl=5.0, loss_range=(0, 1))
+    >>> row = rows["stochastic/custom/pac-bayes-kl"]
+    >>> row.draws, round(row.bound, 2), row.status
+    (500, 0.17, 'conditional')
+    """
+    if (loss_range is None) == (second_moment is None):
+        raise InputError(
+            "declare one of loss_range (--loss-range LOW HIGH), which no loss can leave, and "
+            "second_moment (--second-moment M), a bound on the loss's mean square over new examples"
+        )
+    kl, delta = check.non_negative("kl", kl), check.divisible_delta(delta)
+    priors_tried = check.whole("priors_tried", priors_tried, 1)
+    if second_moment is None:
+        low, high = TargetRange.checked(loss_range, "loss_range")
+    else:
+        second_moment = check.magnitude("second_moment", second_moment)
+        low, high = 0.0, _LARGEST_LOSS
+    chosen = _chosen(methods, second_moment)
+    sample = sample_from(losses, example, draw)
+    _check_within(sample, low, high, is_range=second_moment is None)
+    blocks = blocks_of(sample)
+    n, draws = len(sample.example.names), len(blocks)
+    limit: dict[str, Any]
+    if second_moment is None:
+        values, limit = (blocks - low) / (high - low), {"loss_range": [low, high]}
+    else:
+        with np.errstate(over="ignore"):  # an absurd KL is refused below
+            clip = declared_clip(second_moment, kl=kl, n=n, draws=draws).value
+        values = np.minimum(blocks, clip)
+        limit = {"clipped_at": clip, "sample_second_moment": _unclipped(blocks, second_moment)}
+    inputs = BlockInputs(
+        second_moment=second_moment,
+        priors_tried=priors_tried,
+        block_size=blocks.shape[1],
+        block_losses=_moments(values.mean(axis=1)),
+        block_squares=_moments(np.square(values).mean(axis=1)),
+        monte_carlo=monte_carlo_rule(draws),
+        **limit,
+    )
+    return LossCertification(
+        version=metadata.version("esbounds"),
+        losses=LossSummary(source=sample.source, count=blocks.size),
+        certificates=[Claim(n, kl, draws, inputs).certificate(m, delta) for m in chosen],
+    )
+
+
+def _chosen(names: str | Sequence[str] | None, second_moment: float | None) -> list[Method]:
+    known = methods_for(second_moment)
+    if names is None:
+        return [m for m in known if second_moment or m.name in CertifyConfig().methods]
+    listed = [name.strip() for name in names.split(",")] if isinstance(names, str) else list(names)
+    choices = [*dict.fromkeys(method.name for method in known), "all"]
+    if not listed or any(name not in choices for name in listed):
+        given = "a second moment" if second_moment else "a range"
+        raise InputError(f"with {given}, methods must be among {', '.join(choices)}, not {names!r}")
+    return [method for method in known if method.name in listed or "all" in listed]
+
+
+def _check_within(sample: Sample, low: float, high: float, *, is_range: bool) -> None:
+    within = (low <= sample.loss) & (sample.loss <= high)
+    if within.all():
+        return
+    at = int(within.argmin())
+    loss = float(sample.loss[at])
+    if is_range and np.isfinite(loss):
+        problem = f"is outside the declared range {[low, high]}; declare one that no loss can leave"
+    elif np.isfinite(loss) and loss < 0:
+        problem = "is negative, which a second moment does not cover; certify max(loss, 0)"
+    else:
+        problem = "is not a usable number; correct the evaluation and run it again"
+    raise InputError(f"{sample.place(at)}: the loss {loss!r} {problem}. {KEEP_THE_ROW}")
+
+
+def _unclipped(blocks: np.ndarray, declared: float) -> float:
+    own = float(np.square(blocks).mean())
+    if own > declared:
+        _log.warning(
+            "the sample's own second moment, %g, is above the declared %g, which is then in doubt",
+            own,
+            declared,
+        )
+    return own
+
+
+def _moments(values: np.ndarray) -> Moments:
+    return Moments(mean=float(values.mean()), mean_square=float(np.square(values).mean()))

@@ -1,0 +1,1 @@
+"""Classifiers and regressors: training them, and measuring them for their claims."""
