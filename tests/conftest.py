@@ -32,7 +32,8 @@ def pytest_configure():
 def shared_compilations(tmp_path_factory):
     """Compiling takes most of the time, and the workers and subprocesses need the same programs."""
     own = tmp_path_factory.getbasetemp()
-    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "compiled"
+    scratch = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "compiled"
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR", scratch)
     for name, value in (
         ("jax_compilation_cache_dir", str(folder)),
         ("jax_persistent_cache_min_compile_time_secs", 0),

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 from logs import rounds
-from networks import linear, linear_weights
+from own_models import linear, linear_weights
 from support import FIXTURES, blobs
 
 import esbounds

@@ -69,7 +69,7 @@ class Certification(Listing):
     test_examples: int | None
     test_errors: dict[str, float] | None
     posteriors_tried: Annotated[int, Field(ge=1)] = 1  # kept even where no row pays for it
-    omitted: dict[str, str] = {}  # why a method that was asked for has no row
+    omitted: dict[str, str] = Field(default_factory=dict)  # why a method has no certificate
     selection: Selection | None = None  # for a learnt policy
     certificates: Annotated[list[Certificate], Field(min_length=1)]
 

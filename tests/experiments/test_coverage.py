@@ -3,17 +3,17 @@
 import importlib.util
 import json
 import math
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 from scipy import integrate, stats
+from support import ROOT
 
 from esbounds import bounds
 from esbounds.bounds import off_policy
 
-EXPERIMENTS = Path(__file__).resolve().parents[1] / "experiments"
+EXPERIMENTS = ROOT / "experiments"
 REPETITIONS = 300
 OFF_POLICY_REPETITIONS = 80
 

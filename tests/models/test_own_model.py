@@ -10,7 +10,7 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
-from networks import Normalised, ResNet, Transformer, linear, linear_weights
+from own_models import Normalised, ResNet, Transformer, linear, linear_weights
 from scipy.special import logsumexp
 from support import FIXTURES, ROOT, blobs, same_trees
 

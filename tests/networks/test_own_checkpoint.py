@@ -11,8 +11,8 @@ import orbax.checkpoint as legacy
 import pytest
 from flax import nnx
 from flax.training.train_state import TrainState
-from networks import Normalised, ResNet, linear, linear_weights
 from orbax.checkpoint import v1 as ocp
+from own_models import Normalised, ResNet, linear, linear_weights
 from support import small_config
 
 import esbounds

@@ -4,7 +4,6 @@ import re
 import subprocess
 import sys
 from decimal import Decimal
-from pathlib import Path
 from types import SimpleNamespace
 
 import mpmath as mp
@@ -13,11 +12,12 @@ import oracle
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support import FIXTURES, ROOT
 
 import esbounds
 from esbounds import InputError, VerificationFailed, certify_losses
 
-STORED = Path(__file__).parent / "fixtures" / "losses-format-1.json"
+STORED = FIXTURES / "losses-format-1.json"
 UNIT = {"kl": 2.0, "loss_range": (0, 1)}
 MOMENT = {"kl": 2.0, "second_moment": 0.5}
 
@@ -305,7 +305,7 @@ def test_the_manuals_example_runs_with_numpy_for_torch():
             return x @ self.weights
 
     rng = np.random.default_rng(0)
-    page = (Path(__file__).parents[1] / "docs" / "other-frameworks.md").read_text("utf-8")
+    page = (ROOT / "docs" / "other-frameworks.md").read_text("utf-8")
     x = rng.standard_normal((500, 3))
     torch = SimpleNamespace(arange=np.arange, no_grad=np.errstate)
     names = {"model": Model(), "x": x, "y": x.argmax(1), "kl": 3, "torch": torch}

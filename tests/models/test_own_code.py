@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from flax import nnx
 from jax.experimental import io_callback
-from networks import linear, linear_weights
+from own_models import linear, linear_weights
 from support import FIXTURES, ROOT, small_config
 
 import esbounds
