@@ -95,14 +95,14 @@ def certify(
         run, tries, delta=delta, draws=draws, seed=seed, methods=methods, two_sided=two_sided
     )
     _check_status(run)
-    if run._own:  # its code is checked and compiled anew, since a global may have changed
-        run = run._with(run._own)
-    if run._manifest.kind == "policy":
+    if run.own_model:  # its code is checked and compiled anew, since a global may have changed
+        run = run.with_model(run.own_model)
+    if run.kind == "policy":
         if two_sided or any(v is not None for v in (loss, second_moment, loss_bound)):
             raise InputError("a policy's certificates are lower bounds on its reward, and no other")
         source, found = _of_policy(run, data, config)
     else:
-        declared = declared_for(run._model.task, loss, second_moment, loss_bound)
+        declared = declared_for(run.model.task, loss, second_moment, loss_bound)
         source, found = _of_predictor(run, data, config, declared)
     if not found["certificates"]:
         raise InputError(
@@ -110,13 +110,13 @@ def certify(
             + "".join(f"; {reason}" for reason in dict.fromkeys(found["omitted"].values()))
             + ". certify --methods all shows those that do"
         )
-    components = run._manifest.components
+    components = run.components
     certification = Certification(
         version=metadata.version("esbounds"),
         run=RunIdentity(
             name=run.path.resolve().name,
             data_source=source,
-            data_fingerprint=run._manifest.data.fingerprint,
+            data_fingerprint=run.data_record.fingerprint,
             posterior_hash=components["posterior"].sha256,
             prior_hash=components["prior"].sha256,
             training=run.status,
@@ -140,22 +140,22 @@ def _of_predictor(
     run: Run, data: Any, config: Config, declared: Declared | None
 ) -> tuple[str | None, dict[str, Any]]:
     data = _own_data(run) if data is None else data
-    run._check_data(data)
+    run.check_data(data)
     check_own_code(run)
-    warn_of_probabilities(run._model, run._manifest.data.input_shape)
+    warn_of_probabilities(run.model, run.data_record.input_shape)
     _warn_of_a_wider_range(run, data)
     warn_of_repeats(data)
-    examples = run._examples(data.x, data.y, run._unseen_rows())
+    examples = run.examples(data.x, data.y, run.unseen_rows())
     prior = run.prior
-    model, examples = past_fixed_layers(run._model, prior.mean, examples)
-    subject = Subject(model, prior, run.posterior, examples, config, run._manifest.declared)
+    model, examples = past_fixed_layers(run.model, prior.mean, examples)
+    subject = Subject(model, prior, run.posterior, examples, config, run.declared)
     certificates = _certificates(run, subject, declared, data.y)
     found: dict[str, Any] = {"certificates": certificates}
     if certificates and data.x_test is not None:
-        test = run._examples(data.x_test, data.y_test, np.arange(len(data.y_test)))
+        test = run.examples(data.x_test, data.y_test, np.arange(len(data.y_test)))
         fixed = sorted({c.predictor for c in certificates} & {"margin-head", "single-draw"})
         networks = {name: NETWORKS[name](run) for name in fixed}
-        test_errors = subject.test_errors(run._model, test, networks)
+        test_errors = subject.test_errors(run.model, test, networks)
         found |= {"test_examples": len(test), "test_errors": test_errors}
     return data.source, found | {"omitted": omissions(run, config, certificates)}
 
@@ -165,7 +165,7 @@ def _certificates(
 ) -> list[Certificate]:
     settings = subject.config.certify
     evidence = subject.posterior_evidence() if set(settings.methods) - _UNSAMPLED else []
-    if "hold-out" in settings.methods and run._has_learnt_prior:
+    if "hold-out" in settings.methods and run.has_learnt_prior:
         evidence += subject.prior_evidence()
     if declared:
         evidence.append(subject.declared_evidence(declared, y))
@@ -200,7 +200,7 @@ def _settings(run: Run, tries: dict[str, int | None], **overrides: Any) -> Confi
 def _check_status(run: Run) -> None:
     if run.status == "training":
         raise InputError(f"{run.path} has not finished training; continue it with train --resume")
-    if "posterior" not in run._manifest.components:
+    if "posterior" not in run.components:
         raise InputError(f"{run.path} has no posterior, because its prior's training diverged")
     if (run.path / REPLACEMENT / MANIFEST).is_file():
         _log.warning("train --overwrite did not finish in %s, so this is the old run", run.path)
@@ -210,12 +210,8 @@ def _check_status(run: Run) -> None:
 
 def check_own_code(run: Run) -> None:
     """Refuses an undeclared callback, as training does: a stored run is given its code anew."""
-    model, shape = run._model, run._manifest.data.input_shape
-    if (
-        isinstance(model, General)
-        and not run._manifest.declared
-        and (call := model.callback(shape))
-    ):
+    model, shape = run.model, run.data_record.input_shape
+    if isinstance(model, General) and not run.declared and (call := model.callback(shape)):
         raise InputError(
             f"the model's {call} may hide weights that saw these examples, and {run.path} has no "
             "declaration about them; train again with declare='unseen' (--declare unseen)"
@@ -234,7 +230,7 @@ def _warn_of_a_wider_range(run: Run, data: Dataset) -> None:
 
 
 def _own_data(run: Run) -> Dataset:
-    source = run._manifest.data.source
+    source = run.data_record.source
     if source is None:
         raise InputError(f"{run.path} was trained on arrays from Python; give them with --data")
-    return read_as_stored(source, run._manifest)
+    return read_as_stored(source, run.manifest)

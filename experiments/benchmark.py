@@ -73,7 +73,7 @@ def seconds(works: dict[Any, Work], repeats: int) -> dict[Any, float]:
 
 
 def first(run: esbounds.Run, data: esbounds.Dataset, count: int) -> Examples:
-    return run._examples(data.x, data.y, np.arange(count))
+    return run.examples(data.x, data.y, np.arange(count))
 
 
 def on_device(examples: Examples, size: int) -> list[Any]:
@@ -83,7 +83,7 @@ def on_device(examples: Examples, size: int) -> list[Any]:
 
 
 def drawing(run: esbounds.Run, examples: Examples, draws_each: int = DRAWS_EACH) -> Work:
-    given = run._model, (cross_entropy, zero_one), run.prior, examples
+    given = run.model, (cross_entropy, zero_one), run.prior, examples
     options = {"draws_each": draws_each, "key": jax.random.key(0)}
     return lambda: moments_of_one(passes.sampled_losses(*given, **options))
 
@@ -143,7 +143,7 @@ class Benchmark:
 
     def general(self) -> Figures:
         """The same MLP as a user's own model, for which every weight is drawn."""
-        built_in, sizes = self._mlp._model, self.sizes
+        built_in, sizes = self._mlp.model, self.sizes
         own = esbounds.OwnModel(built_in.apply, built_in.init)
         run = self._untrained("own", {"model.hidden": None}, model=own)
         counts = {self._mlp: sizes.mlp_examples, run: sizes.general_examples}
@@ -155,7 +155,7 @@ class Benchmark:
 
     def epoch(self) -> Figures:
         run = self._mlp
-        examples = run._examples(self.data.x, self.data.y, run._split.certification)
+        examples = run.examples(self.data.x, self.data.y, run.split.certification)
         usual = run.config.train.batch_size
         works = {("outputs", usual): self._posterior_epoch(examples, {"train.sampling": "outputs"})}
         for size in {usual, *(size for size in self.sizes.batches if size > usual)}:
@@ -220,7 +220,7 @@ class Benchmark:
     def _posterior_epoch(self, examples: Examples, settings: dict[str, Any]) -> Work:
         run = self._mlp
         config = run.config.with_values({"train.epochs": 1} | settings)
-        stage, prior = PosteriorStage(run._model, config, len(examples)), run.prior
+        stage, prior = PosteriorStage(run.model, config, len(examples)), run.prior
         start = first_epoch(stage, prior)
         return lambda: next(epochs_after(start, stage, prior, examples, lambda _: None)).state
 

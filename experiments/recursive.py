@@ -106,8 +106,8 @@ def stage(
 
 def head_and_features(name: str, data: esbounds.Dataset) -> tuple[Gaussian, np.ndarray, np.ndarray]:
     run = esbounds.load_run(HERE.parent / "checkpoints" / name)
-    rows = np.random.default_rng(0).permutation(run._split.certification)
-    h = features_of(run._model, run.prior.mean, run._examples(data.x, data.y, rows))
+    rows = np.random.default_rng(0).permutation(run.split.certification)
+    h = features_of(run.model, run.prior.mean, run.examples(data.x, data.y, rows))
     return run.prior.part("head"), h, data.y[rows]
 
 

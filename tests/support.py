@@ -64,7 +64,7 @@ def true_risks(run, x, y, repeats, predictor="stochastic"):
     weights = run.posterior if predictor == "stochastic" else run.prior
     if predictor == "prior-mean":
         weights = weights._replace(scale=Shift.zero(weights).offset)
-    x, y = np.repeat((x - run._scaling.shift) / run._scaling.divisor, repeats, 0), y.repeat(repeats)
+    x, y = np.repeat((x - run.scaling.shift) / run.scaling.divisor, repeats, 0), y.repeat(repeats)
     drawn = oracle.draw_weights(weights.in_float64(), len(y), np.random.default_rng(0))
     z = oracle.logits(drawn, x, run.config.model.radius)
     nats = oracle.cross_entropy(z, y)

@@ -242,11 +242,11 @@ def _data_for(run: "esbounds.Run", source: str | None) -> Any:
 
     if source is None:
         return None
-    if run._manifest.kind == "policy":
+    if run.kind == "policy":
         from esbounds.offpolicy.learning.certificates import log_for
 
         return log_for(run, source)
-    return read_as_stored(source, run._manifest)
+    return read_as_stored(source, run.manifest)
 
 
 def _train(source: str, config: "esbounds.Config", **given: Any) -> "esbounds.Run":

@@ -50,16 +50,16 @@ def export(
     """
     folder = user_path(out).absolute()
     check.one_of("predictor", predictor, list(NETWORKS))
-    if run._manifest.kind == "policy":
+    if run.kind == "policy":
         raise InputError(
             f"{run.path} holds a stochastic policy, which is not one set of weights; "
             "act on it with esbounds.offpolicy.action_probabilities"
         )
     if run.config.data.target_range:
         raise InputError(f"{run.path} is a regression, which has no deterministic certificate")
-    if predictor == "margin-head" and not run._model.has_envelope:
+    if predictor == "margin-head" and not run.model.has_envelope:
         raise InputError(f"{run.path} has no bounded head; export single-draw or prior-mean")
-    if predictor == "prior-mean" and not run._has_learnt_prior:
+    if predictor == "prior-mean" and not run.has_learnt_prior:
         raise InputError(f"{run.path} has a data-free prior, whose mean has no certificate")
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder; give a new one")
@@ -84,19 +84,19 @@ def export(
 
 def _write(folder: Path, run: Run, params: Params, certification: Certification) -> None:
     row = certification.certificates[0]
-    state = {"network": params, **run._scaling._asdict()}
+    state = {"network": params, **run.scaling._asdict()}
     with staged(folder) as partial:
         save_arrays(partial / CHECKPOINT, state)
         description = Description(
             predictor=row.predictor,
             weights_hash=row.weights_hash,
             model=run.config.model,
-            input_shape=run._manifest.data.input_shape,
-            classes=run._model.task.outputs,
+            input_shape=run.data_record.input_shape,
+            classes=run.model.task.outputs,
             positive_classes=run.config.data.positive_classes,
             labels=run.labels,
-            columns=run._manifest.data.columns,
-            own_model=run._manifest.own_model,
+            columns=run.data_record.columns,
+            own_model=run.manifest.own_model,
             sha256=hash_arrays(flatten(state)),
             files=hash_files(partial / CHECKPOINT),
         )
@@ -107,7 +107,7 @@ def _write(folder: Path, run: Run, params: Params, certification: Certification)
 def _read_back(folder: Path, run: Run) -> None:
     """Removes an export that its user could not open."""
     try:
-        load_network(folder, model=run._own)
+        load_network(folder, model=run.own_model)
         verify(folder / CERTIFICATES)
     except (InputError, VerificationFailed) as error:
         shutil.rmtree(folder.resolve())

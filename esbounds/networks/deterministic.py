@@ -33,7 +33,7 @@ def _margin_claims(run: Run, subject: Subject) -> list[tuple[Network, Claim]]:
     claims: list[Claim] = []
     if "margin-gaussian" in settings.methods:
         grids: dict[str, Any] = {"sigmas": settings.sigma_grid, "shifts": settings.shift_grid}
-        prior_head = networks.prior_head(subject.prior, run._has_learnt_prior)
+        prior_head = networks.prior_head(subject.prior, run.has_learnt_prior)
         claims.append(gaussian_claim(network, head, prior_head, measured, **grids, **shared))
     if "margin-cube" in settings.methods:
         claims += cube_claims(

@@ -31,7 +31,7 @@ def declared_tries(run: Run) -> dict[str, int]:
 
     The search for a feature map of ours counts as declared, on the data that guided it.
     """
-    config, data, saved = run.config, run._manifest.data, saved_certifications(run)
+    config, data, saved = run.config, run.data_record, saved_certifications(run)
     inputs = [c.inputs for certification in saved for c in certification]
     maps = data.searched_maps(config.model)
     priors = [own.get("priors_tried") or own.get("tries", 1) for own in inputs]
@@ -83,7 +83,7 @@ def _append(run: Run, certification: Certification) -> Certification:
 
 
 def _numbered(run: Run, certification: Certification) -> Certification:
-    if read_manifest(run.path).components != run._manifest.components:
+    if read_manifest(run.path).components != run.components:
         raise InputError(f"the run in {run.path} has changed since it was loaded; load it again")
     last = max((int(path.stem) for path in certification_files(run.path)), default=0)
     return certification.model_copy(update={"number": last + 1})

@@ -25,8 +25,8 @@ def margin_network(run: Run) -> Params:
 
     The hidden layers can only come from the prior: the posterior's were trained on those examples.
     """
-    if "head" in run._manifest.components:
-        head = run._restore("head", run.prior.part("head")).mean
+    if "head" in run.components:
+        head = run.restore("head", run.prior.part("head")).mean
     else:
         head = run.posterior.mean["head"]
     return {**run.prior.mean, "head": head}

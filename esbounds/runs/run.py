@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from esbounds.claims.certificate import Declaration
 from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian
 from esbounds.data.columns import encode
@@ -32,41 +33,46 @@ from esbounds.models.own.binding import rebind
 from esbounds.models.own.given import OwnModel
 from esbounds.runs.arrays import Arrays, load_arrays, unflatten
 from esbounds.runs.folder import ARRAYS, SPLIT, settle
-from esbounds.runs.manifest import Manifest, read_manifest
+from esbounds.runs.manifest import Component, DataRecord, Manifest, read_manifest
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A training run, as `train` and `load_run` return it.
+    """A prior and a posterior in a folder, with the record of what they were trained on.
 
-    Its public attributes are `path`, `config`, `status`, `history`, `labels`, `prior` and
-    `posterior`. The last two each have the parameter trees `mean` and `scale`.
+    Programs can rely on `path`, `config`, `kind`, `status`, `history`, `labels`, `split`, `prior`
+    and `posterior`. The other members serve the rest of esbounds, and may change.
     """
 
     path: Path
-    _manifest: Manifest = field(repr=False)
-    _split: Split = field(repr=False)
+    manifest: Manifest = field(repr=False)
+    split: Split = field(repr=False)
     _arrays: dict[str, Arrays] = field(repr=False)
-    _own: OwnModel | None = field(default=None, repr=False)
+    own_model: OwnModel | None = field(default=None, repr=False)
 
     @property
     def config(self) -> Config:
-        return self._manifest.config
+        return self.manifest.config
+
+    @property
+    def kind(self) -> str:
+        """`classifier`, `regressor` or `policy`."""
+        return self.manifest.kind
 
     @property
     def status(self) -> str:
         """`finished`; `training` if it was interrupted; or `diverged`."""
-        return self._manifest.status
+        return self.manifest.status
 
     @property
     def history(self) -> dict[str, list[dict[str, float]]]:
         """For each stage of training, each epoch's mean metrics."""
-        return self._manifest.history
+        return self.manifest.history
 
     @property
     def labels(self) -> tuple[str, ...] | None:
         """The names of the data's classes 0, 1, ..., if it gave any."""
-        return self._manifest.data.labels
+        return self.data_record.labels
 
     @property
     def prior(self) -> Gaussian:
@@ -76,40 +82,60 @@ class Run:
     def posterior(self) -> Gaussian:
         return self._gaussian("posterior")
 
+    @property
+    def data_record(self) -> DataRecord:
+        """The source, fingerprint and shape of the data that it was trained on."""
+        return self.manifest.data
+
+    @property
+    def components(self) -> dict[str, Component]:
+        """Each stored tree's hash, and the parts of the split that it has seen."""
+        return self.manifest.components
+
+    @property
+    def declared(self) -> Declaration | None:
+        """What the user declared of a prior that esbounds did not draw."""
+        return self.manifest.declared
+
     @functools.cached_property
-    def _model(self) -> Model:
-        shape, task = self._manifest.data.input_shape, self._manifest.data.task(self.config.data)
-        if record := self._manifest.own_model:
-            return rebind(self._own, record, shape, task, str(self.path))
+    def model(self) -> Model:
+        """The network, as a function of a parameter tree."""
+        shape, task = self.data_record.input_shape, self.data_record.task(self.config.data)
+        if record := self.manifest.own_model:
+            return rebind(self.own_model, record, shape, task, str(self.path))
         return build_model(self.config.model, shape, task)
 
-    def _with(self, model: Any) -> "Run":
-        """With the code of the user's own model, which the folder does not hold."""
-        if model is not None and not self._manifest.own_model:
+    def with_model(self, model: Any) -> "Run":
+        """This run with the code of the user's own model, which the folder does not hold."""
+        if model is not None and not self.manifest.own_model:
             raise InputError(f"{self.path} holds a built-in model, so it takes no other")
-        return dataclasses.replace(self, _own=None if model is None else OwnModel._of(model))
+        return dataclasses.replace(self, own_model=None if model is None else OwnModel._of(model))
 
     @property
-    def _has_learnt_prior(self) -> bool:
-        return bool(self._manifest.components["prior"].saw) or self._manifest.declared == "unseen"
+    def has_learnt_prior(self) -> bool:
+        """Whether the prior was trained, here or elsewhere, so that it has a hold-out bound."""
+        return bool(self.components["prior"].saw) or self.declared == "unseen"
 
     @property
-    def _scaling(self) -> Scaling:
-        return self._restore("scaling", constant_scaling(self._manifest.data.input_shape))
+    def scaling(self) -> Scaling:
+        """The map from raw inputs to the network's. It is part of the prior."""
+        return self.restore("scaling", constant_scaling(self.data_record.input_shape))
 
-    def _examples(self, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> Examples:
-        x = encode(self._manifest.data.columns, x)
-        return Examples(x, self._model.task.for_network(y), rows, self._scaling)
+    def examples(self, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> Examples:
+        """These rows of the data, as the network takes them."""
+        x = encode(self.data_record.columns, x)
+        return Examples(x, self.model.task.for_network(y), rows, self.scaling)
 
-    def _unseen_rows(self) -> np.ndarray:
+    def unseen_rows(self) -> np.ndarray:
         """The examples that nothing outside the KL has read, by the components' own records."""
-        components = self._manifest.components
-        seen = [getattr(self._split, p) for c in ("prior", "scaling") for p in components[c].saw]
-        everything = np.arange(self._manifest.data.examples)
+        components = self.components
+        seen = [getattr(self.split, p) for c in ("prior", "scaling") for p in components[c].saw]
+        everything = np.arange(self.data_record.examples)
         return np.setdiff1d(everything, np.concatenate([everything[:0], *seen]))
 
-    def _check_data(self, data: Dataset) -> None:
-        own = self._manifest.data
+    def check_data(self, data: Dataset) -> None:
+        """Refuses any data but that which the run was trained on."""
+        own = self.data_record
         if own.log:
             raise InputError(f"{self.path} holds a policy, which esbounds offpolicy learn trains")
         if not isinstance(data, Dataset):
@@ -135,14 +161,15 @@ class Run:
             check_labels_below(data, own.classes)
 
     def _gaussian(self, name: str) -> Gaussian:
-        return self._restore(name, self._shapes)
+        return self.restore(name, self._shapes)
 
     @functools.cached_property
     def _shapes(self) -> Gaussian:
-        means = jax.eval_shape(self._model.init, jax.random.key(0))
-        return Gaussian(means, jax.eval_shape(lambda like: self._model.scales(like, 1.0), means))
+        means = jax.eval_shape(self.model.init, jax.random.key(0))
+        return Gaussian(means, jax.eval_shape(lambda like: self.model.scales(like, 1.0), means))
 
-    def _restore(self, name: str, template: Any) -> Any:
+    def restore(self, name: str, template: Any) -> Any:
+        """A stored component, as a tree of the template's structure."""
         if name not in self._arrays:
             raise InputError(f"{self.path} has no {name}: its training stopped before that")
         return unflatten(self._arrays[name], template, f"the {name} in {self.path}")
@@ -171,4 +198,4 @@ def load_run(path: str | os.PathLike[str], *, model: Any = None) -> Run:
         name: load_arrays(folder / ARRAYS / component.folder, component.sha256, component.files)
         for name, component in manifest.components.items()
     }
-    return Run(folder, manifest, split, arrays)._with(model)
+    return Run(folder, manifest, split, arrays).with_model(model)

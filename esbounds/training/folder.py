@@ -95,11 +95,11 @@ def _replace(folder: Path, replacement: Run, finish: Callable[[Run], Run]) -> Ru
         raise
     # Only now is the prior known, and the old run may have been certified again meanwhile.
     config = run.config
-    if old := _on_same_data(folder, run._manifest.data.fingerprint):
+    if old := _on_same_data(folder, run.data_record.fingerprint):
         config = _with_tries(config, old, same_prior=_prior_of(old) == _prior_of(run))
-    RunWriter(run.path, run._manifest).commit({}, config=config)
+    RunWriter(run.path, run.manifest).commit({}, config=config)
     by_leader(lambda: install_replacement(folder))
-    return load_together(folder)._with(run._own)
+    return load_together(folder).with_model(run.own_model)
 
 
 def _after_replaced_runs(setup: Setup, folder: Path) -> Setup:
@@ -123,11 +123,11 @@ def _on_same_data(folder: Path, fingerprint: str) -> Run | None:
         run = load_run(folder)
     except InputError:  # a damaged run can still be replaced
         return None
-    return run if run._manifest.data.fingerprint == fingerprint else None
+    return run if run.data_record.fingerprint == fingerprint else None
 
 
 def _prior_of(run: Run) -> tuple[Any, str]:
-    return run.config.model, run._manifest.components["prior"].sha256
+    return run.config.model, run.components["prior"].sha256
 
 
 def _with_tries(config: Config, old: Run, *, same_prior: bool) -> Config:
@@ -145,7 +145,7 @@ def load_together(folder: Path) -> Run:
         if is_leader():
             raise
         raise InputError(f"{error}. Every host must see the leader's files there") from error
-    agree({"the hash of run.json": hash_json(run._manifest.model_dump(mode="json"))})
+    agree({"the hash of run.json": hash_json(run.manifest.model_dump(mode="json"))})
     return run
 
 

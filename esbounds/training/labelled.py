@@ -57,36 +57,36 @@ def new_setup(data: Dataset, config: Config, outside: Outside) -> Setup:
 
 def borrowed_setup(data: Dataset, config: Config, lender: Run, outside: Outside) -> Setup:
     """The prior comes with its split and its scaling, or it could have seen our examples."""
-    lender._check_data(data)
-    if "posterior" not in lender._manifest.components:
+    lender.check_data(data)
+    if "posterior" not in lender.components:
         raise InputError(f"the prior in {lender.path} has not finished training")
     tries = tries_after(lender)
     fixed = {f"prior.{key}" for key in type(config.prior).model_fields} - tries.keys()
     config = inherit(config, lender.config, keys=["data", "model", *fixed], source=str(lender.path))
     own = flat(config.model_dump())
     config = config.with_values({key: max(own[key], count) for key, count in tries.items()})
-    kept = lender._manifest
+    kept = lender.manifest
     outside = outside._replace(declare=kept.declared)
     if kept.own_model:
         _check_same_posterior(outside.model, lender)
         config = config.with_values(
             {"certify.draws": lender.config.certify.draws} | given_in(config)
         )
-    config = outside.with_defaults(config, lender._model)
+    config = outside.with_defaults(config, lender.model)
     config = with_defaults_filled(config, len(data), kept.data.classes)
-    stored = lender._manifest.components
+    stored = lender.components
     components = {
         name: Snapshot(tree, stored[name].saw, stored[name].epochs)
-        for name, tree in (("scaling", lender._scaling), ("prior", lender.prior))
+        for name, tree in (("scaling", lender.scaling), ("prior", lender.prior))
     }
-    record = lender._manifest.data.model_copy(update={"source": data.source})
+    record = lender.data_record.model_copy(update={"source": data.source})
     history = {k: v for k, v in lender.history.items() if k in ("prior", "resample")}
     brought = {"own_model": kept.own_model, "declared": kept.declared}
-    return Setup(config, record, lender._split, components, history, lender._model, brought)
+    return Setup(config, record, lender.split, components, history, lender.model, brought)
 
 
 def _check_same_posterior(given: OwnModel | None, lender: Run) -> None:
-    model = lender._model
+    model = lender.model
     assert given is not None and isinstance(model, General)
     other_subset = given._stochastic is not None and given._chosen(model.adapter) != [
         *model.stochastic

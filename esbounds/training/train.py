@@ -81,7 +81,7 @@ def train(
         out,
         config,
         prepare=lambda settings, _: prepare(data, settings, prior_from, outside),
-        finish=lambda run: finish(run._with(own), data, on_progress, recipe),
+        finish=lambda run: finish(run.with_model(own), data, on_progress, recipe),
         resume=resume,
         overwrite=overwrite,
         check_resumed=check_resumed,
@@ -89,5 +89,5 @@ def train(
 
 
 def _check_same_prior(manifest: Manifest, lender: Run) -> None:
-    if manifest.components["prior"].sha256 != lender._manifest.components["prior"].sha256:
+    if manifest.components["prior"].sha256 != lender.components["prior"].sha256:
         raise InputError(f"the run to resume does not have the prior of {lender.path}")

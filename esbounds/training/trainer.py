@@ -33,16 +33,16 @@ def finish(
     run: Run, data: Dataset, on_progress: Callable[[Progress], None] | None, recipe: Recipe
 ) -> Run:
     """New and resumed runs both set out from the disk, so they cannot come to differ."""
-    run._check_data(data)
+    run.check_data(data)
     if run.status == "finished":
         return run
-    config, components = run.config, run._manifest.components
-    validation = run._model.task.error._replace(name="validation_error")
+    config, components = run.config, run.components
+    validation = run.model.task.error._replace(name="validation_error")
     trainer = Trainer(run, data.x, data.y, on_progress, validation)
-    prior = trainer.fit_prior(PriorStage(run._model, config, len(run._split.prior), recipe=recipe))
+    prior = trainer.fit_prior(PriorStage(run.model, config, len(run.split.prior), recipe=recipe))
     if config.prior.resamples and not run.history.get("resample"):
         prior = trainer.mix(prior)
-    model, examples = past_fixed_layers(run._model, prior.mean, trainer.examples("certification"))
+    model, examples = past_fixed_layers(run.model, prior.mean, trainer.examples("certification"))
     if "head" not in components:  # once it is, the stored optimiser is the head's
         trainer.fit(posterior_stage(model, config, len(examples), recipe), prior, examples)
     if config.head.objective in HEAD_STAGES:
@@ -64,17 +64,17 @@ class Trainer:
         self.run, self.x, self.y = run, x, y
         self.on_progress = on_progress if on_progress and is_leader() else lambda _: None
         self.validation = validation
-        self.writer = RunWriter(run.path, run._manifest)
+        self.writer = RunWriter(run.path, run.manifest)
         self.history = {stage: list(epochs) for stage, epochs in run.history.items()}
 
     def fit_prior(self, stage: PriorStage) -> Gaussian:
-        if stage.n and self.run._manifest.components["prior"].epochs < stage.settings.epochs:
+        if stage.n and self.run.components["prior"].epochs < stage.settings.epochs:
             return self.fit(stage, self.run.prior, self.examples("prior"))
         return self.run.prior
 
     def finished(self) -> Run:
         self.writer.commit({}, status="finished")
-        return load_together(self.run.path)._with(self.run._own)
+        return load_together(self.run.path).with_model(self.run.own_model)
 
     def fit(self, stage: Stage, start: Gaussian, examples: Examples) -> Gaussian:
         last, saved_at = self._resume_point(stage, start), time.monotonic()
@@ -101,7 +101,7 @@ class Trainer:
         run, stored = self.run, self.writer.manifest.components["prior"]
         try:
             prior, self.history["resample"] = mixture_prior(
-                run._model, run.config, start, self.examples("prior"), self.on_progress
+                run.model, run.config, start, self.examples("prior"), self.on_progress
             )
         except TrainingDiverged:
             self.writer.commit({}, status="diverged")
@@ -115,16 +115,16 @@ class Trainer:
     ) -> None:
         run, h = self.run, features_of(model, prior.mean, examples)
         features = Examples(h, examples.y[examples.rows], np.arange(len(h)), constant_scaling(()))
-        stage = kind(run._model, run.config, len(h), run._has_learnt_prior)
-        self.fit(stage, starting_head(stage, prior_head(prior, run._has_learnt_prior)), features)
+        stage = kind(run.model, run.config, len(h), run.has_learnt_prior)
+        self.fit(stage, starting_head(stage, prior_head(prior, run.has_learnt_prior)), features)
 
     def _resume_point(self, stage: Stage, start: Gaussian) -> Epoch:
         first = first_epoch(stage, start)
-        stored = self.run._manifest.components.get(stage.name)
-        if stored is None or "optimiser" not in self.run._manifest.components:
+        stored = self.run.components.get(stage.name)
+        if stored is None or "optimiser" not in self.run.components:
             return first
-        state = self.run._restore("optimiser", first.state)
-        return Epoch(stored.epochs, state, self.run._restore(stage.name, start), {})
+        state = self.run.restore("optimiser", first.state)
+        return Epoch(stored.epochs, state, self.run.restore(stage.name, start), {})
 
     def _validate(self, stage: Stage, epoch: Epoch) -> dict[str, float]:
         """The prior's error on its validation slice: the one figure that may guide its tuning."""
@@ -139,7 +139,7 @@ class Trainer:
         return {error.name: error.unit * moments_of_one(losses).mean}
 
     def _save(self, stage: Stage, epoch: Epoch, status: str = "training") -> None:
-        saw = self.run._manifest.components["prior"].saw
+        saw = self.run.components["prior"].saw
         if not isinstance(stage, PriorStage):
             saw = (*saw, "certification")
         trees = {stage.name: epoch.weights, "optimiser": epoch.state}
@@ -147,4 +147,4 @@ class Trainer:
         self.writer.commit(snapshots, history=self.history, status=status)
 
     def examples(self, part: Part) -> Examples:
-        return self.run._examples(self.x, self.y, getattr(self.run._split, part))
+        return self.run.examples(self.x, self.y, getattr(self.run.split, part))

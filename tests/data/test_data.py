@@ -122,7 +122,7 @@ def test_the_default_split_follows_every_input_and_label_and_nothing_else(data):
 def test_an_explicit_seed_gives_the_split_that_the_release_stored():
     stored = esbounds.load_run(FIXTURES / "linear-format-1")
     assert same_trees(
-        prepare(esbounds.load_data("digits"), stored.config, None).split, stored._split
+        prepare(esbounds.load_data("digits"), stored.config, None).split, stored.split
     )
 
 

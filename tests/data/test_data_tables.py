@@ -248,7 +248,7 @@ def test_a_stored_table_run_gives_its_certificate_and_a_network_that_reads_rows(
     logits = np.asarray(nnx.jit(lambda module, x: module(x))(network, network.encode(TREES)))
     wrong = np.array(network.labels)[logits.argmax(axis=1)] != [row[KIND] for row in ROWS]
     errors = {c.empirical for c in exported if c.loss == "zero-one"}
-    assert errors == {wrong[run._split.certification].mean()}
+    assert errors == {wrong[run.split.certification].mean()}
     new = network.encode({"Soil": ["peat"], "height": [2.5]})
     assert new.tolist() == [[2.5, 0, 0, 0, 1]]
     with pytest.raises(InputError, match="no column 'soil'"):

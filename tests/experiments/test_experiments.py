@@ -33,10 +33,7 @@ def test_the_quick_comparison_shares_each_prior_and_resumes(script, tmp_path):
     rows = json.loads((tmp_path / "results.json").read_text())
     assert [len(row["bounds"]) for row in rows] == [8, 8, 8, 6, 6, 6]
     runs = [esbounds.load_run(path) for path in sorted(tmp_path.glob("digits/learnt/*/"))]
-    hashes = [
-        len({run._manifest.components[name].sha256 for run in runs})
-        for name in ("prior", "posterior")
-    ]
+    hashes = [len({run.components[name].sha256 for run in runs}) for name in ("prior", "posterior")]
     assert hashes == [1, 3]
     shutil.rmtree(runs[-1].path)
     assert main(arguments) == 0
@@ -109,7 +106,7 @@ def test_a_record_verifies_and_is_the_row_that_its_config_names(name):
     assert (quoted in (ROOT / "README.md").read_text("utf-8")) == (name in RECORDS)
     if name.startswith("data-free"):
         run = esbounds.load_run(ROOT / "checkpoints" / name)
-        assert run._manifest.components["posterior"].sha256 == found.run.posterior_hash
+        assert run.components["posterior"].sha256 == found.run.posterior_hash
         assert given_in(config).items() <= flat(run.config.model_dump()).items()
 
 

@@ -24,7 +24,7 @@ def test_the_exported_network_makes_the_certified_errors(run, data, tmp_path, pr
     assert esbounds.verify(tmp_path / "net" / "certificates.json") == returned
     assert returned.certificates == certified
 
-    x, y = data.x[run._split.certification], data.y[run._split.certification]
+    x, y = data.x[run.split.certification], data.y[run.split.certification]
     module = esbounds.load_network(tmp_path / "net")
     params = nnx.to_pure_dict(nnx.state(module.network, nnx.Param))
     assert {(c.empirical, c.weights_hash) for c in certified} == {

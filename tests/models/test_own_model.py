@@ -66,7 +66,7 @@ def test_a_residual_network_keeps_its_priors_statistics_and_gets_corollary_1(tmp
     moved = {n for n in prior.mean if not np.array_equal(prior.mean[n], posterior.mean[n])}
     assert moved == {"conv.kernel", "conv.bias"}
 
-    x = (data.x[run._split.prior] - run._scaling.shift) / run._scaling.divisor
+    x = (data.x[run.split.prior] - run.scaling.shift) / run.scaling.divisor
     net = ResNet(nnx.Rngs(0), classes=3)
     net.eval()
     graph, state, rest = nnx.split(net, nnx.Not(nnx.RngState), ...)
@@ -80,7 +80,7 @@ def test_a_residual_network_keeps_its_priors_statistics_and_gets_corollary_1(tmp
     assert prior.mean["norm.var"] == pytest.approx(np.asarray(seen), rel=0.3)
 
     found, rng, (x, y) = esbounds.certify(run, data), np.random.default_rng(0), stripes(1000, 1)
-    x, nats, errors = (x - run._scaling.shift) / run._scaling.divisor, [], []
+    x, nats, errors = (x - run.scaling.shift) / run.scaling.divisor, [], []
     for weights in (drawn(run.posterior, rng) for _ in range(10)):
         h = np.asarray(network(weights["body"])(x))
         h = 4 * h / np.linalg.norm(h, axis=1, keepdims=True)
@@ -95,7 +95,7 @@ def test_a_residual_network_keeps_its_priors_statistics_and_gets_corollary_1(tmp
     assert len(esbounds.verify(run.path / "certifications" / "0001.json")) == len(found)
 
     (exported,) = esbounds.export(run, tmp_path / "out", data)
-    rows = run._split.certification
+    rows = run.split.certification
     logits = esbounds.load_network(tmp_path / "out", model=model)(data.x[rows])
     assert np.mean(logits.argmax(axis=1) != data.y[rows]) == exported.empirical
 
@@ -164,10 +164,10 @@ def test_the_prior_and_its_statistics_read_no_example_that_certifies(tmp_path, d
         return esbounds.train(data, config, out=tmp_path / name, model=Normalised())
 
     run, x = trained(data, "a"), data.x.copy()
-    x[run._split.certification] += 100
+    x[run.split.certification] += 100
     assert same_trees(trained(esbounds.Dataset(x, data.y), "b").prior, run.prior)
     running = run.prior.mean["body"]["batch_stats.BatchNorm_0.var"]
-    assert running == pytest.approx(data.x[run._split.prior].var(axis=0), rel=0.3)
+    assert running == pytest.approx(data.x[run.split.prior].var(axis=0), rel=0.3)
 
 
 def test_a_fixed_array_that_has_moved_has_no_kl():
@@ -198,7 +198,7 @@ def test_an_own_loss_and_optimiser_train_resume_and_certify(tmp_path, data):
     assert same_trees(run.posterior, run.prior)
 
     rng, fresh = np.random.default_rng(0), blobs(2000, seed=1)
-    x = (fresh.x - run._scaling.shift) / run._scaling.divisor
+    x = (fresh.x - run.scaling.shift) / run.scaling.divisor
     z = np.stack([linear(drawn(run.posterior, rng)["body"], x) for _ in range(20)])
     leads = z - z[:, np.arange(len(x)), fresh.y, None]
     truth = np.minimum(4, np.sum(np.maximum(0, 1 + leads) ** 2, axis=2) - 1).mean()

@@ -33,12 +33,12 @@ def rows(fitted, data):
 
 def leads(run, params, x, y):
     """z_y − z_j, with infinity at j = y."""
-    z = plain_logits(params, (x - run._scaling.shift) / run._scaling.divisor, 3.0)
+    z = plain_logits(params, (x - run.scaling.shift) / run.scaling.divisor, 3.0)
     return np.where(np.arange(3) == y[:, None], np.inf, z[np.arange(len(y)), y, None] - z)
 
 
 def unseen(run, data):
-    return data.x[run._split.certification], data.y[run._split.certification]
+    return data.x[run.split.certification], data.y[run.split.certification]
 
 
 def as_matrix(head):
@@ -125,7 +125,7 @@ def test_tries_survive_a_certification_without_the_row_and_an_overwrite(run, dat
 
 def test_the_features_never_read_the_certification_examples(fitted, data, rows, tmp_path):
     y = data.y.copy()
-    y[fitted._split.certification] = (y[fitted._split.certification] + 1) % 3
+    y[fitted.split.certification] = (y[fitted.split.certification] + 1) % 3
     other = esbounds.train(Dataset(data.x, y), small_config(FITTED), out=tmp_path / "run")
     mine, theirs = networks.margin_network(fitted), networks.margin_network(other)
     assert same_trees(mine["hidden"], theirs["hidden"])

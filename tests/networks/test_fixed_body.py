@@ -50,7 +50,7 @@ def strong(tmp_path_factory):
 
 def mean_features(run, x):
     """Of the six views, in NumPy. An identity as the head makes the logits the features."""
-    x = (x - run._scaling.shift) / run._scaling.divisor
+    x = (x - run.scaling.shift) / run.scaling.divisor
     padded = np.pad(x, [(0, 0), (1, 1), (1, 1)], mode="edge")
     moved = [x, padded[:, :-2, :-2], padded[:, 2:, 2:]]
     body = run.prior.mean | {"head": {"kernel": np.eye(16), "bias": np.zeros(16)}}
@@ -69,7 +69,7 @@ def test_only_the_head_moves_and_its_certificate_holds(strong):
     run, found = strong
     for part in ("convolutions", "hidden"):
         assert same_trees(run.posterior.mean[part], run.prior.mean[part])
-    row, rows = found["stochastic/zero-one/catoni"], run._split.certification
+    row, rows = found["stochastic/zero-one/catoni"], run.split.certification
     assert row.kl > 0 and row.status == "certified"
     measured = sampled_error(run, DATA.x[rows], DATA.y[rows], 200)
     assert row.empirical == pytest.approx(measured, abs=0.008)

@@ -51,7 +51,7 @@ def test_every_row_has_the_true_risk_on_its_side(trained, data, everything):
     for c in everything:
         if c.predictor == "stochastic" and c.status != "estimate":
             assert (c.bound > risks[c.loss]) == (c.side == "upper"), c.id
-    rows = trained._split.certification
+    rows = trained.split.certification
     hinge = true_risks(trained, data.x[rows], data.y[rows], 100)["hinge"]
     assert everything[DECLARED].empirical == pytest.approx(hinge, rel=0.05)
 

@@ -145,7 +145,7 @@ def test_a_mask_is_part_of_the_prior_as_any_fixed_array_is(tmp_path, data):
     checkpoint = saved(tmp_path / "ckpt", pruned | {"step": np.array(2**30)})
     run = train(whole | {"mask": ~whole["mask"]}, prior_weights=checkpoint, declare="unseen")
     assert np.array_equal(
-        run._model.apply(run.prior.mean, data.x).argmax(1), linear(GOOD, data.x).argmax(1)
+        run.model.apply(run.prior.mean, data.x).argmax(1), linear(GOOD, data.x).argmax(1)
     )
 
 

@@ -44,7 +44,7 @@ def test_the_gaussian_has_the_mixtures_mean_and_variance():
 def test_the_mixture_reads_neither_the_certification_part_nor_the_posteriors_settings(
     mixed, data, tmp_path
 ):
-    rows, x, y = mixed._split.certification, data.x.copy(), data.y.copy()
+    rows, x, y = mixed.split.certification, data.x.copy(), data.y.copy()
     x[rows], y[rows] = -x[rows], (y[rows] + 1) % 3
     changes = {"train.epochs": 0, "train.objective": "catoni", "head.objective": "none"}
     other = esbounds.train(Dataset(x, y), small_config(EVERYTHING | changes), out=tmp_path / "run")

@@ -31,7 +31,7 @@ def errors(run, x, y, predictor="stochastic"):
     """Prediction minus target, by plain weight sampling in NumPy."""
     weights = run.posterior if predictor == "stochastic" else run.prior
     drawn = oracle.draw_weights(weights.in_float64(), len(y), np.random.default_rng(0))
-    outputs = oracle.logits(drawn, (x - run._scaling.shift) / run._scaling.divisor, 1.0)
+    outputs = oracle.logits(drawn, (x - run.scaling.shift) / run.scaling.divisor, 1.0)
     return 1000 + 100 * outputs[:, 0] - y
 
 
@@ -147,7 +147,7 @@ def test_a_wider_range_on_the_data_gets_a_warning(regressor, sample, tmp_path, m
 
 def test_the_prior_never_reads_the_certification_targets(regressor, sample, tmp_path):
     y = sample.y.copy()
-    y[regressor._split.certification] = RANGE[0]
+    y[regressor.split.certification] = RANGE[0]
     other = Dataset(sample.x, y, target_range=RANGE)
     config = small_config(SETTINGS | {"train.epochs": 0})
     assert same_trees(esbounds.train(other, config, out=tmp_path / "run").prior, regressor.prior)

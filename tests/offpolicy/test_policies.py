@@ -22,7 +22,7 @@ DATA_FREE = {"prior.fraction": 0, "train.epochs": 10, "train.learning_rate": 0.1
 def plain_policies(run, x, draws, which="posterior"):
     """draws × n × K, by plain weight sampling in NumPy."""
     mean, scale = getattr(run, which).part("head").in_float64()
-    rng, x = np.random.default_rng(0), (x - run._scaling.shift) / run._scaling.divisor
+    rng, x = np.random.default_rng(0), (x - run.scaling.shift) / run.scaling.divisor
     kernel, bias = (
         rng.normal(mean[k], scale[k], (draws, *mean[k].shape)) for k in ("kernel", "bias")
     )
@@ -104,11 +104,11 @@ def test_a_search_makes_a_policys_rows_conditional(learnt, tmp_path):
 
 
 def test_the_prior_reads_no_row_that_certifies(learnt, tmp_path):
-    changed, rows = {name: values.copy() for name, values in ROUNDS.items()}, learnt._unseen_rows()
+    changed, rows = {name: values.copy() for name, values in ROUNDS.items()}, learnt.unseen_rows()
     changed["reward"][rows], changed["context"][rows] = 0.5, 7
     same_split = policy_config({"data.split_seed": learnt.config.data.split_seed})
     other = learn(Log(**changed), same_split, out=tmp_path / "run")
-    assert same_trees((other.prior, other._scaling), (learnt.prior, learnt._scaling))
+    assert same_trees((other.prior, other.scaling), (learnt.prior, learnt.scaling))
     assert not same_trees(other.posterior, learnt.posterior)
 
 

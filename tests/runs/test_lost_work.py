@@ -160,7 +160,7 @@ def test_an_interrupted_replacement_resumes_and_pays_for_later_tries(trained, da
 
 
 def test_a_kill_at_any_step_of_the_switch_leaves_one_whole_run(stored, trained, tmp_path):
-    runs = {"old": esbounds.load_run(stored)._manifest, "new": trained._manifest}
+    runs = {"old": esbounds.load_run(stored).manifest, "new": trained.manifest}
     shutil.copytree(trained.path, stored / REPLACEMENT)
     # A checkpoint that both runs have is a namesake with other files.
     for checkpoint in (trained.path / "arrays").glob("scaling-*"):
@@ -193,7 +193,7 @@ def test_a_kill_at_any_step_of_the_switch_leaves_one_whole_run(stored, trained, 
                 break
             except KeyboardInterrupt:
                 pass
-        manifest = esbounds.load_run(folder)._manifest
+        manifest = esbounds.load_run(folder).manifest
         (which,) = (name for name in runs if runs[name] == manifest)
         assert bool(names_in(folder / "certifications")) == (which == "old")
         assert which == "old" or len(names_in(folder / "arrays")) == 4

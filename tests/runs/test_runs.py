@@ -117,7 +117,7 @@ def test_a_weight_changed_in_its_last_bit_is_caught(run, component):
     arrays.save_arrays(folder, changed)
     with pytest.raises(InputError, match="recorded hash"):
         esbounds.load_run(run.path)
-    recorded = run._manifest.components[component].sha256
+    recorded = run.components[component].sha256
     with pytest.raises(InputError, match=r"arrays in .* do not match"):
         arrays.load_arrays(folder, recorded, arrays.hash_files(folder))
 

@@ -9,11 +9,11 @@ from esbounds.training import loop
 
 
 def test_a_learnt_prior_never_reads_the_certification_part(trained, data, tmp_path):
-    rows = trained._split.certification
+    rows = trained.split.certification
     x, y = data.x.copy(), data.y.copy()
     x[rows], y[rows] = 7 * x[rows] - 100, (y[rows] + 1) % 3
     other = esbounds.train(Dataset(x, y), small_config(), out=tmp_path / "run")
-    assert same_trees((other.prior, other._scaling), (trained.prior, trained._scaling))
+    assert same_trees((other.prior, other.scaling), (trained.prior, trained.scaling))
     assert not same_trees(other.posterior, trained.posterior)
 
 
@@ -21,12 +21,12 @@ def test_a_data_free_prior_reads_nothing(data, tmp_path):
     config = small_config({"prior.fraction": 0, "train.epochs": 0})
     one = esbounds.train(data, config, out=tmp_path / "one")
     two = esbounds.train(Dataset(5 * data.x + 1, data.y[::-1]), config, out=tmp_path / "two")
-    assert same_trees((one.prior, one._scaling), (two.prior, two._scaling))
+    assert same_trees((one.prior, one.scaling), (two.prior, two.scaling))
 
 
 def test_the_training_seed_does_not_move_the_split(trained, data, tmp_path):
     other = esbounds.train(data, small_config({"train.seed": 1}), out=tmp_path / "run")
-    assert same_trees(other._split, trained._split)
+    assert same_trees(other.split, trained.split)
     assert not same_trees(other.prior, trained.prior)
 
 
@@ -35,8 +35,8 @@ def test_a_borrowed_prior_brings_its_split_and_its_debts(trained, data, tmp_path
     lender = esbounds.train(data, small_config(settings), out=tmp_path / "lender")
     config = esbounds.Config(train={"epochs": 0, "seed": 9})
     run = esbounds.train(data, config, out=tmp_path / "run", prior_from=lender.path)
-    assert same_trees((run.prior, run._scaling), (lender.prior, lender._scaling))
-    np.testing.assert_array_equal(run._unseen_rows(), lender._split.certification)
+    assert same_trees((run.prior, run.scaling), (lender.prior, lender.scaling))
+    np.testing.assert_array_equal(run.unseen_rows(), lender.split.certification)
     assert run.config.prior.priors_tried == 3
     for other_data, other_config, message in [
         (data, esbounds.Config(prior={"fraction": 0}), "prior.fraction = 0.25"),

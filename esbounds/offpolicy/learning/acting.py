@@ -36,11 +36,11 @@ def action_probabilities(
         x = context._context
     else:
         x = Columns(len(check.real_array("context", context)), Origin()).contexts(context)
-    if x.shape[1:] != (shape := run._manifest.data.input_shape):
+    if x.shape[1:] != (shape := run.data_record.input_shape):
         raise InputError(f"this policy takes contexts of shape {shape}, not {x.shape[1:]}")
     draws, rows = check.whole("draws", draws, 1), np.arange(len(x))
-    examples, key = Examples(x, rows, rows, run._scaling), key_for(Purpose.ACT, seed_or_fresh(seed))
+    examples, key = Examples(x, rows, rows, run.scaling), key_for(Purpose.ACT, seed_or_fresh(seed))
     is_prior = check.one_of("predictor", predictor, ("policy", "prior")) == "prior"
     weights = run.prior if is_prior else run.posterior
-    policies = drawn_policies(run._model, weights, examples, draws=draws, key=key, locally=True)
+    policies = drawn_policies(run.model, weights, examples, draws=draws, key=key, locally=True)
     return sum(policies, np.zeros(())) / draws

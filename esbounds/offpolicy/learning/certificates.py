@@ -44,7 +44,7 @@ class PolicyCertificates(NamedTuple):
 
 def log_for(run: Run, source: str | None = None) -> Log:
     """Read as it was for learning, from where it was then or from `source`."""
-    record, source = run._manifest.data.log, source or run._manifest.data.source
+    record, source = run.data_record.log, source or run.data_record.source
     if record is None or source is None:
         raise InputError(f"{run.path} was learnt from arrays in Python; give its log with --data")
     low, high = record.reward_range
@@ -59,12 +59,12 @@ def log_for(run: Run, source: str | None = None) -> Log:
 
 def policy_certificates(run: Run, log: Log, config: Config) -> PolicyCertificates:
     check_log(run, checked_log(log))
-    settings, components = config.certify, run._manifest.components
-    measure = _Measure(run, log, config, run._unseen_rows())
+    settings, components = config.certify, run.components
+    measure = _Measure(run, log, config, run.unseen_rows())
     reasons = {}
     if log._behaviour is None:
         reasons["efron-stein"] = "it needs the logger's probability of every action (behaviour)"
-    if not run._has_learnt_prior:
+    if not run.has_learnt_prior:
         reasons["betting"] = "it tests a learnt prior, and this one is data-free"
     asked = [method for method in METHODS if method in settings.methods]
     methods = [method for method in asked if method not in reasons]
@@ -91,7 +91,7 @@ def policy_certificates(run: Run, log: Log, config: Config) -> PolicyCertificate
 class _Measure:
     def __init__(self, run: Run, log: Log, config: Config, rows: np.ndarray) -> None:
         self.run, self.log, self.settings, self.n = run, log, config.certify, len(rows)
-        self.examples = Examples(log._context, log._needed_action("certify"), rows, run._scaling)
+        self.examples = Examples(log._context, log._needed_action("certify"), rows, run.scaling)
         self.rewards, self.propensities = log._reward[rows], log._propensity[rows]
         self.kl = exact_kl(run.posterior, run.prior)
         # A row's own draws are n times as many values for the same work, so far fewer are needed.
@@ -121,7 +121,7 @@ class _Measure:
         behaviour = table[None] if table.ndim == 1 else table[examples.rows]
         logged, measured = (np.arange(self.n), examples.y[examples.rows]), []
         for policy in drawn_policies(
-            self.run._model, self.run.posterior, examples, draws=self.settings.draws, key=key
+            self.run.model, self.run.posterior, examples, draws=self.settings.draws, key=key
         ):
             laws = weight_laws(policy, behaviour)
             weights = laws.values[logged]
@@ -131,7 +131,7 @@ class _Measure:
             math.fsum(part) / len(measured) for part in zip(*measured, strict=True)
         )
         by_row = proxy_moments(
-            self.run._model,
+            self.run.model,
             self.run.posterior,
             dataclasses.replace(examples, y=packed(self.log, exact=True)),
             draws_each=self.draws_each,
@@ -160,5 +160,5 @@ class _Measure:
     def _chosen(self, weights: Gaussian, purpose: Purpose) -> np.ndarray:
         key = key_for(purpose, self.settings.seed)
         return chosen_moments(
-            self.run._model, weights, self.examples, draws_each=self.draws_each, key=key
+            self.run.model, weights, self.examples, draws_each=self.draws_each, key=key
         )

@@ -49,7 +49,7 @@ def learn(
         if run.status == "finished":
             return run
         trainer = Trainer(run, log._context, packed(log), on_progress, _VALIDATION)
-        split, model = run._split, run._model
+        split, model = run.split, run.model
         n = len(split.certification)
         prior = trainer.fit_prior(PolicyPriorStage(model, run.config, len(split.prior), n))
         trainer.fit(PolicyStage(model, run.config, n), prior, trainer.examples("certification"))
@@ -61,13 +61,13 @@ def learn(
 
 
 def check_policy(run: Run) -> None:
-    if run._manifest.kind != "policy":
-        raise InputError(f"{run.path} holds a {run._manifest.kind}, and not a policy")
+    if run.kind != "policy":
+        raise InputError(f"{run.path} holds a {run.kind}, and not a policy")
 
 
 def check_log(run: Run, log: Log) -> None:
     check_policy(run)
-    own = run._manifest.data
+    own = run.data_record
     if log._fingerprint() != own.fingerprint:
         raise InputError(
             f"this is not the log that {run.path} was learnt from: the fingerprint differs. "
