@@ -1,6 +1,6 @@
 """The built-in losses by name, apart from their JAX code, which configs and `verify` never load."""
 
-from esbounds.bounds.methods import Kind
+from esbounds.bounds.method import LossKind
 
 ZERO_ONE = "zero-one"
 REWARD = "reward"
@@ -10,7 +10,7 @@ BOUNDED_CROSS_ENTROPY = "bounded-cross-entropy"
 SQUARED = "squared"
 CLIPPED = "-clipped"  # ends the name of min(ℓ, loss_bound)
 
-KINDS: dict[str, Kind] = {
+KINDS: dict[str, LossKind] = {
     CROSS_ENTROPY: "enveloped",
     SQUARED: "enveloped",
     ZERO_ONE: "bounded",

@@ -4,7 +4,12 @@ import math
 
 import numpy as np
 
-from esbounds.bounds.numerics import Real, array_module, round_down, round_up
+from esbounds.bounds.numerics import Real, Side, array_module, round_down, round_up
+
+
+def inverse(q: Real, c: Real, side: Side) -> Real:
+    """kl⁺(q, c) for the upper side, and kl⁻(q, c) for the lower."""
+    return upper_inverse(q, c) if side == "upper" else lower_inverse(q, c)
 
 
 def upper_inverse(q: Real, c: Real) -> Real:

@@ -1,79 +1,109 @@
-"""Classical bounds on the risk of a loss in [0, 1]. They may exceed 1; their callers cap them."""
+"""The classical PAC-Bayes bounds on Q[L], for a loss in [0, 1] and n i.i.d. examples.
 
-import math
+Each holds for all Q at once, with probability 1 − δ. `mean` is at least Q[L̂], and `square` at least
+Q[σ̂²], the mean squared loss. A bound may exceed 1; its caller caps it.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import betaincc
 
-from esbounds.bounds.binary_kl import upper_inverse
-from esbounds.bounds.numerics import Real, array_module
+from esbounds.bounds.binary_kl import inverse
+from esbounds.bounds.method import MEAN, MOMENTS, Method
+from esbounds.bounds.numerics import Real, Side, array_module, log, sqrt
 
 FEWEST_EXAMPLES = 8  # Maurer's bound holds from here on
 
 
 def budget(kl: Real, n: int, delta: float) -> Real:
-    """c, such that kl(Q[L̂]‖Q[L]) ≤ c for n ≥ 8. Maurer, "A Note on the PAC Bayesian Theorem"."""
-    return (kl + math.log(2 * math.sqrt(n)) - math.log(delta)) / n
+    """c = (KL + ln(2√n/δ))/n, for which kl(Q[L̂]‖Q[L]) ≤ c if n ≥ 8.
+
+    Maurer, "A Note on the PAC Bayesian Theorem".
+    """
+    return (kl + log(2 * sqrt(n)) - log(delta)) / n
 
 
-def budget_for_any_n(kl: Real, n: int, delta: float) -> Real:
+def pac_bayes_kl(mean: Real, kl: Real, n: int, delta: float, side: Side = "upper") -> Real:
+    """kl⁺(Q[L̂], c), or kl⁻ for the lower side."""
+    return inverse(mean, budget(kl, n, delta), side)
+
+
+def pac_bayes_kl_any_n(mean: Real, kl: Real, n: int, delta: float, side: Side = "upper") -> Real:
     """The same with n + 1 for 2√n. Dekel, "Derandomizing PAC-Bayes bounds…", Theorem 1."""
-    return (kl + math.log1p(n) - math.log(delta)) / n
+    return inverse(mean, (kl + log(n + 1) - log(delta)) / n, side)
 
 
-def pac_bayes_kl(risk: Real, kl: Real, n: int, delta: float) -> Real:
-    return upper_inverse(risk, budget(kl, n, delta))
+def mcallester(mean: Real, kl: Real, n: int, delta: float) -> Real:
+    """PAC-Bayes-kl, relaxed by Pinsker's inequality."""
+    c = budget(kl, n, delta)
+    return mean + sqrt(c / 2)
 
 
-# The next four are upper bounds on kl⁺(risk, c), so they rest on the same event.
+def refined_pinsker(mean: Real, kl: Real, n: int, delta: float) -> Real:
+    """PAC-Bayes-kl, relaxed by Dekel's Lemma 2."""
+    c = budget(kl, n, delta)
+    return mean + sqrt(2 * mean * c) + 2 * c
 
 
-def mcallester(risk: Real, c: Real) -> Real:
-    return risk + (c / 2) ** 0.5
+def quadratic(mean: Real, kl: Real, n: int, delta: float) -> Real:
+    """Rivasplata, Tankasali and Szepesvári, "PAC-Bayes with Backprop"."""
+    c = budget(kl, n, delta)
+    return (sqrt(mean + c / 2) + sqrt(c / 2)) ** 2
 
 
-def refined_pinsker(risk: Real, c: Real) -> Real:
-    return risk + (2 * risk * c) ** 0.5 + 2 * c
+def pac_bayes_lambda(mean: Real, kl: Real, n: int, delta: float, lam: Real | None = None) -> Real:
+    """Thiemann et al., "A Strongly Quasiconvex PAC-Bayesian Bound".
 
-
-def quadratic(risk: Real, c: Real) -> Real:
-    return ((risk + c / 2) ** 0.5 + (c / 2) ** 0.5) ** 2
-
-
-def with_lambda(risk: Real, c: Real, lam: Real | None = None) -> Real:
-    """Holds for every λ in (0, 2) at once, so by default it takes the best one."""
+    It holds for every λ in (0, 2) at once, so by default it takes the best one.
+    """
+    c = budget(kl, n, delta)
     if lam is None:
-        lam = 2 / ((2 * risk / c + 1) ** 0.5 + 1)
-    return (risk + c / lam) / (1 - lam / 2)
+        lam = 2 / (sqrt(2 * mean / c + 1) + 1)
+    return (mean + c / lam) / (1 - lam / 2)
 
 
-def catoni(risk: Real, kl: Real, n: int, delta: float, lambdas: Sequence[float]) -> Real:
-    """The least over a declared grid of λ > 0, each value of which gets δ/G."""
-    xp, lam = array_module(risk, kl), np.asarray(lambdas)
-    c = (kl + math.log(len(lam)) - math.log(delta)) / n
-    return xp.min(xp.expm1(-(risk * lam + c)) / np.expm1(-lam))
+def catoni(mean: Real, kl: Real, n: int, delta: float, lambdas: Sequence[float]) -> Real:
+    """Catoni, "PAC-Bayesian Supervised Classification", at the best of G declared λ > 0."""
+    lam = np.asarray(lambdas)
+    c = (kl + log(len(lam)) - log(delta)) / n
+    xp = array_module(mean, c)
+    return xp.min(xp.expm1(-(mean * lam + c)) / np.expm1(-lam))
 
 
 def unexpected_bernstein(
-    risk: Real, mean_square: Real, kl: Real, n: int, delta: float, etas: Sequence[float]
+    mean: Real,
+    square: Real,
+    kl: Real,
+    n: int,
+    delta: float,
+    lambdas: Sequence[float] = (),
+    etas: Sequence[float] | None = None,
 ) -> Real:
-    """The least over a declared grid of η in (0, 1), each value of which gets δ/G."""
-    xp, eta = array_module(risk, mean_square, kl), np.asarray(etas)
-    c = (kl + math.log(len(eta)) - math.log(delta)) / n
+    """Mhammedi, Grünwald and Guedj, "PAC-Bayes Un-Expected Bernstein Inequality".
+
+    It is at the best of G declared η in (0, 1). By default η = 1 − e^−λ, at which it is a
+    relaxation of Catoni's bound on the 0-1 loss.
+    """
+    eta = -np.expm1(-np.asarray(lambdas)) if etas is None else np.asarray(etas)
+    c = (kl + log(len(eta)) - log(delta)) / n
     weight = (-eta - np.log1p(-eta)) / eta + 1e-15  # the difference cancels at a small η
-    return risk + xp.min(mean_square * weight + c / eta)
+    return mean + array_module(square, c).min(square * weight + c / eta)
 
 
-def clopper_pearson(errors: int, n: int, delta: float) -> float:
-    """The p at which Binomial(n, p) gives at most `errors` with probability δ."""
-    if errors == n:
-        return 1.0
-    # SciPy's own inverse can be far too low at a large n, so its tail function is bisected.
-    low, high = 0.0, 1.0
-    while (middle := (low + high) / 2) not in (low, high):
-        if betaincc(errors + 1, n - errors, middle) <= delta:
-            high = middle
-        else:
-            low = middle
-    return min(1.0, high * (1 + 1e-9))
+_KL_SHARES = {"monte-carlo-mean": 0.25, "pac-bayes-kl": 0.75}
+
+METHODS = (
+    Method("pac-bayes-kl", MEAN, _KL_SHARES, pac_bayes_kl, two_sided=True),
+    Method("pac-bayes-kl-any-n", MEAN, _KL_SHARES, pac_bayes_kl_any_n, two_sided=True),
+    Method("mcallester", MEAN, _KL_SHARES, mcallester),
+    Method("refined-pinsker", MEAN, _KL_SHARES, refined_pinsker),
+    Method("quadratic", MEAN, _KL_SHARES, quadratic),
+    Method("lambda", MEAN, _KL_SHARES, pac_bayes_lambda),
+    Method("catoni", MEAN, {"monte-carlo-mean": 0.25, "catoni": 0.75}, catoni),
+    Method(
+        "unexpected-bernstein",
+        MOMENTS,
+        {"monte-carlo-mean": 0.2, "monte-carlo-square": 0.05, "unexpected-bernstein": 0.75},
+        unexpected_bernstein,
+    ),
+)

@@ -4,48 +4,30 @@ Every b in the grid is valid, so these only guess where the bound will be least.
 """
 
 import math
+from collections.abc import Sequence
 
 from esbounds.bounds import efron_stein, grids
-from esbounds.bounds.envelope import Envelope, SquaredEnvelope
-from esbounds.bounds.numerics import round_up
-from esbounds.claims.evidence import Clip
+from esbounds.bounds.envelope import Envelope
 
 _TYPICAL_SQUARE = 0.5
 _TYPICAL_RADIUS_DELTA = 0.03
 _TYPICAL_MONTE_CARLO_LOG = 6.0  # ln(2/δ)
 
 
-def enveloped_clip(
-    envelope: Envelope, grid: tuple[float, ...], *, kl: float, n: int, unit: float
-) -> Clip:
-    """For Corollary 1. The envelope and the grid are in the network's units, the result is not."""
+def enveloped_clip(envelope: Envelope, grid: Sequence[float], *, kl: float, n: int) -> float:
+    """The b of the grid at which Corollary 1 adds the least to a typical sample's loss."""
 
     def cost(clip: float) -> float:
+        square, ys = min(_TYPICAL_SQUARE / clip**2, 1.0), grids.y_grid(n, 4)
+        deltas = {"second-moment": 1e-4, "radius": _TYPICAL_RADIUS_DELTA}
         tail, tail_square = envelope.tails(clip)
-        proxy = efron_stein.enveloped_variance_proxy(
-            clipped_square=min(_TYPICAL_SQUARE, clip**2),
-            tail_square=tail_square,
-            clip=clip,
-            kl=kl,
-            n=n,
-            delta=1e-4,
-        )
-        ys = grids.y_grid(n, 4)
-        return tail + efron_stein.grid_radius(proxy, kl, _TYPICAL_RADIUS_DELTA, ys, "tight")
+        return efron_stein.corollary_1(0.0, square, kl, n, clip, 1, tail, tail_square, ys, deltas)
 
-    shape = float(envelope.mean_gap), float(envelope.spread)
-    if isinstance(envelope, SquaredEnvelope):
-        shape = round_up(shape[0] * math.sqrt(unit)), round_up(shape[1] * math.sqrt(unit))
-    return Clip(
-        value=min(grid, key=cost) * unit,
-        grid=[clip * unit for clip in grid],
-        mean_gap=shape[0],
-        spread=shape[1],
-    )
+    return min(grid, key=cost)
 
 
-def declared_clip(second_moment: float, *, kl: float, n: int, draws: int) -> Clip:
-    """A low b hides much of the loss, and a high one makes the Monte-Carlo margins wide."""
+def declared_clip(second_moment: float, *, kl: float, n: int, draws: int) -> float:
+    """The b of `WIDE_CLIPS` that best trades what it hides against the Monte-Carlo margins."""
     per_draw = _TYPICAL_MONTE_CARLO_LOG / draws
 
     def cost(clip: float) -> float:
@@ -56,4 +38,4 @@ def declared_clip(second_moment: float, *, kl: float, n: int, draws: int) -> Cli
         radius = efron_stein.grid_radius(proxy, kl, delta, grids.WIDE_YS, "tight")
         return efron_stein.declared_tail(second_moment, clip) + margin + radius
 
-    return Clip(value=min(grids.WIDE_CLIPS, key=cost), grid=list(grids.WIDE_CLIPS))
+    return min(grids.WIDE_CLIPS, key=cost)

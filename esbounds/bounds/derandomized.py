@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from esbounds.bounds import classical
 from esbounds.bounds.binary_kl import upper_inverse
-from esbounds.bounds.numerics import Real, array_module, round_up
+from esbounds.bounds.numerics import Real, array_module, log, round_up, sqrt
 
 
 def leads(logits: Real, labels: Real) -> Real:
@@ -34,8 +34,7 @@ def printed_cube_kl(dim: int, gamma: float) -> float:
 
 def printed_cube(margin_loss: float, dim: int, gamma: float, n: int, delta: float) -> float:
     """The notes' Theorem 3, for two classes, with w and x in [−1, 1]^d."""
-    budget = classical.budget_for_any_n(printed_cube_kl(dim, gamma), n, delta)
-    return classical.mcallester(margin_loss, budget)
+    return margin_loss + sqrt((printed_cube_kl(dim, gamma) + log(n + 1) - log(delta)) / (2 * n))
 
 
 def cube_half_width(gamma: Real, l1_bound: float, *, two_class: bool) -> Real:

@@ -1,74 +1,107 @@
 """The bounds of Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities".
 
 Equation and theorem numbers are that paper's. docs/bounds.md says where we depart from it.
+With u = min(ℓ, b)/b, `mean` is at least Q[mean u] and `square` at least Q[mean u²]; for the lower
+side, `mean` is at most Q[mean u]. A loss in [0, 1] has b = 1.
 """
 
-import math
+import dataclasses
+import functools
 from collections.abc import Sequence
-from typing import Literal
 
-from esbounds.bounds.classical import pac_bayes_kl
-from esbounds.bounds.numerics import Real, array_module
+from esbounds.bounds.binary_kl import upper_inverse
+from esbounds.bounds.method import MOMENTS, Deltas, Form, Method
+from esbounds.bounds.numerics import (
+    Real,
+    Side,
+    array_module,
+    log,
+    log1p,
+    lower_end,
+    maximum,
+    minimum,
+    sqrt,
+)
 
-Form = Literal["tight", "printed"]
 FORMS: tuple[Form, ...] = ("tight", "printed")
 
 
 def radius(variance_proxy: Real, kl: Real, x: float, y: Real, form: Form) -> Real:
-    """Bounds |Q[L̂] − Q[L]| with probability 1 − e⁻ˣ, for a y fixed in advance.
+    """The bound on |Q[L̂] − Q[L]| that holds with probability 1 − e⁻ˣ, for a y fixed in advance.
 
     The printed form is Eq. 15. The tight one is Markov's inequality applied to Eq. 16.
     """
-    xp = array_module(variance_proxy, kl, y)
-    mixture_cost = xp.log1p(variance_proxy / y) / 2
+    mixture_cost = log1p(variance_proxy / y) / 2
     if form == "printed":
-        x = max(x, 2.0)
+        x = maximum(x, 2.0)
         mixture_cost = x * mixture_cost
-    return xp.sqrt(2 * (variance_proxy + y) * (kl + x + mixture_cost))
+    return sqrt(2 * (variance_proxy + y) * (kl + x + mixture_cost))
 
 
 def grid_radius(
     variance_proxy: Real, kl: Real, delta: float, ys: Sequence[float], form: Form
 ) -> Real:
     """The smallest radius over a declared grid of y, each value of which gets δ/G."""
-    xp = array_module(variance_proxy, kl)
-    x = math.log(len(ys)) - math.log(delta)
+    xp = array_module(variance_proxy, kl, delta, *ys)
+    x = log(len(ys)) - log(delta)
     return xp.min(radius(variance_proxy, kl, x, xp.asarray(ys), form))
 
 
 def y_free_radius(variance_proxy: Real, mean_proxy: float, kl: Real, delta: float) -> Real:
     """Eq. 14, for one learning algorithm, given a constant `mean_proxy` ≥ E[V]."""
-    x = math.log(2) - math.log(delta)
-    return (2 * (mean_proxy + variance_proxy) * (kl + 2 * x)) ** 0.5
+    x = log(2) - log(delta)
+    return sqrt(2 * (mean_proxy + variance_proxy) * (kl + 2 * x))
 
 
 def y_free_radius_of_one(variance_proxy: float, mean_proxy: float, delta: float) -> float:
     """Theorem 1's first display, for one function of the sample."""
-    return 2 * math.sqrt((variance_proxy + mean_proxy) * (math.log(2) / 2 - math.log(delta)))
+    return 2 * sqrt((variance_proxy + mean_proxy) * (log(2) / 2 - log(delta)))
 
 
-def enveloped_variance_proxy(
-    *,
-    clipped_square: Real,
-    tail_square: Real,
-    clip: Real,
+def corollary_1(
+    mean: Real,
+    square: Real,
     kl: Real,
     n: int,
-    delta: float,
+    clip: Real,
+    clip_choices: int,
+    tail: Real,
+    tail_square: Real,
+    ys: Sequence[float],
+    deltas: Deltas,
+    side: Side = "upper",
+    form: Form = "tight",
 ) -> Real:
-    """Corollary 1's V ≤ (Q[σ̂²] + Q[E ℓ²])/n, for a loss with a known tail.
+    """Corollary 1, for a loss of whose two moments clipping at b hides at most τ₁ and τ₂.
 
-    Args:
-        clipped_square: at least Q[mean min(ℓ, b)²] on the sample.
-        tail_square: τ₂(b), at least what clipping takes from Q[ℓ²] at any input.
-        clip: b.
-        kl: KL(Q‖P).
-        n: the number of examples.
-        delta: for the population moment, already divided by the size of b's grid.
+    Its V ≤ (Q[σ̂²] + m₂)/n needs the population's m₂ = Q[E ℓ²], which PAC-Bayes-kl on u² bounds.
     """
-    sample_moment = clipped_square + tail_square
-    population_moment = clip**2 * pac_bayes_kl(clipped_square / clip**2, kl, n, delta) + tail_square
-    return (sample_moment + population_moment) / n
+    a1, a2 = clip * mean, clip**2 * square
+    c = (kl + log(2 * sqrt(n) * clip_choices) - log(deltas["second-moment"])) / n
+    m2 = clip**2 * upper_inverse(square, c) + tail_square
+    variance_proxy = (a2 + tail_square + m2) / n
+    gap = grid_radius(variance_proxy, kl, deltas["radius"], ys, form)
+    return a1 + tail + gap if side == "upper" else lower_end(a1, gap)
+
+
+def corollary_1_declared(
+    mean: Real,
+    square: Real,
+    kl: Real,
+    n: int,
+    clip: Real,
+    clip_choices: int,
+    second_moment: float,
+    ys: Sequence[float],
+    delta: float,
+    side: Side = "upper",
+    form: Form = "tight",
+) -> Real:
+    """Corollary 1 on min(ℓ, b), given m₂ ≥ Q[E ℓ²]. Each b makes another loss, so it gets δ/G_b."""
+    a1, a2 = clip * mean, clip**2 * square
+    variance_proxy = (a2 + second_moment) / n
+    gap = grid_radius(variance_proxy, kl, delta / clip_choices, ys, form)
+    return a1 + declared_tail(second_moment, clip) + gap if side == "upper" else lower_end(a1, gap)
 
 
 def declared_tail(second_moment: float, clip: float) -> float:
@@ -76,20 +109,98 @@ def declared_tail(second_moment: float, clip: float) -> float:
     return second_moment / (4 * clip)
 
 
-def bounded_variance_proxy(mean_square: Real, kl: Real, n: int, delta: float) -> Real:
-    """The V of Theorem 5's tight form, for a loss in [0, 1], given `mean_square` ≥ Q[σ̂²]."""
-    xp = array_module(mean_square, kl)
-    return xp.minimum(1.0, mean_square + pac_bayes_kl(mean_square, kl, n, delta)) / n
+def corollary_1_plug_in(
+    mean: Real, square: Real, kl: Real, n: int, clip: Real, ys: Sequence[float], delta: float
+) -> Real:
+    """Corollary 1 with the sample's second moment for the population's. It guarantees nothing."""
+    variance_proxy = 2 * clip**2 * square / n
+    return clip * mean + grid_radius(variance_proxy, kl, delta, ys, "tight")
 
 
-def printed_bounded_radius(mean_square: Real, kl: Real, n: int, delta: float) -> Real:
-    """Theorem 5 as printed, for a loss in [0, 1], given `mean_square` ≥ Q[σ̂²]."""
-    xp = array_module(mean_square, kl)
-    x = max(2.0, math.log(2) - math.log(delta))
-    c = kl + x + x * math.log1p(n) / 2
-    u = (
-        mean_square
-        + xp.sqrt(2 * mean_square * c / n)
-        + (2 * c + 2**0.25 * xp.sqrt(c) + 2**-0.5) / n
-    )
-    return xp.sqrt(2 * (1 / n**2 + 2 * u / n) * c)
+def theorem_5_printed(
+    mean: Real, square: Real, kl: Real, n: int, delta: float, side: Side = "upper"
+) -> Real:
+    """Theorem 5 as printed, for a loss in [0, 1]."""
+    x = maximum(2.0, log(2) - log(delta))
+    c = kl + x + x * log1p(n) / 2
+    u = square + sqrt(2 * square * c / n) + (2 * c + 2**0.25 * sqrt(c) + 2**-0.5) / n
+    gap = sqrt(2 * (1 / n / n + 2 * u / n) * c)
+    return mean + gap if side == "upper" else lower_end(mean, gap)
+
+
+def theorem_5_tight(
+    mean: Real,
+    square: Real,
+    kl: Real,
+    n: int,
+    ys: Sequence[float],
+    deltas: Deltas,
+    side: Side = "upper",
+) -> Real:
+    """Theorem 5 with PAC-Bayes-kl for the population's second moment, and a grid of y."""
+    m2 = upper_inverse(square, (kl + log(2 * sqrt(n)) - log(deltas["second-moment"])) / n)
+    variance_proxy = minimum(1.0, square + m2) / n
+    gap = grid_radius(variance_proxy, kl, deltas["radius"], ys, "tight")
+    return mean + gap if side == "upper" else lower_end(mean, gap)
+
+
+def equation_14(
+    mean: Real, square: Real, kl: Real, n: int, deltas: Deltas, side: Side = "upper"
+) -> Real:
+    """The y-free bound. A loss in [0, 1] has V ≤ 1/n on every sample, and so E[V] ≤ 1/n."""
+    m2 = upper_inverse(square, (kl + log(2 * sqrt(n)) - log(deltas["second-moment"])) / n)
+    variance_proxy = minimum(1.0, square + m2) / n
+    gap = y_free_radius(variance_proxy, 1 / n, kl, deltas["radius"])
+    return mean + gap if side == "upper" else lower_end(mean, gap)
+
+
+_COROLLARY_1 = Method(
+    "efron-stein",
+    MOMENTS,
+    {"monte-carlo-mean": 0.2, "monte-carlo-square": 0.05, "second-moment": 0.1, "radius": 0.65},
+    corollary_1,
+    losses=["enveloped"],
+    two_sided=True,
+)
+_DECLARED = Method(
+    "efron-stein-declared-moment",
+    MOMENTS,
+    {"monte-carlo-mean": 0.2, "monte-carlo-square": 0.05, "radius": 0.75},
+    corollary_1_declared,
+    losses=["declared"],
+    two_sided=True,
+)
+_THEOREM_5 = Method(
+    "theorem-5",
+    MOMENTS,
+    {"monte-carlo-mean": 0.15, "monte-carlo-square": 0.05, "second-moment": 0.4, "radius": 0.4},
+    theorem_5_tight,
+    losses=["bounded"],
+    form="tight",
+    two_sided=True,
+)
+
+METHODS = (
+    *(
+        dataclasses.replace(method, form=form, formula=functools.partial(method.formula, form=form))
+        for method in (_COROLLARY_1, _DECLARED)
+        for form in FORMS
+    ),
+    _THEOREM_5,
+    dataclasses.replace(
+        _THEOREM_5,
+        form="printed",
+        shares={"monte-carlo-mean": 0.15, "monte-carlo-square": 0.05, "theorem-5": 0.8},
+        formula=theorem_5_printed,
+    ),
+    dataclasses.replace(_THEOREM_5, name="efron-stein-y-free", form=None, formula=equation_14),
+)
+PLUG_IN = Method(
+    "efron-stein-plug-in",
+    MOMENTS,
+    {"radius": 1.0},
+    corollary_1_plug_in,
+    losses=["enveloped"],
+    form="tight",
+    is_estimate=True,
+)

@@ -1,7 +1,6 @@
 """The default grids. Each depends on sizes alone, so it is fixed before the examples are read."""
 
 import math
-from collections.abc import Iterable
 
 from esbounds.bounds.numerics import geometric_grid
 
@@ -25,11 +24,6 @@ def lambda_grid(n: int) -> tuple[float, ...]:
 def gamma_grid(l1_bound: float) -> tuple[float, ...]:
     """Margins of weights in the cube: from B, the largest of one score, down by factors of √2."""
     return geometric_grid(float(l1_bound), 0.5**0.5, 40)
-
-
-def etas_from(lambdas: Iterable[float]) -> tuple[float, ...]:
-    """η = 1 − e^−λ, at which unexpected Bernstein is a relaxation of Catoni on the 0-1 loss."""
-    return tuple(-math.expm1(-lam) for lam in lambdas)
 
 
 def _steps(span: float, ratio: float) -> int:

@@ -2,7 +2,9 @@
 
 import math
 
-from esbounds.bounds.binary_kl import lower_inverse, upper_inverse
+from scipy.special import betaincc
+
+from esbounds.bounds.binary_kl import inverse
 from esbounds.bounds.numerics import Side, lower_end
 
 
@@ -11,8 +13,7 @@ def hoeffding_kl(mean: float, count: int, delta: float, side: Side = "upper") ->
 
     Hoeffding, "Probability Inequalities for Sums of Bounded Random Variables", Theorem 1.
     """
-    inverse = upper_inverse if side == "upper" else lower_inverse
-    return inverse(mean, -math.log(delta) / count)
+    return inverse(mean, -math.log(delta) / count, side)
 
 
 def empirical_bernstein(
@@ -27,3 +28,17 @@ def empirical_bernstein(
     x = math.log(2) - math.log(delta)
     margin = math.sqrt(2 * variance * x / count) + 7 * x / (3 * (count - 1))
     return min(1.0, mean + margin) if side == "upper" else lower_end(mean, margin)
+
+
+def clopper_pearson(errors: int, n: int, delta: float) -> float:
+    """The p at which Binomial(n, p) gives at most `errors` with probability δ."""
+    if errors == n:
+        return 1.0
+    # SciPy's own inverse can be far too low at a large n, so its tail function is bisected.
+    low, high = 0.0, 1.0
+    while (middle := (low + high) / 2) not in (low, high):
+        if betaincc(errors + 1, n - errors, middle) <= delta:
+            high = middle
+        else:
+            low = middle
+    return min(1.0, high * (1 + 1e-9))

@@ -7,7 +7,8 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import ConfigDict, Field
 
 from esbounds.bounds import grids
-from esbounds.bounds.methods import METHODS, Kind, Method
+from esbounds.bounds.method import LossKind, Method
+from esbounds.bounds.methods import METHODS
 from esbounds.bounds.numerics import Side
 from esbounds.claims.certificate import OUTWARD, Certificate, Record, book
 from esbounds.claims.evidence import Clip, Evidence, Inputs, NonNegative, Positive, required
@@ -55,7 +56,7 @@ class _BlockEvidence(Evidence):
     blocks: BlockInputs
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> LossKind:
         return kind_of(self.blocks.second_moment)
 
     def mean_bound(self, delta: float, side: Side) -> float:
@@ -67,12 +68,12 @@ class _BlockEvidence(Evidence):
         return self._monte_carlo(of.mean, of.mean_square, self.ceiling**2, delta, "upper")
 
 
-def kind_of(second_moment: float | None) -> Kind:
+def kind_of(second_moment: float | None) -> LossKind:
     return "bounded" if second_moment is None else "declared"
 
 
 def methods_for(second_moment: float | None) -> list[Method]:
-    return [method for method in METHODS if kind_of(second_moment) in method.kinds]
+    return [method for method in METHODS if kind_of(second_moment) in method.losses]
 
 
 class Claim(NamedTuple):

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field
 
 from esbounds.bounds import efron_stein, means
 from esbounds.bounds.envelope import CrossEntropyEnvelope, Envelope, SquaredEnvelope
-from esbounds.bounds.methods import Kind
+from esbounds.bounds.method import LossKind
 from esbounds.bounds.numerics import Side
 from esbounds.claims.certificate import Declaration, Probability, Record
 from esbounds.errors import InputError
@@ -99,7 +99,7 @@ class Evidence:
     inputs: Inputs
 
     @property
-    def kind(self) -> Kind | None:
+    def kind(self) -> LossKind | None:
         if self.inputs.loss_bound is not None:  # a clip with no tail above it
             return "enveloped" if self.loss.endswith(CLIPPED) else None
         return KINDS.get(self.loss) if self.inputs.second_moment is None else "declared"

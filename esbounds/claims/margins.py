@@ -8,7 +8,7 @@ from pydantic import Field
 from scipy.special import ndtr
 
 from esbounds.bounds import classical, derandomized
-from esbounds.bounds.efron_stein import Form
+from esbounds.bounds.method import Form
 from esbounds.claims.assemble import standing_assumptions
 from esbounds.claims.certificate import OUTWARD, Certificate, Status, book
 from esbounds.claims.evidence import CommonInputs, NonNegative, Positive, required

@@ -4,11 +4,13 @@ docs/formats.md explains each field.
 """
 
 from collections.abc import Iterator
+from importlib import metadata
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from esbounds.claims.certificate import Certificate, PathText, Record
+from esbounds.claims.headline import headline_of
 
 FORMAT = 1
 
@@ -31,6 +33,12 @@ class Listing(Record):
 
     if TYPE_CHECKING:
         certificates: list[Certificate]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def headline(self) -> list[str]:
+        """The ids of the certificates to lead with, chosen without regard to any bound."""
+        return headline_of(self.certificates)
 
     def __iter__(self) -> Iterator[Certificate]:  # type: ignore[override]
         return iter(self.certificates)
@@ -115,4 +123,12 @@ class LossCertification(Listing):
     format: int = FORMAT
     version: str
     losses: LossSummary
+    certificates: Annotated[list[Certificate], Field(min_length=1)]
+
+
+class Certificates(Listing):
+    """The JSON of `certify_linear` and `certify_gibbs`, which have no run or file to name."""
+
+    format: int = FORMAT
+    version: str = Field(default_factory=lambda: metadata.version("esbounds"))
     certificates: Annotated[list[Certificate], Field(min_length=1)]

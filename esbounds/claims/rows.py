@@ -7,23 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from esbounds.bounds import classical, derandomized, means
-from esbounds.bounds.methods import (
-    MEAN_EVENT,
-    METHODS,
-    SQUARE_EVENT,
-    USES_LAMBDAS,
-    Deltas,
-    Method,
-    Terms,
-    best_of,
-    method_named,
-)
+from esbounds.bounds.method import MEAN, Deltas, Method, Terms
+from esbounds.bounds.methods import METHODS, best_of, method_named
 from esbounds.bounds.numerics import Side
 from esbounds.claims.certificate import Status
 from esbounds.claims.evidence import Evidence, required
 from esbounds.errors import InputError
 from esbounds.loss_names import ZERO_ONE
 
+MEAN_EVENT, SQUARE_EVENT = "monte-carlo-mean", "monte-carlo-square"
 LOWER_MEAN_EVENT = "monte-carlo-mean-lower"
 
 
@@ -55,7 +47,7 @@ class Row(NamedTuple):
 
     @property
     def uses_lambdas(self) -> bool:
-        return any(name in USES_LAMBDAS for name in (self.method.name, *self.members))
+        return self.method.takes("lambdas")
 
     @property
     def shares(self) -> dict[str, float]:
@@ -78,17 +70,16 @@ class Row(NamedTuple):
         deltas = {event: share / tried for event, share in spent.items()}
         if min(deltas.values()) < 1e-300:
             raise InputError("a share of delta is too small for float64")
-        rule = required(self.method.lower, "lower") if self.side == "lower" else self.method.upper
         with np.errstate(all="ignore"):
-            terms = self._terms(deltas)
-            bound = float(rule(terms, deltas))
+            means, terms = self._terms(deltas)
+            bound = float(self.method.bound(means, terms, deltas, self.side))
         if not math.isfinite(bound):
             raise InputError(
                 f"the {self.method.name} bound on the {self.evidence.loss} loss is not finite"
             )
-        return Result(terms.mean, self.capped(bound))
+        return Result(means["mean"] * terms.clip, self.capped(bound))
 
-    def _terms(self, deltas: Deltas) -> Terms:
+    def _terms(self, deltas: Deltas) -> tuple[dict[str, float], Terms]:
         e, inputs = self.evidence, self.evidence.inputs
         mean = e.mean_bound(deltas[MEAN_EVENT], "upper") if MEAN_EVENT in deltas else e.empirical
         if self.method.is_estimate:
@@ -100,9 +91,7 @@ class Row(NamedTuple):
         if self.side == "lower":
             mean = e.mean_bound(deltas[LOWER_MEAN_EVENT], "lower")
         tail, tail_square = e.tails
-        return Terms(
-            mean=mean,
-            square=square,
+        return {"mean": mean / e.ceiling, "square": square / e.ceiling**2}, Terms(
             kl=e.kl,
             n=e.n,
             ys=inputs.y_grid,
@@ -115,32 +104,33 @@ class Row(NamedTuple):
         )
 
 
-def _hold_out(t: Terms, deltas: Deltas) -> float:
-    """Each example with its own draw is an i.i.d. trial, so there is no Monte-Carlo event.
+class _HoldOut(Method):
+    """Each example with its own draw is an i.i.d. trial, so there is no Monte-Carlo event."""
 
-    The clip comes from the prior alone, so its grid costs nothing.
-    """
-    return t.clip * means.hoeffding_kl(min(1.0, t.mean / t.clip), t.n, deltas["hold-out"]) + t.tail
-
-
-def _exact_hold_out(t: Terms, deltas: Deltas) -> float:
-    return classical.clopper_pearson(round(t.mean * t.n), t.n, deltas["hold-out"])
+    def _check_shares(self) -> None:
+        pass
 
 
-_PAC_BAYES_KL = method_named("pac-bayes-kl")
+def _hold_out(mean: float, n: int, delta: float, clip_choices: int) -> float:
+    """The clip comes from the prior alone, so its grid costs nothing."""
+    return means.hoeffding_kl(min(1.0, mean), n, delta * clip_choices)
 
 
-def _majority_vote(t: Terms, deltas: Deltas) -> float:
-    return derandomized.majority_vote(_PAC_BAYES_KL.upper(t, deltas))
+def _exact_hold_out(mean: float, n: int, delta: float) -> float:
+    return means.clopper_pearson(round(mean * n), n, delta)
+
+
+def _majority_vote(mean: float, kl: float, n: int, delta: float) -> float:
+    return derandomized.majority_vote(classical.pac_bayes_kl(mean, kl, n, delta))
 
 
 _METHODS_OF = {
     "majority-vote": (
-        Method("majority-vote", None, ("bounded",), _PAC_BAYES_KL.shares, _majority_vote),
+        Method("majority-vote", MEAN, method_named("pac-bayes-kl").shares, _majority_vote),
     ),
     "stochastic": METHODS,
-    "prior": (Method("hold-out", None, ("bounded", "enveloped"), {"hold-out": 1.0}, _hold_out),),
-    "prior-mean": (Method("hold-out", None, ("bounded",), {"hold-out": 1.0}, _exact_hold_out),),
+    "prior": (_HoldOut("hold-out", MEAN, {"hold-out": 1.0}, _hold_out),),
+    "prior-mean": (_HoldOut("hold-out", MEAN, {"hold-out": 1.0}, _exact_hold_out),),
 }
 
 
@@ -150,10 +140,10 @@ def rows_for(
     """The rows of the named methods that apply. `best` is among those `candidates` that do."""
     if evidence.predictor in ("prior-mean", "majority-vote") and evidence.loss != ZERO_ONE:
         return []
-    known = [m for m in _METHODS_OF.get(evidence.predictor, ()) if evidence.kind in m.kinds]
+    known = [m for m in _METHODS_OF.get(evidence.predictor, ()) if evidence.kind in m.losses]
     rows = [Row(method, evidence) for method in known if method.name in names]
     ends: tuple[Side, ...] = ("lower", "upper") if two_sided else ()
-    intervals = [row._replace(end=end) for row in rows if row.method.lower for end in ends]
+    intervals = [row._replace(end=end) for row in rows if row.method.two_sided for end in ends]
     usable = {m.name for m in known if m in METHODS and not m.is_estimate}
     members = tuple(name for name in dict.fromkeys(candidates) if name in usable)
     if "best" in names and members:

@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from esbounds.bounds import grids
-from esbounds.bounds.efron_stein import Form
+from esbounds.bounds.method import Form
 from esbounds.bounds.numerics import geometric_grid
 from esbounds.config.values import (
     DETERMINISTIC,

@@ -55,7 +55,7 @@ def _listed(names: Any) -> Any:
     return _WITH_POLICIES if isinstance(names, list | tuple) and "all" in names else names
 
 
-_PAC_BAYES = [method for method in METHODS if "declared" not in method.kinds]
+_PAC_BAYES = [method for method in METHODS if "declared" not in method.losses]
 DETERMINISTIC = ("margin-gaussian", "margin-cube", "single-draw", "majority-vote")
 ALL_METHODS = (
     *dict.fromkeys(method.name for method in _PAC_BAYES),

@@ -12,6 +12,7 @@ from esbounds.bounds import binary_kl, classical, derandomized
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.numerics import geometric_grid
 from esbounds.claims.certificate import OUTWARD, Certificate, book
+from esbounds.claims.results import Certificates
 from esbounds.errors import InputError
 
 # A sample risk is off by under 1e-14, which γ magnifies in the exponent. Theorem 8 is about the
@@ -25,6 +26,10 @@ class GibbsCertificates(NamedTuple):
 
     theorem_8: Certificate
     pac_bayes_kl: Certificate
+
+    def to_json(self) -> str:
+        """The text of a file for `verify` and `write_report`."""
+        return Certificates(certificates=list(self)).to_json()
 
 
 class _Posterior(NamedTuple):

@@ -11,10 +11,19 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.claims.certificate import Certificate
 from esbounds.claims.cube import cube_claims
 from esbounds.claims.margins import Network
+from esbounds.claims.results import Certificates
 from esbounds.errors import InputError
 from esbounds.targets import TargetRange
 
 _FURTHEST_MIDDLE = 1e6
+
+
+class LinearCertificates(list[Certificate]):
+    """What `certify_linear` found."""
+
+    def to_json(self) -> str:
+        """The text of a file for `verify` and `write_report`."""
+        return Certificates(certificates=list(self)).to_json()
 
 
 def certify_linear(
@@ -27,7 +36,7 @@ def certify_linear(
     gammas: Iterable[float] | None = None,
     delta: float = 0.05,
     priors_tried: int = 1,
-) -> list[Certificate]:
+) -> LinearCertificates:
     """Bound a linear classifier's error rate. It may have been trained on these very examples.
 
     Returns the tight `margin-cube` certificate and, for two classes, the printed one. Each holds
@@ -95,7 +104,7 @@ def certify_linear(
         priors_tried=tried,
         input_range=list(declared),
     )
-    return [claim.certificate(network, delta) for claim in claims]
+    return LinearCertificates(claim.certificate(network, delta) for claim in claims)
 
 
 def _numbers(name: str, values: Any, ranks: tuple[int, ...]) -> np.ndarray:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.clips import declared_clip
-from esbounds.bounds.methods import Method
+from esbounds.bounds.method import Method
 from esbounds.claims.blocks import BlockInputs, Claim, Moments, methods_for, monte_carlo_rule
 from esbounds.claims.results import LossCertification, LossSummary
 from esbounds.config.tables import CertifyConfig
@@ -84,7 +84,7 @@ def certify_losses(
         values, limit = (blocks - low) / (high - low), {"loss_range": [low, high]}
     else:
         with np.errstate(over="ignore"):  # an absurd KL is refused below
-            clip = declared_clip(second_moment, kl=kl, n=n, draws=draws).value
+            clip = declared_clip(second_moment, kl=kl, n=n, draws=draws)
         values = np.minimum(blocks, clip)
         limit = {"clipped_at": clip, "sample_second_moment": _unclipped(blocks, second_moment)}
     inputs = BlockInputs(

@@ -12,6 +12,8 @@ import numpy as np
 
 from esbounds.bounds import grids
 from esbounds.bounds.clips import declared_clip, enveloped_clip
+from esbounds.bounds.envelope import Envelope, SquaredEnvelope
+from esbounds.bounds.numerics import round_up
 from esbounds.claims.certificate import Declaration
 from esbounds.claims.evidence import Clip, Evidence, Inputs, monte_carlo_rule
 from esbounds.config import Config
@@ -91,7 +93,8 @@ class Subject:
             return self._evidence(
                 predictor, loss.name, found, clip=clip, loss_bound=most, y_grid=ys
             )
-        clip = declared_clip(moment, kl=predictor.kl or 0.0, n=n, draws=n * self._draws_each)
+        value = declared_clip(moment, kl=predictor.kl or 0.0, n=n, draws=n * self._draws_each)
+        clip = Clip(value=value, grid=list(grids.WIDE_CLIPS))
         quantities: dict[str, Quantity] = {
             "clipped": _clipped(loss, clip),
             "whole": lambda chunk: np.minimum(chunk[0], _LARGEST_LOSS),
@@ -164,7 +167,7 @@ class Subject:
         quantities: dict[str, Quantity] = {}
         extras: dict[str, dict[str, Any]] = {}
         if envelope is not None:
-            clip = enveloped_clip(
+            clip = _envelope_clip(
                 envelope, settings.clip_grid, kl=predictor.kl or 0.0, n=n, unit=unbounded.unit
             )
             quantities[unbounded.name] = _clipped(unbounded, clip)
@@ -223,3 +226,18 @@ class Subject:
 def _clipped(loss: Loss, clip: Clip) -> Quantity:
     """Of the chunk's first loss, in the user's units."""
     return lambda chunk: np.minimum(chunk[0] * loss.unit, clip.value)
+
+
+def _envelope_clip(
+    envelope: Envelope, grid: tuple[float, ...], *, kl: float, n: int, unit: float
+) -> Clip:
+    """The clip and the envelope in the user's units. The arguments are in the network's."""
+    shape = float(envelope.mean_gap), float(envelope.spread)
+    if isinstance(envelope, SquaredEnvelope):
+        shape = round_up(shape[0] * math.sqrt(unit)), round_up(shape[1] * math.sqrt(unit))
+    return Clip(
+        value=enveloped_clip(envelope, grid, kl=kl, n=n) * unit,
+        grid=[clip * unit for clip in grid],
+        mean_gap=shape[0],
+        spread=shape[1],
+    )

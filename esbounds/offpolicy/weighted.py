@@ -12,7 +12,8 @@ import numpy as np
 from esbounds.bounds import weighted
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.checked.efron_stein import efron_stein_radius
-from esbounds.bounds.efron_stein import FORMS, Form
+from esbounds.bounds.efron_stein import FORMS
+from esbounds.bounds.method import Form
 from esbounds.bounds.weighted import Laws
 from esbounds.errors import InputError
 

@@ -11,7 +11,8 @@ from scipy.optimize import brentq
 
 from esbounds import bounds
 from esbounds.bounds.checked import arguments as check
-from esbounds.bounds.efron_stein import FORMS, Form
+from esbounds.bounds.efron_stein import FORMS
+from esbounds.bounds.method import Form
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, key_for
 from esbounds.statistic.arguments import Statistic

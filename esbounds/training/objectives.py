@@ -11,7 +11,8 @@ import jax.numpy as jnp
 
 from esbounds.bounds import grids
 from esbounds.bounds.envelope import Envelope
-from esbounds.bounds.methods import METHODS, Method, Terms
+from esbounds.bounds.method import Method, Terms
+from esbounds.bounds.methods import METHODS
 from esbounds.bounds.numerics import Real
 from esbounds.config import Config
 from esbounds.core import losses
@@ -71,19 +72,20 @@ class Objective(NamedTuple):
         settings = self.config.certify
         squares = values if self.loss == ZERO_ONE else jnp.square(values)  # those are chances
         terms = Terms(
-            mean=jnp.mean(values) + _SMALLEST_MOMENT,
-            square=jnp.mean(squares) + _SMALLEST_MOMENT,
-            kl=kl,
-            n=self.n,
-            ys=grids.y_grid(self.n, settings.y_grid_ratio),
-            lambdas=settings.lambdas(self.n),
+            kl, self.n, grids.y_grid(self.n, settings.y_grid_ratio), settings.lambdas(self.n)
         )
         if envelope is not None and KINDS.get(self.loss) == "enveloped":
             clip = envelope.loss_at(_CLIP_DEVIATIONS)
             terms = terms._replace(clip=clip, clip_choices=settings.clip_grid_size)
         prior = self.config.prior
         delta = settings.delta / prior.priors_tried / len(prior.scale_grid or [prior.scale])
-        return self.method.upper(terms, {e: delta * s for e, s in self.method.shares.items()})
+        means = {
+            "mean": (jnp.mean(values) + _SMALLEST_MOMENT) / terms.clip,
+            "square": (jnp.mean(squares) + _SMALLEST_MOMENT) / terms.clip**2,
+        }
+        return self.method.bound(
+            means, terms, {e: delta * s for e, s in self.method.shares.items()}
+        )
 
 
 def objective_for(config: Config, model: Model, n: int, recipe: Recipe = USUAL) -> Objective:
@@ -103,7 +105,7 @@ def objective_for(config: Config, model: Model, n: int, recipe: Recipe = USUAL) 
     if isinstance(task, Classification):
         offered = [BOUNDED_CROSS_ENTROPY, SMOOTH_ZERO_ONE, *offered]
         offered += [ZERO_ONE] * isinstance(model, BuiltIn)
-    fitting = [loss for loss in offered if KINDS[loss] in method.kinds]
+    fitting = [loss for loss in offered if KINDS[loss] in method.losses]
     if not fitting:
         raise InputError(
             f"the objective {method.name} needs a loss in [0, 1], and regression has none; "
@@ -126,7 +128,7 @@ def objective_for(config: Config, model: Model, n: int, recipe: Recipe = USUAL) 
 def _check_for_own_loss(method: Method, recipe: Recipe, named: str | None) -> None:
     if named:
         raise InputError("give a loss of your own or train.loss, not both")
-    if not (method.is_estimate or (recipe.loss_bound and "bounded" in method.kinds)):
+    if not (method.is_estimate or (recipe.loss_bound and "bounded" in method.losses)):
         raise InputError(
             f"a loss of your own has no envelope, so the objective cannot be {method.name}: use "
             "efron-stein-plug-in, or give loss_bound and use one such as pac-bayes-kl"

@@ -216,7 +216,7 @@ def test_every_public_name_has_an_oracle():
 
 
 def test_every_method_for_an_enveloped_loss_has_an_oracle():
-    names = {m.name for m in METHODS if "enveloped" in m.kinds and not m.is_estimate}
+    names = {m.name for m in METHODS if "enveloped" in m.losses and not m.is_estimate}
     assert names == {"efron-stein", *oracle.CLIPPED_ROWS}
 
 

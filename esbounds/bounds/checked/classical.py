@@ -6,11 +6,9 @@ probability 1 − δ for all Q at once. q is at least Q[L̂], and c = (KL + ln(2
 
 from collections.abc import Iterable
 
-from esbounds.bounds import binary_kl, classical, grids
+from esbounds.bounds import classical, grids
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.numerics import Real, Side, round_up
-
-_INVERSES = {"upper": binary_kl.upper_inverse, "lower": binary_kl.lower_inverse}
 
 
 def pac_bayes_kl(
@@ -25,7 +23,7 @@ def pac_bayes_kl(
     >>> round(pac_bayes_kl(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
     0.0254
     """
-    return _INVERSES[check.side(side)](*_risk_and_budget(empirical_risk, kl, n, delta))
+    return classical.pac_bayes_kl(*_checked(empirical_risk, kl, n, delta), check.side(side))
 
 
 def pac_bayes_kl_any_n(
@@ -39,7 +37,7 @@ def pac_bayes_kl_any_n(
     0.026
     """
     risk, kl, n, delta = _checked(empirical_risk, kl, n, delta, least=1)
-    return _INVERSES[check.side(side)](risk, classical.budget_for_any_n(kl, n, delta))
+    return classical.pac_bayes_kl_any_n(risk, kl, n, delta, check.side(side))
 
 
 def mcallester(*, empirical_risk: float, kl: float, n: int, delta: float) -> float:
@@ -51,7 +49,7 @@ def mcallester(*, empirical_risk: float, kl: float, n: int, delta: float) -> flo
     >>> round(mcallester(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
     0.0377
     """
-    return _capped(classical.mcallester(*_risk_and_budget(empirical_risk, kl, n, delta)))
+    return _capped(classical.mcallester(*_checked(empirical_risk, kl, n, delta)))
 
 
 def refined_pinsker(*, empirical_risk: float, kl: float, n: int, delta: float) -> float:
@@ -62,7 +60,7 @@ def refined_pinsker(*, empirical_risk: float, kl: float, n: int, delta: float) -
     >>> round(refined_pinsker(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
     0.0263
     """
-    return _capped(classical.refined_pinsker(*_risk_and_budget(empirical_risk, kl, n, delta)))
+    return _capped(classical.refined_pinsker(*_checked(empirical_risk, kl, n, delta)))
 
 
 def pac_bayes_quadratic(*, empirical_risk: float, kl: float, n: int, delta: float) -> float:
@@ -73,7 +71,7 @@ def pac_bayes_quadratic(*, empirical_risk: float, kl: float, n: int, delta: floa
     >>> round(pac_bayes_quadratic(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
     0.0257
     """
-    return _capped(classical.quadratic(*_risk_and_budget(empirical_risk, kl, n, delta)))
+    return _capped(classical.quadratic(*_checked(empirical_risk, kl, n, delta)))
 
 
 def pac_bayes_lambda(
@@ -89,7 +87,7 @@ def pac_bayes_lambda(
     0.0413
     """
     lam = None if lam is None else check.below("lam", lam, 2)
-    return _capped(classical.with_lambda(*_risk_and_budget(empirical_risk, kl, n, delta), lam))
+    return _capped(classical.pac_bayes_lambda(*_checked(empirical_risk, kl, n, delta), lam))
 
 
 def catoni(
@@ -136,13 +134,15 @@ def unexpected_bernstein(
     """
     risk, kl, n, delta = _checked(empirical_risk, kl, n, delta, least=1)
     square = check.unit("empirical_second_moment", empirical_second_moment)
-    etas = grids.etas_from(grids.lambda_grid(n)) if etas is None else etas
+    if etas is None:
+        lambdas = grids.lambda_grid(n)
+        return _capped(classical.unexpected_bernstein(risk, square, kl, n, delta, lambdas))
     grid = check.each("etas", etas, lambda name, eta: check.below(name, eta, 1))
-    return _capped(classical.unexpected_bernstein(risk, square, kl, n, delta, grid))
+    return _capped(classical.unexpected_bernstein(risk, square, kl, n, delta, etas=grid))
 
 
 def _checked(
-    risk: float, kl: float, n: int, delta: float, *, least: int
+    risk: float, kl: float, n: int, delta: float, *, least: int = classical.FEWEST_EXAMPLES
 ) -> tuple[float, float, int, float]:
     return (
         check.unit("empirical_risk", risk),
@@ -150,11 +150,6 @@ def _checked(
         check.whole("n", n, least),
         check.delta(delta),
     )
-
-
-def _risk_and_budget(risk: float, kl: float, n: int, delta: float) -> tuple[float, float]:
-    risk, kl, n, delta = _checked(risk, kl, n, delta, least=classical.FEWEST_EXAMPLES)
-    return risk, classical.budget(kl, n, delta)
 
 
 def _capped(bound: Real) -> float:

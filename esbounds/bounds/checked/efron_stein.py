@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from esbounds.bounds import classical, efron_stein, grids, methods
+from esbounds.bounds import classical, efron_stein, grids
 from esbounds.bounds.checked import arguments as check
-from esbounds.bounds.efron_stein import FORMS, Form
+from esbounds.bounds.efron_stein import FORMS
+from esbounds.bounds.method import Form
 from esbounds.bounds.numerics import round_up
 
 
@@ -107,10 +108,10 @@ def bounded_loss_radius(
     kl = check.non_negative("kl", kl)
     if check.one_of("form", form, FORMS) == "printed":
         n, delta = check.whole("n", n, 1), check.delta(delta)
-        return round_up(efron_stein.printed_bounded_radius(moment, kl, n, delta))
+        return round_up(efron_stein.theorem_5_printed(0.0, moment, kl, n, delta))
     n, half = check.whole("n", n, classical.FEWEST_EXAMPLES), check.divisible_delta(delta) / 2
-    terms = methods.Terms(mean=0.0, square=moment, kl=kl, n=n, ys=y_grid(n=n))
-    return round_up(methods.theorem_5_tight_radius(terms, {"second-moment": half, "radius": half}))
+    deltas = {"second-moment": half, "radius": half}
+    return round_up(efron_stein.theorem_5_tight(0.0, moment, kl, n, y_grid(n=n), deltas))
 
 
 def _proxies(variance_proxy: float, mean_variance_proxy: float) -> tuple[float, float]:

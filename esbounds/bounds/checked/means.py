@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from esbounds.bounds import binary_kl, classical, means
+from esbounds.bounds import binary_kl, means
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.numerics import Side, round_down, round_up
 from esbounds.errors import InputError
@@ -54,7 +54,7 @@ def clopper_pearson(*, errors: int, n: int, delta: float) -> float:
     n, errors = check.whole("n", n, 1), check.whole("errors", errors, 0)
     if errors > n:
         raise InputError(f"errors must be at most n = {n}, not {errors}")
-    return classical.clopper_pearson(errors, n, check.delta(delta))
+    return means.clopper_pearson(errors, n, check.delta(delta))
 
 
 def monte_carlo_kl(

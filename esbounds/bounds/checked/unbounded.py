@@ -5,15 +5,16 @@ b may be chosen from the posterior, among `clip_choices` values that were declar
 
 from collections.abc import Iterable
 
-from esbounds.bounds import classical, efron_stein, grids
+from esbounds.bounds import classical, grids
 from esbounds.bounds.checked import arguments as check
-from esbounds.bounds.efron_stein import FORMS, Form
+from esbounds.bounds.efron_stein import FORMS
 from esbounds.bounds.envelope import CrossEntropyEnvelope, SquaredEnvelope
-from esbounds.bounds.methods import METHODS, Method, Terms, method_named, without_monte_carlo
+from esbounds.bounds.method import Form, Method, Terms
+from esbounds.bounds.methods import METHODS, method_named
 from esbounds.bounds.numerics import Side, round_down, round_up
 from esbounds.errors import InputError
 
-_ENVELOPED = tuple({m.name: m for m in METHODS if "enveloped" in m.kinds and not m.is_estimate})
+_ENVELOPED = tuple({m.name: m for m in METHODS if "enveloped" in m.losses and not m.is_estimate})
 
 
 def cross_entropy_tails(
@@ -90,12 +91,17 @@ def enveloped_loss_bound(
     if len(hidden) != 2:
         raise InputError(f"tails must be the pair τ₁, τ₂, not {tails!r}")
     ys = grids.y_grid(n, 4) if ys is None else ys
-    terms = _terms(clipped_risk, clipped_second_moment, clip, clip_choices, kl, n, ys)
+    terms = _terms(clip, clip_choices, kl, n, ys)
     terms = terms._replace(tail=hidden[0], tail_square=hidden[1], lambdas=grids.lambda_grid(n))
     form = check.one_of("form", form, FORMS)
     name = check.one_of("method", method, _ENVELOPED)
     return _evaluate(
-        method_named(name, form if name == "efron-stein" else None), terms, delta, side
+        method_named(name, form if name == "efron-stein" else None),
+        clipped_risk,
+        clipped_second_moment,
+        terms,
+        delta,
+        side,
     )
 
 
@@ -124,38 +130,39 @@ def declared_moment_bound(
     0.3473
     """
     n, ys = check.whole("n", n, 1), grids.WIDE_YS if ys is None else ys
-    terms = _terms(clipped_risk, clipped_second_moment, clip, clip_choices, kl, n, ys)
+    terms = _terms(clip, clip_choices, kl, n, ys)
     moment = check.non_negative("second_moment", second_moment)
-    terms = terms._replace(second_moment=moment, tail=efron_stein.declared_tail(moment, terms.clip))
+    terms = terms._replace(second_moment=moment)
     method = method_named("efron-stein-declared-moment", check.one_of("form", form, FORMS))
-    return _evaluate(method, terms, delta, side)
+    return _evaluate(method, clipped_risk, clipped_second_moment, terms, delta, side)
 
 
 def _shape(mean_gap: float, spread: float) -> tuple[float, float]:
     return check.up_to("mean_gap", mean_gap, 1e60), check.magnitude("spread", spread)
 
 
-def _terms(
-    risk: float, square: float, clip: float, choices: int, kl: float, n: int, ys: Iterable[float]
-) -> Terms:
-    clip = check.magnitude("clip", clip)
+def _terms(clip: float, choices: int, kl: float, n: int, ys: Iterable[float]) -> Terms:
     return Terms(
-        mean=check.up_to("clipped_risk", risk, clip),
-        square=check.up_to("clipped_second_moment", square, clip**2),
         kl=check.non_negative("kl", kl),
         n=n,
         ys=check.each("ys", ys, check.positive),
-        clip=clip,
+        clip=check.magnitude("clip", clip),
         clip_choices=check.whole("clip_choices", choices, 1),
     )
 
 
-def _evaluate(method: Method, terms: Terms, delta: float, side: Side) -> float:
+def _evaluate(
+    method: Method, risk: float, square: float, terms: Terms, delta: float, side: Side
+) -> float:
     """The caller has paid for any Monte-Carlo event, so the other events share all of δ."""
-    shares, delta = without_monte_carlo(method.shares), check.divisible_delta(delta)
-    deltas = {event: delta * share / sum(shares.values()) for event, share in shares.items()}
+    means = {
+        "mean": check.up_to("clipped_risk", risk, terms.clip) / terms.clip,
+        "square": check.up_to("clipped_second_moment", square, terms.clip**2) / terms.clip**2,
+    }
+    delta, total = check.divisible_delta(delta), sum(method.shares[e] for e in method.events)
+    deltas = {event: delta * method.shares[event] / total for event in method.events}
     if check.side(side) == "upper":
-        return round_up(method.upper(terms, deltas))
-    if method.lower is None:
+        return round_up(method.bound(means, terms, deltas))
+    if not method.two_sided:
         raise InputError(f"side must be 'upper' for the method {method.name!r}")
-    return round_down(method.lower(terms, deltas))
+    return round_down(method.bound(means, terms, deltas, "lower"))

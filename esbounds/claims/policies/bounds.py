@@ -10,8 +10,7 @@ from typing import Annotated, ClassVar
 from pydantic import ConfigDict, Field
 
 from esbounds.bounds import binary_kl, classical, efron_stein, grids, means, off_policy
-from esbounds.bounds.efron_stein import Form
-from esbounds.bounds.methods import Deltas
+from esbounds.bounds.method import Deltas, Form
 from esbounds.claims.certificate import OUTWARD, Record
 from esbounds.errors import InputError
 

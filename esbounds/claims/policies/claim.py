@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from esbounds.bounds.methods import Deltas
+from esbounds.bounds.method import Deltas
 from esbounds.bounds.numerics import Side
 from esbounds.claims.certificate import (
     OUTWARD,
