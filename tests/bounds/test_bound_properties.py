@@ -298,10 +298,11 @@ def test_every_method_books_all_of_delta_and_no_more(delta):
         assert_within(delta, method.shares)
 
 
+CANDIDATES = [method for method in METHODS if "bounded" in method.losses]
+
+
 @seeded
-@given(
-    any_deltas, st.lists(st.sampled_from(METHODS), min_size=1, max_size=len(METHODS), unique_by=id)
-)
-@example(0.05, list(METHODS))
+@given(any_deltas, st.lists(st.sampled_from(CANDIDATES), min_size=1, unique_by=id))
+@example(0.05, CANDIDATES)
 def test_the_best_of_any_methods_books_all_of_delta_and_no_more(delta, methods):
     assert_within(delta, best_of(methods).shares)

@@ -11,9 +11,10 @@ from support import FIXTURES, small_config
 import esbounds
 from esbounds import VerificationFailed
 from esbounds.claims.assemble import certificate_from
+from esbounds.claims.policies import bounds as claims
 from esbounds.claims.policies.claim import Setting, Statement
 from esbounds.claims.verify import _evidence_of, _row_of
-from esbounds.offpolicy import Log, certify_mixture, claims, evaluate
+from esbounds.offpolicy import Log, certify_mixture, evaluate
 
 STORED = {
     name: esbounds.verify(FIXTURES / f"{name}-format-1" / "certifications" / "0001.json")

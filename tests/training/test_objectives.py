@@ -8,9 +8,10 @@ import pytest
 from support import random_gaussian, small_config
 
 import esbounds
-from esbounds import Dataset, InputError, bounds, losses
+from esbounds import Dataset, InputError, bounds
 from esbounds.bounds.envelope import CrossEntropyEnvelope
 from esbounds.config.values import ALL_METHODS, DETERMINISTIC
+from esbounds.core import losses
 from esbounds.models.built_in import build_model
 from esbounds.tasks import Classification
 from esbounds.training import loop
