@@ -289,7 +289,7 @@ def mixture(bandit: Bandit, chances: Any, targets: Any, n: int) -> Callable[[Gen
     return lambda rng: certified(tuple(rng.multinomial(n, cells.ravel()).tolist()))
 
 
-def _from_claim(claim: claims.Claim) -> Claim:
+def _from_claim(claim: claims.ValueBound) -> Claim:
     return Claim(claim.estimate, math.inf, claim.lower(book(DELTA, claim.shares)))
 
 
@@ -297,7 +297,7 @@ def _smoothing_claim(chosen: np.ndarray, rewards: np.ndarray, kl: float) -> Clai
     """`chosen` is draws × rows, and the logger is a fair coin."""
     first, second, n = chosen.mean(axis=0), (chosen**2).mean(axis=0), len(rewards)
     smoothed = [
-        claims.Drawn(mean=first @ t / n, mean_square=second @ t**2 / n, ceiling=t.max())
+        claims.SampledMean(mean=first @ t / n, mean_square=second @ t**2 / n, ceiling=t.max())
         for t in np.log1p(np.outer(smoothing_grid(n, fine=True), 2 * rewards))
     ]
     estimate = 2 * first @ rewards / n
@@ -308,12 +308,12 @@ def _smoothing_claim(chosen: np.ndarray, rewards: np.ndarray, kl: float) -> Clai
     )
 
 
-def _drawn_proxy(chosen: np.ndarray, draws: int) -> claims.DrawnProxy:
+def _drawn_proxy(chosen: np.ndarray, draws: int) -> claims.SampledProxy:
     """With two actions, the copy of a weight W is W or 2 − W. Every row has the same ceiling."""
     weights, n = 2 * chosen, chosen.shape[1]
     mean = np.mean(weights**2 + (1 + np.abs(weights - 1)) ** 2) / (2 * n)
     ceiling = clipped_proxy_ceilings(np.full(n, 0.5), np.full((1, 2), 0.5)).sum()
-    return claims.DrawnProxy(mean=mean, ceiling=ceiling, draws=draws)
+    return claims.SampledProxy(mean=mean, ceiling=ceiling, draws=draws)
 
 
 def _normaliser_claim(

@@ -1,160 +1,104 @@
-"""What was measured and declared, and the certificates that follow from that alone."""
+"""Claims on losses that another framework measured, in blocks that each share a weight draw."""
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
-from esbounds.bounds import grids
-from esbounds.bounds.method import LossKind, Method
+from esbounds.bounds import efron_stein, grids
+from esbounds.bounds.classical import FEWEST_EXAMPLES
+from esbounds.bounds.method import Deltas, Form, LossKind, Method, Terms
 from esbounds.bounds.methods import METHODS
-from esbounds.bounds.numerics import Side
-from esbounds.claims.certificate import OUTWARD, Certificate, Record, book
-from esbounds.claims.evidence import Clip, Evidence, Inputs, NonNegative, Positive, required
-from esbounds.claims.rows import Row
+from esbounds.claims.assumptions import Assumption, declared, fixed_among, independent_examples
+from esbounds.claims.certificate import Certificate, Count, Inputs, NonNegative, Positive, required
+from esbounds.claims.claim import Claim, Measurement, Result
+from esbounds.claims.monte_carlo import Moments, Rule, SampledBound
+from esbounds.claims.own_bound import OwnBoundInputs, RecordedBound, name_of
+from esbounds.claims.results import LossCertification
+from esbounds.claims.units import Units
+from esbounds.documents import parse_record
+from esbounds.errors import InputError
 
-_Count = Annotated[int, Field(ge=1)]
 _Y_GRID_RATIO = 4.0
 _FEWEST_FOR_BERNSTEIN = 100
+_OF_THE_METHOD = {"statistics", "own_method"}
 
 
-def monte_carlo_rule(draws: int) -> Literal["kl", "bernstein"]:
-    """By the count alone, never the values. On few draws, Bernstein's term in 1/N is too wide."""
+def monte_carlo_rule(draws: int) -> Rule:
+    """The margin to use, by the count alone. On few draws, Bernstein's term in 1/N is too wide."""
     return "kl" if draws < _FEWEST_FOR_BERNSTEIN else "bernstein"
-
-
-class Moments(Record):
-    """Over the draws, of one value for each."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    mean: NonNegative
-    mean_square: NonNegative
-
-
-class BlockInputs(Record):
-    """A certificate's `inputs`. The moments are of the loss scaled to [0, 1], or clipped."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    loss_range: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
-    second_moment: Positive | None = None
-    sample_second_moment: NonNegative | None = None  # unclipped; no bound reads it
-    clipped_at: Positive | None = None
-    priors_tried: _Count
-    block_size: _Count
-    block_losses: Moments  # of each block's mean loss
-    block_squares: Moments  # of each block's mean squared loss
-    monte_carlo: Literal["kl", "bernstein"]
-
-
-@dataclass(frozen=True)
-class _BlockEvidence(Evidence):
-    """A block's mean is one value, so the Monte-Carlo margins read the blocks' variances."""
-
-    blocks: BlockInputs
-
-    @property
-    def kind(self) -> LossKind:
-        return kind_of(self.blocks.second_moment)
-
-    def mean_bound(self, delta: float, side: Side) -> float:
-        of = self.blocks.block_losses
-        return self._monte_carlo(of.mean, of.mean_square, self.ceiling, delta, side)
-
-    def square_at_most(self, delta: float) -> float:
-        of = self.blocks.block_squares
-        return self._monte_carlo(of.mean, of.mean_square, self.ceiling**2, delta, "upper")
 
 
 def kind_of(second_moment: float | None) -> LossKind:
     return "bounded" if second_moment is None else "declared"
 
 
-def methods_for(second_moment: float | None) -> list[Method]:
-    return [method for method in METHODS if kind_of(second_moment) in method.losses]
+class BlockInputs(Inputs):
+    """What was declared, and the blocks' moments: of the loss scaled to [0, 1], or clipped."""
+
+    loss_range: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+    second_moment: Positive | None = None
+    sample_second_moment: NonNegative | None = None  # unclipped; no bound reads it
+    clipped_at: Positive | None = None
+    priors_tried: Count
+    block_size: Count
+    block_losses: Moments  # of each block's mean loss
+    block_squares: Moments  # of each block's mean squared loss
+    monte_carlo: Rule
+    statistics: dict[str, Moments] | None = None  # of each block's mean of a method's own
+    own_method: OwnBoundInputs | None = None
 
 
-class Claim(NamedTuple):
+@dataclass(frozen=True)
+class BlockClaim(Claim):
+    """A method's bound, where a block's mean is one value for the Monte-Carlo margins."""
+
+    listings = (LossCertification,)
+
+    theorem: Method
     n: int
     kl: float
     draws: int
-    inputs: BlockInputs
+    blocks: BlockInputs
+
+    @classmethod
+    def parse(cls, certificate: Certificate) -> "BlockClaim | None":
+        c = certificate
+        if c.loss != "custom":
+            return None
+        own = parse_record(BlockInputs, c.inputs, "inputs")
+        of_a_moment = own.second_moment, own.sample_second_moment, own.clipped_at
+        if any((value is None) == (own.loss_range is None) for value in of_a_moment):
+            raise InputError(
+                "inputs must hold loss_range, or second_moment, sample_second_moment and clipped_at"
+            )
+        known: tuple[Method, ...] = METHODS
+        if own.own_method:
+            known = (RecordedBound.of(c.method, own.statistics or (), own.own_method),)
+        for m in known:
+            if (name_of(m), m.form) == (c.method, c.form) and kind_of(
+                own.second_moment
+            ) in m.losses:
+                return cls(m, c.n, required(c.kl, "kl"), required(c.draws, "draws"), own)
+        raise InputError("no known method has this name and form, for what was declared")
 
     @property
-    def trivial_bound(self) -> float:
-        """What the declaration gives with no data. A bound that is no lower is vacuous."""
-        ends = self.inputs.loss_range
-        return ends[1] if ends else self._evidence.chance
-
-    def certificate(self, method: Method, delta: float, margin: float = OUTWARD) -> Certificate:
-        row = Row(method, self._evidence)
-        spent = book(delta, row.shares)
-        result = row.evaluate(spent)
-        low, high = self.inputs.loss_range or (0.0, 1.0)
-        empirical, sample_risk, bound = (
-            low + (high - low) * value
-            for value in (row.evidence.empirical, result.sample_risk, result.bound * (1 + margin))
-        )
-        bound = math.nextafter(bound, math.inf)  # adding `low` rounds at its size, not the width's
-        if self.inputs.loss_range:
-            bound = min(high, bound)
-        return Certificate(
-            id=row.id,
-            method=method.name,
-            form=method.form,
-            predictor=row.evidence.predictor,
-            weights_hash=row.evidence.weights_hash,
-            loss=row.evidence.loss,
-            bound=bound,
-            side="upper",
-            status="conditional",
-            vacuous=bound >= self.trivial_bound,
-            assumptions=self._assumptions,
-            delta=delta,
-            delta_spent=spent,
-            n=self.n,
-            kl=self.kl,
-            draws=self.draws,
-            empirical=empirical,
-            monte_carlo_slack=sample_risk - empirical,
-            complexity=bound - sample_risk,
-            inputs=self.inputs.model_dump(exclude_none=True),
-        )
+    def method(self) -> tuple[str, Form | None]:
+        return name_of(self.theorem), self.theorem.form
 
     @property
-    def _evidence(self) -> _BlockEvidence:
-        own, clip, ys = self.inputs, None, grids.y_grid(self.n, _Y_GRID_RATIO)
-        if own.second_moment is not None:
-            value = required(own.clipped_at, "inputs.clipped_at")
-            clip, ys = Clip(value=value, grid=list(grids.WIDE_CLIPS)), grids.WIDE_YS
-        inputs = Inputs(
-            priors_tried=own.priors_tried,
-            mean_square=own.block_squares.mean,
-            mean_fourth=own.block_squares.mean_square,
-            monte_carlo=own.monte_carlo,
-            y_grid=list(ys),
-            lambda_grid=list(grids.lambda_grid(self.n)),
-            clip=clip,
-            second_moment=own.second_moment,
-        )
-        return _BlockEvidence(
-            predictor="stochastic",
-            weights_hash="",
-            loss="custom",
-            n=self.n,
-            kl=self.kl,
-            draws=self.draws,
-            empirical=own.block_losses.mean,
-            inputs=inputs,
-            blocks=own,
-        )
+    def measurement(self) -> Measurement:
+        mean = self.blocks.block_losses.mean
+        return Measurement("stochastic", "", "custom", self.n, mean, self.kl, self.draws)
 
     @property
-    def _assumptions(self) -> list[str]:
-        own = self.inputs
-        fixed = f"is one of {own.priors_tried} that were" if own.priors_tried > 1 else "was"
+    def inputs(self) -> dict[str, Any]:
+        return self.blocks.model_dump(exclude_none=True)
+
+    @property
+    def assumptions(self) -> list[Assumption]:
+        own = self.blocks
         limit = (
             f"lies in {own.loss_range} for every example and weight draw that can occur"
             if own.loss_range
@@ -162,13 +106,95 @@ class Claim(NamedTuple):
             f"{own.second_moment!r} over new examples and this posterior's weights"
         )
         return [
-            "The examples are independent draws from the distribution that the risk is about.",
-            f"Declared: the very posterior that the weights were drawn from has a KL of at most "
-            f"{self.kl!r} from its prior. That prior, with every number that affects a loss and "
-            f"is not in the KL, {fixed} fixed without these {self.n} examples.",
-            f"Declared: the weight draws ({self.draws}, as labelled) are independent, and took no "
-            "part in training or choosing the posterior. Their number and their examples were "
-            "fixed before drawing, no loss was dropped, and each depends only on its own example "
-            "and draw.",
-            f"Declared: the loss was fixed without these examples and {limit}.",
+            independent_examples(),
+            declared(
+                "the very posterior that the weights were drawn from has a KL of at most "
+                f"{self.kl!r} from its prior. That prior, with every number that affects a loss "
+                f"and is not in the KL, {fixed_among(self.priors)} without these {self.n} examples."
+            ),
+            declared(
+                f"the weight draws ({self.draws}, as labelled) are independent, and took no part "
+                "in training or choosing the posterior. Their number and their examples were fixed "
+                "before drawing, no loss was dropped, and each depends only on its own example and "
+                "draw."
+            ),
+            declared(f"the loss was fixed without these examples and {limit}."),
+            *self._bound.assumptions,
         ]
+
+    @property
+    def priors(self) -> int:
+        return self.blocks.priors_tried
+
+    @property
+    def units(self) -> Units:
+        return Units.declared(self.blocks.loss_range, "inputs.loss_range")
+
+    @property
+    def ceiling(self) -> float:
+        return 1.0 if self.blocks.loss_range else math.inf
+
+    @property
+    def chance(self) -> float:
+        return math.sqrt(self.blocks.second_moment or 1.0)  # by Jensen's inequality
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return self._bound.shares
+
+    def evaluate(self, deltas: Deltas) -> Result:
+        return self._bound.evaluate(deltas)
+
+    def check(self) -> None:
+        own, n, draws = self.blocks, self.n, self.draws
+        if own.clipped_at not in (None, *grids.WIDE_CLIPS):
+            raise InputError("the clip is not in its grid")
+        if n < FEWEST_EXAMPLES:
+            raise InputError(f"n is under {FEWEST_EXAMPLES}")
+        if own.block_size > n or draws * own.block_size % n:
+            raise InputError("draws blocks of block_size are not whole passes over the n examples")
+        if own.monte_carlo != (rule := monte_carlo_rule(draws)):
+            raise InputError(f"monte_carlo should be {rule!r} for this many draws")
+        losses, squares, top = own.block_losses, own.block_squares, own.clipped_at or 1.0
+        ordered = [
+            (losses.mean**2, losses.mean_square),
+            (losses.mean_square, squares.mean),
+            (squares.mean, top * losses.mean),
+            (squares.mean, own.block_size * losses.mean_square),
+            (squares.mean**2, squares.mean_square),
+            (squares.mean_square, top**2 * losses.mean_square),
+        ]
+        if own.sample_second_moment is not None:
+            ordered.append((squares.mean, own.sample_second_moment))
+        if any(low > high * (1 + 1e-9) + 1e-290 for low, high in ordered):
+            raise InputError("block_losses and block_squares cannot be moments of one loss")
+        self._bound.check()
+
+    def facts(self, certificate: Certificate) -> dict[str, object]:
+        return {
+            **{key: getattr(certificate, key) for key in ("n", "kl", "draws", "delta")},
+            "inputs": self.blocks.model_dump(exclude=_OF_THE_METHOD),
+            LossCertification.COUNT: self.draws * self.blocks.block_size,
+        }
+
+    @property
+    def _bound(self) -> SampledBound:
+        own, n = self.blocks, self.n
+        terms = Terms(self.kl, n, grids.y_grid(n, _Y_GRID_RATIO), grids.lambda_grid(n))
+        if (moment := own.second_moment) and (clip := own.clipped_at):
+            terms = terms._replace(
+                ys=grids.WIDE_YS,
+                clip=clip,
+                clip_choices=len(grids.WIDE_CLIPS),
+                tail=efron_stein.declared_tail(moment, clip),
+                tail_square=moment,
+                second_moment=moment,
+            )
+        moments = {
+            "mean": own.block_losses.over(terms.clip),
+            "square": own.block_squares.over(terms.clip**2),
+        }
+        empirical, further = own.block_losses.mean, own.statistics or {}
+        return SampledBound(
+            self.theorem, terms, empirical, moments, further, self.draws, own.monte_carlo
+        )

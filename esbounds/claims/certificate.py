@@ -1,11 +1,12 @@
-"""The `Certificate` record and its δ ledger."""
+"""The `Certificate` record, its δ ledger, and the types of the fields that claims record."""
 
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from esbounds.bounds.numerics import round_down
+from esbounds.errors import InputError
 
 # Covers float64 rounding in the sums and the formula, and lets `verify` agree on other machines.
 OUTWARD = 1e-10
@@ -13,20 +14,15 @@ OUTWARD = 1e-10
 Status = Literal["certified", "conditional", "estimate"]
 # Of a prior's weights that esbounds did not draw: trained on other data, or not trained at all.
 Declaration = Literal["unseen", "initial"]
+Count = Annotated[int, Field(ge=1)]
+NonNegative = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
+Grid = Annotated[list[Positive], Field(min_length=1)]
 # A path's bytes need not be UTF-8, and JSON's must.
 PathText = Annotated[str, AfterValidator(lambda s: s.encode(errors="backslashreplace").decode())]
-OWN_CODE = (
-    "The model's code and its initialiser hold nothing that came from the certification examples."
-)
-
-
-def search_declaration(priors: int) -> str:
-    return (
-        "Declared: the prior came from a search that was guided by bounds on the certification "
-        "examples. Whatever those examples had been, it would have ended within one list of at "
-        f"most {priors} priors."
-    )
+_Value = TypeVar("_Value")
 
 
 def book(delta: float, shares: Mapping[str, float]) -> dict[str, float]:
@@ -34,8 +30,23 @@ def book(delta: float, shares: Mapping[str, float]) -> dict[str, float]:
     return {event: round_down(delta * share) for event, share in shares.items()}
 
 
+def required(value: _Value | None, name: str) -> _Value:
+    """An optional field's value, where this claim needs it."""
+    if value is None:
+        raise InputError(f"{name} is missing")
+    return value
+
+
 class Record(BaseModel):
+    """Immutable, with finite numbers only."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Inputs(Record):
+    """A part of a certificate's `inputs`, with no key that we do not know."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
 
 
 class Certificate(Record):
@@ -56,26 +67,10 @@ class Certificate(Record):
     assumptions: list[str]
     delta: Probability
     delta_spent: dict[str, Probability]
-    n: Annotated[int, Field(ge=1)]
-    kl: Annotated[float, Field(ge=0)] | None
-    draws: Annotated[int, Field(ge=1)] | None
+    n: Count
+    kl: NonNegative | None
+    draws: Count | None
     empirical: float
     monte_carlo_slack: float
     complexity: float
     inputs: dict[str, Any]
-
-
-def conditions(certificates: Iterable[Certificate]) -> list[str]:
-    """The assumptions that rest on the user's word, each once. They are shown beside the bounds."""
-    sentences = dict.fromkeys(s for c in certificates for s in c.assumptions)
-    unchecked = f"{OWN_CODE} That is assumed: esbounds cannot check it."
-    declared = [sentence for sentence in sentences if sentence.startswith("Declared:")]
-    return declared + [unchecked] * (OWN_CODE in sentences)
-
-
-def lacks_assumptions(c: Certificate, due: list[str]) -> str | None:
-    """A saved certificate may add sentences of its own, but no declaration."""
-    added = set(c.assumptions) - set(due)
-    if set(due) <= set(c.assumptions) and not any(s.startswith("Declared:") for s in added):
-        return None
-    return "its assumptions are not those of its method, its inputs and what was declared"

@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 
 from esbounds.bounds import derandomized
-from esbounds.claims.margins import (
-    CubeClaim,
-    Network,
-    PrintedCubeClaim,
-    TightCubeClaim,
-)
+from esbounds.claims.claim import Measurement, tightest
+from esbounds.claims.deterministic import Cube, DeterministicClaim, PrintedCube, TightCube
 
 
 def cube_claims(
-    network: Network,
+    network: Measurement,
     weights: np.ndarray,
     margins: np.ndarray,
     *,
@@ -24,7 +20,7 @@ def cube_claims(
     inputs_in_cube: bool,
     delta: float,
     **common: Any,
-) -> list[CubeClaim]:
+) -> list[DeterministicClaim]:
     """The tight claim, and the printed one where it applies.
 
     `weights` are from `cube_weights`, in float64, and `margins` are theirs.
@@ -41,9 +37,11 @@ def cube_claims(
         "margin_losses": (counts / len(ordered)).tolist(),
         "dim": len(weights),
     }
-    forms: list[list[CubeClaim]] = [
-        [TightCubeClaim(gamma=gamma, l1_bound=l1_bound, kls=kls, **shared) for gamma in gammas]
+    forms: list[list[Cube]] = [
+        [TightCube(gamma=gamma, l1_bound=l1_bound, kls=kls, **shared) for gamma in gammas]
     ]
     if two_class and inputs_in_cube:
-        forms.append([PrintedCubeClaim(gamma=g, **shared) for g in gammas if g <= 4 * len(weights)])
-    return [min(form, key=lambda claim: claim.bound(network, delta)) for form in forms if form]
+        forms.append([PrintedCube(gamma=g, **shared) for g in gammas if g <= 4 * len(weights)])
+    return [
+        tightest([DeterministicClaim(network, b) for b in form], delta) for form in forms if form
+    ]

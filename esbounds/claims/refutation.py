@@ -1,16 +1,94 @@
-"""What one predictor's recorded measurements rule out about each other, and about its envelope."""
+"""What a network's recorded measurements rule out: of themselves, its envelope and each other."""
 
 import itertools
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from esbounds.bounds import grids
+from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.bounds.envelope import CrossEntropyEnvelope
-from esbounds.claims.evidence import Evidence, measured_as, required
+from esbounds.bounds.numerics import Side
+from esbounds.claims.certificate import required
+from esbounds.claims.sampled_loss import SampledLoss, measured_as, monte_carlo_rule
+from esbounds.errors import InputError
 from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, CLIPPED, CROSS_ENTROPY, SQUARED, ZERO_ONE
 
 _FALSE_ALARM = 1e-9  # the chance that an honest file's draws contradict its envelope
 _FLOAT32 = 1e-3  # two passes over the same draws may round differently
+_ROUNDING = 1e-9
+_NOT_MOMENTS = "empirical, mean_square and mean_fourth cannot be moments of one loss"
+
+
+def check_moments(sample: SampledLoss) -> None:
+    """Refuses counts and moments that no pass over the examples could have given."""
+    (predictor, _, loss, n, mean, _, draws), inputs = sample.measurement, sample.inputs
+    if n < FEWEST_EXAMPLES:
+        raise InputError(f"n is under {FEWEST_EXAMPLES}")
+    if mean < 0:
+        raise InputError("empirical is negative")
+    if predictor != "prior-mean" and (draws is None or draws % n):
+        raise InputError("draws is not a whole number for each of the n examples")
+    errors = mean * (n if predictor == "prior-mean" else draws or 0)
+    if loss == ZERO_ONE and not math.isclose(errors, round(errors), rel_tol=1e-12, abs_tol=1e-6):
+        raise InputError("empirical is not a whole number of errors out of n, or out of the draws")
+    square, fourth = inputs.mean_square, inputs.mean_fourth
+    for low, high, top in ((mean, square, sample.clip), (square, fourth, sample.clip**2)):
+        least = low if loss == ZERO_ONE else low**2
+        if not least * (1 - _ROUNDING) <= high <= low * top * (1 + _ROUNDING):
+            raise InputError(_NOT_MOMENTS)
+    if square * (1 - _ROUNDING) > mean ** (2 / 3) * fourth ** (1 / 3) + 1e-100:  # by Hölder
+        raise InputError(_NOT_MOMENTS)
+    if (whole := inputs.sample_second_moment) is not None and whole < square * (1 - _ROUNDING):
+        raise InputError("sample_second_moment is under the clipped loss's own mean_square")
+
+
+def check_choices(sample: SampledLoss) -> None:
+    """Refuses declarations and grids that cannot have been fixed beforehand, as they stand."""
+    inputs, loss, n = sample.inputs, sample.measurement.loss, sample.measurement.n
+    if (inputs.classes is None) == (inputs.target_range is None):
+        raise InputError("inputs must hold either classes or target_range")
+    if loss == SQUARED:
+        required(inputs.target_range, "inputs.target_range")
+    if (most := inputs.loss_bound) and (inputs.second_moment or sample.clip != most):
+        raise InputError("a loss with a loss_bound is clipped just there, and has no second_moment")
+    if inputs.monte_carlo != monte_carlo_rule(loss):
+        raise InputError(f"monte_carlo should be {monte_carlo_rule(loss)!r} for this loss")
+    if sample.kind != "bounded" and inputs.clip and sample.clip not in inputs.clip.grid:
+        raise InputError("the clip is not in its grid")
+    if sample.kind == "declared" and inputs.clip:
+        if (tuple(inputs.clip.grid), tuple(inputs.y_grid)) != (grids.WIDE_CLIPS, grids.WIDE_YS):
+            raise InputError("a declared moment's grids of b and y are not the fixed ones")
+        return
+    ys = [y / sample.unit**2 for y in inputs.y_grid]
+    ratio = ys[1] / ys[0] if len(ys) > 1 else 2.0 * n
+    due = grids.y_grid(n, ratio) if ratio > 1.01 else ()
+    if len(due) != len(ys) or not all(map(math.isclose, due, ys)):
+        raise InputError("y_grid is not a whole geometric grid from 1/n² to 1/n")
+
+
+def check_envelope(sample: SampledLoss) -> None:
+    """Refuses a mean loss outside what the envelope allows at every input."""
+    if sample.kind != "enveloped" or sample.inputs.loss_bound:
+        return
+
+    def mean_bound(side: Side) -> float:
+        rule, draws = sample.inputs.monte_carlo, required(sample.measurement.draws, "draws")
+        return sample.clip * sample.moments["mean"].mean_bound(rule, draws, _FALSE_ALARM, side)
+
+    envelope = sample.envelope
+    if sample.measurement.loss == SQUARED and envelope.mean_gap**2 < sample.unit * (1 - _ROUNDING):
+        raise InputError("the envelope's mean_gap is under half the target range")
+    threshold = float(envelope.loss_at(0))
+    if mean_bound("lower") > threshold + envelope.tails(threshold)[0]:
+        raise InputError("the measured loss is higher than its envelope allows")
+    if isinstance(envelope, CrossEntropyEnvelope):
+        # The loss is convex in the logits, and no label's mean logit leads by more than M.
+        least = math.log1p((envelope.classes - 1) * math.exp(-envelope.mean_gap))
+        if mean_bound("upper") + sample.tails[0] < least:
+            raise InputError(
+                "the measured loss is lower than logits within the envelope's mean_gap can give"
+            )
 
 
 class ClippedMoments(NamedTuple):
@@ -21,40 +99,25 @@ class ClippedMoments(NamedTuple):
     means: dict[int, float]
 
     @classmethod
-    def of(cls, e: Evidence) -> "ClippedMoments":
-        means = {1: e.empirical, 2: e.inputs.mean_square, 4: e.inputs.mean_fourth}
-        base = e.loss.removesuffix(CLIPPED)
+    def of(cls, sample: SampledLoss) -> "ClippedMoments":
+        inputs, base = sample.inputs, sample.measurement.loss.removesuffix(CLIPPED)
+        means = {1: sample.measurement.empirical, 2: inputs.mean_square, 4: inputs.mean_fourth}
         if base == BOUNDED_CROSS_ENTROPY:
-            clip = -math.log(required(e.inputs.p_min, "inputs.p_min"))
+            clip = -math.log(required(inputs.p_min, "inputs.p_min"))
             return cls(CROSS_ENTROPY, clip, {p: mean * clip**p for p, mean in means.items()})
         if base == "absolute":
-            return cls(SQUARED, e.ceiling**2, {1: means[2], 2: means[4]})
-        return cls(base, e.ceiling, means)
+            return cls(SQUARED, sample.clip**2, {1: means[2], 2: means[4]})
+        return cls(base, sample.clip, means)
 
 
-def envelope_fault(e: Evidence) -> str | None:
-    """An envelope limits the mean loss at every input, and so the mean of the draws."""
-    if e.kind != "enveloped" or e.inputs.loss_bound:
-        return None
-    envelope = e.envelope
-    threshold = float(envelope.loss_at(0))
-    if e.mean_bound(_FALSE_ALARM, "lower") > threshold + envelope.tails(threshold)[0]:
-        return "the measured loss is higher than its envelope allows"
-    if isinstance(envelope, CrossEntropyEnvelope):
-        # The loss is convex in the logits, and no label's mean logit leads by more than M.
-        least = math.log1p((envelope.classes - 1) * math.exp(-envelope.mean_gap))
-        if e.mean_bound(_FALSE_ALARM, "upper") + e.tails[0] < least:
-            return "the measured loss is lower than logits within the envelope's mean_gap can give"
-    return None
-
-
-def loss_contradiction(evidence: Iterable[Evidence]) -> str | None:
-    """All of a predictor's losses are measured on the same draws. Names two that cannot be."""
-    for one, other in itertools.permutations(evidence, 2):
-        if measured_as(one.predictor) == measured_as(other.predictor):
+def loss_conflict(samples: Iterable[SampledLoss]) -> str | None:
+    """Two losses of one predictor that cannot have come from the same draws, if there are any."""
+    for one, other in itertools.permutations(samples, 2):
+        first, second = one.measurement, other.measurement
+        if measured_as(first.predictor) == measured_as(second.predictor):
             pair = ClippedMoments.of(one), ClippedMoments.of(other)
             if not all(_is_at_most(*sides) for sides in _ordered(*pair, one.inputs.classes)):
-                losses = f"{one.predictor}'s {one.loss} and {other.loss}"
+                losses = f"{first.predictor}'s {first.loss} and {second.loss}"
                 return f"{losses}, which no outputs give together"
     return None
 

@@ -5,7 +5,7 @@ docs/formats.md explains each field.
 
 from collections.abc import Iterator
 from importlib import metadata
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field, computed_field
 
@@ -23,6 +23,11 @@ class Selection(Record):
     policy: Certificate
     logger: Certificate | None  # None for a logger that adapts, which has no one value
 
+    @classmethod
+    def between(cls, policy: Certificate, logger: Certificate | None) -> "Selection":
+        beats = logger is not None and policy.bound > logger.bound
+        return cls(winner=policy.inputs["policy"], beats_logger=beats, policy=policy, logger=logger)
+
     @property
     def certificates(self) -> list[Certificate]:
         return [self.policy, self.logger] if self.logger else [self.policy]
@@ -39,6 +44,16 @@ class Listing(Record):
     def headline(self) -> list[str]:
         """The ids of the certificates to lead with, chosen without regard to any bound."""
         return headline_of(self.certificates)
+
+    @property
+    def every_certificate(self) -> list[Certificate]:
+        """With those of any selection."""
+        selection = getattr(self, "selection", None)
+        return [*self.certificates, *(selection.certificates if selection else [])]
+
+    def facts(self) -> dict[str, object]:
+        """What it says beside its certificates that their `Claim.facts` must agree with."""
+        return {}
 
     def __iter__(self) -> Iterator[Certificate]:  # type: ignore[override]
         return iter(self.certificates)
@@ -81,9 +96,17 @@ class Certification(Listing):
     selection: Selection | None = None  # for a learnt policy
     certificates: Annotated[list[Certificate], Field(min_length=1)]
 
+    def facts(self) -> dict[str, object]:
+        return {
+            "stochastic's weights_hash": self.run.posterior_hash,
+            "policy's weights_hash": self.run.posterior_hash,
+            "prior's weights_hash": self.run.prior_hash,
+            "posteriors_tried": self.posteriors_tried,
+        }
+
 
 class Estimates(Record):
-    """Of one target. They guarantee nothing."""
+    """One target's estimated value, and a summary of its weights. They guarantee nothing."""
 
     importance_sampling: float
     weighted_importance_sampling: float
@@ -125,6 +148,11 @@ class LossCertification(Listing):
     losses: LossSummary
     certificates: Annotated[list[Certificate], Field(min_length=1)]
 
+    COUNT: ClassVar[str] = "the count of losses, which is draws times block_size"
+
+    def facts(self) -> dict[str, object]:
+        return {self.COUNT: self.losses.count}
+
 
 class Certificates(Listing):
     """The JSON of `certify_linear` and `certify_gibbs`, which have no run or file to name."""
@@ -132,3 +160,16 @@ class Certificates(Listing):
     format: int = FORMAT
     version: str = Field(default_factory=lambda: metadata.version("esbounds"))
     certificates: Annotated[list[Certificate], Field(min_length=1)]
+
+
+AnyListing = Certification | Evaluation | LossCertification | Certificates
+
+
+def listing_type(document: dict[str, Any]) -> type[AnyListing]:
+    """Which of them a JSON document is, by its keys."""
+    if "losses" in document:
+        return LossCertification
+    if "log" in document:
+        return Evaluation
+    is_bare = document.keys() <= {*Certificates.model_fields, "headline"}
+    return Certificates if is_bare else Certification

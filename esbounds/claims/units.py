@@ -1,4 +1,4 @@
-"""Between the user's rewards and the [0, 1] that the bounds work in."""
+"""Between a user's losses or rewards, and the [0, 1] that the bounds work in."""
 
 import math
 from fractions import Fraction
@@ -9,15 +9,15 @@ from esbounds.targets import TargetRange
 
 
 class Units(NamedTuple):
+    """The values in the user's units that stand for 0 and 1."""
+
     low: float = 0.0
     high: float = 1.0
     from_costs: bool = False  # each reward is minus a cost
 
     @classmethod
-    def declared(cls, reward_range: Any, *, from_costs: bool) -> "Units":
-        if reward_range is None:
-            return cls()
-        return cls(*TargetRange.checked(reward_range, "reward_range"), from_costs)
+    def declared(cls, ends: Any, name: str, *, from_costs: bool = False) -> "Units":
+        return cls() if ends is None else cls(*TargetRange.checked(ends, name), from_costs)
 
     @property
     def is_declared(self) -> bool:
@@ -25,15 +25,17 @@ class Units(NamedTuple):
 
     @property
     def stated_range(self) -> list[float]:
+        """The range as the user gave it: of costs, if it was of those."""
         return [0 - self.high, 0 - self.low] if self.from_costs else [self.low, self.high]
 
-    def of(self, share: float) -> float:
-        return self.low + (self.high - self.low) * share
+    def of(self, value: float) -> float:
+        """The value in the user's units."""
+        return self.low + (self.high - self.low) * value
 
-    def end(self, distance: float, side: Side) -> float:
-        """The point `distance` of the way in from that side's own end, rounded towards that end."""
-        start, other = (self.low, self.high) if side == "lower" else (self.high, self.low)
-        exact = Fraction(start) + (Fraction(other) - Fraction(start)) * Fraction(distance)
+    def rounded(self, bound: float, side: Side) -> float:
+        """The bound in the user's units, rounded outward."""
+        exact = Fraction(self.low) + (Fraction(self.high) - Fraction(self.low)) * Fraction(bound)
         nearest = float(exact)
-        overshoots = nearest > exact if side == "lower" else nearest < exact
-        return math.nextafter(nearest, start) if overshoots else nearest
+        if side == "upper":
+            return math.nextafter(nearest, math.inf) if nearest < exact else nearest
+        return math.nextafter(nearest, -math.inf) if nearest > exact else nearest

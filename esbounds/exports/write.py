@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from esbounds.bounds.checked import arguments as check
-from esbounds.certification import certify, check_own_code
+from esbounds.certification import certify
 from esbounds.claims.results import Certification
 from esbounds.claims.verify import verify
 from esbounds.core.gaussian import Params
@@ -16,6 +16,7 @@ from esbounds.errors import InputError, VerificationFailed
 from esbounds.exports.layout import CERTIFICATES, CHECKPOINT, DESCRIPTION, Description
 from esbounds.exports.read import load_network
 from esbounds.files import check_can_be_folder, staged, user_path, write_atomically
+from esbounds.networks.certificates import check_own_code
 from esbounds.runs.arrays import flatten, hash_arrays, hash_files, save_arrays
 from esbounds.runs.certifications import declared_tries, saved_certifications
 from esbounds.runs.networks import NETWORKS, weights_hash

@@ -1,28 +1,26 @@
 """Certificates for the exact Gibbs posterior over a finite class."""
 
-import hashlib
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
-from esbounds.bounds import binary_kl, classical, derandomized
+from esbounds.bounds import classical
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.numerics import geometric_grid
-from esbounds.claims.certificate import OUTWARD, Certificate, book
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.claim import issue, tightest
+from esbounds.claims.gibbs import THEOREMS, GibbsClaim
 from esbounds.claims.results import Certificates
 from esbounds.errors import InputError
+from esbounds.loss_names import ZERO_ONE
 
-# A sample risk is off by under 1e-14, which γ magnifies in the exponent. Theorem 8 is about the
-# exact posterior, so it pays for that twice: in Q[L̂], and in the stored probabilities' Q[L].
-_DRIFT_PER_GAMMA = 1e-13
 _LOSSES_PER_BLOCK = 2**18
 
 
 class GibbsCertificates(NamedTuple):
-    """Each is about its own posterior, and holds at its own δ."""
+    """What `certify_gibbs` found. Each is about its own posterior, and holds at its own δ."""
 
     theorem_8: Certificate
     pac_bayes_kl: Certificate
@@ -30,12 +28,6 @@ class GibbsCertificates(NamedTuple):
     def to_json(self) -> str:
         """The text of a file for `verify` and `write_report`."""
         return Certificates(certificates=list(self)).to_json()
-
-
-class _Posterior(NamedTuple):
-    gamma: float
-    empirical: float
-    kl: float  # from the uniform prior
 
 
 def certify_gibbs(
@@ -77,56 +69,20 @@ def certify_gibbs(
     grid = _default_gammas(n) if gammas is None else _declared(gammas)
     delta, tried = check.divisible_delta(delta), check.whole("priors_tried", priors_tried, 1)
     risks = _sample_risks(matrix)
-    posteriors = [_posterior(risks, gamma) for gamma in grid]
-    loss = "zero-one" if matrix.dtype == bool else "bounded"
+    loss = ZERO_ONE if matrix.dtype == bool else "bounded"
 
-    def theorem_8(q: _Posterior, share: float) -> float:
-        budget = derandomized.gibbs_budget(q.gamma, n, share / len(grid))
-        return binary_kl.upper_inverse(q.empirical, budget) * (1 + _DRIFT_PER_GAMMA * q.gamma)
+    def claim(theorem: str, gamma: float) -> GibbsClaim:
+        weights = np.exp(-gamma * (risks - risks.min()))
+        q = weights / weights.sum()
+        empirical = min(1.0, float((q * risks).sum()))
+        return GibbsClaim(theorem, loss, n, empirical, gamma, list(grid), q, tried)
 
-    def pac_bayes_kl(q: _Posterior, share: float) -> float:
-        return classical.pac_bayes_kl(q.empirical, q.kl, n, share)
-
-    certificates = []
-    for method, rule in [("theorem-8", theorem_8), ("pac-bayes-kl", pac_bayes_kl)]:
-        spent = book(delta, {method: 1.0})
-        least, best = min((rule(q, spent[method] / tried), q) for q in posteriors)
-        bound, probabilities = min(1.0, least * (1 + OUTWARD)), _probabilities(risks, best.gamma)
-        certificates.append(
-            Certificate(
-                id=f"gibbs-posterior/{loss}/{method}",
-                method=method,
-                form=None,
-                predictor="gibbs-posterior",
-                weights_hash=hashlib.sha256(probabilities.astype("<f8").tobytes()).hexdigest(),
-                loss=loss,
-                bound=bound,
-                side="upper",
-                status="certified",
-                vacuous=bound >= 1,
-                assumptions=_assumptions(tried, pays_for_grid=rule is theorem_8),
-                delta=delta,
-                delta_spent=spent,
-                n=n,
-                kl=None if rule is theorem_8 else best.kl,  # Theorem 8's prior is never known
-                draws=None,
-                empirical=best.empirical,
-                monte_carlo_slack=0.0,
-                complexity=bound - best.empirical,
-                inputs={
-                    "gamma": best.gamma,
-                    "gamma_grid": list(grid),
-                    "hypotheses": len(risks),
-                    "priors_tried": tried,
-                    "probabilities": probabilities.tolist(),
-                },
-            )
-        )
-    return GibbsCertificates(*certificates)
+    best = (tightest((claim(theorem, gamma) for gamma in grid), delta) for theorem in THEOREMS)
+    return GibbsCertificates(*(issue(found, delta) for found in best))
 
 
 def _default_gammas(n: int) -> tuple[float, ...]:
-    """At √n/16 Theorem 8 charges almost nothing; at 16n one more error divides a weight by e¹⁶."""
+    """From √n/16, where Theorem 8 charges almost nothing, to 16n, where an error costs e¹⁶."""
     least = math.sqrt(n) / 16
     return geometric_grid(least, 2, 1 + int(math.log2(16 * n / least)))
 
@@ -147,7 +103,7 @@ def _matrix(losses: Any) -> np.ndarray:
 
 
 def _sample_risks(matrix: np.ndarray) -> np.ndarray:
-    """In blocks, which keeps the copies small, and contiguous, so that NumPy sums pairwise."""
+    """Each row's mean. Blocks keep the copies small and contiguous, so NumPy sums pairwise."""
     hypotheses, n = matrix.shape
     if matrix.dtype == bool:
         return np.count_nonzero(matrix, axis=1) / n
@@ -162,26 +118,3 @@ def _sample_risks(matrix: np.ndarray) -> np.ndarray:
             )
         risks[start : start + rows] = np.ascontiguousarray(block, np.float64).mean(axis=1)
     return risks
-
-
-def _probabilities(risks: np.ndarray, gamma: float) -> np.ndarray:
-    weights = np.exp(-gamma * (risks - risks.min()))
-    return weights / weights.sum()
-
-
-def _posterior(risks: np.ndarray, gamma: float) -> _Posterior:
-    q = _probabilities(risks, gamma)
-    empirical, kl = float((q * risks).sum()), float(xlogy(q, q * len(q)).sum())
-    return _Posterior(gamma, min(1.0, empirical), max(0.0, kl))
-
-
-def _assumptions(priors_tried: int, *, pays_for_grid: bool) -> list[str]:
-    which = f"is one of {priors_tried} that were" if priors_tried > 1 else "was"
-    sentences = [
-        "The examples are independent draws from the distribution that the risk is about.",
-        f"The class of hypotheses, with its loss in [0, 1], {which} fixed without the "
-        "certification examples.",
-    ]
-    if pays_for_grid:
-        sentences.append("The grid of gamma was fixed without the certification examples.")
-    return sentences

@@ -9,10 +9,11 @@ import numpy as np
 from esbounds.bounds import classical, derandomized, grids
 from esbounds.bounds.checked import arguments as check
 from esbounds.claims.certificate import Certificate
+from esbounds.claims.claim import Measurement, issue
 from esbounds.claims.cube import cube_claims
-from esbounds.claims.margins import Network
 from esbounds.claims.results import Certificates
 from esbounds.errors import InputError
+from esbounds.loss_names import ZERO_ONE
 from esbounds.targets import TargetRange
 
 _FURTHEST_MIDDLE = 1e6
@@ -40,7 +41,8 @@ def certify_linear(
     """Bound a linear classifier's error rate. It may have been trained on these very examples.
 
     Returns the tight `margin-cube` certificate and, for two classes, the printed one. Each holds
-    with probability 1 − δ on its own, conditional on `input_range`.
+    with probability 1 − δ on its own, conditional on `input_range`. The list's `to_json` gives
+    a file for `verify` and `write_report`.
     Source: Dekel, "Derandomizing PAC-Bayes bounds and distribution dependent priors", Theorem 3.
 
     Args:
@@ -90,7 +92,7 @@ def certify_linear(
         raise InputError("weights are too large for float64; divide them and the intercept")
     if intercept is None and not declared.middle:
         cube = cube[:-1]
-    network = Network("linear", identity, len(labels), float(np.mean(margins <= 0)))
+    network = Measurement("linear", identity, ZERO_ONE, len(labels), float(np.mean(margins <= 0)))
     grid = grids.gamma_grid(len(cube)) if gammas is None else gammas
     claims = cube_claims(
         network,
@@ -104,7 +106,7 @@ def certify_linear(
         priors_tried=tried,
         input_range=list(declared),
     )
-    return LinearCertificates(claim.certificate(network, delta) for claim in claims)
+    return LinearCertificates(issue(claim, delta) for claim in claims)
 
 
 def _numbers(name: str, values: Any, ranks: tuple[int, ...]) -> np.ndarray:

@@ -12,7 +12,11 @@ from numpy.typing import ArrayLike
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.clips import declared_clip
 from esbounds.bounds.method import Method
-from esbounds.claims.blocks import BlockInputs, Claim, Moments, methods_for, monte_carlo_rule
+from esbounds.bounds.methods import METHODS
+from esbounds.claims.blocks import BlockClaim, BlockInputs, kind_of, monte_carlo_rule
+from esbounds.claims.claim import issue
+from esbounds.claims.monte_carlo import Moments, further_statistics
+from esbounds.claims.own_bound import split_methods
 from esbounds.claims.results import LossCertification, LossSummary
 from esbounds.config.tables import CertifyConfig
 from esbounds.errors import InputError
@@ -34,7 +38,7 @@ def certify_losses(
     second_moment: float | None = None,
     delta: float = 0.05,
     priors_tried: int = 1,
-    methods: str | Sequence[str] | None = None,
+    methods: str | Method | Sequence[str | Method] | None = None,
 ) -> LossCertification:
     """Bound a stochastic predictor's risk from per-example losses that any framework measured.
 
@@ -54,7 +58,7 @@ def certify_losses(
             square over new examples and the posterior's weights.
         delta: the probability of failure that each certificate is allowed.
         priors_tried: how many priors were compared by their certificates.
-        methods: the names of the methods to show, or "all".
+        methods: the names of the methods to show, or "all", and any `Method` of your own.
 
     >>> errors = np.random.default_rng(0).random((2000, 500)) < 0.1  # examples × draws
     >>> rows = certify_losses(errors, draw=np.arange(500), kl=5.0, loss_range=(0, 1))
@@ -96,23 +100,34 @@ def certify_losses(
         monte_carlo=monte_carlo_rule(draws),
         **limit,
     )
+    unit = values / limit.get("clipped_at", 1.0)
+
+    def claim(method: Method) -> BlockClaim:
+        further = further_statistics(method).items()
+        statistics = {name: _moments(function(unit).mean(axis=1)) for name, function in further}
+        own = inputs.model_copy(update={"statistics": statistics or None})
+        return BlockClaim(method, n, kl, draws, own)
+
     return LossCertification(
         version=metadata.version("esbounds"),
         losses=LossSummary(source=sample.source, count=blocks.size),
-        certificates=[Claim(n, kl, draws, inputs).certificate(m, delta) for m in chosen],
+        certificates=[issue(claim(method), delta) for method in chosen],
     )
 
 
-def _chosen(names: str | Sequence[str] | None, second_moment: float | None) -> list[Method]:
-    known = methods_for(second_moment)
+def _chosen(methods: Any, second_moment: float | None) -> list[Method]:
+    (names, own), kind = split_methods(methods), kind_of(second_moment)
+    if unfit := [method.name for method in own if kind not in method.losses]:
+        raise InputError(f"this loss is {kind}, and that is not among the losses of {unfit[0]}")
+    known = [method for method in METHODS if kind in method.losses]
     if names is None:
         return [m for m in known if second_moment or m.name in CertifyConfig().methods]
     listed = [name.strip() for name in names.split(",")] if isinstance(names, str) else list(names)
     choices = [*dict.fromkeys(method.name for method in known), "all"]
-    if not listed or any(name not in choices for name in listed):
+    if not (listed or own) or any(name not in choices for name in listed):
         given = "a second moment" if second_moment else "a range"
         raise InputError(f"with {given}, methods must be among {', '.join(choices)}, not {names!r}")
-    return [method for method in known if method.name in listed or "all" in listed]
+    return [*(method for method in known if method.name in listed or "all" in listed), *own]
 
 
 def _check_within(sample: Sample, low: float, high: float, *, is_range: bool) -> None:

@@ -1,12 +1,13 @@
 """From a stream of losses to the few means that the bounds need."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 # From a chunk's losses × examples × draws, to one value for each example and draw.
 Quantity = Callable[[np.ndarray], np.ndarray]
+Key = TypeVar("Key")
 
 
 class Moments(NamedTuple):
@@ -16,8 +17,8 @@ class Moments(NamedTuple):
     mean_fourth: float  # for the variance of the squares
 
 
-def moments(stream: Iterable[np.ndarray], quantities: Mapping[str, Quantity]) -> dict[str, Moments]:
-    """All quantities share the one pass."""
+def moments(stream: Iterable[np.ndarray], quantities: Mapping[Key, Quantity]) -> dict[Key, Moments]:
+    """Each quantity's moments, from one pass over the stream."""
     # Extended precision, where there is any, keeps millions of additions from drifting.
     sums = {name: np.zeros(3, np.longdouble) for name in quantities}
     count = 0
@@ -31,5 +32,5 @@ def moments(stream: Iterable[np.ndarray], quantities: Mapping[str, Quantity]) ->
 
 
 def moments_of_one(stream: Iterable[np.ndarray]) -> Moments:
-    """Of a pass that measures a single loss."""
+    """The moments of a pass's first loss."""
     return moments(stream, {"loss": lambda chunk: chunk[0]})["loss"]

@@ -11,8 +11,8 @@ from esbounds.tasks import Loss, Task, loss_name, on_outputs
 UsersLoss = str | LossFunction
 
 
-class Declared(NamedTuple):
-    """It has one of the two numbers."""
+class DeclaredLoss(NamedTuple):
+    """A loss, with either a declared second moment or a bound to clip it at."""
 
     loss: Loss
     second_moment: float | None
@@ -21,7 +21,7 @@ class Declared(NamedTuple):
 
 def declared_for(
     task: Task, loss: UsersLoss | None, second_moment: float | None, bound: float | None
-) -> Declared | None:
+) -> DeclaredLoss | None:
     if second_moment is None and bound is None:
         if loss is not None:
             raise InputError(
@@ -39,6 +39,8 @@ def declared_for(
         function = task.named_losses[name]
     own = Loss(name, on_outputs(task, function))
     if second_moment is not None:
-        return Declared(own, check.magnitude("second_moment", second_moment), None)
+        return DeclaredLoss(own, check.magnitude("second_moment", second_moment), None)
     assert bound is not None
-    return Declared(own._replace(name=name + CLIPPED), None, check.magnitude("loss_bound", bound))
+    return DeclaredLoss(
+        own._replace(name=name + CLIPPED), None, check.magnitude("loss_bound", bound)
+    )

@@ -11,13 +11,14 @@ import numpy as np
 
 from esbounds.bounds import derandomized
 from esbounds.bounds.numerics import round_up
-from esbounds.claims.margins import GaussianClaim, Network
+from esbounds.claims.claim import Measurement, tightest
+from esbounds.claims.deterministic import DeterministicClaim, GaussianHead
 from esbounds.core.gaussian import Params
 from esbounds.measure.margins import Margins
 
 
 def gaussian_claim(
-    network: Network,
+    network: Measurement,
     head: Params,
     prior_head: Params,
     measured: Margins,
@@ -26,14 +27,14 @@ def gaussian_claim(
     shifts: Sequence[float],
     delta: float,
     **common: Any,
-) -> GaussianClaim:
-    """The grid is searched in float32, and only the chosen pair is measured in float64."""
+) -> DeterministicClaim:
+    """The claim at the best pair. The search is in float32, and its measurement in float64."""
     leads = measured.leads / measured.norms[:, None]
     differences = (np.float64(head[name]) - np.float64(prior_head[name]) for name in head)
     squared_distance = round_up(math.fsum(np.sum(part**2) for part in differences))
 
-    def claim(sigma: float, shift: float, risk: float) -> GaussianClaim:
-        return GaussianClaim(
+    def claim(sigma: float, shift: float, risk: float) -> DeterministicClaim:
+        bound = GaussianHead(
             sigma=sigma,
             shift=shift,
             sigma_grid=list(sigmas),
@@ -42,14 +43,15 @@ def gaussian_claim(
             surrogate_risk=risk,
             **common,
         )
-
-    def rough_bound(candidate: tuple[tuple[float, float], float]) -> float:
-        (sigma, shift), risk = candidate
-        return claim(sigma, shift, min(1.0, max(risk, network.error_rate))).bound(network, delta)
+        return DeterministicClaim(network, bound)
 
     pairs = list(itertools.product(sigmas, shifts))
-    rough = _rough_risks(leads.astype(np.float32), np.array(pairs, np.float32)).tolist()
-    (sigma, shift), _ = min(zip(pairs, rough, strict=True), key=rough_bound)
+    risks = _rough_risks(leads.astype(np.float32), np.array(pairs, np.float32)).tolist()
+    rough = [
+        claim(*pair, min(1.0, max(risk, network.empirical)))
+        for pair, risk in zip(pairs, risks, strict=True)
+    ]
+    sigma, shift = pairs[rough.index(tightest(rough, delta))]
     return claim(sigma, shift, derandomized.gaussian_head_risk(leads, sigma, shift))
 
 

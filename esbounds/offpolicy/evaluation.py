@@ -1,9 +1,13 @@
-"""The `Evaluation` of a log."""
+"""The records around a log's certificates: its `Evaluation`, and the comparison with its logger."""
 
 from importlib import metadata
 from typing import Any
 
-from esbounds.claims.results import Evaluation, LogSummary
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.claim import issue
+from esbounds.claims.policies.bounds import LoggersMean
+from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
+from esbounds.claims.results import Evaluation, LogSummary, Selection
 from esbounds.offpolicy.log import Log
 
 
@@ -11,3 +15,12 @@ def evaluation_of(log: Log, **fields: Any) -> Evaluation:
     mean_reward = log._units.of(float(log._reward.mean()))
     summary = LogSummary(source=log._origin.source, rows=len(log), mean_reward=mean_reward)
     return Evaluation(version=metadata.version("esbounds"), log=summary, **fields)
+
+
+def selection_of(winner: Certificate, log: Log) -> Selection:
+    """The winner against the logger. Its role is `selected`, which leaves that a part of δ."""
+    if winner.inputs["adaptive"]:
+        return Selection.between(winner, None)
+    estimand = Estimand("logger", "", PolicyInputs.of(log._units, "logger", 1), "compared")
+    bound = LoggersMean(rows=len(log), estimate=float((1 - log._reward).mean()))
+    return Selection.between(winner, issue(PolicyClaim(estimand, bound), winner.delta))

@@ -6,11 +6,12 @@ from typing import Any
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.claims.certificate import Certificate
-from esbounds.claims.policies.claim import Role, Setting, Statement, selection_of
+from esbounds.claims.claim import issue
+from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs, Role
 from esbounds.claims.results import Evaluation
 from esbounds.errors import InputError
 from esbounds.offpolicy.diagnostics import warn_of_weights
-from esbounds.offpolicy.evaluation import evaluation_of
+from esbounds.offpolicy.evaluation import evaluation_of, selection_of
 from esbounds.offpolicy.log import Log
 from esbounds.offpolicy.trials import MEASURES, NEED_TABLES, Trial
 
@@ -58,11 +59,11 @@ def evaluate(
     roles: list[Role] = ["interval-lower", "interval-upper"] if two_sided else ["alone"]
 
     def certify(trial: Trial, method: str, roles: list[Role]) -> list[Certificate]:
-        setting = Setting.of(log, trial.name, tries, adaptive=bool(adaptive))
-        ends = [Statement("policy", trial.weights_hash, setting, delta, role) for role in roles]
-        lower, *upper = (MEASURES[method](trial, statement) for statement in ends)
-        upper = [claim.model_copy(update={"reward_estimate": lower.estimate}) for claim in upper]
-        return list(map(Statement.certificate, ends, [lower, *upper]))
+        inputs = PolicyInputs.of(log._units, trial.name, tries, adaptive=bool(adaptive))
+        ends = [Estimand("policy", trial.weights_hash, inputs, role) for role in roles]
+        lower, *upper = (MEASURES[method](trial, end, delta) for end in ends)
+        upper = [bound.model_copy(update={"reward_estimate": lower.estimate}) for bound in upper]
+        return [issue(claim, delta) for claim in map(PolicyClaim, ends, [lower, *upper])]
 
     certificates, estimates, omitted = [], {}, {}
     for name in names:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from esbounds.bounds.checked import arguments as check
+from esbounds.claims.policies.claim import UNNAMED
 from esbounds.claims.units import Units
 from esbounds.errors import InputError
 from esbounds.offpolicy.columns import SMALLEST_PROBABILITY, Columns, Origin
 
-UNNAMED = "target"
 _AGREEMENT = 1e-3  # between two copies of one probability, of which one may have been rounded
 
 
@@ -58,7 +58,7 @@ class Log:
     ) -> None:
         self._origin = _origin or Origin()
         columns = self._columns = Columns(len(check.real_array("reward", reward)), self._origin)
-        self._units = Units.declared(reward_range, from_costs=self._origin.costs)
+        self._units = Units.declared(reward_range, "reward_range", from_costs=self._origin.costs)
         self._reward = columns.rewards(reward, self._units)
         self._behaviour = None if behaviour is None else _logger_table(columns, behaviour)
         self._action = None if action is None else columns.actions("action", action, self._actions)

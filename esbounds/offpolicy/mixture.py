@@ -8,8 +8,9 @@ from scipy.special import softmax
 
 from esbounds.bounds import off_policy, weighted
 from esbounds.bounds.checked import arguments as check
+from esbounds.claims.claim import issue
 from esbounds.claims.policies.bounds import Theorem8
-from esbounds.claims.policies.claim import Setting, Statement
+from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
 from esbounds.claims.results import Evaluation
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, permutation
@@ -69,9 +70,9 @@ def certify_mixture(
         laws = weighted.Laws(*(table[order] if len(table) > 1 else table for table in trial.laws))
         measured.append((value, trial.total(2), weighted.printed_proxy(trial.weights[order], laws)))
     values, second_moments, proxies = np.array(measured).T
-    statement = Statement("policy-mixture", "", Setting.of(log, "policy-mixture", 1), delta)
+    estimand = Estimand("policy-mixture", "", PolicyInputs.of(log._units, "policy-mixture", 1))
 
-    def claim(q: np.ndarray) -> Theorem8:
+    def theorem_8(q: np.ndarray) -> Theorem8:
         return Theorem8(
             rows=n,
             estimate=min(1.0, float(q @ values)),
@@ -85,7 +86,7 @@ def certify_mixture(
         )
 
     def bound(q: np.ndarray) -> float:
-        return claim(q).lower(statement.ledger(claim(q).shares))
+        return theorem_8(q).lower(estimand.ledger(delta, theorem_8(q).shares))
 
     if posterior is None:
         alone = [q for q in np.eye(len(names)) if q @ prior]
@@ -95,8 +96,8 @@ def certify_mixture(
             gibbs = [softmax(np.log(weights) + cold * scores) for cold in _COLDNESSES]
         posterior = max([*alone, *gibbs], key=bound)
     weights_hash = hashlib.sha256(posterior.astype("<f8").data).hexdigest()
-    certificate = statement._replace(weights_hash=weights_hash).certificate(claim(posterior))
-    return evaluation_of(log, seed=seed, estimates=estimates, certificates=[certificate])
+    claim = PolicyClaim(estimand._replace(weights_hash=weights_hash), theorem_8(posterior))
+    return evaluation_of(log, seed=seed, estimates=estimates, certificates=[issue(claim, delta)])
 
 
 def _usable(trial: Trial) -> Trial:

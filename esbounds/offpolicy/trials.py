@@ -9,8 +9,8 @@ import numpy as np
 
 from esbounds.bounds import off_policy
 from esbounds.bounds.weighted import Laws
-from esbounds.claims.policies import bounds as claims
-from esbounds.claims.policies.claim import Statement
+from esbounds.claims.policies import bounds
+from esbounds.claims.policies.claim import Estimand
 from esbounds.claims.results import Estimates
 from esbounds.offpolicy.log import Log
 
@@ -18,7 +18,7 @@ NEGLIGIBLE_MASS = 1e-12
 
 
 def weight_laws(target: np.ndarray, behaviour: np.ndarray) -> Laws:
-    """The target gets no weight where the logger never goes, as if its reward there were 0."""
+    """The law of each row's weight. Where the logger never goes, the reward counts as 0."""
     target, behaviour = np.broadcast_arrays(np.atleast_2d(target), np.atleast_2d(behaviour))
     weights = np.divide(target, behaviour, out=np.zeros(target.shape), where=behaviour > 0)
     return Laws(weights, behaviour)
@@ -26,6 +26,8 @@ def weight_laws(target: np.ndarray, behaviour: np.ndarray) -> Laws:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """One of a log's targets, with its importance weights."""
+
     log: Log
     name: str
 
@@ -43,7 +45,7 @@ class Trial:
 
     @property
     def reads_contexts(self) -> bool:
-        """By the tables' shapes: equal rows would not show that a rare context has the same."""
+        """Whether a table has a row for each context. Equal rows would not speak for a rare one."""
         return any(table.ndim == 2 for table in self._tables)
 
     @property
@@ -86,33 +88,34 @@ class Trial:
         )
 
 
-def bet_on(y: np.ndarray, statement: Statement) -> claims.Claim:
-    """`y` are the weighted rewards."""
-    delta, rows, estimate = statement.ledger({"betting": 1.0})["betting"], len(y), float(y.mean())
-    if statement.setting.adaptive:
+def bet_on(y: np.ndarray, estimand: Estimand, delta: float) -> bounds.ValueBound:
+    """The betting bound's measurements, from the weighted rewards `y`."""
+    delta = estimand.ledger(delta, {"betting": 1.0})["betting"]
+    rows, estimate = len(y), float(y.mean())
+    if estimand.inputs.adaptive:
         value, wealth = off_policy.sequential_betting(y, delta)
-        return claims.SequentialBetting(
+        return bounds.SequentialBetting(
             rows=rows, estimate=estimate, refuted_value=value, log_wealth=wealth
         )
     stake = off_policy.best_stake(y, delta)
     smoothed = off_policy.smoothed_mean(y, stake)
-    return claims.Betting(rows=rows, estimate=estimate, stake=stake, smoothed=smoothed)
+    return bounds.Betting(rows=rows, estimate=estimate, stake=stake, smoothed=smoothed)
 
 
-def _betting(trial: Trial, statement: Statement) -> claims.Claim:
-    return bet_on(trial.weights * trial.rewards(statement.side), statement)
+def _betting(trial: Trial, estimand: Estimand, delta: float) -> bounds.ValueBound:
+    return bet_on(trial.weights * trial.rewards(estimand.side), estimand, delta)
 
 
-def _log_smoothing(trial: Trial, statement: Statement) -> claims.Claim:
-    y = trial.weights * trial.rewards(statement.side)
+def _log_smoothing(trial: Trial, estimand: Estimand, delta: float) -> bounds.ValueBound:
+    y = trial.weights * trial.rewards(estimand.side)
     grid = off_policy.smoothing_grid(len(y), fine=False)
     smoothed = [off_policy.smoothed_mean(y, lam) for lam in grid]
-    return claims.LogSmoothing(rows=len(y), estimate=float(y.mean()), smoothed=smoothed)
+    return bounds.LogSmoothing(rows=len(y), estimate=float(y.mean()), smoothed=smoothed)
 
 
-def _clipped_normaliser(trial: Trial, statement: Statement) -> claims.Claim:
-    n, rewards = len(trial.log), trial.rewards(statement.side)
-    return claims.ClippedNormaliser(
+def _clipped_normaliser(trial: Trial, estimand: Estimand, delta: float) -> bounds.ValueBound:
+    n, rewards = len(trial.log), trial.rewards(estimand.side)
+    return bounds.ClippedNormaliser(
         rows=n,
         estimate=min(1.0, float(off_policy.clipped_estimate(trial.weights, rewards))),
         contexts=trial.reads_contexts,
@@ -121,10 +124,10 @@ def _clipped_normaliser(trial: Trial, statement: Statement) -> claims.Claim:
     )
 
 
-def _theorem_7(trial: Trial, statement: Statement) -> claims.Claim:
-    return claims.Theorem7(
+def _theorem_7(trial: Trial, estimand: Estimand, delta: float) -> bounds.ValueBound:
+    return bounds.Theorem7(
         rows=len(trial.log),
-        estimate=off_policy.weighted_estimate(trial.weights, trial.rewards(statement.side)),
+        estimate=off_policy.weighted_estimate(trial.weights, trial.rewards(estimand.side)),
         contexts=trial.reads_contexts,
         squared_weights=float(np.sum(trial.weights**2)),
         weight_means=trial.total(1),
@@ -133,7 +136,7 @@ def _theorem_7(trial: Trial, statement: Statement) -> claims.Claim:
 
 
 # The first that is asked for is the headline, so they stand in their usual order of tightness.
-MEASURES: dict[str, Callable[[Trial, Statement], claims.Claim]] = {
+MEASURES: dict[str, Callable[[Trial, Estimand, float], bounds.ValueBound]] = {
     "betting": _betting,
     "log-smoothing": _log_smoothing,
     "efron-stein": _clipped_normaliser,

@@ -3,7 +3,8 @@
 from rich.table import Table
 
 from esbounds.bounds.efron_stein import declared_tail
-from esbounds.claims.certificate import Certificate, conditions
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.kinds import conditions
 from esbounds.claims.results import LossCertification
 from esbounds.report.layout import rendered, wrap
 from esbounds.report.text import confidence, places_for, rounded_up

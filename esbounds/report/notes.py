@@ -1,6 +1,7 @@
 """The sentences under the table: what is guaranteed, on what conditions, and what is not."""
 
-from esbounds.claims.certificate import Certificate, conditions
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.kinds import conditions
 from esbounds.claims.results import Certification
 from esbounds.report.text import confidence, places_for, printable, rounded_up
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from rich.table import Table
 
-from esbounds.claims.certificate import Certificate, conditions
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.kinds import conditions
 from esbounds.claims.results import Certification, Evaluation, Selection
 from esbounds.report.layout import rendered, wrap
 from esbounds.report.notes import omitted_rows, repeated_certification

@@ -10,10 +10,9 @@ from support import FIXTURES, small_config
 
 import esbounds
 from esbounds import VerificationFailed
-from esbounds.claims.assemble import certificate_from
-from esbounds.claims.policies import bounds as claims
-from esbounds.claims.policies.claim import Setting, Statement
-from esbounds.claims.verify import _evidence_of, _row_of
+from esbounds.claims.claim import issue
+from esbounds.claims.kinds import claim_of
+from esbounds.claims.sampled_loss import SampledLoss
 from esbounds.offpolicy import Log, certify_mixture, evaluate
 
 STORED = {
@@ -35,13 +34,14 @@ def reissued(found, loss, empirical=None, envelope=None, **inputs):
     """The stochastic network's rows, with those of one loss made from other measurements."""
 
     def reissue(c):
-        e = _evidence_of(c)
-        clip = {"clip": e.inputs.clip.model_copy(update=envelope)} if envelope else {}
-        own = e.inputs.model_copy(update=inputs | clip)
-        forged = dataclasses.replace(
-            e, empirical=e.empirical if empirical is None else empirical, inputs=own
+        claim = claim_of(c)
+        measured, own = claim.sample.measurement, claim.sample.inputs
+        clip = {"clip": own.clip.model_copy(update=envelope)} if envelope else {}
+        forged = SampledLoss(
+            measured if empirical is None else measured._replace(empirical=empirical),
+            own.model_copy(update=inputs | clip),
         )
-        return certificate_from(_row_of(c, e)._replace(evidence=forged), c.delta)
+        return issue(dataclasses.replace(claim, sample=forged), c.delta)
 
     return [reissue(c) if c.loss == loss else c for c in found if c.predictor == "stochastic"]
 
@@ -122,11 +122,9 @@ def test_the_same_weights_under_other_draws_are_not_compared(data, tmp_path, ver
     assert verify(found) == found
 
 
-def with_claim(c, kind, **changes):
-    setting = Setting.model_validate(c.inputs)
-    role = c.id.rpartition("/")[2] if "/interval-" in c.id else "alone"
-    statement = Statement(c.predictor, c.weights_hash, setting, c.delta, role)
-    return statement.certificate(kind.model_validate(c.inputs | changes))
+def with_claim(c, **changes):
+    claim = claim_of(c)
+    return issue(dataclasses.replace(claim, bound=claim.bound.model_copy(update=changes)), c.delta)
 
 
 def edited(found, **changes):
@@ -172,32 +170,32 @@ def test_a_bound_that_rounds_to_the_end_of_its_range_is_vacuous(verify):
 
 
 @pytest.mark.parametrize(
-    ("row", "kind", "changes"),
+    ("row", "changes"),
     [
-        ("betting/interval-upper", claims.Betting, {"estimate": 0.9}),
-        ("betting/interval-upper", claims.Betting, {"reward_estimate": 0.1}),
-        ("theorem-7/printed/interval-upper", claims.Theorem7, {"estimate": 0.9}),
-        ("theorem-7/printed/interval-lower", claims.Theorem7, {"squared_weights": 1.0}),
+        ("betting/interval-upper", {"estimate": 0.9}),
+        ("betting/interval-upper", {"reward_estimate": 0.1}),
+        ("theorem-7/printed/interval-upper", {"estimate": 0.9}),
+        ("theorem-7/printed/interval-lower", {"squared_weights": 1.0}),
     ],
 )
-def test_a_policys_rows_must_fit_its_estimates(verify, row, kind, changes):
+def test_a_policys_rows_must_fit_its_estimates(verify, row, changes):
     found = evaluate(Log(**rounds(2000)), two_sided=True)
     c = found[f"policy/reward/{row}"]
-    verify(found, certificates=[with_claim(c, kind)])
+    verify(found, certificates=[with_claim(c)])
     with pytest.raises(VerificationFailed, match="the estimate of 'target'"):
-        verify(found, certificates=[with_claim(c, kind, **changes)])
+        verify(found, certificates=[with_claim(c, **changes)])
 
 
 def test_a_mixture_must_fit_its_policies_estimates(verify):
     found = certify_mixture(Log(**rounds(2000)), seed=0)
     verify(found)
     with pytest.raises(VerificationFailed, match="estimate of the mixture"):
-        verify(found, certificates=[with_claim(found[0], claims.Theorem8, estimate=1.0)])
+        verify(found, certificates=[with_claim(found[0], estimate=1.0)])
 
 
 def test_a_learnt_policys_selection_has_the_measurements_of_its_row(verify):
     found = STORED["policy"]
-    other = with_claim(found[0], claims.PosteriorLogSmoothing, estimate=0.99)
+    other = with_claim(found[0], estimate=0.99)
     with pytest.raises(VerificationFailed, match="measurements of the selected policy"):
         verify(found, certificates=[other])
 
@@ -207,4 +205,4 @@ def test_a_weighted_estimate_is_checked_however_small_the_weights(verify):
     log = Log(reward=action, action=action, behaviour=[0.5, 0.5], target=[1e-12, 1 - 1e-12])
     found = verify(evaluate(log, methods="theorem-7"))
     with pytest.raises(VerificationFailed, match="the estimate of 'target'"):
-        verify(found, certificates=[with_claim(found[0], claims.Theorem7, estimate=1.0)])
+        verify(found, certificates=[with_claim(found[0], estimate=1.0)])

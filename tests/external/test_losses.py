@@ -235,6 +235,8 @@ def edits(value, path=()):
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
             yield from edits(value[key], (*path, key))
+    elif "block_squares" in path:  # lower ones give a lower bound, which the stored one covers
+        yield path, value * 1.1
     elif isinstance(value, int | float) and not isinstance(value, bool):
         yield path, value + 1 if isinstance(value, int) else value * 0.9 - 0.001
     elif isinstance(value, str):

@@ -14,9 +14,9 @@ from support import blobs, small_config, true_risks
 import esbounds
 from esbounds import InputError, VerificationFailed
 from esbounds.bounds import grids
-from esbounds.claims.assemble import certificate_from
-from esbounds.claims.evidence import Evidence, Inputs
-from esbounds.claims.rows import rows_for
+from esbounds.claims.claim import Measurement, issue
+from esbounds.claims.networks import PosteriorClaim, methods_for
+from esbounds.claims.sampled_loss import SampledInputs, SampledLoss
 from esbounds.config.values import ALL_METHODS
 from esbounds.report.table import format_certification
 
@@ -93,7 +93,7 @@ def test_assembled_rows_cover_a_posterior_that_overfits():
     for _ in range(repetitions):
         risk = rng.binomial(n, 0.5, size=50).min() / n
         sampled = float(rng.binomial(n, risk) / n)
-        inputs = Inputs(
+        inputs = SampledInputs(
             classes=2,
             priors_tried=1,
             mean_square=sampled,
@@ -102,10 +102,13 @@ def test_assembled_rows_cover_a_posterior_that_overfits():
             y_grid=list(grids.y_grid(n, 4)),
             lambda_grid=list(grids.lambda_grid(n)),
         )
-        evidence = Evidence("stochastic", "", "zero-one", n, np.log(50), n, sampled, inputs)
-        for row in rows_for(evidence, ALL_METHODS, candidates=ALL_METHODS, two_sided=True):
-            failed = (certificate_from(row, delta).bound < 0.5) == (row.side == "upper")
-            violations[row.id] = violations.get(row.id, 0) + failed
+        measured = Measurement("stochastic", "", "zero-one", n, sampled, np.log(50), n)
+        sample = SampledLoss(measured, inputs)
+        for method in methods_for(sample, ALL_METHODS):
+            for end in (None, "lower", "upper") if method.two_sided else (None,):
+                c = issue(PosteriorClaim(sample, method, end), delta)
+                failed = (c.bound < 0.5) == (c.side == "upper")
+                violations[c.id] = violations.get(c.id, 0) + failed
         violations["unpaid"] += (
             esbounds.bounds.hold_out(empirical_risk=risk, n=n, delta=delta) < 0.5
         )

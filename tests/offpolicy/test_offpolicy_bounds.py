@@ -360,8 +360,8 @@ def test_the_posterior_clipped_normaliser_is_its_formula(draws, kl):
         estimate_square=np.mean(estimates**2),
         kl=kl,
         draws=draws,
-        proxy_by_log=claims.DrawnProxy(mean=0.001, ceiling=0.01, draws=draws),
-        proxy_by_row=claims.DrawnProxy(mean=0.0011, ceiling=0.02, draws=2 * n),
+        proxy_by_log=claims.SampledProxy(mean=0.001, ceiling=0.01, draws=draws),
+        proxy_by_row=claims.SampledProxy(mean=0.0011, ceiling=0.02, draws=2 * n),
         y_grid_ratio=4.0,
     )
     spent = ledger(claim)
@@ -385,7 +385,7 @@ def test_the_posterior_log_smoothing_is_its_formula(each, kl, rate):
     tops = {lam: math.log1p(lam * scaled.max()) for lam in lambdas}
     terms = {lam: (chosen * np.log1p(lam * scaled)).ravel() for lam in lambdas}
     smoothed = [
-        claims.Drawn(mean=values.mean(), mean_square=np.mean(values**2), ceiling=tops[lam])
+        claims.SampledMean(mean=values.mean(), mean_square=np.mean(values**2), ceiling=tops[lam])
         for lam, values in terms.items()
     ]
     claim = claims.PosteriorLogSmoothing(

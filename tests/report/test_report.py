@@ -21,10 +21,12 @@ from support import FIXTURES, ROOT
 
 import esbounds
 from esbounds import offpolicy
-from esbounds.claims.policies.bounds import DrawnProxy, PosteriorClippedNormaliser
-from esbounds.claims.policies.claim import Setting, Statement, selection_of
+from esbounds.claims.claim import issue
+from esbounds.claims.policies.bounds import PosteriorClippedNormaliser, SampledProxy
+from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
 from esbounds.claims.results import Certification
 from esbounds.documents import hash_json
+from esbounds.offpolicy.evaluation import selection_of
 from esbounds.report.document import curves, sources
 
 DIGITS = ROOT / "checkpoints" / "digits"
@@ -128,13 +130,16 @@ def policy_run(tmp_path):
         kl=2.0,
         draws=5000,
         estimate_square=0.82,
-        proxy_by_log=DrawnProxy(mean=0.002, ceiling=0.02, draws=5000),
-        proxy_by_row=DrawnProxy(mean=0.002, ceiling=1.0, draws=1000),
+        proxy_by_log=SampledProxy(mean=0.002, ceiling=0.02, draws=5000),
+        proxy_by_row=SampledProxy(mean=0.002, ceiling=1.0, draws=1000),
         y_grid_ratio=4.0,
     )
-    own = Statement("policy", document["run"]["posterior_hash"], Setting.of(log, "policy", 1), 0.05)
-    document["certificates"] = [own.certificate(claim)]
-    document["selection"] = selection_of(own._replace(role="selected").certificate(claim), log)
+    own = Estimand(
+        "policy", document["run"]["posterior_hash"], PolicyInputs.of(log._units, "policy", 1)
+    )
+    document["certificates"] = [issue(PolicyClaim(own, claim), 0.05)]
+    selected = PolicyClaim(own._replace(role="selected"), claim)
+    document["selection"] = selection_of(issue(selected, 0.05), log)
     (run / FIRST).write_text(Certification(**document).to_json())
     return run
 

@@ -11,13 +11,8 @@ from pydantic import ConfigDict, Field
 
 from esbounds.bounds import binary_kl, classical, efron_stein, grids, means, off_policy
 from esbounds.bounds.method import Deltas, Form
-from esbounds.claims.certificate import OUTWARD, Record
+from esbounds.claims.certificate import OUTWARD, Count, NonNegative, Positive, Record, Share
 from esbounds.errors import InputError
-
-_Size = Annotated[float, Field(ge=0)]
-_Positive = Annotated[float, Field(gt=0)]
-_Share = Annotated[float, Field(ge=0, le=1)]
-_Count = Annotated[int, Field(ge=1)]
 
 CONTEXTS = "contexts"
 _CONTEXTS_SHARE = 0.2
@@ -26,17 +21,19 @@ _MEAN_EVENTS = {"monte-carlo-mean-kl": 0.05, "monte-carlo-mean-bernstein": 0.15}
 _PROXY_EVENTS = {"monte-carlo-proxy-by-log": 0.1, "monte-carlo-proxy-by-row": 0.1}
 
 
-class Claim(Record, ABC):
+class ValueBound(Record, ABC):
+    """One method's measurements on a log, and the lower bound on the value that they give."""
+
     model_config = ConfigDict(strict=True)
 
     method: ClassVar[str]
     form: ClassVar[Form | None] = None
     predictors: ClassVar[tuple[str, ...]] = ("policy",)
 
-    rows: _Count
-    estimate: _Size
+    rows: Count
+    estimate: NonNegative
     # For an upper bound, the estimate from R. Unless the weights average 1, it is not 1 − estimate.
-    reward_estimate: _Size | None = None
+    reward_estimate: NonNegative | None = None
 
     @property
     def shares(self) -> dict[str, float]:
@@ -52,23 +49,23 @@ class Claim(Record, ABC):
         return getattr(self, "draws", None)
 
     def estimate_below(self, deltas: Deltas) -> float:
-        """Less any margin for having sampled the weights."""
+        """The estimate, less any margin for having sampled the weights."""
         return self.estimate
 
     def lower(self, deltas: Deltas) -> float:
-        """Raises an `InputError` for measurements that contradict each other."""
+        """The bound. Raises an `InputError` for measurements that contradict each other."""
         return min(1.0, _raised_to_zero(self._lower(deltas)))
 
     @abstractmethod
     def _lower(self, deltas: Deltas) -> float: ...
 
 
-class _GivenContexts(Claim):
-    """It bounds the mean value at the log's contexts, which a second event carries to new ones."""
+class _GivenContexts(ValueBound):
+    """A bound on the mean value at the log's contexts, which a second event carries to new ones."""
 
     events: ClassVar[dict[str, float]]
 
-    estimate: _Share
+    estimate: Share
     contexts: bool
 
     @property
@@ -93,12 +90,14 @@ class _GivenContexts(Claim):
 
 
 class ClippedNormaliser(_GivenContexts):
+    """The Efron-Stein radius around F = ΣWR/max(ΣW, n)."""
+
     method = "efron-stein"
     form = "tight"
     events: ClassVar = {"radius": 1.0}
 
-    variance_proxy: _Size
-    y: _Positive
+    variance_proxy: NonNegative
+    y: Positive
 
     def _given_contexts(self, deltas: Deltas) -> float:
         _check_proxy(self.variance_proxy, self.estimate, self.rows)
@@ -107,13 +106,15 @@ class ClippedNormaliser(_GivenContexts):
 
 
 class Theorem7(_GivenContexts):
+    """Theorem 7, around the weighted estimate."""
+
     method = "theorem-7"
     form = "printed"
     events: ClassVar = {"weight-sum": 0.5, "radius": 0.5}
 
-    squared_weights: _Size
-    weight_means: _Size
-    weight_second_moments: _Size
+    squared_weights: NonNegative
+    weight_means: NonNegative
+    weight_second_moments: NonNegative
 
     def _given_contexts(self, deltas: Deltas) -> float:
         mean, square = self.weight_means / self.rows, self.weight_second_moments / self.rows
@@ -130,7 +131,7 @@ class Theorem7(_GivenContexts):
 
 
 class Theorem8(_GivenContexts):
-    """`probabilities`, `prior` and `second_moments` each have one value for each policy."""
+    """Theorem 8, for a posterior over a finite class. Each list has a value for each policy."""
 
     method = "theorem-8"
     form = "printed"
@@ -138,11 +139,11 @@ class Theorem8(_GivenContexts):
     events: ClassVar = {"theorem-8": 1.0}
 
     policies: list[str]
-    probabilities: list[_Share]
-    prior: list[_Share]
-    second_moments: list[_Size]
-    variance_proxy: _Size
-    y: _Positive
+    probabilities: list[Share]
+    prior: list[Share]
+    second_moments: list[NonNegative]
+    variance_proxy: NonNegative
+    y: Positive
 
     @staticmethod
     def x_at(delta: float) -> float:
@@ -169,10 +170,12 @@ class Theorem8(_GivenContexts):
         )
 
 
-class LogSmoothing(Claim):
+class LogSmoothing(ValueBound):
+    """Logarithmic smoothing, at the best λ of a grid."""
+
     method = "log-smoothing"
 
-    smoothed: list[_Size]  # the mean of ln(1 + λY), at each λ of the grid
+    smoothed: list[NonNegative]  # the mean of ln(1 + λY), at each λ of the grid
 
     def _lower(self, deltas: Deltas) -> float:
         grid = off_policy.smoothing_grid(self.rows, fine=False)
@@ -185,26 +188,26 @@ class LogSmoothing(Claim):
         )
 
 
-class Betting(Claim):
+class Betting(ValueBound):
     """The best constant bet in hindsight, which no order of the rows can change."""
 
     method = "betting"
     predictors = ("policy", "prior")
 
-    stake: _Positive  # λ
-    smoothed: _Size
+    stake: Positive  # λ
+    smoothed: NonNegative
 
     def _lower(self, deltas: Deltas) -> float:
         smoothed = _smoothed(self.smoothed, self.stake, self.estimate)
         return off_policy.log_smoothing(smoothed, self.stake, 0.0, self.rows, deltas[self.method])
 
 
-class SequentialBetting(Claim):
-    """For a logger that adapts. The wealth needs every row, so it is recorded as measured."""
+class SequentialBetting(ValueBound):
+    """Betting against a logger that adapts. The wealth needs every row, so it is recorded."""
 
     method = "betting"
 
-    refuted_value: _Share
+    refuted_value: Share
     log_wealth: float
 
     def _lower(self, deltas: Deltas) -> float:
@@ -216,22 +219,24 @@ class SequentialBetting(Claim):
         return self.refuted_value
 
 
-class LoggersMean(Claim):
+class LoggersMean(ValueBound):
+    """A hold-out bound on the logger's own mean reward."""
+
     method = "hold-out"
     predictors = ("logger",)
 
-    estimate: _Share
+    estimate: Share
 
     def _lower(self, deltas: Deltas) -> float:
         return means.hoeffding_kl(self.estimate, self.rows, deltas[self.method], "lower")
 
 
-class Drawn(Record):
+class SampledMean(Record):
     """The moments of independent values in [0, `ceiling`]."""
 
-    mean: _Size
-    mean_square: _Size
-    ceiling: _Size
+    mean: NonNegative
+    mean_square: NonNegative
+    ceiling: NonNegative
 
     def mean_below(self, draws: int, deltas: Deltas, choices: int = 1) -> float:
         if not self.mean:
@@ -246,12 +251,12 @@ class Drawn(Record):
         return self.ceiling * max(ends)
 
 
-class DrawnProxy(Record):
+class SampledProxy(Record):
     """Q[V̄] as the mean of independent values in [0, `ceiling`]."""
 
-    mean: _Size
-    ceiling: _Positive
-    draws: _Count
+    mean: NonNegative
+    ceiling: Positive
+    draws: Count
 
     def at_most(self, delta: float) -> float:
         if self.mean > self.ceiling:
@@ -259,8 +264,8 @@ class DrawnProxy(Record):
         return self.ceiling * means.hoeffding_kl(self.mean / self.ceiling, self.draws, delta)
 
 
-class PosteriorClippedNormaliser(Claim):
-    """Each draw of the weights serves the whole log, and gives one F and one V̄.
+class PosteriorClippedNormaliser(ValueBound):
+    """The clipped normaliser over a posterior. A weight draw serves the log, for one F and one V̄.
 
     V̄ is a sum over rows, so draws for each row bound it too. They are many more, but their range
     is n times the largest term, which one rare action makes wide.
@@ -269,12 +274,12 @@ class PosteriorClippedNormaliser(Claim):
     method = "efron-stein"
     form = "tight"
 
-    estimate: _Share
-    kl: _Size
-    draws: _Count
-    estimate_square: _Share
-    proxy_by_log: DrawnProxy
-    proxy_by_row: DrawnProxy
+    estimate: Share
+    kl: NonNegative
+    draws: Count
+    estimate_square: Share
+    proxy_by_log: SampledProxy
+    proxy_by_row: SampledProxy
     y_grid_ratio: Annotated[float, Field(ge=1.1)]
 
     @property
@@ -282,7 +287,7 @@ class PosteriorClippedNormaliser(Claim):
         return _MEAN_EVENTS | _PROXY_EVENTS | {"radius": 0.6}
 
     def estimate_below(self, deltas: Deltas) -> float:
-        drawn = Drawn(mean=self.estimate, mean_square=self.estimate_square, ceiling=1.0)
+        drawn = SampledMean(mean=self.estimate, mean_square=self.estimate_square, ceiling=1.0)
         return drawn.mean_below(self.draws, deltas)
 
     def proxy_at_most(self, deltas: Deltas) -> float:
@@ -300,14 +305,14 @@ class PosteriorClippedNormaliser(Claim):
         return self.estimate_below(deltas) - radius
 
 
-class PosteriorLogSmoothing(Claim):
-    """Each row has draws of its own, and each gives π_θ(a|x)·ln(1 + λR/π_b) for every λ."""
+class PosteriorLogSmoothing(ValueBound):
+    """Logarithmic smoothing over a posterior, from π_θ(a|x)·ln(1 + λR/π_b) at each row's draws."""
 
     method = "log-smoothing"
 
-    kl: _Size
-    draws: _Count
-    smoothed: list[Drawn]
+    kl: NonNegative
+    draws: Count
+    smoothed: list[SampledMean]
 
     @property
     def shares(self) -> dict[str, float]:

@@ -1,164 +1,205 @@
-"""From a claim to its `Certificate`: whose value it is, in what units, and at which part of δ."""
+"""A claim on a policy's value: whose it is, in what units, and at which part of δ."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
-from pydantic import Field
-
-from esbounds.bounds.method import Deltas
+from esbounds.bounds.method import Deltas, Form
 from esbounds.bounds.numerics import Side
-from esbounds.claims.certificate import (
-    OUTWARD,
-    Certificate,
-    Record,
-    Status,
-    book,
-    search_declaration,
+from esbounds.claims.assumptions import Assumption, adaptive_search, declared, fixed_among, standing
+from esbounds.claims.certificate import Certificate, Count, Record, book
+from esbounds.claims.claim import UNKNOWN, Claim, Measurement, Result
+from esbounds.claims.policies.bounds import (
+    OF_FIXED_POLICIES,
+    OF_POSTERIORS,
+    SequentialBetting,
+    ValueBound,
 )
-from esbounds.claims.policies.bounds import Claim, LoggersMean
-from esbounds.claims.results import Selection
+from esbounds.claims.policies.contradictions import policy_contradiction
+from esbounds.claims.results import Certification, Evaluation
 from esbounds.claims.units import Units
+from esbounds.documents import parse_record
+from esbounds.errors import InputError
 from esbounds.loss_names import REWARD
-from esbounds.offpolicy.log import UNNAMED, Log
 
+UNNAMED = "target"  # the name of a log's only target
 Role = Literal["alone", "interval-lower", "interval-upper", "selected", "compared"]
 # The two ends of an interval hold together, and so do the selected policy and the logger.
-PORTIONS: dict[Role, float] = {
+_PORTIONS: dict[Role, float] = {
     "alone": 1.0,
     "interval-lower": 0.5,
     "interval-upper": 0.5,
     "selected": 0.8,
     "compared": 0.2,
 }
-_AS_JSON: dict[str, Any] = {"mode": "json", "exclude_none": True}
+_FIXED_LOGGER = standing(
+    "The rows are independent draws from the distribution that the value is about, and the logger "
+    "took each action with the recorded probability, and did not adapt."
+)
+_ADAPTIVE_LOGGER = declared(
+    "the rows are in the order of time, the logger took each action with the recorded "
+    "probability, and the policy's value is the same in every round, whatever came before."
+)
 
 
-class Setting(Record):
-    """What a certificate's `inputs` hold beside its claim."""
+class PolicyInputs(Record):
+    """What every certificate of a policy says of it and its log."""
 
     policy: str
-    tries: Annotated[int, Field(ge=1)]  # the policies, or priors, that share δ
+    tries: Count  # the policies, or priors, that share δ
     reward_range: tuple[float, float]
     from_costs: bool
     adaptive: bool = False  # of the logger
     adaptive_search: Literal[True] | None = None  # for the prior
 
     @classmethod
-    def of(cls, log: Log, policy: str, tries: int, **declared: Any) -> "Setting":
-        low, high, from_costs = log._units
+    def of(cls, units: Units, policy: str, tries: int, **declared: Any) -> "PolicyInputs":
+        ends = units.low, units.high
         return cls(
-            policy=policy,
-            tries=tries,
-            reward_range=(low, high),
-            from_costs=from_costs,
-            **declared,
+            policy=policy, tries=tries, reward_range=ends, from_costs=units.from_costs, **declared
         )
 
-    @property
-    def units(self) -> Units:
-        return Units.declared(self.reward_range, from_costs=self.from_costs)
 
-
-class Statement(NamedTuple):
-    """All of a certificate that is fixed before anything is measured."""
+class Estimand(NamedTuple):
+    """The value to be bounded, and on which side: all that is fixed before the log is measured."""
 
     predictor: str
     weights_hash: str
-    setting: Setting
-    delta: float
+    inputs: PolicyInputs
     role: Role = "alone"
 
     @property
     def side(self) -> Side:
         return "upper" if self.role in ("interval-upper", "compared") else "lower"
 
-    def ledger(self, shares: Deltas) -> dict[str, float]:
-        return book(self.delta * PORTIONS[self.role] / self.setting.tries, shares)
+    def part_of(self, delta: float) -> float:
+        return delta * _PORTIONS[self.role] / self.inputs.tries
 
-    def id_of(self, claim: Claim) -> str:
-        name = self.setting.policy
-        is_named = self.predictor == "policy" and name != UNNAMED and not claim.weight_draws
-        whose = f"policy:{name}" if is_named else self.predictor
-        role = None if self.role == "alone" else self.role
-        return "/".join(filter(None, (whose, REWARD, claim.method, claim.form, role)))
+    def ledger(self, delta: float, shares: Deltas) -> dict[str, float]:
+        """What its certificate will spend, for a method that has to know before it measures."""
+        return book(self.part_of(delta), shares)
 
-    def certificate(self, claim: Claim, margin: float = OUTWARD) -> Certificate:
-        units, spent = self.setting.units, self.ledger(claim.shares)
-        distance = max(0.0, claim.lower(spent) - margin)
-        bound, assumptions = units.end(distance, self.side), self._assumptions(claim)
-        empirical, sample_value = (
-            units.of(value if self.side == "lower" else 1 - value)
-            for value in (claim.estimate, claim.estimate_below(spent))
+
+@dataclass(frozen=True)
+class PolicyClaim(Claim):
+    """A bound on an estimand. An upper one is 1 − the lower bound for the rewards 1 − R."""
+
+    listings = (Certification, Evaluation)
+    chance = 1.0
+    magnitude = 1.0
+
+    estimand: Estimand
+    bound: ValueBound
+
+    @classmethod
+    def parse(cls, certificate: Certificate) -> "PolicyClaim | None":
+        c = certificate
+        if c.loss != REWARD:
+            return None
+        inputs = parse_record(PolicyInputs, c.inputs, "inputs")
+        kinds: tuple[type[ValueBound], ...] = OF_POSTERIORS if c.draws else OF_FIXED_POLICIES
+        role: Role = next((role for role in _PORTIONS if c.id.endswith(f"/{role}")), "alone")
+        estimand = Estimand(
+            c.predictor, c.weights_hash, inputs, "compared" if c.predictor == "logger" else role
         )
-        if self.side == "upper" and claim.reward_estimate is not None:
-            empirical = sample_value = units.of(claim.reward_estimate)
-        declared = any(sentence.startswith("Declared:") for sentence in assumptions)
-        status: Status = "conditional" if declared else "certified"
-        return Certificate(
-            id=self.id_of(claim),
-            method=claim.method,
-            form=claim.form,
-            predictor=self.predictor,
-            weights_hash=self.weights_hash,
-            loss=REWARD,
-            bound=bound,
-            side=self.side,
-            status=status,
-            vacuous=bound == units.end(0.0, self.side),
-            assumptions=assumptions,
-            delta=self.delta,
-            delta_spent=spent,
-            n=claim.rows,
-            kl=claim.divergence,
-            draws=claim.weight_draws,
-            empirical=empirical,
-            monte_carlo_slack=sample_value - empirical,
-            complexity=bound - sample_value,
-            inputs=self.setting.model_dump(**_AS_JSON) | claim.model_dump(**_AS_JSON),
+        for kind in (SequentialBetting,) if inputs.adaptive else kinds:
+            if (kind.method, kind.form) == (c.method, c.form) and c.predictor in kind.predictors:
+                return cls(estimand, parse_record(kind, c.inputs, "inputs"))
+        raise InputError(UNKNOWN)
+
+    @property
+    def method(self) -> tuple[str, Form | None]:
+        return self.bound.method, self.bound.form
+
+    @property
+    def side(self) -> Side:
+        return self.estimand.side
+
+    @property
+    def id(self) -> str:
+        role = None if self.estimand.role == "alone" else self.estimand.role
+        return "/".join(filter(None, (self._whose, REWARD, *self.method, role)))
+
+    @property
+    def measurement(self) -> Measurement:
+        (predictor, identity, _, _), bound = self.estimand, self.bound
+        estimate = self._in_rewards(bound.estimate)
+        return Measurement(
+            predictor, identity, REWARD, bound.rows, estimate, bound.divergence, bound.weight_draws
         )
 
-    def _assumptions(self, claim: Claim) -> list[str]:
-        sentences = [_ADAPTIVE if self.setting.adaptive else _FIXED_LOGGER]
-        if self.setting.adaptive_search:
-            sentences.append(search_declaration(self.setting.tries))
-        elif self.predictor != "logger":
-            fixed = "policy" if claim.divergence is None and self.predictor == "policy" else "prior"
-            among = f"is one of {self.setting.tries} that were" if self.setting.tries > 1 else "was"
-            sentences.append(f"The {fixed} {among} fixed without these {claim.rows} rows.")
-        if getattr(claim, "contexts", None) is False:
-            sentences.append("The probabilities of the actions are the same in every context.")
-        units = self.setting.units
+    @property
+    def inputs(self) -> dict[str, Any]:
+        records = self.estimand.inputs, self.bound
+        first, second = (r.model_dump(mode="json", exclude_none=True) for r in records)
+        return first | second
+
+    @property
+    def assumptions(self) -> list[Assumption]:
+        (predictor, _, inputs, _), bound, units = self.estimand, self.bound, self.units
+        found = [_ADAPTIVE_LOGGER if inputs.adaptive else _FIXED_LOGGER]
+        if inputs.adaptive_search:
+            found.append(adaptive_search(inputs.tries))
+        elif predictor != "logger":
+            what = "policy" if bound.divergence is None and predictor == "policy" else "prior"
+            fixed = fixed_among(inputs.tries)
+            found.append(standing(f"The {what} {fixed} without these {bound.rows} rows."))
+        if getattr(bound, "contexts", None) is False:
+            found.append(
+                standing("The probabilities of the actions are the same in every context.")
+            )
         what = "cost" if units.from_costs else "reward"
         within = f"{what} that can occur lies in {units.stated_range}"
-        if units.from_costs:
-            within += ", and the reward is minus the cost"
-        sentences.append(f"Declared: every {within}." if units.is_declared else f"Every {within}.")
-        return sentences
+        within += ", and the reward is minus the cost." if units.from_costs else "."
+        ranged = declared(f"every {within}") if units.is_declared else standing(f"Every {within}")
+        return [*found, ranged]
 
+    @property
+    def units(self) -> Units:
+        inputs = self.estimand.inputs
+        return Units.declared(inputs.reward_range, "reward_range", from_costs=inputs.from_costs)
 
-_FIXED_LOGGER = (
-    "The rows are independent draws from the distribution that the value is about, and the logger "
-    "took each action with the recorded probability, and did not adapt."
-)
-_ADAPTIVE = (
-    "Declared: the rows are in the order of time, the logger took each action with the recorded "
-    "probability, and the policy's value is the same in every round, whatever came before."
-)
+    @property
+    def shares(self) -> dict[str, float]:
+        return self.bound.shares
 
+    def part_of(self, delta: float) -> float:
+        return self.estimand.part_of(delta)
 
-def selection_of(winner: Certificate, log: Log) -> Selection:
-    """`winner` has the role `selected`, which leaves the logger its part of δ."""
-    logger = None
-    if not winner.inputs["adaptive"]:
-        statement = Statement("logger", "", Setting.of(log, "logger", 1), winner.delta, "compared")
-        claim = LoggersMean(rows=len(log), estimate=float((1 - log._reward).mean()))
-        logger = statement.certificate(claim)
-    return Selection(
-        winner=winner.inputs["policy"],
-        beats_logger=beats(winner, logger),
-        policy=winner,
-        logger=logger,
-    )
+    def evaluate(self, deltas: Deltas) -> Result:
+        lower = self.bound.lower(deltas)
+        estimate = self._in_rewards(self.bound.estimate_below(deltas))
+        return Result(estimate, lower if self.side == "lower" else 1 - lower)
 
+    def check(self) -> None:
+        """Each bound refuses impossible measurements as it is evaluated."""
 
-def beats(policy: Certificate, logger: Certificate | None) -> bool:
-    return logger is not None and policy.bound > logger.bound
+    def facts(self, certificate: Certificate) -> dict[str, object]:
+        inputs, bound = self.estimand.inputs, self.bound
+        facts = super().facts(certificate) | {"delta": certificate.delta}
+        facts |= inputs.model_dump(include={"reward_range", "from_costs", "adaptive"})
+        if self.estimand.predictor == "logger":
+            return facts
+        facts |= inputs.model_dump(include={"tries", "adaptive_search"})
+        facts |= {"n": bound.rows, f"{self._whose}'s weights_hash": self.estimand.weights_hash}
+        optional = {
+            "kl": bound.divergence,
+            f"whether {self._whose} reads contexts": getattr(bound, "contexts", None),
+        }
+        return facts | {name: value for name, value in optional.items() if value is not None}
+
+    @classmethod
+    def contradiction(cls, listing: Any, claims: Sequence[Claim]) -> str | None:
+        return policy_contradiction(listing)
+
+    @property
+    def _whose(self) -> str:
+        predictor, name = self.estimand.predictor, self.estimand.inputs.policy
+        is_named = predictor == "policy" and name != UNNAMED and not self.bound.weight_draws
+        return f"policy:{name}" if is_named else predictor
+
+    def _in_rewards(self, estimate: float) -> float:
+        """An estimate of R itself. Unless the weights average 1, that is not 1 − that of 1 − R."""
+        if self.side == "lower":
+            return estimate
+        return 1 - estimate if self.bound.reward_estimate is None else self.bound.reward_estimate

@@ -2,28 +2,27 @@
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from esbounds.bounds import off_policy
-from esbounds.claims.certificate import Certificate
+from esbounds.claims.claim import issue
 from esbounds.claims.policies.bounds import (
-    Claim,
-    Drawn,
-    DrawnProxy,
     PosteriorClippedNormaliser,
     PosteriorLogSmoothing,
+    SampledMean,
+    SampledProxy,
+    ValueBound,
 )
-from esbounds.claims.policies.claim import Setting, Statement, selection_of
-from esbounds.claims.results import Selection
+from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
 from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian, exact_kl
 from esbounds.data.scaling import Examples
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, key_for
 from esbounds.offpolicy.diagnostics import warn_of_impossible_weights
-from esbounds.offpolicy.fixed import checked_log
+from esbounds.offpolicy.evaluation import selection_of
 from esbounds.offpolicy.learning.feedback import packed
 from esbounds.offpolicy.learning.learn import check_log
 from esbounds.offpolicy.learning.passes import chosen_moments, drawn_policies, proxy_moments
@@ -36,14 +35,8 @@ from esbounds.runs.run import Run
 _ROW_DRAWS_PER_ROOT = 2
 
 
-class PolicyCertificates(NamedTuple):
-    certificates: list[Certificate]
-    selection: Selection | None
-    omitted: dict[str, str]
-
-
 def log_for(run: Run, source: str | None = None) -> Log:
-    """Read as it was for learning, from where it was then or from `source`."""
+    """The run's log, read as it was for learning: from where it was then or from `source`."""
     record, source = run.data_record.log, source or run.data_record.source
     if record is None or source is None:
         raise InputError(f"{run.path} was learnt from arrays in Python; give its log with --data")
@@ -57,10 +50,11 @@ def log_for(run: Run, source: str | None = None) -> Log:
     )
 
 
-def policy_certificates(run: Run, log: Log, config: Config) -> PolicyCertificates:
-    check_log(run, checked_log(log))
+def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
+    """The fields of a `Certification` that measuring gives."""
+    check_log(run, log)
     settings, components = config.certify, run.components
-    measure = _Measure(run, log, config, run.unseen_rows())
+    measurer = _Measurer(run, log, config, run.unseen_rows())
     reasons = {}
     if log._behaviour is None:
         reasons["efron-stein"] = "it needs the logger's probability of every action (behaviour)"
@@ -69,26 +63,30 @@ def policy_certificates(run: Run, log: Log, config: Config) -> PolicyCertificate
     asked = [method for method in METHODS if method in settings.methods]
     methods = [method for method in asked if method not in reasons]
 
-    def statement(predictor: str, component: str) -> Statement:
+    def estimand(predictor: str, component: str) -> Estimand:
         tries, search = config.prior.priors_tried, config.prior.adaptive_search or None
-        setting = Setting.of(log, predictor, tries, adaptive_search=search)
-        return Statement(predictor, components[component].sha256, setting, settings.delta)
+        inputs = PolicyInputs.of(log._units, predictor, tries, adaptive_search=search)
+        return Estimand(predictor, components[component].sha256, inputs)
 
-    measures = {"log-smoothing": measure.log_smoothing, "efron-stein": measure.clipped_normaliser}
-    claims = [measures[method]() for method in methods if method in measures]
-    policy, selection = statement("policy", "posterior"), None
-    certificates = [policy.certificate(claim) for claim in claims]
+    measures = {"log-smoothing": measurer.log_smoothing, "efron-stein": measurer.clipped_normaliser}
+    policy, delta, selection = estimand("policy", "posterior"), settings.delta, None
+    claims = [PolicyClaim(policy, measures[method]()) for method in methods if method in measures]
     if claims:
-        selection = selection_of(policy._replace(role="selected").certificate(claims[0]), log)
+        selected = PolicyClaim(policy._replace(role="selected"), claims[0].bound)
+        selection = selection_of(issue(selected, delta), log)
     if "betting" in methods:
-        prior = statement("prior", "prior")
-        certificates.append(prior.certificate(bet_on(measure.priors_weighted_rewards(), prior)))
-    return PolicyCertificates(
-        certificates, selection, {m: reasons[m] for m in asked if m in reasons}
-    )
+        prior = estimand("prior", "prior")
+        claims.append(PolicyClaim(prior, bet_on(measurer.priors_weighted_rewards(), prior, delta)))
+    return {
+        "certificates": [issue(claim, delta) for claim in claims],
+        "selection": selection,
+        "omitted": {method: reasons[method] for method in asked if method in reasons},
+    }
 
 
-class _Measure:
+class _Measurer:
+    """A run's policies on the rows of its log that its prior never saw."""
+
     def __init__(self, run: Run, log: Log, config: Config, rows: np.ndarray) -> None:
         self.run, self.log, self.settings, self.n = run, log, config.certify, len(rows)
         self.examples = Examples(log._context, log._needed_action("certify"), rows, run.scaling)
@@ -97,7 +95,7 @@ class _Measure:
         # A row's own draws are n times as many values for the same work, so far fewer are needed.
         self.draws_each = math.ceil(_ROW_DRAWS_PER_ROOT * math.sqrt(self.settings.draws))
 
-    def log_smoothing(self) -> Claim:
+    def log_smoothing(self) -> ValueBound:
         chosen, squared = self._chosen(self.run.posterior, Purpose.CERTIFY)
         scaled = self.rewards / self.propensities
         terms = [np.log1p(lam * scaled) for lam in off_policy.smoothing_grid(self.n, fine=True)]
@@ -107,14 +105,14 @@ class _Measure:
             kl=self.kl,
             draws=self.draws_each * self.n,
             smoothed=[
-                Drawn(
+                SampledMean(
                     mean=np.mean(chosen * t), mean_square=np.mean(squared * t**2), ceiling=t.max()
                 )
                 for t in terms
             ],
         )
 
-    def clipped_normaliser(self) -> Claim:
+    def clipped_normaliser(self) -> ValueBound:
         table = self.log._behaviour
         assert table is not None
         examples, key = self.examples, key_for(Purpose.CERTIFY_WHOLE_LOG, self.settings.seed)
@@ -144,15 +142,15 @@ class _Measure:
             kl=self.kl,
             draws=len(measured),
             estimate_square=square,
-            proxy_by_log=DrawnProxy(mean=proxy, ceiling=ceilings.sum(), draws=len(measured)),
-            proxy_by_row=DrawnProxy(
+            proxy_by_log=SampledProxy(mean=proxy, ceiling=ceilings.sum(), draws=len(measured)),
+            proxy_by_row=SampledProxy(
                 mean=by_row.mean, ceiling=self.n * ceilings.max(), draws=by_row.draws
             ),
             y_grid_ratio=self.settings.y_grid_ratio,
         )
 
     def priors_weighted_rewards(self) -> np.ndarray:
-        """With draws of its own, each row's is i.i.d. with the prior's value as its mean."""
+        """Each row's W·R under its own draws. They are i.i.d., with the prior's value as mean."""
         chosen, _ = self._chosen(self.run.prior, Purpose.HOLD_OUT)
         warn_of_impossible_weights(chosen / self.propensities, "the prior")
         return chosen * self.rewards / self.propensities

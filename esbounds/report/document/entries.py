@@ -3,7 +3,8 @@
 from decimal import Decimal
 from typing import NamedTuple
 
-from esbounds.claims.certificate import Certificate, conditions
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.kinds import conditions
 from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, CROSS_ENTROPY, REWARD, SQUARED, ZERO_ONE
 from esbounds.report.document.sources import Source
 from esbounds.report.notes import places_of

@@ -1,0 +1,69 @@
+"""What a claim rests on. The kinds of its assumptions decide a certificate's status."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from esbounds.claims.certificate import Status
+from esbounds.errors import InputError
+
+_DECLARED = "Declared: "
+
+
+class Assumption(NamedTuple):
+    """One condition of a claim.
+
+    Its kind is `standing` if every certificate needs the like, such as i.i.d. examples; `unchecked`
+    if it is such a one, about code that we cannot see into; `declared` if it is the user's word;
+    and `heuristic` if nothing justifies it.
+    """
+
+    kind: Literal["standing", "unchecked", "declared", "heuristic"]
+    text: str
+
+    @property
+    def sentence(self) -> str:
+        return _DECLARED + self.text if self.kind == "declared" else self.text
+
+
+def standing(text: str) -> Assumption:
+    return Assumption("standing", text)
+
+
+def declared(text: str) -> Assumption:
+    return Assumption("declared", text)
+
+
+def status_of(assumptions: Iterable[Assumption]) -> Status:
+    kinds = {assumption.kind for assumption in assumptions}
+    if "heuristic" in kinds:
+        return "estimate"
+    return "conditional" if "declared" in kinds else "certified"
+
+
+def check_sentences(stored: Sequence[str], due: Iterable[Assumption]) -> None:
+    """A saved certificate may add remarks of its own, but none that would read as a declaration."""
+    sentences = {assumption.sentence for assumption in due}
+    added = set(stored) - sentences
+    if not sentences <= set(stored) or any(s.startswith(_DECLARED.strip()) for s in added):
+        raise InputError(
+            "its assumptions are not those of its method, its inputs and what was declared"
+        )
+
+
+def independent_examples(labels: str = "") -> Assumption:
+    return standing(
+        f"The examples are independent draws from the distribution that the risk is about{labels}."
+    )
+
+
+def fixed_among(tries: int) -> str:
+    """The verb of a sentence about something that was chosen from a list, and paid for."""
+    return f"is one of {tries} that were fixed" if tries > 1 else "was fixed"
+
+
+def adaptive_search(priors: int) -> Assumption:
+    return declared(
+        "the prior came from a search that was guided by bounds on the certification examples. "
+        "Whatever those examples had been, it would have ended within one list of at most "
+        f"{priors} priors."
+    )

@@ -1,0 +1,123 @@
+"""A method on sampled weights: a margin for each statistic's mean, and then its formula."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from esbounds.bounds import means
+from esbounds.bounds.method import MOMENTS, Deltas, Method, Statistic, Terms, monte_carlo_event
+from esbounds.bounds.numerics import Side
+from esbounds.claims.assumptions import Assumption
+from esbounds.claims.certificate import Inputs, NonNegative
+from esbounds.claims.claim import Result
+from esbounds.claims.own_bound import OwnBound, RecordedBound
+from esbounds.errors import InputError
+
+Rule = Literal["kl", "bernstein"]
+
+_MEAN, _SQUARE = map(monte_carlo_event, MOMENTS)
+_LOWER_MEAN = f"{_MEAN}-lower"
+_PLUG_IN = Assumption(
+    "heuristic",
+    "Sampled means stand in for true ones, the population's second moment among them, so this "
+    "value guarantees nothing.",
+)
+
+
+class Moments(Inputs):
+    """The mean and the mean square of independent values, one for each weight draw."""
+
+    mean: NonNegative
+    mean_square: NonNegative
+
+    def over(self, top: float) -> "Moments":
+        """Those of the values divided by `top`."""
+        return Moments(mean=self.mean / top, mean_square=self.mean_square / top**2)
+
+    def mean_bound(self, rule: Rule, draws: int, delta: float, side: Side) -> float:
+        """A bound on the expected mean of values in [0, 1], with probability 1 − δ."""
+        if rule == "kl":
+            return means.hoeffding_kl(min(1.0, self.mean), draws, delta, side)
+        return means.empirical_bernstein(min(1.0, self.mean), self.mean_square, draws, delta, side)
+
+
+def further_statistics(method: Method) -> dict[str, Statistic]:
+    """Those that it needs beyond the loss's two moments, which are always measured."""
+    return {name: f for name, f in method.statistics.items() if MOMENTS.get(name) is not f}
+
+
+@dataclass(frozen=True)
+class SampledBound:
+    """A method, with the sampled means that it is to be evaluated on."""
+
+    method: Method
+    terms: Terms
+    empirical: float  # the sampled mean of min(ℓ, b)
+    moments: Mapping[str, Moments]  # of `mean` and `square`, in [0, 1]
+    further: Mapping[str, Moments]  # of the method's `further_statistics`
+    draws: int
+    rule: Rule
+    is_binary: bool = False  # the loss is 0 or 1, and so its own square
+    end: Side | None = None  # of an interval, whose two certificates share one ledger
+
+    @property
+    def shares(self) -> dict[str, float]:
+        shares = dict(self.method.shares)
+        if self.end:
+            shares[_MEAN] = shares[_LOWER_MEAN] = shares[_MEAN] / 2
+        if self._square_is_mean:
+            shares[_MEAN] += shares.pop(_SQUARE)
+        return shares
+
+    @property
+    def assumptions(self) -> list[Assumption]:
+        if isinstance(self.method, OwnBound):
+            return [self.method.assumption]
+        return [_PLUG_IN] if self.method.is_estimate else []
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        further = {name: moments.model_dump() for name, moments in self.further.items()}
+        return {"statistics": further} if further else {}
+
+    def evaluate(self, deltas: Deltas) -> Result:
+        method, terms, side = self.method, self.terms, self.end or "upper"
+        if self.further.keys() != further_statistics(method).keys():
+            raise InputError(f"statistics must hold {list(further_statistics(method))}")
+        sampled = {name: self._moments_of(name).mean for name in method.statistics}
+        if method.is_estimate:
+            return Result(self.empirical, method.bound(sampled, terms, deltas))
+        if isinstance(method, RecordedBound):
+            return Result(self.empirical + method.record.margin, method.record.value)
+        bounded = {name: self._with_margin(name, deltas) for name in method.statistics}
+        bound = method.bound(bounded, terms, deltas, side)
+        if "mean" in bounded and not self.further:
+            return Result(terms.clip * bounded["mean"], bound)
+        # With no one mean to add it to, the margin is what the draws add to the bound.
+        margin = max(0.0, bound - method.bound(sampled, terms, deltas))
+        if not isinstance(method, OwnBound):
+            return Result(self.empirical + margin, bound)
+        method.check_directions(sampled, bounded, terms, deltas)
+        return Result(self.empirical + margin, bound, method.inputs(bound, margin))
+
+    def check(self) -> None:
+        for name, of in self.further.items():
+            if not of.mean**2 * (1 - 1e-9) - 1e-300 <= of.mean_square <= of.mean * (1 + 1e-9):
+                raise InputError(f"statistics.{name} cannot be moments of values in [0, 1]")
+
+    @property
+    def _square_is_mean(self) -> bool:
+        return self.is_binary and MOMENTS.items() <= self.method.statistics.items()
+
+    def _moments_of(self, name: str) -> Moments:
+        return self.further.get(name) or self.moments[name]
+
+    def _with_margin(self, name: str, deltas: Deltas) -> float:
+        """A bound on the statistic's mean over the sample and Q, on the side that is safe."""
+        event = monte_carlo_event(name)
+        side: Side = "lower" if name in self.method.from_below else "upper"
+        if name == "square" and self._square_is_mean:
+            name, event = "mean", _MEAN
+        elif name == "mean" and self.end == "lower":
+            event, side = _LOWER_MEAN, "lower"
+        return self._moments_of(name).mean_bound(self.rule, self.draws, deltas[event], side)

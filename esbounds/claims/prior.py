@@ -1,0 +1,69 @@
+"""What every certificate of a network says of its task and its prior."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from esbounds.claims.assumptions import (
+    Assumption,
+    adaptive_search,
+    declared,
+    fixed_among,
+    independent_examples,
+    standing,
+)
+from esbounds.claims.certificate import Count, Declaration, Grid, Inputs, Positive
+from esbounds.errors import InputError
+
+_DECLARATIONS = {
+    "unseen": "the weights that were given for the prior, with its batch statistics and any arrays "
+    "in its code, were made and chosen without the certification examples.",
+    "initial": "the weights that were given for the prior are training's initial ones, drawn "
+    "without the certification examples and not chosen among several.",
+}
+_OWN_CODE = Assumption(
+    "unchecked",
+    "The model's code and its initialiser hold nothing that came from the certification examples.",
+)
+_OF_THE_SCALE = {"prior_scale", "prior_scale_grid"}
+
+
+class PriorInputs(Inputs):
+    """The task's labels or range, and how the prior was come by."""
+
+    classes: Annotated[int, Field(ge=2)] | None = None
+    positive_classes: list[int] | None = None
+    target_range: list[float] | None = None
+    priors_tried: Count
+    adaptive_search: Literal[True] | None = None
+    prior_scale: Positive | None = None
+    prior_scale_grid: Grid | None = None
+    prior_declared: Declaration | None = None
+    own_model: Literal[True] | None = None
+
+    @property
+    def priors(self) -> int:
+        """How many the prior was chosen from."""
+        grid: Sequence[float | None] = self.prior_scale_grid or [None]
+        if self.prior_scale not in grid:
+            raise InputError("prior_scale is not in prior_scale_grid")
+        return self.priors_tried * len(grid)
+
+    @property
+    def prior_assumptions(self) -> list[Assumption]:
+        labels = f", whose labels are 0 to {self.classes - 1}" if self.classes else ""
+        if positive := self.positive_classes:
+            labels = f", whose labels are 1 for the classes {positive} and 0 otherwise"
+        chosen = f"The prior {fixed_among(self.priors)} without the certification examples."
+        return [
+            independent_examples(labels),
+            adaptive_search(self.priors) if self.adaptive_search else standing(chosen),
+            *([declared(_DECLARATIONS[self.prior_declared])] if self.prior_declared else []),
+            *([_OWN_CODE] if self.own_model else []),
+        ]
+
+    def prior_facts(self, *, uses_kl: bool) -> dict[str, object]:
+        """What the certificates of one run share. Only a divergence reads the chosen scale."""
+        facts = {key: getattr(self, key) for key in PriorInputs.model_fields}
+        return {key: value for key, value in facts.items() if uses_kl or key not in _OF_THE_SCALE}

@@ -1,0 +1,191 @@
+"""One loss of one network, as its weight draws measured it, and what is known of its range."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from esbounds.bounds import efron_stein
+from esbounds.bounds.envelope import CrossEntropyEnvelope, Envelope, SquaredEnvelope
+from esbounds.bounds.method import LossKind, Terms
+from esbounds.claims.assumptions import Assumption, declared
+from esbounds.claims.certificate import (
+    Certificate,
+    Grid,
+    NonNegative,
+    Positive,
+    Probability,
+    Record,
+    required,
+)
+from esbounds.claims.claim import UNKNOWN, Measurement
+from esbounds.claims.monte_carlo import Moments, Rule
+from esbounds.claims.own_bound import OwnBoundInputs
+from esbounds.claims.prior import PriorInputs
+from esbounds.documents import parse_record
+from esbounds.errors import InputError
+from esbounds.loss_names import CLIPPED, CROSS_ENTROPY, KINDS, SMOOTH_ZERO_ONE, SQUARED, ZERO_ONE
+from esbounds.targets import TargetRange
+
+
+def monte_carlo_rule(loss: str) -> Rule:
+    """The margin to use. kl suits a Bernoulli; other losses vary far less than their range."""
+    return "kl" if loss == ZERO_ONE else "bernstein"
+
+
+def measured_as(predictor: str) -> str:
+    """The predictor whose draws measured it. The vote's bound reads the stochastic network's."""
+    return "stochastic" if predictor == "majority-vote" else predictor
+
+
+class Clip(Record):
+    """Where an unbounded loss was clipped for measuring, and any envelope of what lies above."""
+
+    value: Positive
+    grid: list[Positive]
+    mean_gap: NonNegative | None = None
+    spread: Positive | None = None
+
+
+class SampledInputs(PriorInputs):
+    """A sampled loss's higher moments and its grids, in the user's units."""
+
+    mean_square: NonNegative
+    mean_fourth: NonNegative
+    monte_carlo: Rule
+    y_grid: Grid
+    p_min: Probability | None = None
+    clip: Clip | None = None
+    loss_bound: Positive | None = None
+    second_moment: Positive | None = None
+    sample_second_moment: NonNegative | None = None  # unclipped; no bound reads it
+    lambda_grid: Grid | None = None
+    best_of: Annotated[list[str], Field(min_length=1)] | None = None
+    statistics: dict[str, Moments] | None = None
+    own_method: OwnBoundInputs | None = None
+
+
+@dataclass(frozen=True)
+class SampledLoss:
+    """The moments of min(ℓ, b) over the examples and the weight draws."""
+
+    measurement: Measurement
+    inputs: SampledInputs
+
+    @classmethod
+    def of(cls, certificate: Certificate) -> "SampledLoss":
+        if certificate.loss == SMOOTH_ZERO_ONE:  # it is only trained on
+            raise InputError(UNKNOWN)
+        inputs = parse_record(SampledInputs, certificate.inputs, "inputs")
+        return cls(Measurement.of(certificate), inputs)
+
+    @property
+    def kind(self) -> LossKind | None:
+        loss = self.measurement.loss
+        if self.inputs.loss_bound is not None:  # a clip with no tail above it
+            return "enveloped" if loss.endswith(CLIPPED) else None
+        return KINDS.get(loss) if self.inputs.second_moment is None else "declared"
+
+    @property
+    def assumptions(self) -> list[Assumption]:
+        loss, inputs, limits = self.measurement.loss, self.inputs, []
+        if inputs.second_moment is not None:
+            limits.append(
+                f"the {loss} loss was fixed without the certification examples and is never "
+                "negative, and its square has a mean of at most "
+                f"{inputs.second_moment!r} over new examples and this posterior's weights."
+            )
+        elif inputs.loss_bound is not None:
+            limits.append(
+                f"the {loss} loss, which is cut off at {inputs.loss_bound!r}, and that bound "
+                "were fixed without the certification examples, and it is never negative."
+            )
+        elif loss == SQUARED or inputs.target_range is not None:
+            ends = required(inputs.target_range, "inputs.target_range")
+            limits.append(f"every target of that distribution lies in {ends}.")
+        return [*inputs.prior_assumptions, *map(declared, limits)]
+
+    @property
+    def unit(self) -> float:
+        """The scale that the config's grids are multiplied by for this loss."""
+        if self.kind == "enveloped" and self.measurement.loss == SQUARED:
+            ends = required(self.inputs.target_range, "inputs.target_range")
+            return TargetRange.checked(ends).half ** 2
+        return self.inputs.loss_bound or 1.0
+
+    @property
+    def clip(self) -> float:
+        """b: the measured values lie in [0, b]."""
+        return 1.0 if self.kind == "bounded" else self._clip.value
+
+    @property
+    def ceiling(self) -> float:
+        """The most that the loss itself can be."""
+        return 1.0 if self.kind == "bounded" else self.inputs.loss_bound or math.inf
+
+    @property
+    def tails(self) -> tuple[float, float]:
+        """τ₁(b) and τ₂(b): the most that the clip hides of the mean loss, and of its square."""
+        if self.clip == self.ceiling:
+            return 0.0, 0.0
+        if (moment := self.inputs.second_moment) is not None:
+            return efron_stein.declared_tail(moment, self.clip), moment
+        return self.envelope.tails(self.clip)
+
+    @property
+    def envelope(self) -> Envelope:
+        mean_gap = required(self._clip.mean_gap, "inputs.clip.mean_gap")
+        spread = required(self._clip.spread, "inputs.clip.spread")
+        if self.measurement.loss == SQUARED:
+            return SquaredEnvelope(mean_gap, spread)
+        return CrossEntropyEnvelope(self._classes, mean_gap, spread)
+
+    @property
+    def chance(self) -> float:
+        """The bound that holds with no data at all."""
+        loss = self.measurement.loss
+        if self.inputs.second_moment is not None:
+            return math.sqrt(self.inputs.second_moment)  # by Jensen's inequality
+        if self.inputs.loss_bound is not None:
+            return self.inputs.loss_bound
+        if loss == SQUARED:
+            return self.unit  # of predicting the middle of the range
+        if loss == ZERO_ONE:
+            return 1 - 1 / self._classes
+        if loss == CROSS_ENTROPY:
+            return math.log(self._classes)
+        p_min = required(self.inputs.p_min, "inputs.p_min")
+        return min(1.0, math.log(self._classes) / -math.log(p_min))
+
+    @property
+    def moments(self) -> dict[str, Moments]:
+        """Those of the statistics `mean` and `square`, which are of min(ℓ, b)/b."""
+        mean, square = max(0.0, self.measurement.empirical), self.inputs.mean_square
+        return {
+            "mean": Moments(mean=mean, mean_square=square).over(self.clip),
+            "square": Moments(mean=square, mean_square=self.inputs.mean_fourth).over(self.clip**2),
+        }
+
+    @property
+    def terms(self) -> Terms:
+        tail, tail_square = self.tails
+        return Terms(
+            kl=required(self.measurement.kl, "kl"),
+            n=self.measurement.n,
+            ys=self.inputs.y_grid,
+            lambdas=self.inputs.lambda_grid or (),
+            clip=self.clip,
+            clip_choices=1 if self.kind == "bounded" else len(self._clip.grid),
+            tail=tail,
+            tail_square=tail_square,
+            second_moment=self.inputs.second_moment,
+        )
+
+    @property
+    def _clip(self) -> Clip:
+        return required(self.inputs.clip, "inputs.clip")
+
+    @property
+    def _classes(self) -> int:
+        return required(self.inputs.classes, "inputs.classes")

@@ -1,0 +1,135 @@
+"""The certificates of a classifier or a regressor, on the examples that its prior never saw."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from esbounds.bounds.method import Method
+from esbounds.bounds.methods import METHODS
+from esbounds.bounds.numerics import Side
+from esbounds.claims.claim import Claim, issue
+from esbounds.claims.monte_carlo import further_statistics
+from esbounds.claims.networks import HoldOutClaim, PosteriorClaim, methods_for
+from esbounds.config import Config
+from esbounds.config.tables import CertifyConfig
+from esbounds.data.dataset import Dataset
+from esbounds.data.repeats import warn_of_repeats
+from esbounds.errors import InputError
+from esbounds.measure.margins import past_fixed_layers
+from esbounds.models.own.general import General
+from esbounds.models.own.probe import warn_of_probabilities
+from esbounds.networks.declared import DeclaredLoss
+from esbounds.networks.deterministic import deterministic_claims
+from esbounds.networks.measurement import MeasuredLoss, Measurer
+from esbounds.networks.omissions import omissions
+from esbounds.runs.manifest import read_as_stored
+from esbounds.runs.networks import NETWORKS
+from esbounds.runs.run import Run
+
+_UNSAMPLED = {"hold-out", "margin-cube", "margin-gaussian", "single-draw"}
+_log = logging.getLogger(__name__)
+
+
+def network_certificates(
+    run: Run, data: Dataset, config: Config, declared: DeclaredLoss | None, own: Sequence[Method]
+) -> dict[str, Any]:
+    """The fields of a `Certification` that measuring gives. `own` are the user's own bounds."""
+    run.check_data(data)
+    check_own_code(run)
+    warn_of_probabilities(run.model, run.data_record.input_shape)
+    _warn_of_a_wider_range(run, data)
+    warn_of_repeats(data)
+    settings, prior = config.certify, run.prior
+    unseen = run.examples(data.x, data.y, run.unseen_rows())
+    model, examples = past_fixed_layers(run.model, prior.mean, unseen)
+    names = {*settings.methods, *(settings.best_of if "best" in settings.methods else ())}
+    methods = [*(method for method in METHODS if method.name in names), *own]
+    measurer = Measurer(model, prior, run.posterior, examples, config, run.declared, methods)
+
+    claims: list[Claim] = []
+    if own or set(settings.methods) - _UNSAMPLED:
+        losses = measurer.posterior_losses()
+        for loss in [*losses, *map(_of_the_vote, losses)]:
+            claims += _posterior_claims(loss, settings, own)
+    if "hold-out" in settings.methods and run.has_learnt_prior:
+        claims += map(HoldOutClaim, measurer.prior_losses())
+    if declared:
+        claims += _posterior_claims(measurer.declared_loss(declared, data.y), settings, own)
+    if not config.data.target_range:
+        claims += deterministic_claims(run, measurer)
+
+    certificates = [issue(claim, settings.delta) for claim in claims]
+    order = [certificate.loss for certificate in certificates]
+    found: dict[str, Any] = {
+        "certificates": sorted(certificates, key=lambda c: order.index(c.loss)),
+        "omitted": omissions(run, config, certificates) | _unused(own, claims),
+    }
+    if certificates and data.x_test is not None and data.y_test is not None:
+        test = run.examples(data.x_test, data.y_test, np.arange(len(data.y_test)))
+        fixed = sorted({c.predictor for c in certificates} & {"margin-head", "single-draw"})
+        errors = measurer.test_errors(
+            run.model, test, {name: NETWORKS[name](run) for name in fixed}
+        )
+        found |= {"test_examples": len(test), "test_errors": errors}
+    return found
+
+
+def data_for(run: Run) -> Dataset:
+    """The run's data, read again from where it was."""
+    if (source := run.data_record.source) is None:
+        raise InputError(f"{run.path} was trained on arrays from Python; give them with --data")
+    return read_as_stored(source, run.manifest)
+
+
+def check_own_code(run: Run) -> None:
+    """Refuses an undeclared callback, as training does: a stored run is given its code anew."""
+    model, shape = run.model, run.data_record.input_shape
+    if isinstance(model, General) and not run.declared and (call := model.callback(shape)):
+        raise InputError(
+            f"the model's {call} may hide weights that saw these examples, and {run.path} has no "
+            "declaration about them; train again with declare='unseen' (--declare unseen)"
+        )
+
+
+def _posterior_claims(
+    loss: MeasuredLoss, settings: CertifyConfig, own: Sequence[Method]
+) -> list[PosteriorClaim]:
+    """One for each method that was asked for and applies, and then any intervals' ends."""
+    sample, names = loss.sample, (*settings.methods, "efron-stein-declared-moment")
+    methods = [method for method in methods_for(sample, settings.best_of) if method.name in names]
+    if sample.measurement.predictor == "stochastic":
+        methods += [method for method in own if sample.kind in method.losses]
+    ends: tuple[Side, ...] = ("lower", "upper") if settings.two_sided else ()
+
+    def claim(method: Method, end: Side | None) -> PosteriorClaim:
+        further = {name: loss.statistics[f] for name, f in further_statistics(method).items()}
+        return PosteriorClaim(sample, method, end, further)
+
+    intervals = [claim(method, end) for method in methods if method.two_sided for end in ends]
+    return [*(claim(method, None) for method in methods), *intervals]
+
+
+def _of_the_vote(loss: MeasuredLoss) -> MeasuredLoss:
+    """The majority vote's bound reads the stochastic network's measurements."""
+    measurement = loss.sample.measurement._replace(predictor="majority-vote")
+    return loss._replace(sample=dataclasses.replace(loss.sample, measurement=measurement))
+
+
+def _unused(own: Sequence[Method], claims: Sequence[Claim]) -> dict[str, str]:
+    used = [claim.theorem for claim in claims if isinstance(claim, PosteriorClaim)]
+    reason = "this run has no loss of a kind that it is for; give loss_bound to clip one"
+    return {method.name: reason for method in own if method not in used}
+
+
+def _warn_of_a_wider_range(run: Run, data: Dataset) -> None:
+    own, given = run.config.data.target_range, data.target_range
+    if own and given and (given[0] < own[0] or given[1] > own[1]):
+        _log.warning(
+            "the data declares the target range %s, but the run was trained for %s, and its "
+            "certificates are conditional on that; train again to widen it",
+            list(given),
+            list(own),
+        )

@@ -1,0 +1,87 @@
+"""Every kind of claim goes through the one issuer and the one checker."""
+
+import json
+
+import numpy as np
+import pytest
+from released import RECOMPUTED, stored_certificates
+
+import esbounds
+from esbounds import VerificationFailed
+from esbounds.claims.claim import issue
+from esbounds.claims.kinds import KINDS, claim_of
+
+X = np.random.default_rng(0).choice([-1.0, 1.0], size=(2000, 3))
+LINEAR = esbounds.certify_linear([5, 0, 1], X, X[:, 0])
+GIBBS = esbounds.certify_gibbs(np.arange(1000) < np.array([[100], [110], [300]]), priors_tried=2)
+EVERY = [*LINEAR, *GIBBS, *(c for name in RECOMPUTED for c in stored_certificates(name))]
+
+
+@pytest.fixture
+def verify(tmp_path):
+    def call(found, edit=lambda document: None):
+        edit(document := json.loads(found.to_json()))
+        (tmp_path / "c.json").write_text(json.dumps(document))
+        return esbounds.verify(tmp_path / "c.json")
+
+    return call
+
+
+def first(**changes):
+    return lambda document: document["certificates"][0].update(changes)
+
+
+def inputs(**changes):
+    return lambda document: document["certificates"][0]["inputs"].update(changes)
+
+
+def test_every_kind_is_issued_again_from_its_own_certificate():
+    assert {type(claim_of(c)) for c in EVERY} == set(KINDS)
+    for c in EVERY:
+        again = issue(claim_of(c), c.delta)
+        assert (again.id, again.status, again.delta_spent) == (c.id, c.status, c.delta_spent)
+        assert again.inputs == c.inputs and set(again.assumptions) == set(c.assumptions)
+        assert again.bound == pytest.approx(c.bound, rel=1e-9), c.id
+
+
+@pytest.mark.parametrize("found", [LINEAR, GIBBS], ids=["linear", "gibbs"])
+def test_linear_and_gibbs_results_verify_until_a_bound_is_lowered(verify, found):
+    assert list(verify(found)) == list(found)
+    with pytest.raises(VerificationFailed, match="is under"):
+        verify(found, first(bound=found[0].bound * (1 - 1e-8)))
+
+
+@pytest.mark.parametrize(
+    ("found", "edit", "message"),
+    [
+        (LINEAR, first(status="certified"), "should be 'conditional'"),
+        (LINEAR, lambda d: d["certificates"][0]["inputs"].pop("input_range"), "input_range"),
+        (GIBBS, inputs(probabilities=[0.2, 0.3, 0.5]), "weights_hash should be"),
+        (GIBBS, inputs(hypotheses=2), "one value for each"),
+        (GIBBS, inputs(gamma=1.0), "not in its grid"),
+        (GIBBS, inputs(priors_tried=1), "assumptions"),
+        (GIBBS, first(empirical=0.0), "under what these probabilities imply"),
+        (GIBBS, lambda d: d["certificates"][1].update(kl=0.0), "kl should be"),
+        (GIBBS, lambda d: d.update(headline=[]), "headline .* should be"),
+    ],
+)
+def test_an_edited_linear_or_gibbs_result_fails(verify, found, edit, message):
+    with pytest.raises(VerificationFailed, match=message):
+        verify(found, edit)
+
+
+def test_a_certificate_cannot_leave_the_header_that_it_is_checked_against(verify):
+    def bare(document):
+        for key in document.keys() - {"format", "version", "certificates"}:
+            del document[key]
+
+    with pytest.raises(VerificationFailed, match="in a file of this kind"):
+        verify(stored_certificates("regressor-format-1"), bare)
+
+
+def test_a_status_does_not_come_from_the_words_of_a_sentence(verify):
+    found = stored_certificates("run-format-1")
+    remark = [*found[0].assumptions, "We have declared nothing."]
+    assert verify(found, first(assumptions=remark))[0].status == "certified"
+    with pytest.raises(VerificationFailed, match="assumptions"):
+        verify(found, first(assumptions=[*remark, "Declared: nothing."]))
