@@ -57,7 +57,9 @@ def network_certificates(
     if "hold-out" in settings.methods and run.has_learnt_prior:
         claims += map(HoldOutClaim, measurer.prior_losses())
     if declared:
-        claims += _posterior_claims(measurer.declared_loss(declared, data.y), settings, own)
+        taken = {claim.id for claim in claims}  # a bound with an envelope needs no declaration
+        more = _posterior_claims(measurer.declared_loss(declared, data.y), settings, own)
+        claims += [claim for claim in more if claim.id not in taken]
     if not config.data.target_range:
         claims += deterministic_claims(run, measurer)
 

@@ -64,6 +64,13 @@ def test_a_copy_of_ours_gets_our_bound_on_every_loss(run, data, declared):
         assert c.status == "conditional" and "the user's own" in c.assumptions[-1]
 
 
+def test_a_loss_with_an_envelope_and_a_declared_moment_is_certified_once(run, data):
+    own = method(losses=["bounded", "enveloped", "declared"])
+    found = esbounds.certify(run, data, methods=own, second_moment=3.0)
+    (c,) = (c for c in found if c.id == "stochastic/cross-entropy/custom:mine")
+    assert "second_moment" not in c.inputs
+
+
 def test_a_statistic_sees_one_loss_at_a_time():
     (alone,) = of_losses(method())
     (pooled,) = of_losses(method(statistic=jnp.mean))
