@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from esbounds.bounds.numerics import Real, Side, array_module, round_down, round_up
+from esbounds.bounds.numerics import Real, Side, is_traced, round_down, round_up
 
 
 def inverse(q: Real, c: Real, side: Side) -> Real:
@@ -13,21 +11,25 @@ def inverse(q: Real, c: Real, side: Side) -> Real:
 
 
 def upper_inverse(q: Real, c: Real) -> Real:
-    """kl⁺(q, c): the largest p with kl(q‖p) ≤ c. In float64 it is never under the true root."""
-    if array_module(q, c) is not np:
-        from esbounds.bounds.binary_kl_gradient import differentiable_upper_inverse
+    """kl⁺(q, c): the largest p with kl(q‖p) ≤ c. Unless traced, never under the true root."""
+    if is_traced(q, c):
+        from esbounds.bounds import traced
 
-        return differentiable_upper_inverse(q, c)
+        return traced.kl_inverse(q, c, "upper")
     if c == 0:
         return float(q)
     return min(1.0, round_up(_first_outside(float(q), float(c), end=1.0)))
 
 
-def lower_inverse(q: float, c: float) -> float:
-    """kl⁻(q, c): the smallest p with kl(q‖p) ≤ c, never over the true root."""
+def lower_inverse(q: Real, c: Real) -> Real:
+    """kl⁻(q, c): the smallest p with kl(q‖p) ≤ c. Unless traced, never over the true root."""
+    if is_traced(q, c):
+        from esbounds.bounds import traced
+
+        return traced.kl_inverse(q, c, "lower")
     if c == 0:
-        return q
-    return round_down(_first_outside(q, c, end=0.0))
+        return float(q)
+    return round_down(_first_outside(float(q), float(c), end=0.0))
 
 
 def _first_outside(q: float, c: float, *, end: float) -> float:

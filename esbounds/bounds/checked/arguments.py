@@ -1,18 +1,33 @@
-"""Each check returns its argument as a plain number, or raises an error that names it."""
+"""Checks of arguments. Each returns a plain number, or raises an error that names the argument.
 
+A traced value cannot raise, so it comes back as a float that is NaN where it is out of range.
+"""
+
+import functools
 import math
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from esbounds.bounds.numerics import Side
+from esbounds.bounds.numerics import Real, Side, array_module, is_traced
 from esbounds.errors import InputError
 
 Choice = TypeVar("Choice", bound=str)
 
 
-def number(name: str, value: float, wanted: str, accepts: Callable[[float], bool]) -> float:
+def number(name: str, value: Real, wanted: str, accepts: Callable[[Real], Real]) -> Real:
+    """One number that `accepts`, which must join its conditions by & if it is to be traced."""
+    jax = sys.modules.get("jax")
+    if jax is not None and isinstance(value, jax.Array) and value.ndim:
+        raise InputError(
+            f"{name} must be one number, not an array of shape {value.shape}; use jax.vmap"
+        )
+    if is_traced(value):
+        value = _traced_floats(name, value)
+        with np.errstate(over="ignore"):  # a limit may lie beyond float32
+            return nan_unless(accepts(value) & (abs(value) < math.inf), value)
     try:
         converted = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -22,53 +37,86 @@ def number(name: str, value: float, wanted: str, accepts: Callable[[float], bool
     return converted
 
 
-def unit(name: str, value: float) -> float:
+def nan_unless(condition: Real, value: Real) -> Real:
+    """`value`, or NaN where a traced condition fails. As a product, its gradient is NaN too."""
+    return value * array_module(condition).where(condition, 1.0, math.nan)
+
+
+def _traced_floats(name: str, value: Real) -> Real:
+    """In JAX's widest float, where n² cannot wrap around as an integer's does."""
+    if value.dtype.kind == "c":
+        raise InputError(f"{name} must be real, not {value.dtype}")
+    return value.astype(float)
+
+
+def unit(name: str, value: Real) -> Real:
     return up_to(name, value, 1)
 
 
-def up_to(name: str, value: float, top: float) -> float:
-    return number(name, value, f"in [0, {top}]", lambda v: 0 <= v <= top)
+def up_to(name: str, value: Real, top: Real) -> Real:
+    if is_traced(top):
+        value = non_negative(name, value)
+        return nan_unless(value <= top, value)
+    return number(name, value, f"in [0, {top}]", lambda v: (v >= 0) & (v <= float(top)))
 
 
-def non_negative(name: str, value: float) -> float:
-    return number(name, value, "finite and at least 0", lambda v: 0 <= v < math.inf)
+def non_negative(name: str, value: Real) -> Real:
+    return number(name, value, "finite and at least 0", lambda v: (v >= 0) & (v < math.inf))
 
 
-def positive(name: str, value: float) -> float:
-    return number(name, value, "finite and above 0", lambda v: 0 < v < math.inf)
+def positive(name: str, value: Real) -> Real:
+    return number(name, value, "finite and above 0", lambda v: (v > 0) & (v < math.inf))
 
 
-def magnitude(name: str, value: float) -> float:
+def magnitude(name: str, value: Real) -> Real:
     """A scale whose fourth power is still far inside float64."""
-    return number(name, value, "from 1e-60 to 1e60", lambda v: 1e-60 <= v <= 1e60)
+    wanted = "from 1e-60 to 1e60"  # in float32 the first of these is 0
+    return number(name, value, wanted, lambda v: (v > 0) & (v >= 1e-60) & (v <= 1e60))
 
 
-def below(name: str, value: float, top: float) -> float:
-    return number(name, value, f"strictly between 0 and {top}", lambda v: 0 < v < top)
+def below(name: str, value: Real, top: float) -> Real:
+    return number(name, value, f"strictly between 0 and {top}", lambda v: (v > 0) & (v < top))
 
 
-def delta(value: float) -> float:
+def delta(value: Real) -> Real:
     return below("delta", value, 1)
 
 
-def divisible_delta(value: float) -> float:
+def divisible_delta(value: Real) -> Real:
     """A δ whose shares do not underflow."""
     return number("delta", delta(value), "at least 1e-200", lambda v: v >= 1e-200)
 
 
-def whole(name: str, value: int, least: int) -> int:
+def count(name: str, value: Real, least: int) -> Real:
+    """A whole number as a float, since JAX refuses a large integer beside a traced value."""
     wanted = f"a whole number from {least} to 1e30"
-    return int(number(name, value, wanted, lambda v: least <= v <= 1e30 and v.is_integer()))
+    return number(name, value, wanted, lambda v: (v >= least) & (v <= 1e30) & (v % 1 == 0))
 
 
-def each(name: str, values: Iterable[float], check: Callable[[str, float], float]) -> list[float]:
-    try:
-        listed = [] if isinstance(values, str | Mapping) else list(values)
-    except TypeError:
-        listed = []
-    if not listed:
-        raise InputError(f"{name} must be a list of at least one number, not {values!r}")
-    return [check(f"each of {name}", value) for value in listed]
+def whole(name: str, value: int, least: int) -> int:
+    """A whole number that is never traced."""
+    return int(count(name, value, least))
+
+
+def each(name: str, values: Iterable[Real], check: Callable[[str, Real], Real]) -> Any:
+    """A list of checked numbers, or one array of them if any is traced."""
+    check_one = functools.partial(check, f"each of {name}")
+    if not is_traced(values):
+        try:
+            listed = [] if isinstance(values, str | Mapping) else list(values)
+        except TypeError:
+            listed = []
+        if not listed:
+            raise InputError(f"{name} must be a list of at least one number, not {values!r}")
+        listed = [value if is_traced(value) else check_one(value) for value in listed]
+        if not is_traced(*listed):
+            return listed
+        values = array_module(*listed).asarray(listed)
+    import jax
+
+    if len(shape := jax.numpy.shape(values)) != 1 or shape == (0,):  # type: ignore[arg-type]
+        raise InputError(f"{name} must be a list of at least one number, not of shape {shape}")
+    return jax.vmap(check_one)(values)
 
 
 def real_array(name: str, values: Any, *, scalar: bool = False) -> np.ndarray:

@@ -147,7 +147,7 @@ def _checked(
     return (
         check.unit("empirical_risk", risk),
         check.non_negative("kl", kl),
-        check.whole("n", n, least),
+        check.count("n", n, least),
         check.delta(delta),
     )
 
