@@ -4,13 +4,9 @@ Each holds for all Q at once, with probability 1 − δ. `mean` is at least Q[L�
 Q[σ̂²], the mean squared loss. A bound may exceed 1; its caller caps it.
 """
 
-from collections.abc import Sequence
-
-import numpy as np
-
 from esbounds.bounds.binary_kl import inverse
 from esbounds.bounds.method import MEAN, MOMENTS, Method
-from esbounds.bounds.numerics import Real, Side, array_module, log, sqrt
+from esbounds.bounds.numerics import Grid, Real, Side, expm1, log, log1p, sqrt, values_and_size
 
 FEWEST_EXAMPLES = 8  # Maurer's bound holds from here on
 
@@ -24,12 +20,12 @@ def budget(kl: Real, n: int, delta: float) -> Real:
 
 
 def pac_bayes_kl(mean: Real, kl: Real, n: int, delta: float, side: Side = "upper") -> Real:
-    """kl⁺(Q[L̂], c), or kl⁻ for the lower side."""
+    """PAC-Bayes-kl: kl⁺(Q[L̂], c), or kl⁻ for the lower side."""
     return inverse(mean, budget(kl, n, delta), side)
 
 
 def pac_bayes_kl_any_n(mean: Real, kl: Real, n: int, delta: float, side: Side = "upper") -> Real:
-    """The same with n + 1 for 2√n. Dekel, "Derandomizing PAC-Bayes bounds…", Theorem 1."""
+    """PAC-Bayes-kl with n + 1 for 2√n. Dekel, "Derandomizing PAC-Bayes bounds…", Theorem 1."""
     return inverse(mean, (kl + log(n + 1) - log(delta)) / n, side)
 
 
@@ -46,13 +42,13 @@ def refined_pinsker(mean: Real, kl: Real, n: int, delta: float) -> Real:
 
 
 def quadratic(mean: Real, kl: Real, n: int, delta: float) -> Real:
-    """Rivasplata, Tankasali and Szepesvári, "PAC-Bayes with Backprop"."""
+    """The quadratic bound of Rivasplata, Tankasali and Szepesvári, "PAC-Bayes with Backprop"."""
     c = budget(kl, n, delta)
     return (sqrt(mean + c / 2) + sqrt(c / 2)) ** 2
 
 
 def pac_bayes_lambda(mean: Real, kl: Real, n: int, delta: float, lam: Real | None = None) -> Real:
-    """Thiemann et al., "A Strongly Quasiconvex PAC-Bayesian Bound".
+    """The λ bound of Thiemann et al., "A Strongly Quasiconvex PAC-Bayesian Bound".
 
     It holds for every λ in (0, 2) at once, so by default it takes the best one.
     """
@@ -62,12 +58,11 @@ def pac_bayes_lambda(mean: Real, kl: Real, n: int, delta: float, lam: Real | Non
     return (mean + c / lam) / (1 - lam / 2)
 
 
-def catoni(mean: Real, kl: Real, n: int, delta: float, lambdas: Sequence[float]) -> Real:
-    """Catoni, "PAC-Bayesian Supervised Classification", at the best of G declared λ > 0."""
-    lam = np.asarray(lambdas)
-    c = (kl + log(len(lam)) - log(delta)) / n
-    xp = array_module(mean, c)
-    return xp.min(xp.expm1(-(mean * lam + c)) / np.expm1(-lam))
+def catoni(mean: Real, kl: Real, n: int, delta: float, lambdas: Grid) -> Real:
+    """Catoni's bound, at the best of G declared λ > 0. "PAC-Bayesian Supervised Classification"."""
+    lam, size = values_and_size(lambdas)
+    c = (kl + log(size) - log(delta)) / n
+    return (expm1(-(mean * lam + c)) / expm1(-lam)).min()
 
 
 def unexpected_bernstein(
@@ -76,18 +71,19 @@ def unexpected_bernstein(
     kl: Real,
     n: int,
     delta: float,
-    lambdas: Sequence[float] = (),
-    etas: Sequence[float] | None = None,
+    lambdas: Grid = (),
+    etas: Grid | None = None,
 ) -> Real:
-    """Mhammedi, Grünwald and Guedj, "PAC-Bayes Un-Expected Bernstein Inequality".
+    """The bound of Mhammedi, Grünwald and Guedj, "PAC-Bayes Un-Expected Bernstein Inequality".
 
     It is at the best of G declared η in (0, 1). By default η = 1 − e^−λ, at which it is a
     relaxation of Catoni's bound on the 0-1 loss.
     """
-    eta = -np.expm1(-np.asarray(lambdas)) if etas is None else np.asarray(etas)
-    c = (kl + log(len(eta)) - log(delta)) / n
-    weight = (-eta - np.log1p(-eta)) / eta + 1e-15  # the difference cancels at a small η
-    return mean + array_module(square, c).min(square * weight + c / eta)
+    declared, size = values_and_size(lambdas if etas is None else etas)
+    eta = -expm1(-declared) if etas is None else declared
+    c = (kl + log(size) - log(delta)) / n
+    weight = (-eta - log1p(-eta)) / eta + 1e-15  # the difference cancels at a small η
+    return mean + (square * weight + c / eta).min()
 
 
 _KL_SHARES = {"monte-carlo-mean": 0.25, "pac-bayes-kl": 0.75}

@@ -7,20 +7,20 @@ side, `mean` is at most Q[mean u]. A loss in [0, 1] has b = 1.
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 
 from esbounds.bounds.binary_kl import upper_inverse
 from esbounds.bounds.method import MOMENTS, Deltas, Form, Method
 from esbounds.bounds.numerics import (
+    Grid,
     Real,
     Side,
-    array_module,
     log,
     log1p,
     lower_end,
     maximum,
     minimum,
     sqrt,
+    values_and_size,
 )
 
 FORMS: tuple[Form, ...] = ("tight", "printed")
@@ -38,13 +38,10 @@ def radius(variance_proxy: Real, kl: Real, x: float, y: Real, form: Form) -> Rea
     return sqrt(2 * (variance_proxy + y) * (kl + x + mixture_cost))
 
 
-def grid_radius(
-    variance_proxy: Real, kl: Real, delta: float, ys: Sequence[float], form: Form
-) -> Real:
+def grid_radius(variance_proxy: Real, kl: Real, delta: float, ys: Grid, form: Form) -> Real:
     """The smallest radius over a declared grid of y, each value of which gets δ/G."""
-    xp = array_module(variance_proxy, kl, delta, *ys)
-    x = log(len(ys)) - log(delta)
-    return xp.min(radius(variance_proxy, kl, x, xp.asarray(ys), form))
+    y, size = values_and_size(ys)
+    return radius(variance_proxy, kl, log(size) - log(delta), y, form).min()
 
 
 def y_free_radius(variance_proxy: Real, mean_proxy: float, kl: Real, delta: float) -> Real:
@@ -67,7 +64,7 @@ def corollary_1(
     clip_choices: int,
     tail: Real,
     tail_square: Real,
-    ys: Sequence[float],
+    ys: Grid,
     deltas: Deltas,
     side: Side = "upper",
     form: Form = "tight",
@@ -92,7 +89,7 @@ def corollary_1_declared(
     clip: Real,
     clip_choices: int,
     second_moment: float,
-    ys: Sequence[float],
+    ys: Grid,
     delta: float,
     side: Side = "upper",
     form: Form = "tight",
@@ -110,7 +107,7 @@ def declared_tail(second_moment: float, clip: float) -> float:
 
 
 def corollary_1_plug_in(
-    mean: Real, square: Real, kl: Real, n: int, clip: Real, ys: Sequence[float], delta: float
+    mean: Real, square: Real, kl: Real, n: int, clip: Real, ys: Grid, delta: float
 ) -> Real:
     """Corollary 1 with the sample's second moment for the population's. It guarantees nothing."""
     variance_proxy = 2 * clip**2 * square / n
@@ -133,7 +130,7 @@ def theorem_5_tight(
     square: Real,
     kl: Real,
     n: int,
-    ys: Sequence[float],
+    ys: Grid,
     deltas: Deltas,
     side: Side = "upper",
 ) -> Real:

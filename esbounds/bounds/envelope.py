@@ -7,9 +7,18 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
-from esbounds.bounds.numerics import Real, array_module
+from esbounds.bounds.numerics import (
+    Real,
+    array_module,
+    as_float,
+    is_traced,
+    log,
+    maximum,
+    minimum,
+    normal_cdf,
+    sqrt,
+)
 
 # The closed-form integrals below lose up to four digits to cancellation.
 _OUTWARD = 1 + 1e-8
@@ -48,11 +57,11 @@ class CrossEntropyEnvelope(NamedTuple):
 
     def loss_at(self, deviations: float) -> Real:
         """The t that lies this many standard deviations into the tail."""
-        return math.log(self.classes) + self.mean_gap + deviations * self.spread
+        return log(self.classes) + self.mean_gap + deviations * self.spread
 
-    def tails(self, clip: float) -> tuple[float, float]:
+    def tails(self, clip: Real) -> tuple[Real, Real]:
         """τ₁(b) and τ₂(b), by the substitution t = ln K + M + s·v."""
-        threshold, s = float(self.loss_at(0)), float(self.spread)
+        threshold, s = as_float(self.loss_at(0)), as_float(self.spread)
         area, moment, _, _ = _normal_tail_integrals((clip * _INWARD - threshold) / s)
         weight = (self.classes - 1) * s
         above = weight * area, 2 * weight * (threshold * area + s * moment)
@@ -76,10 +85,10 @@ class SquaredEnvelope(NamedTuple):
         """The t that lies this many standard deviations into the tail."""
         return (self.mean_gap + deviations * self.spread) ** 2
 
-    def tails(self, clip: float) -> tuple[float, float]:
+    def tails(self, clip: Real) -> tuple[Real, Real]:
         """τ₁(b) and τ₂(b), by the substitution t = (M + s·v)²."""
-        m, s = float(self.mean_gap), float(self.spread)
-        j0, j1, j2, j3 = _normal_tail_integrals((math.sqrt(clip) * _INWARD - m) / s)
+        m, s = as_float(self.mean_gap), as_float(self.spread)
+        j0, j1, j2, j3 = _normal_tail_integrals((sqrt(clip) * _INWARD - m) / s)
         cubic = m**3 * j0 + 3 * m**2 * s * j1 + 3 * m * s**2 * j2 + s**3 * j3
         return _with_flat_part((4 * s * (m * j0 + s * j1), 8 * s * cubic), clip, m**2)
 
@@ -88,24 +97,31 @@ Envelope = CrossEntropyEnvelope | SquaredEnvelope
 
 
 def _norm(columns: Real) -> Real:
-    # The constant keeps the gradient finite at zero, and errs upwards.
+    """Each column's ‖·‖₂. The constant keeps the gradient finite at zero, and errs upwards."""
     xp = array_module(columns)
     return xp.sqrt(xp.sum(columns**2, axis=0) + 1e-12)
 
 
-def _normal_tail_integrals(deviations: float) -> list[float]:
+def _normal_tail_integrals(deviations: Real) -> list[Real]:
     """∫_u^∞ v^i·Φ(−v) dv for i = 0 to 3, by parts, where u is `deviations` raised to 0."""
-    u = min(max(deviations, 0.0), _FURTHEST)
-    density, tail = math.exp(-(u**2) / 2) / math.sqrt(2 * math.pi), float(ndtr(-u))
+    u = minimum(maximum(deviations, 0.0), _FURTHEST)
+    density, tail = _normal_density_and_tail(u)
     moments = [tail, density]  # ∫_u^∞ v^k·φ(v) dv
     for k in (2, 3, 4):
         moments.append(u ** (k - 1) * density + (k - 1) * moments[k - 2])
     return [(moments[k] - u**k * tail) / k for k in (1, 2, 3, 4)]
 
 
-def _with_flat_part(
-    above: tuple[float, float], clip: float, threshold: float
-) -> tuple[float, float]:
-    """From b up to the threshold, all that is known is P(ℓ > t) ≤ 1."""
-    flat = max(0.0, threshold * (1 + 1e-15) - clip)
+def _normal_density_and_tail(u: Real) -> tuple[Real, Real]:
+    """φ(u) and Φ(−u)."""
+    if not is_traced(u):
+        return math.exp(-(u**2) / 2) / math.sqrt(2 * math.pi), float(normal_cdf(-u))
+    from esbounds.bounds import traced
+
+    return traced.normal_density_and_tail(u)
+
+
+def _with_flat_part(above: tuple[Real, Real], clip: Real, threshold: Real) -> tuple[Real, Real]:
+    """τ₁ and τ₂: the integrals `above` the threshold, plus those from b up to it of P ≤ 1."""
+    flat = maximum(0.0, threshold * (1 + 1e-15) - clip)
     return (flat + above[0]) * _OUTWARD, (flat * (threshold + clip) + above[1]) * _OUTWARD

@@ -2,23 +2,34 @@
 
 import math
 
-from esbounds.bounds.numerics import geometric_grid
+import numpy as np
+
+from esbounds.bounds.numerics import (
+    Grid,
+    PaddedGrid,
+    Real,
+    array_module,
+    geometric_grid,
+    is_traced,
+    sqrt,
+)
 
 _LARGEST_LAMBDA = 8.0  # 1 − e^−λ is then within 0.04% of its limit
+_LONGEST = 52  # 4⁵⁰ is above the largest n
 
 # For a loss of unknown scale: b from 10⁻⁶ to 4·10¹², and y from 2·10⁻²² to 4·10¹⁵.
 WIDE_CLIPS = geometric_grid(4.0**-10, 4, 32)
 WIDE_YS = geometric_grid(16.0**-18, 16, 32)
 
 
-def y_grid(n: int, ratio: float) -> tuple[float, ...]:
-    """From 1/n² up to 1/n."""
-    return geometric_grid(1 / n**2, ratio, _steps(n, ratio) + 1)
+def y_grid(n: Real, ratio: float) -> Grid:
+    """The values of y, from 1/n² up to 1/n. A traced n needs a ratio of at least 4."""
+    return _geometric(1 / n**2, ratio, _steps(n, ratio))
 
 
-def lambda_grid(n: int) -> tuple[float, ...]:
-    """8, 4, 2, ..., down to 4/√n, which is about the best λ at a risk of ½ and no KL."""
-    return geometric_grid(_LARGEST_LAMBDA, 0.5, _steps(2 * math.sqrt(n), 2) + 1)
+def lambda_grid(n: Real) -> Grid:
+    """The values of λ: 8, 4, 2, ..., down to 4/√n, about the best at a risk of ½ and no KL."""
+    return _geometric(_LARGEST_LAMBDA, 0.5, _steps(2 * sqrt(n), 2))
 
 
 def gamma_grid(l1_bound: float) -> tuple[float, ...]:
@@ -26,5 +37,16 @@ def gamma_grid(l1_bound: float) -> tuple[float, ...]:
     return geometric_grid(float(l1_bound), 0.5**0.5, 40)
 
 
-def _steps(span: float, ratio: float) -> int:
-    return int(math.log(span) / math.log(ratio) + 1e-9)  # a power of the ratio must not fall short
+def _steps(span: Real, ratio: float) -> Real:
+    """⌊ln span/ln ratio⌋, where a power of the ratio must not fall short."""
+    if is_traced(span):  # a float32 logarithm would
+        return (span >= float(ratio) ** (np.arange(1, _LONGEST) - 1e-9)).sum()
+    return int(math.log(span) / math.log(ratio) + 1e-9)
+
+
+def _geometric(start: Real, ratio: float, steps: Real) -> Grid:
+    if not is_traced(steps):
+        return geometric_grid(start, ratio, steps + 1)
+    xp = array_module(steps)
+    powers = xp.asarray(geometric_grid(1.0, ratio, _LONGEST))
+    return PaddedGrid(start * powers[xp.minimum(xp.arange(_LONGEST), steps)], steps + 1.0)

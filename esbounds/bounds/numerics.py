@@ -1,14 +1,18 @@
-"""What lets one formula serve twice: in float64 for certificates, and traced for training."""
+"""Arithmetic on plain and traced numbers alike, so that one formula certifies and trains."""
 
 import math
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 # A Python float, a NumPy value or a JAX value.
 Real: TypeAlias = Any
+# A sequence of numbers, or a `PaddedGrid`.
+Grid: TypeAlias = Any
 Side = Literal["upper", "lower"]
 
 # Thousands of times the rounding error of the short float64 formulas in this package.
@@ -29,6 +33,11 @@ def is_traced(*values: Real) -> bool:
     return jax is not None and any(isinstance(value, jax.core.Tracer) for value in values)
 
 
+def as_float(value: Real) -> Real:
+    """A Python float, unless it is traced."""
+    return value if is_traced(value) else float(value)
+
+
 def _elementwise(name: str) -> Callable[..., Real]:
     """NumPy's or JAX's function. Plain numbers stay in float64, even beside traced ones."""
 
@@ -40,9 +49,24 @@ def _elementwise(name: str) -> Callable[..., Real]:
     return function
 
 
-log, log1p, sqrt, minimum, maximum = map(
-    _elementwise, ("log", "log1p", "sqrt", "minimum", "maximum")
+log, log1p, expm1, minimum, maximum, _sqrt = map(
+    _elementwise, ("log", "log1p", "expm1", "minimum", "maximum", "sqrt")
 )
+
+
+def sqrt(value: Real) -> Real:
+    """√value. At 0 its traced slope is 0, since an infinite one turns every gradient into NaN."""
+    if not is_traced(value):
+        return _sqrt(value)
+    where = array_module(value).where
+    return where(value == 0, 0.0, _sqrt(where(value == 0, 1.0, value)))
+
+
+def normal_cdf(value: Real) -> Real:
+    """Φ(value)."""
+    if is_traced(value):
+        return import_module("jax.scipy.special").ndtr(value)
+    return import_module("scipy.special").ndtr(value)
 
 
 def round_up(value: Real) -> Real:
@@ -64,5 +88,25 @@ def lower_end(mean: Real, radius: Real) -> Real:
     return maximum(0.0, round_down(mean) - round_up(radius))
 
 
+def capped(bound: Real) -> Real:
+    """An upper bound on a risk in [0, 1]: rounded up, and at most 1."""
+    return minimum(1.0, round_up(bound))
+
+
 def geometric_grid(start: float, ratio: float, size: int) -> tuple[float, ...]:
     return tuple(start * ratio**step for step in range(size))
+
+
+@dataclass(frozen=True)
+class PaddedGrid:
+    """A grid whose size is traced. An array's length cannot be, so its last value is repeated."""
+
+    values: Real
+    size: Real
+
+
+def values_and_size(grid: Grid) -> tuple[Real, Real]:
+    """A grid as an array, and G: the number of values that its union bound pays for."""
+    if isinstance(grid, PaddedGrid):
+        return grid.values, grid.size
+    return grid if is_traced(grid) else array_module(*grid).asarray(grid), len(grid)

@@ -1,1 +1,4 @@
-"""The public bounds: arguments checked, evaluated in float64, rounded outward."""
+"""The public bounds: arguments checked, evaluated in float64, rounded outward.
+
+Traced arguments go through the same formulas, but are neither refused nor rounded.
+"""

@@ -6,7 +6,7 @@ A traced value cannot raise, so it comes back as a float that is NaN where it is
 import functools
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,15 +19,14 @@ Choice = TypeVar("Choice", bound=str)
 
 def number(name: str, value: Real, wanted: str, accepts: Callable[[Real], Real]) -> Real:
     """One number that `accepts`, which must join its conditions by & if it is to be traced."""
-    jax = sys.modules.get("jax")
-    if jax is not None and isinstance(value, jax.Array) and value.ndim:
+    if _is_jax(value) and value.ndim:
         raise InputError(
             f"{name} must be one number, not an array of shape {value.shape}; use jax.vmap"
         )
     if is_traced(value):
         value = _traced_floats(name, value)
         with np.errstate(over="ignore"):  # a limit may lie beyond float32
-            return nan_unless(accepts(value) & (abs(value) < math.inf), value)
+            return _nan_unless(accepts(value) & (abs(value) < math.inf), value)
     try:
         converted = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -37,13 +36,34 @@ def number(name: str, value: Real, wanted: str, accepts: Callable[[Real], Real])
     return converted
 
 
-def nan_unless(condition: Real, value: Real) -> Real:
-    """`value`, or NaN where a traced condition fails. As a product, its gradient is NaN too."""
+def require(condition: Real, value: Real, complaint: Callable[[], str]) -> Real:
+    """`value`, given a condition that joins several arguments, any of which may be traced."""
+    if is_traced(condition):
+        return _nan_unless(condition, value)
+    if not condition:
+        raise InputError(complaint())
+    return value
+
+
+def nan_if_any(bound: Real, *arguments: Any) -> Real:
+    """`bound`, or NaN if a traced argument is, even one that its formula does not read."""
+    for argument in filter(is_traced, arguments):
+        bound = _nan_unless(~array_module(argument).isnan(argument).any(), bound)
+    return bound
+
+
+def _nan_unless(condition: Real, value: Real) -> Real:
+    # A product, so that the slope in this value is NaN too, and not 0.
     return value * array_module(condition).where(condition, 1.0, math.nan)
 
 
+def _is_jax(value: Any) -> bool:
+    jax = sys.modules.get("jax")
+    return jax is not None and isinstance(value, jax.Array)
+
+
 def _traced_floats(name: str, value: Real) -> Real:
-    """In JAX's widest float, where n² cannot wrap around as an integer's does."""
+    """A traced value in JAX's widest float, where n² cannot wrap around as an integer's does."""
     if value.dtype.kind == "c":
         raise InputError(f"{name} must be real, not {value.dtype}")
     return value.astype(float)
@@ -56,7 +76,7 @@ def unit(name: str, value: Real) -> Real:
 def up_to(name: str, value: Real, top: Real) -> Real:
     if is_traced(top):
         value = non_negative(name, value)
-        return nan_unless(value <= top, value)
+        return _nan_unless(value <= top, value)
     return number(name, value, f"in [0, {top}]", lambda v: (v >= 0) & (v <= float(top)))
 
 
@@ -98,12 +118,14 @@ def whole(name: str, value: int, least: int) -> int:
     return int(count(name, value, least))
 
 
-def each(name: str, values: Iterable[Real], check: Callable[[str, Real], Real]) -> Any:
+def each(name: str, values: Any, check: Callable[[str, Real], Real]) -> Any:
     """A list of checked numbers, or one array of them if any is traced."""
     check_one = functools.partial(check, f"each of {name}")
     if not is_traced(values):
+        # Under `jit`, the items of even a concrete JAX array would be traced.
+        items = np.asarray(values) if _is_jax(values) else values
         try:
-            listed = [] if isinstance(values, str | Mapping) else list(values)
+            listed = [] if isinstance(values, str | Mapping) else list(items)
         except TypeError:
             listed = []
         if not listed:
@@ -111,16 +133,15 @@ def each(name: str, values: Iterable[Real], check: Callable[[str, Real], Real]) 
         listed = [value if is_traced(value) else check_one(value) for value in listed]
         if not is_traced(*listed):
             return listed
-        values = array_module(*listed).asarray(listed)
-    import jax
-
-    if len(shape := jax.numpy.shape(values)) != 1 or shape == (0,):  # type: ignore[arg-type]
-        raise InputError(f"{name} must be a list of at least one number, not of shape {shape}")
-    return jax.vmap(check_one)(values)
+        values = listed
+    array = traceable_array(name, values)
+    if array.ndim != 1:
+        raise InputError(f"{name} must be a list of numbers, not an array of shape {array.shape}")
+    return sys.modules["jax"].vmap(check_one)(array)
 
 
 def real_array(name: str, values: Any, *, scalar: bool = False) -> np.ndarray:
-    """In its own type, and not copied."""
+    """A non-empty array of real numbers, in its own type, and not copied."""
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked (missing) values; fill them in")
     try:
@@ -136,11 +157,25 @@ def real_array(name: str, values: Any, *, scalar: bool = False) -> np.ndarray:
 
 
 def finite_array(name: str, values: Any, *, scalar: bool = False) -> np.ndarray:
-    """In float64, where a power cannot wrap around as an integer's does."""
+    """A finite array, in float64, where a power cannot wrap around as an integer's does."""
     array = real_array(name, values, scalar=scalar)
     if not np.isfinite(array).all():
         raise InputError(f"{name} must be finite, and holds a NaN or an infinity")
     return array.astype(np.float64, copy=False)
+
+
+def traceable_array(name: str, values: Any) -> Real:
+    """`finite_array`; or if any of its numbers is traced, a JAX array of floats, as they come."""
+    jax = sys.modules.get("jax")
+    if jax is None or not is_traced(*jax.tree.leaves(values)):
+        return finite_array(name, values)
+    try:
+        array = jax.numpy.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array: {error}") from error
+    if not (array.size and array.ndim):
+        raise InputError(f"{name} must be a non-empty array, not of shape {array.shape}")
+    return _traced_floats(name, array)
 
 
 def one_of(name: str, value: Choice, choices: Sequence[Choice]) -> Choice:

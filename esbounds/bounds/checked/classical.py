@@ -8,12 +8,12 @@ from collections.abc import Iterable
 
 from esbounds.bounds import classical, grids
 from esbounds.bounds.checked import arguments as check
-from esbounds.bounds.numerics import Real, Side, round_up
+from esbounds.bounds.numerics import Real, Side, capped
 
 
 def pac_bayes_kl(
-    *, empirical_risk: float, kl: float, n: int, delta: float, side: Side = "upper"
-) -> float:
+    *, empirical_risk: Real, kl: Real, n: Real, delta: Real, side: Side = "upper"
+) -> Real:
     """Q[L] ≤ kl⁺(Q[L̂], (KL + ln(2√n/δ))/n), with probability 1 − δ, for all Q at once.
 
     Needs a loss in [0, 1] and n ≥ 8 i.i.d. examples that the prior never saw. The lower side
@@ -27,8 +27,8 @@ def pac_bayes_kl(
 
 
 def pac_bayes_kl_any_n(
-    *, empirical_risk: float, kl: float, n: int, delta: float, side: Side = "upper"
-) -> float:
+    *, empirical_risk: Real, kl: Real, n: Real, delta: Real, side: Side = "upper"
+) -> Real:
     """`pac_bayes_kl` with n + 1 in place of 2√n. It is looser, and holds from n = 1.
 
     Source: Dekel, "Derandomizing PAC-Bayes bounds and distribution dependent priors", Theorem 1.
@@ -40,7 +40,7 @@ def pac_bayes_kl_any_n(
     return classical.pac_bayes_kl_any_n(risk, kl, n, delta, check.side(side))
 
 
-def mcallester(*, empirical_risk: float, kl: float, n: int, delta: float) -> float:
+def mcallester(*, empirical_risk: Real, kl: Real, n: Real, delta: Real) -> Real:
     """Q[L] ≤ q + √(c/2), with q = Q[L̂] and c = (KL + ln(2√n/δ))/n.
 
     It is `pac_bayes_kl`, under the same conditions, relaxed by Pinsker's inequality.
@@ -49,10 +49,10 @@ def mcallester(*, empirical_risk: float, kl: float, n: int, delta: float) -> flo
     >>> round(mcallester(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
     0.0377
     """
-    return _capped(classical.mcallester(*_checked(empirical_risk, kl, n, delta)))
+    return capped(classical.mcallester(*_checked(empirical_risk, kl, n, delta)))
 
 
-def refined_pinsker(*, empirical_risk: float, kl: float, n: int, delta: float) -> float:
+def refined_pinsker(*, empirical_risk: Real, kl: Real, n: Real, delta: Real) -> Real:
     """Q[L] ≤ q + √(2qc) + 2c, with q and c as in `mcallester`, under the same conditions.
 
     Source: Dekel, "Derandomizing PAC-Bayes bounds and distribution dependent priors", Lemma 2.
@@ -60,10 +60,10 @@ def refined_pinsker(*, empirical_risk: float, kl: float, n: int, delta: float) -
     >>> round(refined_pinsker(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
     0.0263
     """
-    return _capped(classical.refined_pinsker(*_checked(empirical_risk, kl, n, delta)))
+    return capped(classical.refined_pinsker(*_checked(empirical_risk, kl, n, delta)))
 
 
-def pac_bayes_quadratic(*, empirical_risk: float, kl: float, n: int, delta: float) -> float:
+def pac_bayes_quadratic(*, empirical_risk: Real, kl: Real, n: Real, delta: Real) -> Real:
     """Q[L] ≤ (√(q + c/2) + √(c/2))², with q and c as in `mcallester`, under the same conditions.
 
     Source: Rivasplata, Tankasali and Szepesvári, "PAC-Bayes with Backprop".
@@ -71,12 +71,12 @@ def pac_bayes_quadratic(*, empirical_risk: float, kl: float, n: int, delta: floa
     >>> round(pac_bayes_quadratic(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)
     0.0257
     """
-    return _capped(classical.quadratic(*_checked(empirical_risk, kl, n, delta)))
+    return capped(classical.quadratic(*_checked(empirical_risk, kl, n, delta)))
 
 
 def pac_bayes_lambda(
-    *, empirical_risk: float, kl: float, n: int, delta: float, lam: float | None = None
-) -> float:
+    *, empirical_risk: Real, kl: Real, n: Real, delta: Real, lam: Real | None = None
+) -> Real:
     """Q[L] ≤ q/(1 − λ/2) + c/(λ(1 − λ/2)), with q, c and the conditions as in `mcallester`.
 
     It holds for all λ in (0, 2) at once. The default is the best, where it equals
@@ -87,17 +87,17 @@ def pac_bayes_lambda(
     0.0413
     """
     lam = None if lam is None else check.below("lam", lam, 2)
-    return _capped(classical.pac_bayes_lambda(*_checked(empirical_risk, kl, n, delta), lam))
+    return capped(classical.pac_bayes_lambda(*_checked(empirical_risk, kl, n, delta), lam))
 
 
 def catoni(
     *,
-    empirical_risk: float,
-    kl: float,
-    n: int,
-    delta: float,
-    lambdas: Iterable[float] | None = None,
-) -> float:
+    empirical_risk: Real,
+    kl: Real,
+    n: Real,
+    delta: Real,
+    lambdas: Iterable[Real] | None = None,
+) -> Real:
     """Q[L] ≤ (1 − exp(−λ·Q[L̂] − (KL + ln(G/δ))/n))/(1 − e^−λ), at the best of G values of λ > 0.
 
     Needs a loss in [0, 1], n i.i.d. examples that the prior never saw, and `lambdas` fixed before
@@ -108,20 +108,21 @@ def catoni(
     0.0248
     """
     risk, kl, n, delta = _checked(empirical_risk, kl, n, delta, least=1)
-    lambdas = grids.lambda_grid(n) if lambdas is None else lambdas
+    if lambdas is None:
+        return capped(classical.catoni(risk, kl, n, delta, grids.lambda_grid(n)))
     grid = check.each("lambdas", lambdas, check.magnitude)
-    return _capped(classical.catoni(risk, kl, n, delta, grid))
+    return capped(classical.catoni(risk, kl, n, delta, grid))
 
 
 def unexpected_bernstein(
     *,
-    empirical_risk: float,
-    empirical_second_moment: float,
-    kl: float,
-    n: int,
-    delta: float,
-    etas: Iterable[float] | None = None,
-) -> float:
+    empirical_risk: Real,
+    empirical_second_moment: Real,
+    kl: Real,
+    n: Real,
+    delta: Real,
+    etas: Iterable[Real] | None = None,
+) -> Real:
     """Q[L] ≤ Q[L̂] + Q[σ̂²]·(−η − ln(1 − η))/η + (KL + ln(G/δ))/(ηn), at the best of G values of η.
 
     The conditions are `catoni`'s, with each η in (0, 1); by default 1 − e^−λ for its default λ.
@@ -136,21 +137,17 @@ def unexpected_bernstein(
     square = check.unit("empirical_second_moment", empirical_second_moment)
     if etas is None:
         lambdas = grids.lambda_grid(n)
-        return _capped(classical.unexpected_bernstein(risk, square, kl, n, delta, lambdas))
+        return capped(classical.unexpected_bernstein(risk, square, kl, n, delta, lambdas))
     grid = check.each("etas", etas, lambda name, eta: check.below(name, eta, 1))
-    return _capped(classical.unexpected_bernstein(risk, square, kl, n, delta, etas=grid))
+    return capped(classical.unexpected_bernstein(risk, square, kl, n, delta, etas=grid))
 
 
 def _checked(
-    risk: float, kl: float, n: int, delta: float, *, least: int = classical.FEWEST_EXAMPLES
-) -> tuple[float, float, int, float]:
+    risk: Real, kl: Real, n: Real, delta: Real, *, least: Real = classical.FEWEST_EXAMPLES
+) -> tuple[Real, Real, Real, Real]:
     return (
         check.unit("empirical_risk", risk),
         check.non_negative("kl", kl),
         check.count("n", n, least),
         check.delta(delta),
     )
-
-
-def _capped(bound: Real) -> float:
-    return min(1.0, round_up(bound))

@@ -4,20 +4,15 @@ Each holds with probability 1 − δ over n i.i.d. examples. If γ, σ or g is c
 grid of G values, pass δ/G.
 """
 
+import math
 from typing import Any
-
-import numpy as np
-from scipy.special import ndtr
 
 from esbounds.bounds import binary_kl, classical, derandomized
 from esbounds.bounds.checked import arguments as check
-from esbounds.bounds.numerics import round_up
-from esbounds.errors import InputError
+from esbounds.bounds.numerics import Real, capped, is_traced, maximum, minimum, normal_cdf
 
 
-def linear_margin_bound(
-    *, margin_loss: float, dim: int, gamma: float, n: int, delta: float
-) -> float:
+def linear_margin_bound(*, margin_loss: Real, dim: Real, gamma: Real, n: Real, delta: Real) -> Real:
     """L(w) ≤ L̂_γ(w) + √((d·ln(4d/γ) + ln((n + 1)/δ))/(2n)), for all w at once.
 
     Needs two classes, w and every possible x in [−1, 1]^d (an intercept is a dimension), and a
@@ -27,22 +22,23 @@ def linear_margin_bound(
     >>> round(linear_margin_bound(margin_loss=0.01, dim=50, gamma=0.1, n=60_000, delta=0.05), 4)
     0.0673
     """
-    risk, dim = check.unit("margin_loss", margin_loss), check.whole("dim", dim, 1)
-    gamma = check.up_to("gamma", check.magnitude("gamma", gamma), 4 * dim)
-    n, delta = check.whole("n", n, 1), check.delta(delta)
-    return min(1.0, round_up(derandomized.printed_cube(risk, dim, gamma, n, delta)))
+    risk, dim = check.unit("margin_loss", margin_loss), check.count("dim", dim, 1)
+    widest = 4 * (dim if is_traced(dim) else int(dim))
+    gamma = check.up_to("gamma", check.magnitude("gamma", gamma), widest)
+    n, delta = check.count("n", n, 1), check.delta(delta)
+    return capped(derandomized.printed_cube(risk, dim, gamma, n, delta))
 
 
 def margin_cube_bound(
     *,
-    margin_loss: float,
+    margin_loss: Real,
     weights: Any,
-    classes: int,
-    gamma: float,
-    l1_bound: float,
-    n: int,
-    delta: float,
-) -> float:
+    classes: Real,
+    gamma: Real,
+    l1_bound: Real,
+    n: Real,
+    delta: Real,
+) -> Real:
     """L(w) ≤ kl⁺(L̂_γ(w), (KL + ln(2√n/δ))/n): `linear_margin_bound` without its relaxations.
 
     KL = Σ_j ln(2/(min(1, w_j + r) − max(−1, w_j − r))), over `weights` in [−1, 1], intercepts
@@ -54,26 +50,31 @@ def margin_cube_bound(
     ...     gamma=0.1, l1_bound=50, n=60_000, delta=0.05), 4)
     0.0249
     """
-    cube, two_class = (
-        check.finite_array("weights", weights),
-        check.whole("classes", classes, 2) == 2,
-    )
-    if two_class and cube.ndim > 1:
-        raise InputError("weights must be one vector for two classes: the difference of theirs")
-    if cube.ndim > 2 or np.abs(cube).max() > 1:
-        raise InputError(
+    cube, classes = check.traceable_array("weights", weights), check.count("classes", classes, 2)
+    if cube.ndim > 1:
+        classes = check.require(
+            classes > 2,
+            classes,
+            lambda: "weights must be one vector for two classes: the difference of theirs",
+        )
+    cube = check.require(
+        cube.ndim <= 2 and abs(cube).max() <= 1,
+        cube,
+        lambda: (
             "weights must be a vector or a matrix of numbers in [-1, 1]; divide them and the "
             "intercepts by one number, and measure margin_loss with the result"
-        )
+        ),
+    )
     gamma, l1_bound = check.magnitude("gamma", gamma), check.magnitude("l1_bound", l1_bound)
-    half_width = derandomized.cube_half_width(gamma, l1_bound, two_class=two_class)
+    half_width = derandomized.cube_half_width(gamma, l1_bound, two_class=classes == 2)
     risk, kl = check.unit("margin_loss", margin_loss), derandomized.cube_kl(cube, half_width)
-    return classical.pac_bayes_kl(risk, kl, _examples(n), check.delta(delta))
+    bound = classical.pac_bayes_kl(risk, kl, _examples(n), check.delta(delta))
+    return check.nan_if_any(bound, classes)
 
 
 def margin_gaussian_bound(
-    *, surrogate_risk: float, kl: float, shift: float, n: int, delta: float
-) -> float:
+    *, surrogate_risk: Real, kl: Real, shift: Real, n: Real, delta: Real
+) -> Real:
     """L(W) ≤ kl⁺(q, (KL + ln(2√n/δ))/n)/Φ(g), for all linear heads W at once.
 
     Needs n ≥ 8, and features h, a prior head W₀, a σ and a g = `shift` that were fixed without
@@ -84,14 +85,16 @@ def margin_gaussian_bound(
     0.026
     """
     risk, kl = check.unit("surrogate_risk", surrogate_risk), check.non_negative("kl", kl)
-    shift = check.number("shift", shift, "from -10 to 40", lambda v: -10 <= v <= 40)
-    bound = derandomized.gaussian_head(risk, kl, ndtr(shift), _examples(n), check.delta(delta))
-    return min(1.0, round_up(bound))
+    shift = check.number("shift", shift, "from -10 to 40", lambda v: (v >= -10) & (v <= 40))
+    n, delta = _examples(n), check.delta(delta)
+    # kl⁺ exceeds 1/n, so a smaller Φ(g) gives 1 as well, and would overflow the gradient.
+    pass_rate = maximum(normal_cdf(shift), 1 / n)
+    return capped(derandomized.gaussian_head(risk, kl, pass_rate, n, delta))
 
 
 def single_draw_bound(
-    *, empirical_risk: float, log_density_ratio: float, n: int, delta: float
-) -> float:
+    *, empirical_risk: Real, log_density_ratio: Real, n: Real, delta: Real
+) -> Real:
     """L(θ) ≤ kl⁺(L̂(θ), max(0, ln(dQ/dP)(θ) + ln(2√n/δ))/n), for one draw θ from Q.
 
     δ is over the sample and the draw. Needs a loss in [0, 1], n ≥ 8, and a Q that was frozen
@@ -101,12 +104,14 @@ def single_draw_bound(
     >>> round(single_draw_bound(empirical_risk=0.02, log_density_ratio=10, n=30_000, delta=0.05), 4)
     0.0254
     """
-    ratio = check.number("log_density_ratio", log_density_ratio, "finite", np.isfinite)
+    ratio = check.number(
+        "log_density_ratio", log_density_ratio, "finite", lambda v: abs(v) < math.inf
+    )
     risk = check.unit("empirical_risk", empirical_risk)
     return derandomized.single_draw(risk, ratio, _examples(n), check.delta(delta))
 
 
-def majority_vote_bound(*, stochastic_risk: float) -> float:
+def majority_vote_bound(*, stochastic_risk: Real) -> Real:
     """The plurality of hard predictions over all of Q has a 0-1 risk of at most 2·Q[L].
 
     `stochastic_risk` is any upper bound on Q[L]. It does not cover the mean weights, averaged
@@ -115,10 +120,10 @@ def majority_vote_bound(*, stochastic_risk: float) -> float:
     >>> majority_vote_bound(stochastic_risk=0.02)
     0.04
     """
-    return min(1.0, derandomized.majority_vote(check.unit("stochastic_risk", stochastic_risk)))
+    return minimum(1.0, derandomized.majority_vote(check.unit("stochastic_risk", stochastic_risk)))
 
 
-def gibbs_posterior_bound(*, empirical_risk: float, gamma: float, n: int, delta: float) -> float:
+def gibbs_posterior_bound(*, empirical_risk: Real, gamma: Real, n: Real, delta: Real) -> Real:
     """Q[L] ≤ kl⁺(Q[L̂], √2·γ·√Λ/n^(3/2) + γ²/(2n²) + Λ/n), with Λ = ln((n + 1)/δ).
 
     Needs a loss in [0, 1], a fixed γ, and the exact posterior q(h) ∝ exp(−γ·L̂(h)) over a fixed
@@ -130,9 +135,9 @@ def gibbs_posterior_bound(*, empirical_risk: float, gamma: float, n: int, delta:
     0.0301
     """
     risk, gamma = check.unit("empirical_risk", empirical_risk), check.up_to("gamma", gamma, 1e60)
-    budget = derandomized.gibbs_budget(gamma, check.whole("n", n, 1), check.delta(delta))
+    budget = derandomized.gibbs_budget(gamma, check.count("n", n, 1), check.delta(delta))
     return binary_kl.upper_inverse(risk, budget)
 
 
-def _examples(n: int) -> int:
-    return check.whole("n", n, classical.FEWEST_EXAMPLES)
+def _examples(n: Real) -> Real:
+    return check.count("n", n, classical.FEWEST_EXAMPLES)

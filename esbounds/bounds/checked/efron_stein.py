@@ -6,12 +6,13 @@ from esbounds.bounds import classical, efron_stein, grids
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.efron_stein import FORMS
 from esbounds.bounds.method import Form
-from esbounds.bounds.numerics import round_up
+from esbounds.bounds.numerics import Real, is_traced, round_up
+from esbounds.errors import InputError
 
 
 def efron_stein_radius(
-    *, variance_proxy: float, kl: float, delta: float, y: float, form: Form = "tight"
-) -> float:
+    *, variance_proxy: Real, kl: Real, delta: Real, y: Real, form: Form = "tight"
+) -> Real:
     """|Q[Δ]| ≤ √(2(V + y)(KL + x + ½·ln(1 + V/y))), with probability 1 − δ and x = ln(1/δ).
 
     The printed form has x/2 for ½, and raises x to 2. Needs independent examples, V at least
@@ -28,8 +29,8 @@ def efron_stein_radius(
 
 
 def efron_stein_grid_radius(
-    *, variance_proxy: float, kl: float, delta: float, ys: Iterable[float], form: Form = "tight"
-) -> float:
+    *, variance_proxy: Real, kl: Real, delta: Real, ys: Iterable[Real], form: Form = "tight"
+) -> Real:
     """The smallest `efron_stein_radius` over G values of y declared in advance, each at δ/G.
 
     >>> round(efron_stein_grid_radius(variance_proxy=1e-4, kl=10, delta=0.05, ys=[1e-6, 1e-4]), 4)
@@ -49,16 +50,23 @@ def efron_stein_grid_radius(
 def y_grid(*, n: int, ratio: float = 4.0) -> tuple[float, ...]:
     """The default values of y, geometric from 1/n² to 1/n. They suit a loss of about unit size.
 
+    Under `jax.jit` both arguments must be static, since they set the result's length.
+
     >>> y_grid(n=16)
     (0.00390625, 0.015625, 0.0625)
     """
+    if is_traced(n, ratio):
+        raise InputError(
+            "n and ratio set the length of y_grid, so they cannot be traced; make them static, "
+            "as with jax.jit(..., static_argnames=('n', 'ratio')), or leave ys to its default"
+        )
     step = check.number("ratio", ratio, "from 1.1 to 1e30", lambda v: 1.1 <= v <= 1e30)
     return grids.y_grid(check.whole("n", n, 1), step)
 
 
 def efron_stein_y_free_radius(
-    *, variance_proxy: float, mean_variance_proxy: float, kl: float, delta: float
-) -> float:
+    *, variance_proxy: Real, mean_variance_proxy: Real, kl: Real, delta: Real
+) -> Real:
     """|Q[Δ]| ≤ √(2(E[V] + V)(KL + 2·ln(2/δ))), with probability 1 − δ.
 
     It holds for one learning algorithm, not for all Q at once. `mean_variance_proxy` is a true
@@ -75,8 +83,8 @@ def efron_stein_y_free_radius(
 
 
 def statistic_y_free_radius(
-    *, variance_proxy: float, mean_variance_proxy: float, delta: float
-) -> float:
+    *, variance_proxy: Real, mean_variance_proxy: Real, delta: Real
+) -> Real:
     """|f(S) − E f| ≤ 2√((V + E[V])·ln(√2/δ)), with probability 1 − δ.
 
     Needs one fixed function f of independent variables, and a true upper bound on E[V] that does
@@ -91,8 +99,8 @@ def statistic_y_free_radius(
 
 
 def bounded_loss_radius(
-    *, empirical_second_moment: float, kl: float, n: int, delta: float, form: Form = "printed"
-) -> float:
+    *, empirical_second_moment: Real, kl: Real, n: Real, delta: Real, form: Form = "printed"
+) -> Real:
     """|Q[L̂] − Q[L]| ≤ √(2(1/n² + 2U/n)·C), with probability 1 − δ, for a loss in [0, 1].
 
     With s ≥ Q[σ̂²] and x = max(2, ln(2/δ)): C = KL + x + x·ln√(1 + n), and
@@ -107,14 +115,14 @@ def bounded_loss_radius(
     moment = check.unit("empirical_second_moment", empirical_second_moment)
     kl = check.non_negative("kl", kl)
     if check.one_of("form", form, FORMS) == "printed":
-        n, delta = check.whole("n", n, 1), check.delta(delta)
+        n, delta = check.count("n", n, 1), check.delta(delta)
         return round_up(efron_stein.theorem_5_printed(0.0, moment, kl, n, delta))
-    n, half = check.whole("n", n, classical.FEWEST_EXAMPLES), check.divisible_delta(delta) / 2
+    n, half = check.count("n", n, classical.FEWEST_EXAMPLES), check.divisible_delta(delta) / 2
     deltas = {"second-moment": half, "radius": half}
-    return round_up(efron_stein.theorem_5_tight(0.0, moment, kl, n, y_grid(n=n), deltas))
+    return round_up(efron_stein.theorem_5_tight(0.0, moment, kl, n, grids.y_grid(n, 4), deltas))
 
 
-def _proxies(variance_proxy: float, mean_variance_proxy: float) -> tuple[float, float]:
+def _proxies(variance_proxy: Real, mean_variance_proxy: Real) -> tuple[Real, Real]:
     return (
         check.non_negative("variance_proxy", variance_proxy),
         check.non_negative("mean_variance_proxy", mean_variance_proxy),

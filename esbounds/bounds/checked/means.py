@@ -1,15 +1,13 @@
 """The inverses of kl, and bounds with no posterior: on a fixed predictor, or on sampled means."""
 
-import math
 from collections.abc import Iterable
 
 from esbounds.bounds import binary_kl, means
 from esbounds.bounds.checked import arguments as check
-from esbounds.bounds.numerics import Side, round_down, round_up
-from esbounds.errors import InputError
+from esbounds.bounds.numerics import Real, Side, is_traced, minimum, round_down, round_up
 
 
-def kl_inverse_upper(q: float, c: float) -> float:
+def kl_inverse_upper(q: Real, c: Real) -> Real:
     """The largest p with kl(q‖p) ≤ c, for q in [0, 1] and c ≥ 0. Never under the true root.
 
     >>> round(kl_inverse_upper(0.1, 0.05), 4)
@@ -18,7 +16,7 @@ def kl_inverse_upper(q: float, c: float) -> float:
     return binary_kl.upper_inverse(check.unit("q", q), _budget(c))
 
 
-def kl_inverse_lower(q: float, c: float) -> float:
+def kl_inverse_lower(q: Real, c: Real) -> Real:
     """The smallest p with kl(q‖p) ≤ c, for q in [0, 1] and c ≥ 0. Never over the true root.
 
     >>> round(kl_inverse_lower(0.1, 0.05), 4)
@@ -27,7 +25,7 @@ def kl_inverse_lower(q: float, c: float) -> float:
     return binary_kl.lower_inverse(check.unit("q", q), _budget(c))
 
 
-def hold_out(*, empirical_risk: float, n: int, delta: float) -> float:
+def hold_out(*, empirical_risk: Real, n: Real, delta: Real) -> Real:
     """L ≤ kl⁺(L̂, ln(1/δ)/n), with probability 1 − δ.
 
     Needs a loss in [0, 1], and a predictor that never saw the n i.i.d. examples. A stochastic
@@ -38,10 +36,10 @@ def hold_out(*, empirical_risk: float, n: int, delta: float) -> float:
     0.022
     """
     risk = check.unit("empirical_risk", empirical_risk)
-    return means.hoeffding_kl(risk, check.whole("n", n, 1), check.delta(delta))
+    return means.hoeffding_kl(risk, check.count("n", n, 1), check.delta(delta))
 
 
-def clopper_pearson(*, errors: int, n: int, delta: float) -> float:
+def clopper_pearson(*, errors: Real, n: Real, delta: Real) -> Real:
     """The error rate at which at most `errors` of n have probability δ: an exact hold-out bound.
 
     Needs the 0-1 loss, and a predictor that never saw the n i.i.d. examples.
@@ -51,15 +49,16 @@ def clopper_pearson(*, errors: int, n: int, delta: float) -> float:
     >>> round(clopper_pearson(errors=600, n=30_000, delta=0.05), 4)
     0.0214
     """
-    n, errors = check.whole("n", n, 1), check.whole("errors", errors, 0)
-    if errors > n:
-        raise InputError(f"errors must be at most n = {n}, not {errors}")
+    n, errors = check.count("n", n, 1), check.count("errors", errors, 0)
+    errors = check.require(
+        errors <= n, errors, lambda: f"errors must be at most n = {n:.0f}, not {errors:.0f}"
+    )
     return means.clopper_pearson(errors, n, check.delta(delta))
 
 
 def monte_carlo_kl(
-    *, mean: float, draws: int, delta: float, ceiling: float = 1.0, side: Side = "upper"
-) -> float:
+    *, mean: Real, draws: Real, delta: Real, ceiling: Real = 1.0, side: Side = "upper"
+) -> Real:
     """The expected mean is at most H·kl⁺(mean/H, ln(1/δ)/N), with probability 1 − δ.
 
     Needs N = `draws` independent values in [0, H], H = `ceiling`, that need not share one law.
@@ -71,19 +70,19 @@ def monte_carlo_kl(
     """
     top = check.magnitude("ceiling", ceiling)
     unit_mean = check.up_to("mean", mean, top) / top
-    count, delta = check.whole("draws", draws, 1), check.delta(delta)
+    count, delta = check.count("draws", draws, 1), check.delta(delta)
     return _rescaled(means.hoeffding_kl(unit_mean, count, delta, check.side(side)), top, side)
 
 
 def monte_carlo_bernstein(
     *,
-    mean: float,
-    mean_square: float,
-    draws: int,
-    delta: float,
-    ceiling: float = 1.0,
+    mean: Real,
+    mean_square: Real,
+    draws: Real,
+    delta: Real,
+    ceiling: Real = 1.0,
     side: Side = "upper",
-) -> float:
+) -> Real:
     """The expected mean is at most mean + √(2s²·ln(2/δ)/N) + 7H·ln(2/δ)/(3(N − 1)).
 
     As `monte_carlo_kl`, and tighter when the sample variance s² is small. Pick one beforehand.
@@ -95,16 +94,20 @@ def monte_carlo_bernstein(
     top = check.magnitude("ceiling", ceiling)
     first = check.up_to("mean", mean, top) / top
     second = check.up_to("mean_square", mean_square, top**2) / top**2
-    if second < first**2 * (1 - 1e-9) - 1e-300:
-        raise InputError(
+    rounding = 1e-5 if is_traced(first, second) else 1e-9  # a traced mean may be float32's
+    second = check.require(
+        second >= first**2 * (1 - rounding) - 1e-300,
+        second,
+        lambda: (
             f"mean_square must be the mean of the squares, so at least mean², not {mean_square!r}"
-        )
-    count, delta = check.whole("draws", draws, 2), check.delta(delta)
+        ),
+    )
+    count, delta = check.count("draws", draws, 2), check.delta(delta)
     found = means.empirical_bernstein(first, second, count, delta, check.side(side))
     return _rescaled(found, top, side)
 
 
-def mcdiarmid_radius(*, differences: Iterable[float], delta: float) -> float:
+def mcdiarmid_radius(*, differences: Iterable[Real], delta: Real) -> Real:
     """|f(S) − E f| ≤ √(½·Σc_k²·ln(2/δ)), with probability 1 − δ.
 
     Needs independent variables, and that changing the k-th moves f by at most c_k.
@@ -113,13 +116,15 @@ def mcdiarmid_radius(*, differences: Iterable[float], delta: float) -> float:
     >>> round(mcdiarmid_radius(differences=[1 / 100] * 100, delta=0.05), 4)
     0.1358
     """
-    norm = math.hypot(*check.each("differences", differences, check.non_negative))
-    return round_up(norm * math.sqrt((math.log(2) - math.log(check.delta(delta))) / 2))
+    differences = check.each("differences", differences, check.non_negative)
+    return round_up(means.mcdiarmid(differences, check.delta(delta)))
 
 
-def _budget(c: float) -> float:
+def _budget(c: Real) -> Real:
+    if is_traced(c):
+        c = minimum(c, 1e30)  # c may be infinite, which the traced root takes for a divergence
     return check.number("c", c, "at least 0", lambda v: v >= 0)
 
 
-def _rescaled(value: float, top: float, side: Side) -> float:
-    return min(top, round_up(top * value)) if side == "upper" else round_down(top * value)
+def _rescaled(value: Real, top: Real, side: Side) -> Real:
+    return minimum(top, round_up(top * value)) if side == "upper" else round_down(top * value)

@@ -11,15 +11,15 @@ from esbounds.bounds.efron_stein import FORMS
 from esbounds.bounds.envelope import CrossEntropyEnvelope, SquaredEnvelope
 from esbounds.bounds.method import Form, Method, Terms
 from esbounds.bounds.methods import METHODS, method_named
-from esbounds.bounds.numerics import Side, round_down, round_up
+from esbounds.bounds.numerics import Grid, Real, Side, round_down, round_up
 from esbounds.errors import InputError
 
 _ENVELOPED = tuple({m.name: m for m in METHODS if "enveloped" in m.losses and not m.is_estimate})
 
 
 def cross_entropy_tails(
-    *, clip: float, classes: int, mean_gap: float, spread: float
-) -> tuple[float, float]:
+    *, clip: Real, classes: Real, mean_gap: Real, spread: Real
+) -> tuple[Real, Real]:
     """τ₁(b) and τ₂(b): the most that clipping at b hides of the mean loss and of its square.
 
     Needs, at every input, Gaussian differences of logits with means of at most M = `mean_gap`
@@ -29,11 +29,11 @@ def cross_entropy_tails(
     >>> [round(t, 4) for t in cross_entropy_tails(clip=10, classes=10, mean_gap=5, spread=1)]
     [0.0096, 0.1979]
     """
-    envelope = CrossEntropyEnvelope(check.whole("classes", classes, 2), *_shape(mean_gap, spread))
+    envelope = CrossEntropyEnvelope(check.count("classes", classes, 2), *_shape(mean_gap, spread))
     return envelope.tails(check.magnitude("clip", clip))
 
 
-def squared_loss_tails(*, clip: float, mean_gap: float, spread: float) -> tuple[float, float]:
+def squared_loss_tails(*, clip: Real, mean_gap: Real, spread: Real) -> tuple[Real, Real]:
     """τ₁(b) and τ₂(b) of the squared error, as in `cross_entropy_tails`.
 
     Needs, at every example, a Gaussian prediction whose mean is within M = `mean_gap` of the
@@ -48,19 +48,19 @@ def squared_loss_tails(*, clip: float, mean_gap: float, spread: float) -> tuple[
 
 def enveloped_loss_bound(
     *,
-    clipped_risk: float,
-    clipped_second_moment: float,
-    clip: float,
-    clip_choices: int,
-    tails: tuple[float, float],
-    kl: float,
-    n: int,
-    delta: float,
+    clipped_risk: Real,
+    clipped_second_moment: Real,
+    clip: Real,
+    clip_choices: Real,
+    tails: tuple[Real, Real],
+    kl: Real,
+    n: Real,
+    delta: Real,
     method: str = "efron-stein",
     form: Form = "tight",
-    ys: Iterable[float] | None = None,
+    ys: Iterable[Real] | None = None,
     side: Side = "upper",
-) -> float:
+) -> Real:
     """Q[L] ≤ A₁ + τ₁ + the radius at V = (A₂ + τ₂ + m₂)/n, with probability 1 − δ, for all Q.
 
     Here m₂ = b²·kl⁺(A₂/b², (KL + ln(2√n·G_b/δ′))/n) + τ₂, with δ′ = 2δ/15, and the radius gets the
@@ -86,12 +86,11 @@ def enveloped_loss_bound(
     ...     clip_choices=24, tails=(1e-5, 1e-3), kl=10, n=30_000, delta=0.05), 4)
     0.3407
     """
-    n = check.whole("n", n, classical.FEWEST_EXAMPLES)
+    n = check.count("n", n, classical.FEWEST_EXAMPLES)
     hidden = check.each("tails", tails, check.non_negative)
     if len(hidden) != 2:
         raise InputError(f"tails must be the pair τ₁, τ₂, not {tails!r}")
-    ys = grids.y_grid(n, 4) if ys is None else ys
-    terms = _terms(clip, clip_choices, kl, n, ys)
+    terms = _terms(clip, clip_choices, kl, n, ys, default_ys=grids.y_grid(n, 4))
     terms = terms._replace(tail=hidden[0], tail_square=hidden[1], lambdas=grids.lambda_grid(n))
     form = check.one_of("form", form, FORMS)
     name = check.one_of("method", method, _ENVELOPED)
@@ -107,18 +106,18 @@ def enveloped_loss_bound(
 
 def declared_moment_bound(
     *,
-    clipped_risk: float,
-    clipped_second_moment: float,
-    clip: float,
-    clip_choices: int,
-    second_moment: float,
-    kl: float,
-    n: int,
-    delta: float,
+    clipped_risk: Real,
+    clipped_second_moment: Real,
+    clip: Real,
+    clip_choices: Real,
+    second_moment: Real,
+    kl: Real,
+    n: Real,
+    delta: Real,
     form: Form = "tight",
-    ys: Iterable[float] | None = None,
+    ys: Iterable[Real] | None = None,
     side: Side = "upper",
-) -> float:
+) -> Real:
     """Q[L] ≤ A₁ + m₂/(4b) + the radius at V = (A₂ + m₂)/n and δ/G_b, with probability 1 − δ.
 
     It is conditional on m₂ = `second_moment` being at least Q[E ℓ²], a moment of the population
@@ -129,40 +128,40 @@ def declared_moment_bound(
     ...     clip_choices=1, second_moment=1, kl=10, n=30_000, delta=0.05), 4)
     0.3473
     """
-    n, ys = check.whole("n", n, 1), grids.WIDE_YS if ys is None else ys
-    terms = _terms(clip, clip_choices, kl, n, ys)
+    terms = _terms(clip, clip_choices, kl, check.count("n", n, 1), ys, default_ys=grids.WIDE_YS)
     moment = check.non_negative("second_moment", second_moment)
     terms = terms._replace(second_moment=moment)
     method = method_named("efron-stein-declared-moment", check.one_of("form", form, FORMS))
     return _evaluate(method, clipped_risk, clipped_second_moment, terms, delta, side)
 
 
-def _shape(mean_gap: float, spread: float) -> tuple[float, float]:
+def _shape(mean_gap: Real, spread: Real) -> tuple[Real, Real]:
     return check.up_to("mean_gap", mean_gap, 1e60), check.magnitude("spread", spread)
 
 
-def _terms(clip: float, choices: int, kl: float, n: int, ys: Iterable[float]) -> Terms:
+def _terms(
+    clip: Real, choices: Real, kl: Real, n: Real, ys: Iterable[Real] | None, default_ys: Grid
+) -> Terms:
     return Terms(
         kl=check.non_negative("kl", kl),
         n=n,
-        ys=check.each("ys", ys, check.positive),
+        ys=default_ys if ys is None else check.each("ys", ys, check.positive),
         clip=check.magnitude("clip", clip),
-        clip_choices=check.whole("clip_choices", choices, 1),
+        clip_choices=check.count("clip_choices", choices, 1),
     )
 
 
 def _evaluate(
-    method: Method, risk: float, square: float, terms: Terms, delta: float, side: Side
-) -> float:
-    """The caller has paid for any Monte-Carlo event, so the other events share all of δ."""
+    method: Method, risk: Real, square: Real, terms: Terms, delta: Real, side: Side
+) -> Real:
+    """The method's bound, with all of δ for its own events: the caller paid for any sampling."""
     means = {
         "mean": check.up_to("clipped_risk", risk, terms.clip) / terms.clip,
         "square": check.up_to("clipped_second_moment", square, terms.clip**2) / terms.clip**2,
     }
     delta, total = check.divisible_delta(delta), sum(method.shares[e] for e in method.events)
     deltas = {event: delta * method.shares[event] / total for event in method.events}
-    if check.side(side) == "upper":
-        return round_up(method.bound(means, terms, deltas))
-    if not method.two_sided:
+    if check.side(side) == "lower" and not method.two_sided:
         raise InputError(f"side must be 'upper' for the method {method.name!r}")
-    return round_down(method.bound(means, terms, deltas, "lower"))
+    bound = check.nan_if_any(method.bound(means, terms, deltas, side), *means.values(), *terms)
+    return round_up(bound) if side == "upper" else round_down(bound)
