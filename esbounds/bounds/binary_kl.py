@@ -46,6 +46,7 @@ def _first_outside(q: float, c: float, *, end: float) -> float:
 
 
 def _divergence(q: float, p: float) -> float:
+    """kl(q‖p)."""
     return _weighted_log_ratio(q, p, q - p) + _weighted_log_ratio(1 - q, 1 - p, p - q)
 
 

@@ -6,7 +6,17 @@ Q[σ̂²], the mean squared loss. A bound may exceed 1; its caller caps it.
 
 from esbounds.bounds.binary_kl import inverse
 from esbounds.bounds.method import MEAN, MOMENTS, Method
-from esbounds.bounds.numerics import Grid, Real, Side, expm1, log, log1p, sqrt, values_and_size
+from esbounds.bounds.numerics import (
+    Grid,
+    Real,
+    Side,
+    expm1,
+    least,
+    log,
+    log1p,
+    sqrt,
+    values_and_size,
+)
 
 FEWEST_EXAMPLES = 8  # Maurer's bound holds from here on
 
@@ -62,7 +72,7 @@ def catoni(mean: Real, kl: Real, n: int, delta: float, lambdas: Grid) -> Real:
     """Catoni's bound, at the best of G declared λ > 0. "PAC-Bayesian Supervised Classification"."""
     lam, size = values_and_size(lambdas)
     c = (kl + log(size) - log(delta)) / n
-    return (expm1(-(mean * lam + c)) / expm1(-lam)).min()
+    return least(expm1(-(mean * lam + c)) / expm1(-lam))
 
 
 def unexpected_bernstein(
@@ -83,7 +93,7 @@ def unexpected_bernstein(
     eta = -expm1(-declared) if etas is None else declared
     c = (kl + log(size) - log(delta)) / n
     weight = (-eta - log1p(-eta)) / eta + 1e-15  # the difference cancels at a small η
-    return mean + (square * weight + c / eta).min()
+    return mean + least(square * weight + c / eta)
 
 
 _KL_SHARES = {"monte-carlo-mean": 0.25, "pac-bayes-kl": 0.75}

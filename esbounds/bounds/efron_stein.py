@@ -14,6 +14,7 @@ from esbounds.bounds.numerics import (
     Grid,
     Real,
     Side,
+    least,
     log,
     log1p,
     lower_end,
@@ -41,7 +42,7 @@ def radius(variance_proxy: Real, kl: Real, x: float, y: Real, form: Form) -> Rea
 def grid_radius(variance_proxy: Real, kl: Real, delta: float, ys: Grid, form: Form) -> Real:
     """The smallest radius over a declared grid of y, each value of which gets δ/G."""
     y, size = values_and_size(ys)
-    return radius(variance_proxy, kl, log(size) - log(delta), y, form).min()
+    return least(radius(variance_proxy, kl, log(size) - log(delta), y, form))
 
 
 def y_free_radius(variance_proxy: Real, mean_proxy: float, kl: Real, delta: float) -> Real:

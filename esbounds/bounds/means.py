@@ -42,7 +42,7 @@ def clopper_pearson(errors: Real, n: Real, delta: Real) -> Real:
     if is_traced(a, b, delta):
         from esbounds.bounds import traced
 
-        return traced.beta_upper_quantile(a, b, delta)
+        return traced.beta_upper_quantile(a, b, log(delta))
     if b == 0:
         return 1.0
     # SciPy's own inverse can be far too low at a large n, so its tail function is bisected.
@@ -60,5 +60,9 @@ def mcdiarmid(differences: Real, delta: Real) -> Real:
 
     McDiarmid, "On the Method of Bounded Differences".
     """
-    norm = sqrt((differences**2).sum()) if is_traced(differences) else math.hypot(*differences)
+    if is_traced(differences):
+        scale = maximum(differences.max(), 1e-18)  # so that float32 can hold the squares
+        norm = scale * sqrt(((differences / scale) ** 2).sum())
+    else:
+        norm = math.hypot(*differences)
     return norm * sqrt((log(2) - log(delta)) / 2)

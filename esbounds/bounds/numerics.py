@@ -62,6 +62,12 @@ def sqrt(value: Real) -> Real:
     return where(value == 0, 0.0, _sqrt(where(value == 0, 1.0, value)))
 
 
+def least(values: Real) -> Real:
+    """The smallest of an array, or NaN if it holds one. XLA's `min` can skip a NaN."""
+    xp = array_module(values)
+    return values.min() * xp.where(xp.isnan(values).any(), math.nan, 1.0)
+
+
 def normal_cdf(value: Real) -> Real:
     """Φ(value)."""
     if is_traced(value):

@@ -20,7 +20,7 @@ _LARGEST_STAKE = 1e12
 
 
 def weighted_estimate(weights: np.ndarray, rewards: np.ndarray) -> float:
-    """v̂ = ΣY/ΣW, with 0/0 = 0."""
+    """The self-normalised estimate v̂ = ΣY/ΣW, with 0/0 = 0."""
     return min(1.0, float(np.sum(weights * rewards) / (weights.sum() or 1.0)))
 
 
@@ -31,13 +31,16 @@ def clipped_estimate(weights: Real, rewards: Real) -> Real:
 
 
 def clipped_proxy_terms(weights: Real, laws: Laws, n: int) -> Real:
-    """Each row's E′[min(1, M_k/n)²]. Replacing the row moves F by at most that minimum."""
+    """Each row's E′[min(1, M_k/n)²], where M_k is the larger of W_k and a fresh copy of it.
+
+    Replacing the row moves F by at most that minimum.
+    """
     xp = array_module(weights)
     return laws.mean(xp.minimum(1.0, xp.maximum(weights[:, None], laws.values) / n) ** 2)
 
 
 def clipped_proxy(weights: np.ndarray, laws: Laws) -> float:
-    """V̄, the sum of those terms. It does not depend on the order of the rows."""
+    """V̄, the variance proxy of F: the sum of `clipped_proxy_terms`. Row order does not matter."""
     n, rows = len(weights), max(1, _CELLS_PER_BLOCK // laws.values.shape[1])
 
     def block(start: int) -> float:
@@ -61,7 +64,7 @@ def clipped_proxy_ceilings(propensities: np.ndarray, behaviour: np.ndarray) -> n
 
 
 def usual_y(laws: Laws, n: int) -> float:
-    """About an eighth of V̄'s usual size. It reads the contexts, and no action or reward."""
+    """The radius's y: about an eighth of a usual V̄. It reads contexts, but no action or reward."""
     capped = laws.mean(np.minimum(laws.values, n) ** 2)
     return max(float(capped.mean()), 1 / n) / (4 * n)
 
@@ -82,7 +85,8 @@ def theorem_7(
 ) -> float:
     """v ≥ (N_x/n)·(v̂ − the printed radius at 2V), with probability 1 − 2e⁻ˣ, for x ≥ 2.
 
-    V = (ΣW² + ΣE W²)/N_x². The three sums are `squares`, `means` and `second_moments`.
+    N_x = ΣE W − √(2x·ΣE W²), V = (ΣW² + ΣE W²)/N_x² and y = ΣE W²/N_x².
+    `estimate` is v̂, `squares` is ΣW², `means` is ΣE W, and `second_moments` is ΣE W².
     """
     floor = sum_of_weights(means, second_moments, x)
     # Two negative factors would make a false positive one, and a tiny square would underflow.
@@ -93,7 +97,10 @@ def theorem_7(
 
 
 def theorem_8_bias(second_moments: float, n: int, x: float) -> float:
-    """|n/N_x − 1|, for a target that stays where the logger goes. It is infinite if N_x ≤ 0."""
+    """Theorem 8's bias term |n/N_x − 1|, which is infinite if N_x ≤ 0.
+
+    It needs E W = 1: a target that takes only actions that the logger can take.
+    """
     floor = sum_of_weights(n, second_moments, x)
     return float(n / floor - 1) if floor > 0 else math.inf
 
@@ -104,9 +111,9 @@ def theorem_8(*, estimate: Real, bias: Real, proxy: Real, kl: Real, x: float, y:
 
 
 def smoothing_grid(n: int, *, fine: bool) -> tuple[float, ...]:
-    """From ¼ to 64, over √n. The best λ is near √(2(KL + ln(G/δ))/(n·E Y²)).
+    """The values of λ for `log_smoothing`, from ¼/√n to 64/√n.
 
-    Beside a posterior's KL, a finer grid costs little.
+    The best is near √(2(KL + ln(G/δ))/(n·E Y²)). Beside a posterior's KL, a `fine` grid is cheap.
     """
     return geometric_grid(0.25 / math.sqrt(n), *((2.0, 9) if fine else (4.0, 5)))
 
@@ -121,6 +128,7 @@ def log_smoothing(smoothed: Real, lam: Real, kl: Real, n: int, delta: float) -> 
 
 
 def smoothed_mean(weighted_rewards: np.ndarray, lam: float) -> float:
+    """s, the mean of ln(1 + λY)."""
     return float(np.log1p(lam * weighted_rewards).mean())
 
 
@@ -145,6 +153,8 @@ def best_stake(weighted_rewards: np.ndarray, delta: float) -> float:
 
 
 class Bet(NamedTuple):
+    """The outcome of `sequential_betting`."""
+
     value: float  # the largest m that was refuted, or 0
     log_wealth: float  # the most that betting against it ever reached
 

@@ -1,4 +1,7 @@
-"""The roots that plain numbers find by bisection, for traced values: by Newton's method in JAX."""
+"""The special functions behind the bounds, for traced values: accurate in float32, with gradients.
+
+Nothing here rounds outward, so no certificate uses it.
+"""
 
 import functools
 import math
@@ -13,7 +16,7 @@ _NEWTON_STEPS = 5  # four reach float64's precision from the starting points bel
 _UNDERFLOW = 1000.0  # e⁻ˢ is 0 from here on
 _QUANTILE_STEPS = 8
 _NEGLIGIBLE = 40.0  # a density's tail is dropped once it has fallen by e⁻⁴⁰
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(64)
+_NODES = 64
 
 
 @functools.partial(jax.jit, static_argnames="side")
@@ -70,46 +73,50 @@ def _move_mass(a: jax.Array, b: jax.Array, c: jax.Array) -> tuple[jax.Array, ...
 
 
 @jax.jit
-def beta_upper_quantile(a: Real, b: Real, delta: Real) -> jax.Array:
+def beta_upper_quantile(a: Real, b: Real, log_delta: Real) -> jax.Array:
     """The p above which Beta(a, b) has mass δ, for a, b ≥ 1; or 1 if b = 0.
 
     JAX's `betainc` has no derivative in a or b, and loses its digits when they are large. So this
     integrates the density of t = logit p − logit q, with q = a/(a + b). It is log-concave, and
     proportional to exp(−(a + b)·kl(q‖p)).
     """
-    a, b, delta = (jnp.asarray(value, float) for value in (a, b, delta))
+    a, b, log_delta = (jnp.asarray(value, float) for value in (a, b, log_delta))
     is_one, b = b == 0, jnp.where(b == 0, 1, b)
-    n = a + b
-
-    def log_density(q: jax.Array, r: jax.Array, t: jax.Array) -> jax.Array:
-        return -n * jnp.log1p(
-            r * _excess(-q * t, jnp.expm1(-q * t)) + q * _excess(r * t, jnp.expm1(r * t))
-        )
-
-    def log_mass(q: jax.Array, r: jax.Array, start: Real, end: jax.Array) -> jax.Array:
-        half = (end - start) / 2
-        logs = log_density(q, r, start + half * (_NODES + 1)) + np.log(_WEIGHTS)
-        return jnp.log(half) + jax.nn.logsumexp(logs)
-
-    def fallen_by(q: jax.Array, r: jax.Array, drop: Real) -> jax.Array:
-        """The t > 0 at which the log-density is −drop."""
-        return _move_mass(*jax.lax.stop_gradient((r, q, drop / n)))[2]
-
     # A δ above ½ is found as 1 − δ in the other tail, where t has the other sign.
-    flip = delta > 0.5
+    n, flip = a + b, log_delta > math.log(0.5)
     q, r = jnp.where(flip, b, a) / n, jnp.where(flip, a, b) / n
-    log_delta = jnp.log(jnp.where(flip, 1 - delta, delta))
-    end = fallen_by(q, r, _NEGLIGIBLE - log_delta)
-    log_total = jnp.logaddexp(
-        log_mass(q, r, 0, fallen_by(q, r, _NEGLIGIBLE)),
-        log_mass(r, q, 0, fallen_by(r, q, _NEGLIGIBLE)),
-    )
+    log_delta = jnp.where(flip, jnp.log(-jnp.expm1(log_delta)), log_delta)
+    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+
+    def log_density(t: jax.Array) -> jax.Array:
+        below, above = _excess(-q * t, jnp.expm1(-q * t)), _excess(r * t, jnp.expm1(r * t))
+        return -n * jnp.log1p(r * below + q * above)
+
+    def log_mass(start: Real, end: Real) -> jax.Array:
+        """By Gauss-Legendre quadrature, over the intervals from `start` to `end`."""
+        half = jnp.abs(end - start)[..., None] / 2
+        t = jnp.minimum(start, end)[..., None] + half * (nodes + 1)
+        return jax.nn.logsumexp(log_density(t) + jnp.log(half * weights))
+
+    # The |t| at which the log-density has fallen by each amount: once to the left, thrice right.
+    falls = jnp.array([_NEGLIGIBLE, _NEGLIGIBLE, _NEGLIGIBLE - log_delta, -log_delta])
+    problems = jnp.array([q, r, r, r]), jnp.array([r, q, q, q]), falls / n
+    left, right, end, chernoff = _move_mass(*jax.lax.stop_gradient(problems))[2]
+    target = log_delta + log_mass(0, jnp.array([-left, right]))
+
+    def surplus(t: jax.Array) -> jax.Array:
+        return log_mass(t, end) - target
 
     def step(_: int, t: jax.Array) -> jax.Array:
-        log_tail = log_mass(q, r, t, end)
-        return t + (log_tail - log_total - log_delta) * jnp.exp(log_tail - log_density(q, r, t))
+        log_tail = log_mass(t, end)
+        return t + (log_tail - target) * jnp.exp(log_tail - log_density(t))
 
-    t = jax.lax.fori_loop(0, _QUANTILE_STEPS, step, fallen_by(q, r, -log_delta))
+    t = jax.lax.custom_root(
+        surplus,
+        chernoff,
+        solve=lambda _, start: jax.lax.fori_loop(0, _QUANTILE_STEPS, step, start),
+        tangent_solve=lambda linear, value: value / linear(jnp.ones_like(value)),
+    )
     p = a / (a + b * jnp.exp(jnp.where(flip, t, -t)))
     return jnp.where(is_one & ~jnp.isnan(p), 1, p)
 

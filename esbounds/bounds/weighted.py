@@ -1,7 +1,8 @@
 """Variance proxies of a weighted average ΣW_kR_k/ΣW_k, with every R_k in [0, 1] and 0/0 = 0.
 
 Section 5.3 of Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities". W′_k is an
-independent copy of W_k, M_k = max(W_k, W′_k), and A_k = W_1 + … + W_k.
+independent copy of W_k, M_k = max(W_k, W′_k), and A_k = W_1 + … + W_k. W̃_k = W_k/ΣW, Ũ_k is the
+same with W′_k in place of W_k, and E_k is the mean given W_1, …, W_k.
 """
 
 import itertools
@@ -20,12 +21,13 @@ _LAST_T = 1e290
 
 
 class Laws(NamedTuple):
-    """W_k is `values[k, a]` with `probabilities[k, a]`. A single row serves every k."""
+    """The weights' laws: W_k is `values[k, a]` with `probabilities[k, a]`. One row serves all."""
 
     values: Real
     probabilities: Real
 
     def mean(self, of: np.ndarray) -> np.ndarray:
+        """E g(W_k) for each k, given g(`values`)."""
         return (self.probabilities * of).sum(axis=1)
 
 
@@ -100,7 +102,7 @@ def proposition_1(weights: np.ndarray, laws: Laws) -> float:
 def proposition_1_by_moments(
     weights: np.ndarray, means: np.ndarray, second_moments: np.ndarray
 ) -> float:
-    """The same for any law, with each term relaxed by M² ≤ W_k² + W′_k²."""
+    """`proposition_1` for any law with these moments, each term relaxed by M² ≤ W_k² + W′_k²."""
 
     def terms(rest: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", over="ignore"):
@@ -116,7 +118,7 @@ def _least_over_u(
     second_moments: np.ndarray,
     terms: Callable[[np.ndarray], np.ndarray],
 ) -> float:
-    """The inequality holds surely for every u, so the choice of u is free."""
+    """The least of Σ_k terms(A_{k−1} + N) + e⁻ᵘ·1[N > 0] over whole u. Each u holds surely."""
     n, earlier = len(weights), earlier_sums(weights)
     later = [_later_sums(np.broadcast_to(moment, n)) for moment in (means, second_moments)]
 
@@ -129,8 +131,10 @@ def _least_over_u(
 
 
 def _share(part: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """part/(part + rest), with 0/0 = 0."""
     return part / np.where(part > 0, part + rest, 1.0)
 
 
 def _later_sums(terms: np.ndarray) -> np.ndarray:
+    """Σ_{j>k} terms_j, for each k."""
     return earlier_sums(terms[::-1])[::-1]

@@ -47,10 +47,7 @@ def exact_variance_proxy(
     0.01
     """
     observed = _weights("weights", weights, dimensions=(1,))
-    laws = _laws(observed, support, probabilities)
-    if check.one_of("form", form, FORMS) == "printed":
-        return 2 * weighted.printed_proxy(observed, laws)
-    return weighted.max_proxy(observed, laws)
+    return _exact_proxy(observed, _laws(observed, support, probabilities), form)
 
 
 def proposition_1_proxy(
@@ -99,14 +96,21 @@ def weighted_average_radius(
     ...     [0.0, 2.0] * 500, support=[0, 2], probabilities=[0.5, 0.5], delta=0.05), 3)
     0.166
     """
-    proxy = exact_variance_proxy(weights, support=support, probabilities=probabilities, form=form)
-    if y is None:
-        y = _usual_y(_laws(np.asarray(weights), support, probabilities), len(weights), form)
+    observed = _weights("weights", weights, dimensions=(1,))
+    laws = _laws(observed, support, probabilities)
+    proxy = _exact_proxy(observed, laws, form)
+    y = _usual_y(laws, len(observed), form) if y is None else y
     return efron_stein_radius(variance_proxy=proxy, kl=0, delta=delta, y=y, form=form)
 
 
+def _exact_proxy(weights: np.ndarray, laws: Laws, form: Form) -> float:
+    if check.one_of("form", form, FORMS) == "printed":
+        return 2 * weighted.printed_proxy(weights, laws)
+    return weighted.max_proxy(weights, laws)
+
+
 def _usual_y(laws: Laws, n: int, form: Form) -> float:
-    """The best y is about V/9 in the tight form and V/3.5 in the printed one, whose V is larger."""
+    """A y from the law alone. The best is about V/9, or V/3.5 in the printed form."""
     scaled = laws.values / (laws.mean(laws.values).mean() or 1.0)
     spread = max(1.0, float(laws.mean(np.minimum(scaled, n) ** 2).mean()))
     return spread / n * (1.0 if form == "printed" else 1 / 6)

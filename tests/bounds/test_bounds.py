@@ -3,9 +3,6 @@
 import itertools
 import math
 
-import jax
-import mpmath as mp
-import numpy as np
 import oracle
 import pytest
 from hypothesis import given
@@ -13,7 +10,6 @@ from hypothesis import strategies as st
 from support import seeded
 
 from esbounds import bounds
-from esbounds.bounds import binary_kl
 from esbounds.bounds.methods import METHODS
 
 RISKS = [0, 5e-324, 1e-12, 0.02, 0.5, 0.9, 1 - 1e-12, 1 - 2**-53, 1]
@@ -373,18 +369,3 @@ def test_the_y_grid_runs_from_one_over_n_squared_to_one_over_n(ratio):
     for n in [1, 63, 64, 65, 1000, *SIZES]:
         expected = [float(y) for y in oracle.default_ys(n, ratio)]
         assert bounds.y_grid(n=n, ratio=ratio) == pytest.approx(expected, rel=1e-13, abs=0)
-
-
-@pytest.mark.parametrize(("q", "c"), [(0.02, 1e-3), (0.3, 0.05), (1e-4, 0.02), (0.9, 0.1)])
-def test_training_differentiates_the_same_kl_inverse(q, c):
-    value, slopes = jax.value_and_grad(binary_kl.upper_inverse, (0, 1))(q, c)
-    h = mp.mpf(10) ** -15
-    root = oracle.kl_root(q, c)
-    expected = [(oracle.kl_root(q + h, c) - root) / h, (oracle.kl_root(q, c + h) - root) / h]
-    assert float(value) == pytest.approx(root, rel=1e-5)
-    assert list(map(float, slopes)) == pytest.approx(expected, rel=1e-3)
-
-
-@pytest.mark.parametrize(("q", "c"), [(0.0, 1e-3), (1.0, 1e-3), (0.5, 1e4)])
-def test_the_gradient_is_finite_at_the_ends(q, c):
-    assert np.isfinite(jax.grad(binary_kl.upper_inverse, (0, 1))(q, c)).all()

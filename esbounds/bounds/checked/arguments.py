@@ -3,10 +3,12 @@
 A traced value cannot raise, so it comes back as a float that is NaN where it is out of range.
 """
 
+import contextlib
+import contextvars
 import functools
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +17,21 @@ from esbounds.bounds.numerics import Real, Side, array_module, is_traced
 from esbounds.errors import InputError
 
 Choice = TypeVar("Choice", bound=str)
+
+_MAY_TRACE = contextvars.ContextVar("may_trace", default=True)
+
+
+@contextlib.contextmanager
+def untraced() -> Iterator[None]:
+    """For certifying with a user's formula: its `jit` is turned off, and other tracing refused."""
+    import jax
+
+    token = _MAY_TRACE.set(False)
+    try:
+        with jax.disable_jit():
+            yield
+    finally:
+        _MAY_TRACE.reset(token)
 
 
 def number(name: str, value: Real, wanted: str, accepts: Callable[[Real], Real]) -> Real:
@@ -64,6 +81,11 @@ def _is_jax(value: Any) -> bool:
 
 def _traced_floats(name: str, value: Real) -> Real:
     """A traced value in JAX's widest float, where n² cannot wrap around as an integer's does."""
+    if not _MAY_TRACE.get():
+        raise InputError(
+            f"{name} must not be traced in a certificate, which needs outward rounding; "
+            "use a Python loop in place of jax.vmap"
+        )
     if value.dtype.kind == "c":
         raise InputError(f"{name} must be real, not {value.dtype}")
     return value.astype(float)

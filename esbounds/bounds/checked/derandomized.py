@@ -58,7 +58,7 @@ def margin_cube_bound(
             lambda: "weights must be one vector for two classes: the difference of theirs",
         )
     cube = check.require(
-        cube.ndim <= 2 and abs(cube).max() <= 1,
+        cube.ndim <= 2 and (abs(cube) <= 1).all(),
         cube,
         lambda: (
             "weights must be a vector or a matrix of numbers in [-1, 1]; divide them and the "
