@@ -49,9 +49,20 @@ def _elementwise(name: str) -> Callable[..., Real]:
     return function
 
 
-log, log1p, expm1, minimum, maximum, _sqrt = map(
-    _elementwise, ("log", "log1p", "expm1", "minimum", "maximum", "sqrt")
-)
+def _keeping_nan(choose: Callable[[Real, Real], Real]) -> Callable[[Real, Real], Real]:
+    """`minimum` or `maximum`. On long arrays, XLA's own can return the number beside a NaN."""
+
+    def function(a: Real, b: Real) -> Real:
+        if not is_traced(a, b):
+            return choose(a, b)
+        xp = array_module(a, b)
+        return choose(a, b) * xp.where(xp.isnan(a) | xp.isnan(b), math.nan, 1.0)
+
+    return function
+
+
+log, log1p, expm1, _sqrt = map(_elementwise, ("log", "log1p", "expm1", "sqrt"))
+minimum, maximum = (_keeping_nan(_elementwise(name)) for name in ("minimum", "maximum"))
 
 
 def sqrt(value: Real) -> Real:
@@ -63,7 +74,7 @@ def sqrt(value: Real) -> Real:
 
 
 def least(values: Real) -> Real:
-    """The smallest of an array, or NaN if it holds one. XLA's `min` can skip a NaN."""
+    """The smallest of an array, or NaN if it holds one. XLA's own `min` can skip a NaN."""
     xp = array_module(values)
     return values.min() * xp.where(xp.isnan(values).any(), math.nan, 1.0)
 

@@ -39,7 +39,7 @@ def gunzipped_size(path: Path, most: int) -> int:
 
 def _most_bytes() -> float:
     if given := os.environ.get(_VARIABLE):
-        return check.positive(_VARIABLE, given) * 2**30  # type: ignore[arg-type]
+        return check.positive(_VARIABLE, given) * 2**30
     try:
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     except (AttributeError, ValueError):  # Windows

@@ -215,6 +215,12 @@ def test_one_bad_entry_of_a_long_array_gives_nan(name, key):
     assert np.isnan(jax.jit(lambda values: function(**usual | {key: values}))(values))
 
 
+def test_a_large_batch_keeps_its_nans():
+    function, usual = prepared("catoni", {})
+    kls = jnp.full(10_000, -1.0)
+    assert np.isnan(jax.jit(jax.vmap(lambda kl: function(**usual | {"kl": kl})))(kls)).all()
+
+
 def test_the_y_grid_needs_static_arguments():
     assert jax.jit(bounds.y_grid, static_argnames="n")(n=16) == (1 / 256, 1 / 64, 1 / 16)
     with pytest.raises(InputError, match="make them static"):
