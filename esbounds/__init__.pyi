@@ -18,12 +18,12 @@ from .external.gibbs import certify_gibbs as certify_gibbs
 from .external.linear import certify_linear as certify_linear
 from .external.losses import certify_losses as certify_losses
 from .models.own.given import OwnModel as OwnModel
+from .networks.learning.train import train as train
 from .report.document.write import write_report as write_report
 from .runs.run import Run as Run
 from .runs.run import load_run as load_run
 from .statistic.enumeration import FiniteSupport as FiniteSupport
 from .statistic.radius import Concentration as Concentration
 from .statistic.radius import concentration as concentration
-from .training.train import train as train
 
 __version__: str

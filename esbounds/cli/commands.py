@@ -250,9 +250,9 @@ def _data_for(run: "esbounds.Run", source: str | None) -> Any:
 
 
 def _train(source: str, config: "esbounds.Config", **given: Any) -> "esbounds.Run":
+    from esbounds.networks.learning.prepare import read_for_training
     from esbounds.report.progress import progress_display
     from esbounds.runs.folder import folder_to_resume
-    from esbounds.training.prepare import read_for_training
 
     earlier = None
     if given.get("prior_from"):

@@ -1,1 +1,1 @@
-"""Objectives, priors and the one loop."""
+"""What networks and policies share in training: the run's folder, the stages and the epochs."""

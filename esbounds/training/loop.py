@@ -114,8 +114,7 @@ def _finite_means(seen: list[Metrics], stage: Stage, epoch: int) -> dict[str, fl
     means = {name: sum(float(metrics[name]) for metrics in seen) / len(seen) for name in seen[0]}
     if not np.isfinite(list(means.values())).all():
         raise _diverged(stage, epoch)
-    unit = stage.recipe.unit(stage.model.task)
-    return {name: mean if name == "kl" else mean * unit for name, mean in means.items()}
+    return {name: mean if name == "kl" else mean * stage.unit for name, mean in means.items()}
 
 
 def _diverged(stage: Stage, epoch: int) -> TrainingDiverged:

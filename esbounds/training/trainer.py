@@ -7,47 +7,19 @@ import jax
 import numpy as np
 
 from esbounds.core.gaussian import Gaussian
-from esbounds.data.dataset import Dataset
-from esbounds.data.scaling import Examples, constant_scaling
+from esbounds.data.scaling import Examples
 from esbounds.devices.job import exchange, is_leader, together
 from esbounds.errors import TrainingDiverged
-from esbounds.measure.margins import features_of, past_fixed_layers
 from esbounds.measure.moments import moments_of_one
 from esbounds.measure.passes import sampled_losses
-from esbounds.models.model import Model
 from esbounds.noise import Purpose, key_for
 from esbounds.runs.manifest import Part
-from esbounds.runs.networks import prior_head
 from esbounds.runs.run import Run
 from esbounds.runs.writer import RunWriter, Snapshot
 from esbounds.tasks import Loss
 from esbounds.training.folder import load_together
-from esbounds.training.head import HEAD_STAGES, HeadStage, starting_head
 from esbounds.training.loop import Epoch, Progress, epochs_after, first_epoch
-from esbounds.training.mixture import mixture_prior
-from esbounds.training.recipe import Recipe
-from esbounds.training.stages import PriorStage, Stage, posterior_stage
-
-
-def finish(
-    run: Run, data: Dataset, on_progress: Callable[[Progress], None] | None, recipe: Recipe
-) -> Run:
-    """New and resumed runs both set out from the disk, so they cannot come to differ."""
-    run.check_data(data)
-    if run.status == "finished":
-        return run
-    config, components = run.config, run.components
-    validation = run.model.task.error._replace(name="validation_error")
-    trainer = Trainer(run, data.x, data.y, on_progress, validation)
-    prior = trainer.fit_prior(PriorStage(run.model, config, len(run.split.prior), recipe=recipe))
-    if config.prior.resamples and not run.history.get("resample"):
-        prior = trainer.mix(prior)
-    model, examples = past_fixed_layers(run.model, prior.mean, trainer.examples("certification"))
-    if "head" not in components:  # once it is, the stored optimiser is the head's
-        trainer.fit(posterior_stage(model, config, len(examples), recipe), prior, examples)
-    if config.head.objective in HEAD_STAGES:
-        trainer.fit_head(HEAD_STAGES[config.head.objective], model, prior, examples)
-    return trainer.finished()
+from esbounds.training.stages import PriorStage, Stage
 
 
 class Trainer:
@@ -95,28 +67,6 @@ class Trainer:
             raise
         self._save(stage, last)
         return last.weights
-
-    def mix(self, start: Gaussian) -> Gaussian:
-        """Saved only when whole, so an interrupted mixture starts again."""
-        run, stored = self.run, self.writer.manifest.components["prior"]
-        try:
-            prior, self.history["resample"] = mixture_prior(
-                run.model, run.config, start, self.examples("prior"), self.on_progress
-            )
-        except TrainingDiverged:
-            self.writer.commit({}, status="diverged")
-            raise
-        snapshot = Snapshot(prior, stored.saw, stored.epochs)
-        self.writer.commit({"prior": snapshot}, history=self.history)
-        return prior
-
-    def fit_head(
-        self, kind: type[HeadStage], model: Model, prior: Gaussian, examples: Examples
-    ) -> None:
-        run, h = self.run, features_of(model, prior.mean, examples)
-        features = Examples(h, examples.y[examples.rows], np.arange(len(h)), constant_scaling(()))
-        stage = kind(run.model, run.config, len(h), run.has_learnt_prior)
-        self.fit(stage, starting_head(stage, prior_head(prior, run.has_learnt_prior)), features)
 
     def _resume_point(self, stage: Stage, start: Gaussian) -> Epoch:
         first = first_epoch(stage, start)

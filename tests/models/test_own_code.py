@@ -15,8 +15,8 @@ import esbounds
 from esbounds import InputError, OwnModel
 from esbounds.models.own.adapters import FunctionAdapter
 from esbounds.models.own.inspection import callback_of
-from esbounds.training.outside import Outside
-from esbounds.training.prepare import prepare
+from esbounds.networks.learning.outside import Outside
+from esbounds.networks.learning.prepare import prepare
 
 CONFIG = small_config({"model.hidden": []})
 

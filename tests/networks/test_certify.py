@@ -10,7 +10,7 @@ from support import blobs, small_config, true_risks
 import esbounds
 from esbounds import Dataset, InputError
 from esbounds.core.gaussian import exact_kl
-from esbounds.training.objectives import Objective
+from esbounds.networks.learning.objectives import Objective
 
 BOUNDED = ("zero-one", "bounded-cross-entropy")
 

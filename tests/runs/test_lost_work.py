@@ -20,9 +20,9 @@ import esbounds
 from esbounds import InputError, TrainingDiverged
 from esbounds.exports import write
 from esbounds.files import staged, write_atomically
+from esbounds.networks.learning.checkpoints import weights_from
 from esbounds.runs import arrays
 from esbounds.runs.folder import REPLACEMENT, install_replacement
-from esbounds.training.checkpoints import weights_from
 
 NO_POSTERIOR = {"train.epochs": 0}
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's names and limits")

@@ -12,8 +12,7 @@ from esbounds.bounds.numerics import Real
 from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.offpolicy.learning.feedback import Feedback, chosen_probability, proxy_terms
-from esbounds.training.augmentation import drop_inputs
-from esbounds.training.stages import Batch, Metrics, PosteriorStage, PriorStage
+from esbounds.training.stages import Batch, Metrics, PosteriorStage, PriorStage, drop_inputs
 
 # From a batch's logits and feedback, KL, n and the config, to the estimate and its lower bound.
 Objective = Callable[[jax.Array, Feedback, Real, int, Config], tuple[Real, Real]]

@@ -15,12 +15,12 @@ from esbounds.core.gaussian import Gaussian
 from esbounds.data.scaling import Examples
 from esbounds.devices.job import together
 from esbounds.models.model import Model
+from esbounds.networks.learning.stages import NetworkPosteriorStage
 from esbounds.noise import Purpose, resample
 from esbounds.training.loop import Progress, epochs_after, first_epoch
-from esbounds.training.stages import PosteriorStage
 
 
-class _ResampleStage(PosteriorStage):
+class _ResampleStage(NetworkPosteriorStage):
     name = "resample"
     purpose = Purpose.TRAIN_RESAMPLE
     learning_rate_key = "prior.resample_learning_rate"

@@ -17,17 +17,18 @@ from esbounds.data.sources import read_source
 from esbounds.data.split import looks_sorted
 from esbounds.errors import InputError
 from esbounds.models.own.probe import warn_of_probabilities
+from esbounds.networks.learning.labelled import borrowed_setup, new_setup
+from esbounds.networks.learning.objectives import objective_for
+from esbounds.networks.learning.outside import NOTHING, Outside
+from esbounds.networks.learning.recipe import USUAL, Recipe
+from esbounds.networks.learning.stages import NetworkPriorStage, posterior_stage
 from esbounds.runs.folder import MANIFEST
 from esbounds.runs.manifest import read_as_stored, read_manifest
 from esbounds.runs.run import load_run
 from esbounds.runs.writer import Snapshot
-from esbounds.training.labelled import borrowed_setup, new_setup
 from esbounds.training.loop import State
-from esbounds.training.objectives import objective_for
-from esbounds.training.outside import NOTHING, Outside
-from esbounds.training.recipe import USUAL, Recipe
 from esbounds.training.setup import Setup
-from esbounds.training.stages import Batch, PriorStage, Stage, posterior_stage
+from esbounds.training.stages import Batch, Stage
 
 _log = logging.getLogger(__name__)
 
@@ -88,7 +89,7 @@ def _rehearse(setup: Setup, recipe: Recipe) -> None:
     model, config, prior = setup.model, setup.config, setup.components["prior"].tree
     stages: list[Stage] = [posterior_stage(model, config, len(setup.split.certification), recipe)]
     if config.prior.fraction:
-        stages.append(PriorStage(model, config, len(setup.split.prior), recipe=recipe))
+        stages.append(NetworkPriorStage(model, config, len(setup.split.prior), recipe=recipe))
     y = model.task.for_network(np.zeros(2, np.int32))
     batch = np.zeros((2, *setup.data.input_shape), np.float32), y
 

@@ -10,14 +10,14 @@ from esbounds.core.losses import LossFunction
 from esbounds.data.dataset import Dataset
 from esbounds.errors import InputError
 from esbounds.models.own.given import OwnModel
+from esbounds.networks.learning.finish import finish
+from esbounds.networks.learning.outside import Outside
+from esbounds.networks.learning.prepare import prepare
+from esbounds.networks.learning.recipe import recipe_of
 from esbounds.runs.manifest import Manifest
 from esbounds.runs.run import Run, load_run
 from esbounds.training.folder import train_in
 from esbounds.training.loop import Progress
-from esbounds.training.outside import Outside
-from esbounds.training.prepare import prepare
-from esbounds.training.recipe import recipe_of
-from esbounds.training.trainer import finish
 
 
 def train(

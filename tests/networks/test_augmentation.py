@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from esbounds.training.augmentation import mirror_images, mix_pairs, shift_images, warp_images
+from esbounds.networks.learning.augmentation import (
+    mirror_images,
+    mix_pairs,
+    shift_images,
+    warp_images,
+)
 
 KEY = jax.random.key(0)
 

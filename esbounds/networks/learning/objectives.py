@@ -22,8 +22,8 @@ from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, KINDS, SMOOTH_ZERO_ONE, Z
 from esbounds.models.built_in import BuiltIn
 from esbounds.models.model import Model
 from esbounds.models.sampling import dense_outputs
+from esbounds.networks.learning.recipe import USUAL, Recipe
 from esbounds.tasks import Classification, Task, loss_name
-from esbounds.training.recipe import USUAL, Recipe
 
 # The clip sits this many standard deviations into the envelope's tail, where little is left.
 _CLIP_DEVIATIONS = 3

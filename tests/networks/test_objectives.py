@@ -13,10 +13,10 @@ from esbounds.bounds.envelope import CrossEntropyEnvelope
 from esbounds.config.values import ALL_METHODS, DETERMINISTIC
 from esbounds.core import losses
 from esbounds.models.built_in import build_model
+from esbounds.networks.learning.objectives import objective_for
 from esbounds.tasks import Classification
 from esbounds.training import loop
 from esbounds.training.defaults import with_defaults_filled
-from esbounds.training.objectives import objective_for
 
 N, KL = 5000, 40.0
 NAMES = [name for name in ALL_METHODS if name not in ("best", "hold-out", *DETERMINISTIC)]

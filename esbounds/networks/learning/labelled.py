@@ -12,12 +12,12 @@ from esbounds.errors import InputError
 from esbounds.models.own.binding import bind
 from esbounds.models.own.general import General
 from esbounds.models.own.given import OwnModel
+from esbounds.networks.learning.outside import Outside
 from esbounds.runs.certifications import tries_after
 from esbounds.runs.manifest import DataRecord
 from esbounds.runs.run import Run
 from esbounds.runs.writer import Snapshot
 from esbounds.training.defaults import with_defaults_filled
-from esbounds.training.outside import Outside
 from esbounds.training.setup import Setup, first_setup
 
 

@@ -15,10 +15,10 @@ from esbounds.models.model import Model
 from esbounds.models.own.binding import Bound
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.inspection import fitted_statistic
+from esbounds.networks.learning.checkpoints import weights_from
+from esbounds.networks.learning.recipe import USUAL, Recipe
 from esbounds.runs.arrays import flatten, unflatten
-from esbounds.training.checkpoints import weights_from
 from esbounds.training.defaults import LEARNT_DEFAULTS
-from esbounds.training.recipe import USUAL, Recipe
 
 _NOT_FOR_OWN = (
     *(f"model.{key}" for key in ("features", "upright", "channels", "stochastic", "views")),

@@ -70,7 +70,3 @@ def mix_pairs(x: jax.Array, key: jax.Array, strength: float) -> tuple[jax.Array,
         return x, jnp.zeros(len(x), x.dtype)
     share = jax.random.uniform(key, (len(x),), x.dtype) ** (1 / strength) / 2
     return x + share.reshape(-1, *[1] * (x.ndim - 1)) * (x[::-1] - x), share
-
-
-def drop_inputs(x: jax.Array, key: jax.Array, rate: float) -> jax.Array:
-    return x * jax.random.bernoulli(key, 1 - rate, x.shape) / (1 - rate)

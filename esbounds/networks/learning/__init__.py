@@ -1,0 +1,1 @@
+"""Making a run on labelled examples: by training a network, or by importing its posterior."""

@@ -1,0 +1,71 @@
+"""A network's stages of training, in their order."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from esbounds.core.gaussian import Gaussian
+from esbounds.data.dataset import Dataset
+from esbounds.data.scaling import Examples, constant_scaling
+from esbounds.errors import TrainingDiverged
+from esbounds.measure.margins import features_of, past_fixed_layers
+from esbounds.models.model import Model
+from esbounds.networks.learning.head import HEAD_STAGES, HeadStage, starting_head
+from esbounds.networks.learning.mixture import mixture_prior
+from esbounds.networks.learning.recipe import Recipe
+from esbounds.networks.learning.stages import NetworkPriorStage, posterior_stage
+from esbounds.runs.networks import prior_head
+from esbounds.runs.run import Run
+from esbounds.runs.writer import Snapshot
+from esbounds.training.loop import Progress
+from esbounds.training.trainer import Trainer
+
+
+def finish(
+    run: Run, data: Dataset, on_progress: Callable[[Progress], None] | None, recipe: Recipe
+) -> Run:
+    """The run, trained to its end from its last checkpoint.
+
+    New and resumed runs both set out from the disk, so they cannot come to differ.
+    """
+    run.check_data(data)
+    if run.status == "finished":
+        return run
+    config, components = run.config, run.components
+    validation = run.model.task.error._replace(name="validation_error")
+    trainer = Trainer(run, data.x, data.y, on_progress, validation)
+    prior = trainer.fit_prior(
+        NetworkPriorStage(run.model, config, len(run.split.prior), recipe=recipe)
+    )
+    if config.prior.resamples and not run.history.get("resample"):
+        prior = _mix(trainer, prior)
+    model, examples = past_fixed_layers(run.model, prior.mean, trainer.examples("certification"))
+    if "head" not in components:  # once it is, the stored optimiser is the head's
+        trainer.fit(posterior_stage(model, config, len(examples), recipe), prior, examples)
+    if config.head.objective in HEAD_STAGES:
+        _fit_head(trainer, HEAD_STAGES[config.head.objective], model, prior, examples)
+    return trainer.finished()
+
+
+def _mix(trainer: Trainer, start: Gaussian) -> Gaussian:
+    """The mixture prior. It is saved only when whole, so an interrupted one starts again."""
+    run, writer = trainer.run, trainer.writer
+    stored = writer.manifest.components["prior"]
+    try:
+        prior, trainer.history["resample"] = mixture_prior(
+            run.model, run.config, start, trainer.examples("prior"), trainer.on_progress
+        )
+    except TrainingDiverged:
+        writer.commit({}, status="diverged")
+        raise
+    writer.commit({"prior": Snapshot(prior, stored.saw, stored.epochs)}, history=trainer.history)
+    return prior
+
+
+def _fit_head(
+    trainer: Trainer, kind: type[HeadStage], model: Model, prior: Gaussian, examples: Examples
+) -> None:
+    run, h = trainer.run, features_of(model, prior.mean, examples)
+    features = Examples(h, examples.y[examples.rows], np.arange(len(h)), constant_scaling(()))
+    stage = kind(run.model, run.config, len(h), run.has_learnt_prior)
+    trainer.fit(stage, starting_head(stage, prior_head(prior, run.has_learnt_prior)), features)
