@@ -34,6 +34,6 @@ def imported_model(spec: str | None) -> Any:
         raise InputError(f"cannot import {place}: {type(error).__name__}: {error}") from error
     if name not in names:
         raise InputError(f"{place} defines no {name!r}")
-    model = OwnModel._of(names[name])
-    model._source = spec
+    model = OwnModel.of(names[name])
+    model.source = spec
     return model

@@ -27,7 +27,7 @@ def load_network(path: str | os.PathLike[str], *, model: Any = None) -> nnx.Modu
         raise InputError(f"{folder} is not an exported network: it has no {DESCRIPTION}")
     saved = read_checksummed(folder / DESCRIPTION, Description, FORMAT, _CURE)
     arrays = load_arrays(folder / CHECKPOINT, saved.sha256, saved.files, _CURE)
-    module = Deployed(saved, None if model is None else OwnModel._of(model), str(folder))
+    module = Deployed(saved, None if model is None else OwnModel.of(model), str(folder))
     state = nnx.state(module)
     restored = unflatten(arrays, nnx.to_pure_dict(state), f"the checkpoint in {folder}")
     nnx.replace_by_pure_dict(state, jax.device_put(restored))

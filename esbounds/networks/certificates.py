@@ -19,8 +19,8 @@ from esbounds.data.dataset import Dataset
 from esbounds.data.repeats import warn_of_repeats
 from esbounds.errors import InputError
 from esbounds.measure.margins import past_fixed_layers
-from esbounds.models.own.general import General
 from esbounds.models.own.probe import warn_of_probabilities
+from esbounds.models.own.wrapped import WrappedModel
 from esbounds.networks.declared import DeclaredLoss
 from esbounds.networks.deterministic import deterministic_claims
 from esbounds.networks.measurement import MeasuredLoss, Measurer
@@ -89,7 +89,7 @@ def data_for(run: Run) -> Dataset:
 def check_own_code(run: Run) -> None:
     """Refuses an undeclared callback, as training does: a stored run is given its code anew."""
     model, shape = run.model, run.data_record.input_shape
-    if isinstance(model, General) and not run.declared and (call := model.callback(shape)):
+    if isinstance(model, WrappedModel) and not run.declared and (call := model.callback(shape)):
         raise InputError(
             f"the model's {call} may hide weights that saw these examples, and {run.path} has no "
             "declaration about them; train again with declare='unseen' (--declare unseen)"

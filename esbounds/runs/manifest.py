@@ -73,7 +73,7 @@ class Component(_Record):
     files: dict[str, str]  # each one's SHA-256
 
 
-class RecipeRecord(_Record):
+class OverridesRecord(_Record):
     """What of the user's own code trained it, by name, so that it is not resumed without that."""
 
     loss: str | None = None
@@ -91,7 +91,7 @@ class Manifest(_Record):
     split: SplitRecord
     own_model: OwnRecord | None = None
     declared: Declaration | None = None
-    recipe: RecipeRecord = RecipeRecord()
+    recipe: OverridesRecord = OverridesRecord()
     components: dict[str, Component] = {}
     history: dict[str, list[dict[str, float]]] = {}
 

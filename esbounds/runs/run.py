@@ -109,7 +109,7 @@ class Run:
         """This run with the code of the user's own model, which the folder does not hold."""
         if model is not None and not self.manifest.own_model:
             raise InputError(f"{self.path} holds a built-in model, so it takes no other")
-        return dataclasses.replace(self, own_model=None if model is None else OwnModel._of(model))
+        return dataclasses.replace(self, own_model=None if model is None else OwnModel.of(model))
 
     @property
     def has_learnt_prior(self) -> bool:

@@ -155,7 +155,9 @@ def _facts(setup: Setup | None) -> dict[str, Any]:
     if setup is None:
         return facts
     settings = flat(setup.config.model_dump(mode="json"))
-    brought = {
-        f"the {name}": str(value) for name, value in setup.brought.items() if name != "own_model"
+    manifest_fields = {
+        f"the {name}": str(value)
+        for name, value in setup.manifest_fields.items()
+        if name != "own_model"
     }
-    return facts | {"the data's fingerprint": setup.data.fingerprint} | settings | brought
+    return facts | {"the data's fingerprint": setup.data.fingerprint} | settings | manifest_fields

@@ -20,24 +20,26 @@ _PRIOR_PART: tuple[Part, ...] = ("prior", "validation")
 
 
 class Setup(NamedTuple):
+    """A new run, checked and not yet written."""
+
     config: Config
     data: DataRecord
     split: Split
     components: dict[str, Snapshot]
     prior_history: dict[str, list[dict[str, float]]]
     model: Model
-    brought: Mapping[str, Any]  # the manifest's fields about what the user brought
+    manifest_fields: Mapping[str, Any]  # such as the record of the user's model
 
     def write(self, folder: Path) -> None:
         writer = RunWriter.begin(folder, self.config, self.data, self.split)
         history = {**self.prior_history, "posterior": []}
-        writer.commit(self.components, history=history, **self.brought)
+        writer.commit(self.components, history=history, **self.manifest_fields)
 
 
 def first_setup(
     config: Config, record: DataRecord, split: Split, x: np.ndarray, model: Model | None = None
 ) -> Setup:
-    """With the scaling of the inputs `x`, and an untrained prior."""
+    """A setup with the scaling of the inputs `x`, and an untrained prior."""
     model = model or build_model(config.model, record.input_shape, record.task(config.data))
     if config.data.input_range:
         scaling = range_scaling(record.input_shape, config.data.input_range)

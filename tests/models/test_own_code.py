@@ -15,14 +15,14 @@ import esbounds
 from esbounds import InputError, OwnModel
 from esbounds.models.own.adapters import FunctionAdapter
 from esbounds.models.own.inspection import callback_of
-from esbounds.networks.learning.outside import Outside
 from esbounds.networks.learning.prepare import prepare
+from esbounds.networks.learning.user_inputs import UserInputs
 
 CONFIG = small_config({"model.hidden": []})
 
 
 def prepared(data, model, declare=None):
-    return prepare(data, CONFIG, None, Outside(OwnModel._of(model), declare=declare))
+    return prepare(data, CONFIG, None, UserInputs(OwnModel.of(model), declare=declare))
 
 
 def on_host(x):
@@ -85,7 +85,7 @@ def test_a_print_is_no_hiding_place(data):
         jax.debug.callback(lambda _: None, x)
         return x
 
-    assert prepared(data, behind(printing)).brought["declared"] is None
+    assert prepared(data, behind(printing)).manifest_fields["declared"] is None
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""From an `OwnModel` to a `General` one: for a new run, or for the run that recorded it."""
+"""From an `OwnModel` to a `WrappedModel`: for a new run, or for the run that recorded it."""
 
 from typing import Any, NamedTuple
 
@@ -9,30 +9,32 @@ import numpy as np
 from esbounds.errors import InputError
 from esbounds.models.model import check_envelope_size
 from esbounds.models.own.adapters import Adapter
-from esbounds.models.own.general import General
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.inspection import casts_to_integers
 from esbounds.models.own.probe import probe
 from esbounds.models.own.record import OwnRecord
+from esbounds.models.own.wrapped import WrappedModel
 from esbounds.noise import Purpose, key_for
 from esbounds.tasks import Classification, Regression, Task, UnscaledRegression
 
 _PROBE_TOLERANCE = 1e-3  # of the outputs' size; devices and library versions round differently
 
 
-class Bound(NamedTuple):
-    model: General
+class Binding(NamedTuple):
+    model: WrappedModel
     record: OwnRecord
     undrawn: str | None  # an array that esbounds did not draw
 
 
-def bind(given: OwnModel, shape: tuple[int, ...], task: Task, *, radius: float, seed: int) -> Bound:
+def bind(
+    given: OwnModel, shape: tuple[int, ...], task: Task, *, radius: float, seed: int
+) -> Binding:
     adapter, x, outputs = _adapted(given, shape, seed)
-    model = General(
+    model = WrappedModel(
         adapter,
-        _task_of(task, given._bounded_head),
-        tuple(given._chosen(adapter)),
-        radius if given._bounded_head else None,
+        _task_of(task, given.bounded_head),
+        tuple(given.stochastic_names(adapter)),
+        radius if given.bounded_head else None,
         outputs.size,
         integer_inputs=x.dtype == jnp.int32 or casts_to_integers(adapter, x),
     )
@@ -45,7 +47,7 @@ def bind(given: OwnModel, shape: tuple[int, ...], task: Task, *, radius: float, 
             "change its last layer, or pass bounded_head=True to take those outputs as features"
         )
     record = OwnRecord(
-        source=given._source,
+        source=given.source,
         seed=seed,
         stochastic=model.stochastic,
         radius=model.radius,
@@ -53,12 +55,12 @@ def bind(given: OwnModel, shape: tuple[int, ...], task: Task, *, radius: float, 
         shapes={name: value.shape for name, value in adapter.values.items()},
         probe=probe(model, shape),
     )
-    return Bound(model, record, given._undrawn(adapter, x))
+    return Binding(model, record, given.undrawn(adapter, x))
 
 
 def rebind(
     given: OwnModel | None, record: OwnRecord, shape: tuple[int, ...], task: Task, where: str
-) -> General:
+) -> WrappedModel:
     """The record, and not `given`, says which weights are stochastic: the KL was paid for those."""
     if given is None:
         raise InputError(
@@ -73,7 +75,7 @@ def rebind(
             found, wanted = (s.get(name, "missing") for s in (shapes, record.shapes))
             raise InputError(f"this is not the model of {where}: {name} is {found}, not {wanted}")
     task = _task_of(task, record.radius is not None)
-    model = General(
+    model = WrappedModel(
         adapter, task, record.stochastic, record.radius, outputs.size, record.integer_inputs
     )
     now, then = (np.array(values, float) for values in (probe(model, shape), record.probe))
@@ -98,7 +100,7 @@ def _adapted(given: OwnModel, shape: tuple[int, ...], seed: int) -> tuple[Adapte
     for dtype in (jnp.float32, jnp.int32):
         x = jnp.zeros((1, *shape), dtype)
         try:
-            adapter = given._adapter(key_for(Purpose.INITIALISE, seed), x)
+            adapter = given.adapter(key_for(Purpose.INITIALISE, seed), x)
             outputs = jax.eval_shape(adapter.apply, adapter.values, x)
         except InputError:
             raise

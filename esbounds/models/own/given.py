@@ -64,16 +64,20 @@ class OwnModel:
                 raise InputError("an NNX module holds its own parameters; leave params out")
             network = nnx.clone(network)  # training the original later must not change it
         _check_subset(stochastic)
-        self._network, self._params = network, params
-        self._stochastic, self._bounded_head = stochastic, bool(bounded_head)
-        self._source: str | None = None  # what the command line imported it as
+        self.network, self.params = network, params
+        self.stochastic, self.bounded_head = stochastic, bool(bounded_head)
+        self.source: str | None = None  # what the command line imported it as
+
+    # The members from here on serve the rest of esbounds, and may change.
 
     @classmethod
-    def _of(cls, model: Any) -> "OwnModel":
+    def of(cls, model: Any) -> "OwnModel":
+        """`model`, if it is one already, or the one whose first argument it is."""
         return model if isinstance(model, cls) else cls(model)
 
-    def _adapter(self, key: jax.Array, x: jax.Array) -> Adapter:
-        network, params = self._network, self._params
+    def adapter(self, key: jax.Array, x: jax.Array) -> Adapter:
+        """The network as a function of named arrays. `key` draws any that were not given."""
+        network, params = self.network, self.params
         if isinstance(network, nnx.Module):
             return NnxAdapter(network)
         if callable(params):
@@ -91,17 +95,18 @@ class OwnModel:
         return NnxAdapter(module)
 
     @property
-    def _holds_weights(self) -> bool:
-        given = self._params is not None and not callable(self._params)
-        return given or isinstance(self._network, nnx.Module)
+    def holds_weights(self) -> bool:
+        given = self.params is not None and not callable(self.params)
+        return given or isinstance(self.network, nnx.Module)
 
-    def _undrawn(self, adapter: Adapter, x: jax.Array) -> str | None:
-        if self._holds_weights:
+    def undrawn(self, adapter: Adapter, x: jax.Array) -> str | None:
+        """The name of an array that esbounds did not draw, if it finds one."""
+        if self.holds_weights:
             return next(iter(adapter.values))
-        return undrawn(adapter, self._adapter(jax.random.key(2**31 - 1), x), x)
+        return undrawn(adapter, self.adapter(jax.random.key(2**31 - 1), x), x)
 
-    def _chosen(self, adapter: Adapter) -> list[str]:
-        names, wanted = sorted(adapter.values.keys() - adapter.statistics), self._stochastic
+    def stochastic_names(self, adapter: Adapter) -> list[str]:
+        names, wanted = sorted(adapter.values.keys() - adapter.statistics), self.stochastic
         if wanted is None:
             chosen = names
         elif callable(wanted):
@@ -109,7 +114,7 @@ class OwnModel:
         else:
             patterns = [wanted] if isinstance(wanted, str) else wanted
             chosen = sorted({name for pattern in patterns for name in _matching(pattern, names)})
-        if not (chosen or self._bounded_head):
+        if not (chosen or self.bounded_head):
             raise InputError("no parameter is stochastic, so there is no posterior; choose some")
         return chosen
 

@@ -12,16 +12,16 @@ import numpy as np
 from esbounds.core.gaussian import Params
 from esbounds.errors import InputError
 from esbounds.models.model import Model
-from esbounds.models.own.general import General
+from esbounds.models.own.wrapped import WrappedModel
 from esbounds.tasks import Classification
 
 _log = logging.getLogger(__name__)
 
 
-def probe(model: General, input_shape: tuple[int, ...]) -> list[float | None]:
+def probe(model: WrappedModel, input_shape: tuple[int, ...]) -> list[float | None]:
     """The outputs by which a run knows its network again."""
     params, x = _made_up(model, input_shape)
-    if fault := model.adapter.evaluation_fault(params["body"], model._typed(jnp.asarray(x))):
+    if fault := model.adapter.evaluation_fault(params["body"], model.typed(jnp.asarray(x))):
         raise InputError(
             f"in evaluation mode the model {fault}, so it is not one function of its weights and "
             "input. Make every part of it obey module.eval(), or a keyword train of the outer call"
@@ -32,7 +32,7 @@ def probe(model: General, input_shape: tuple[int, ...]) -> list[float | None]:
 
 def warn_of_probabilities(model: Model, input_shape: tuple[int, ...]) -> None:
     """Logits would leave [0, 1] at large weights of one sign or the other."""
-    if not isinstance(model, General) or model.has_envelope:
+    if not isinstance(model, WrappedModel) or model.has_envelope:
         return
     if not isinstance(model.task, Classification):
         return
@@ -47,7 +47,9 @@ def warn_of_probabilities(model: Model, input_shape: tuple[int, ...]) -> None:
         )
 
 
-def _made_up(model: General, input_shape: tuple[int, ...], gain: int = 1) -> tuple[Params, Any]:
+def _made_up(
+    model: WrappedModel, input_shape: tuple[int, ...], gain: int = 1
+) -> tuple[Params, Any]:
     noise, adapter = np.random.RandomState(0), model.adapter
 
     def array(path: Any, leaf: jax.Array) -> Any:
@@ -66,5 +68,5 @@ def _made_up(model: General, input_shape: tuple[int, ...], gain: int = 1) -> tup
 
 @functools.partial(jax.jit, static_argnums=0)
 @jax.default_matmul_precision("highest")
-def _outputs(model: General, params: Params, x: jax.Array) -> jax.Array:
+def _outputs(model: WrappedModel, params: Params, x: jax.Array) -> jax.Array:
     return model.apply(params, x)

@@ -12,7 +12,7 @@ from esbounds.measure.margins import features_of, past_fixed_layers
 from esbounds.models.model import Model
 from esbounds.networks.learning.head import HEAD_STAGES, HeadStage, starting_head
 from esbounds.networks.learning.mixture import mixture_prior
-from esbounds.networks.learning.recipe import Recipe
+from esbounds.networks.learning.overrides import Overrides
 from esbounds.networks.learning.stages import NetworkPriorStage, posterior_stage
 from esbounds.runs.networks import prior_head
 from esbounds.runs.run import Run
@@ -22,7 +22,7 @@ from esbounds.training.trainer import Trainer
 
 
 def finish(
-    run: Run, data: Dataset, on_progress: Callable[[Progress], None] | None, recipe: Recipe
+    run: Run, data: Dataset, on_progress: Callable[[Progress], None] | None, overrides: Overrides
 ) -> Run:
     """The run, trained to its end from its last checkpoint.
 
@@ -35,13 +35,13 @@ def finish(
     validation = run.model.task.error._replace(name="validation_error")
     trainer = Trainer(run, data.x, data.y, on_progress, validation)
     prior = trainer.fit_prior(
-        NetworkPriorStage(run.model, config, len(run.split.prior), recipe=recipe)
+        NetworkPriorStage(run.model, config, len(run.split.prior), overrides=overrides)
     )
     if config.prior.resamples and not run.history.get("resample"):
         prior = _mix(trainer, prior)
     model, examples = past_fixed_layers(run.model, prior.mean, trainer.examples("certification"))
     if "head" not in components:  # once it is, the stored optimiser is the head's
-        trainer.fit(posterior_stage(model, config, len(examples), recipe), prior, examples)
+        trainer.fit(posterior_stage(model, config, len(examples), overrides), prior, examples)
     if config.head.objective in HEAD_STAGES:
         _fit_head(trainer, HEAD_STAGES[config.head.objective], model, prior, examples)
     return trainer.finished()

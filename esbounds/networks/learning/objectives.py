@@ -22,7 +22,7 @@ from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, KINDS, SMOOTH_ZERO_ONE, Z
 from esbounds.models.built_in import BuiltIn
 from esbounds.models.model import Model
 from esbounds.models.sampling import dense_outputs
-from esbounds.networks.learning.recipe import USUAL, Recipe
+from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
 from esbounds.tasks import Classification, Task, loss_name
 
 # The clip sits this many standard deviations into the envelope's tail, where little is left.
@@ -37,7 +37,7 @@ class Objective(NamedTuple):
     task: Task
     config: Config
     n: int
-    recipe: Recipe
+    overrides: Overrides
 
     def sampled_losses(
         self, model: Model, weights: Gaussian, x: jax.Array, y: jax.Array, key: jax.Array
@@ -57,9 +57,9 @@ class Objective(NamedTuple):
         return jax.vmap(losses.chance_of_error)(*outputs, y, jax.random.split(head_key, len(y)))
 
     def losses(self, outputs: jax.Array, y: jax.Array) -> jax.Array:
-        if self.recipe.loss:
-            own = jnp.maximum(self.recipe.losses(self.task, outputs, y), 0)
-            return jnp.minimum(own, 1) if self.recipe.loss_bound else own
+        if self.overrides.loss:
+            own = jnp.maximum(self.overrides.losses(self.task, outputs, y), 0)
+            return jnp.minimum(own, 1) if self.overrides.loss_bound else own
         if self.loss == SMOOTH_ZERO_ONE:
             smooth = jax.vmap(losses.smooth_zero_one, in_axes=(0, 0, None))
             return smooth(outputs, y, self.config.train.temperature)
@@ -88,7 +88,9 @@ class Objective(NamedTuple):
         )
 
 
-def objective_for(config: Config, model: Model, n: int, recipe: Recipe = USUAL) -> Objective:
+def objective_for(
+    config: Config, model: Model, n: int, overrides: Overrides = NO_OVERRIDES
+) -> Objective:
     """Refuses a bound, a form and a loss that do not go together."""
     settings = config.train
     forms = {m.form or "tight": m for m in METHODS if m.name == settings.objective}
@@ -98,9 +100,9 @@ def objective_for(config: Config, model: Model, n: int, recipe: Recipe = USUAL) 
         raise InputError(f"the objective {settings.objective} has no train.form = {settings.form}")
     method = forms[settings.form]
     task = model.task
-    if recipe.loss:
-        _check_for_own_loss(method, recipe, settings.loss)
-        return Objective(method, loss_name(recipe.loss), task, config, n, recipe)
+    if overrides.loss:
+        _check_for_own_loss(method, overrides, settings.loss)
+        return Objective(method, loss_name(overrides.loss), task, config, n, overrides)
     offered = [task.loss.name]
     if isinstance(task, Classification):
         offered = [BOUNDED_CROSS_ENTROPY, SMOOTH_ZERO_ONE, *offered]
@@ -122,13 +124,13 @@ def objective_for(config: Config, model: Model, n: int, recipe: Recipe = USUAL) 
             f"the objective {method.name} on the {loss} loss needs an envelope, and this model has "
             "none; give it bounded_head=True, or use another objective, such as efron-stein-plug-in"
         )
-    return Objective(method, loss, task, config, n, recipe)
+    return Objective(method, loss, task, config, n, overrides)
 
 
-def _check_for_own_loss(method: Method, recipe: Recipe, named: str | None) -> None:
+def _check_for_own_loss(method: Method, overrides: Overrides, named: str | None) -> None:
     if named:
         raise InputError("give a loss of your own or train.loss, not both")
-    if not (method.is_estimate or (recipe.loss_bound and "bounded" in method.losses)):
+    if not (method.is_estimate or (overrides.loss_bound and "bounded" in method.losses)):
         raise InputError(
             f"a loss of your own has no envelope, so the objective cannot be {method.name}: use "
             "efron-stein-plug-in, or give loss_bound and use one such as pac-bayes-kl"

@@ -17,11 +17,11 @@ from esbounds.data.sources import read_source
 from esbounds.data.split import looks_sorted
 from esbounds.errors import InputError
 from esbounds.models.own.probe import warn_of_probabilities
-from esbounds.networks.learning.labelled import borrowed_setup, new_setup
 from esbounds.networks.learning.objectives import objective_for
-from esbounds.networks.learning.outside import NOTHING, Outside
-from esbounds.networks.learning.recipe import USUAL, Recipe
+from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
+from esbounds.networks.learning.setup import new_setup, setup_with_prior_of
 from esbounds.networks.learning.stages import NetworkPriorStage, posterior_stage
+from esbounds.networks.learning.user_inputs import NO_INPUTS, UserInputs
 from esbounds.runs.folder import MANIFEST
 from esbounds.runs.manifest import read_as_stored, read_manifest
 from esbounds.runs.run import load_run
@@ -34,7 +34,7 @@ _log = logging.getLogger(__name__)
 
 
 def read_for_training(source: str, config: Config, earlier: Path | None) -> Dataset:
-    """As the run in `earlier` read it, if there is one to resume or to borrow from."""
+    """The data, as the run in `earlier` read it if there is one to resume or to reuse."""
     if earlier is None or not (earlier / MANIFEST).is_file():
         return read_source(source, config.data)
     manifest = read_manifest(earlier)
@@ -46,17 +46,17 @@ def prepare(
     data: Dataset,
     config: Config,
     prior_from: str | os.PathLike[str] | None,
-    outside: Outside = NOTHING,
+    inputs: UserInputs = NO_INPUTS,
 ) -> Setup:
-    """Does all the checking of a new run, and writes nothing."""
+    """The setup of a new run. It does all the checking, and writes nothing."""
     if prior_from is None:
-        setup = new_setup(data, outside.with_first_defaults(config), outside)
-    elif outside.prior_weights is not None or outside.start_weights is not None:
+        setup = new_setup(data, inputs.with_first_defaults(config), inputs)
+    elif inputs.prior_weights is not None or inputs.start_weights is not None:
         raise InputError("give prior_from, or weights of your own, not both")
     else:
-        setup = borrowed_setup(data, config, load_run(prior_from, model=outside.model), outside)
+        setup = setup_with_prior_of(data, config, load_run(prior_from, model=inputs.model), inputs)
     config = setup.config
-    is_learnt = config.prior.fraction or setup.brought["declared"] == "unseen"
+    is_learnt = config.prior.fraction or setup.manifest_fields["declared"] == "unseen"
     if set(config.certify.methods) == {"hold-out"} and not is_learnt:
         raise InputError("hold-out needs a learnt prior; add another of certify.methods")
     if config.data.target_range and config.head.objective != "none":
@@ -64,12 +64,14 @@ def prepare(
     if config.head.objective != "none" and not setup.model.has_envelope:
         raise InputError("head.objective fits our last layer, so it needs bounded_head=True")
     _check_prior_settings(config, setup.data.input_shape)
-    objective_for(config, setup.model, len(setup.split.certification), outside.recipe)
-    if outside.model or outside.recipe is not USUAL:
-        _rehearse(setup, outside.recipe)
+    objective_for(config, setup.model, len(setup.split.certification), inputs.overrides)
+    if inputs.model or inputs.overrides is not NO_OVERRIDES:
+        _rehearse(setup, inputs.overrides)
     _warn_of_pitfalls(setup, data)
-    setup = setup._replace(brought={**setup.brought, "recipe": outside.recipe.record})
-    return _with_start(setup, outside)
+    setup = setup._replace(
+        manifest_fields={**setup.manifest_fields, "recipe": inputs.overrides.record}
+    )
+    return _with_start(setup, inputs)
 
 
 def _check_prior_settings(config: Config, input_shape: tuple[int, ...]) -> None:
@@ -84,12 +86,14 @@ def _check_prior_settings(config: Config, input_shape: tuple[int, ...]) -> None:
         raise InputError('prior.resamples mixes every layer, so it needs model.stochastic = "all"')
 
 
-def _rehearse(setup: Setup, recipe: Recipe) -> None:
+def _rehearse(setup: Setup, overrides: Overrides) -> None:
     """Traces a step of each stage, so that the user's code fails before a run is replaced."""
     model, config, prior = setup.model, setup.config, setup.components["prior"].tree
-    stages: list[Stage] = [posterior_stage(model, config, len(setup.split.certification), recipe)]
+    stages: list[Stage] = [
+        posterior_stage(model, config, len(setup.split.certification), overrides)
+    ]
     if config.prior.fraction:
-        stages.append(NetworkPriorStage(model, config, len(setup.split.prior), recipe=recipe))
+        stages.append(NetworkPriorStage(model, config, len(setup.split.prior), overrides=overrides))
     y = model.task.for_network(np.zeros(2, np.int32))
     batch = np.zeros((2, *setup.data.input_shape), np.float32), y
 
@@ -111,12 +115,12 @@ def _rehearse(setup: Setup, recipe: Recipe) -> None:
             ) from error
 
 
-def _with_start(setup: Setup, outside: Outside) -> Setup:
+def _with_start(setup: Setup, inputs: UserInputs) -> Setup:
     """Given weights become the posterior's checkpoint after no epochs."""
     prior = setup.components["prior"].tree
-    if (mean := outside.start(prior)) is None:
+    if (mean := inputs.start(prior)) is None:
         return setup
-    stage = posterior_stage(setup.model, setup.config, setup.data.examples, outside.recipe)
+    stage = posterior_stage(setup.model, setup.config, setup.data.examples, inputs.overrides)
     params = stage.at(Shift.towards(mean, prior))
     trees = {
         "posterior": stage.weights(params, prior),

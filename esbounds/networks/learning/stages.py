@@ -12,24 +12,24 @@ from esbounds.core.gaussian import Gaussian, Params, Shift
 from esbounds.models.model import Model
 from esbounds.networks.learning.augmentation import mix_pairs, move_images
 from esbounds.networks.learning.objectives import objective_for
-from esbounds.networks.learning.recipe import USUAL, Recipe
+from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
 from esbounds.training.stages import Batch, Metrics, PosteriorStage, PriorStage, Stage, drop_inputs
 
 
 @dataclass(frozen=True)
 class _NetworkStage(Stage):
-    recipe: Recipe = field(default=USUAL, kw_only=True)
+    overrides: Overrides = field(default=NO_OVERRIDES, kw_only=True)
 
     @property
     def unit(self) -> float:
-        return self.recipe.unit(self.model.task)
+        return self.overrides.unit(self.model.task)
 
 
 class NetworkPriorStage(_NetworkStage, PriorStage):
     """Fits the mean under the prior's own weight noise, so that it works as a random network."""
 
     def optimiser(self) -> optax.GradientTransformation:
-        own = self.recipe.optimisers.get("prior", super().optimiser())
+        own = self.overrides.optimisers.get("prior", super().optimiser())
         statistics = self.model.statistics
         if statistics is None:
             return own
@@ -44,7 +44,7 @@ class NetworkPriorStage(_NetworkStage, PriorStage):
         x, share = mix_pairs(x, keys[1], settings.mixup)
         x = drop_inputs(x, keys[2], settings.input_dropout)
         outputs, pull = self.model.training_pass(self.weights(params, start), x, keys[3])
-        losses = functools.partial(self.recipe.losses, self.model.task)
+        losses = functools.partial(self.overrides.losses, self.model.task)
         fit = jnp.mean((1 - share) * losses(outputs, y) + share * losses(outputs, y[::-1]))
         if not (smoothing := settings.label_smoothing):
             return fit + pull, {"fit": fit}
@@ -54,13 +54,13 @@ class NetworkPriorStage(_NetworkStage, PriorStage):
 
 class NetworkPosteriorStage(_NetworkStage, PosteriorStage):
     def optimiser(self) -> optax.GradientTransformation:
-        return self.recipe.optimisers.get("posterior", super().optimiser())
+        return self.overrides.optimisers.get("posterior", super().optimiser())
 
     def objective(
         self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array
     ) -> tuple[jax.Array, Metrics]:
         config, posterior = self.config, self.weights(params, start)
-        objective, (x, y) = objective_for(config, self.model, self.n, self.recipe), batch
+        objective, (x, y) = objective_for(config, self.model, self.n, self.overrides), batch
         losses = objective.sampled_losses(self.model, posterior, x, y, key)
         kl, envelope = self._kl(params), self.model.envelope(posterior)
         bound = objective.bound(losses, kl, envelope)
@@ -96,6 +96,8 @@ class ScaleGridStage(NetworkPosteriorStage):
         return jnp.exp(nearest + (free - jax.lax.stop_gradient(free)))
 
 
-def posterior_stage(model: Model, config: Config, n: int, recipe: Recipe) -> NetworkPosteriorStage:
+def posterior_stage(
+    model: Model, config: Config, n: int, overrides: Overrides
+) -> NetworkPosteriorStage:
     kind = ScaleGridStage if config.prior.scale_grid else NetworkPosteriorStage
-    return kind(model, config, n, recipe=recipe)
+    return kind(model, config, n, overrides=overrides)

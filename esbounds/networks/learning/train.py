@@ -11,9 +11,9 @@ from esbounds.data.dataset import Dataset
 from esbounds.errors import InputError
 from esbounds.models.own.given import OwnModel
 from esbounds.networks.learning.finish import finish
-from esbounds.networks.learning.outside import Outside
+from esbounds.networks.learning.overrides import checked_overrides
 from esbounds.networks.learning.prepare import prepare
-from esbounds.networks.learning.recipe import recipe_of
+from esbounds.networks.learning.user_inputs import UserInputs
 from esbounds.runs.manifest import Manifest
 from esbounds.runs.run import Run, load_run
 from esbounds.training.folder import train_in
@@ -62,15 +62,15 @@ def train(
         TrainingDiverged: if the objective stops being finite.
     """
 
-    own = None if model is None else OwnModel._of(model)
-    recipe = recipe_of(loss, loss_bound, optimiser)
-    outside = Outside(own, prior_weights, start_weights, declare, recipe)
+    own = None if model is None else OwnModel.of(model)
+    overrides = checked_overrides(loss, loss_bound, optimiser)
+    inputs = UserInputs(own, prior_weights, start_weights, declare, overrides)
 
     def check_resumed(manifest: Manifest) -> None:
-        if manifest.status != "finished" and manifest.recipe != recipe.record:
+        if manifest.status != "finished" and manifest.recipe != overrides.record:
             raise InputError(
-                f"the run was begun with {manifest.recipe}, and not {recipe.record}; to resume it, "
-                "give the same loss, loss_bound and optimiser"
+                f"the run was begun with {manifest.recipe}, and not {overrides.record}; to resume "
+                "it, give the same loss, loss_bound and optimiser"
             )
         if declare not in (None, manifest.declared):
             raise InputError(f"the run to resume was begun with declare = {manifest.declared}")
@@ -80,14 +80,14 @@ def train(
     return train_in(
         out,
         config,
-        prepare=lambda settings, _: prepare(data, settings, prior_from, outside),
-        finish=lambda run: finish(run.with_model(own), data, on_progress, recipe),
+        prepare=lambda settings, _: prepare(data, settings, prior_from, inputs),
+        finish=lambda run: finish(run.with_model(own), data, on_progress, overrides),
         resume=resume,
         overwrite=overwrite,
         check_resumed=check_resumed,
     )
 
 
-def _check_same_prior(manifest: Manifest, lender: Run) -> None:
-    if manifest.components["prior"].sha256 != lender.components["prior"].sha256:
-        raise InputError(f"the run to resume does not have the prior of {lender.path}")
+def _check_same_prior(manifest: Manifest, source: Run) -> None:
+    if manifest.components["prior"].sha256 != source.components["prior"].sha256:
+        raise InputError(f"the run to resume does not have the prior of {source.path}")

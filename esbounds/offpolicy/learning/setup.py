@@ -42,7 +42,7 @@ _TAKEN = {
 
 
 def prepare(log: Log, config: Config, *, stored: bool) -> Setup:
-    """Does all the checking of a new run, and writes nothing."""
+    """The setup of a new run. It does all the checking, and writes nothing."""
     if not stored:
         config = _with_policy_defaults(config, log)
     _check_objective(config, log)

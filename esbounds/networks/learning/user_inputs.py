@@ -12,11 +12,11 @@ from esbounds.core.gaussian import Gaussian, Params
 from esbounds.data.split import Split
 from esbounds.errors import InputError
 from esbounds.models.model import Model
-from esbounds.models.own.binding import Bound
+from esbounds.models.own.binding import Binding
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.inspection import fitted_statistic
 from esbounds.networks.learning.checkpoints import weights_from
-from esbounds.networks.learning.recipe import USUAL, Recipe
+from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
 from esbounds.runs.arrays import flatten, unflatten
 from esbounds.training.defaults import LEARNT_DEFAULTS
 
@@ -42,20 +42,20 @@ _DECLARATIONS = (
 )
 
 
-class Outside(NamedTuple):
+class UserInputs(NamedTuple):
     model: OwnModel | None = None
     prior_weights: Any = None
     start_weights: Any = None
     declare: Declaration | None = None
-    recipe: Recipe = USUAL
+    overrides: Overrides = NO_OVERRIDES
 
     def with_first_defaults(self, config: Config) -> Config:
-        """Those that the split depends on."""
+        """The config with the defaults that the split depends on."""
         if self.declare is not None:
             check.one_of("declare", self.declare, ("unseen", "initial"))
         own = self.model
-        is_whole = self.prior_weights is not None or (own is not None and own._holds_weights)
-        is_trained = self.declare == "unseen" and is_whole and not (own and own._bounded_head)
+        is_whole = self.prior_weights is not None or (own is not None and own.holds_weights)
+        is_trained = self.declare == "unseen" and is_whole and not (own and own.bounded_head)
         defaults: dict[str, Any] = {}
         if self.start_weights is not None or is_trained:
             defaults["prior.fraction"] = 0.0
@@ -70,7 +70,7 @@ class Outside(NamedTuple):
             )
         return config
 
-    def with_model_defaults(self, config: Config, own: Bound, split: Split) -> Config:
+    def with_model_defaults(self, config: Config, own: Binding, split: Split) -> Config:
         usual, values = flat(Config().model_dump()), flat(config.model_dump())
         changed = [key for key in _NOT_FOR_OWN if values[key] != usual[key]]
         if changed := changed + ["model.hidden"] * bool(config.model.hidden):
@@ -91,12 +91,14 @@ class Outside(NamedTuple):
         has_envelope = model is None or model.has_envelope
         if not has_envelope:
             defaults["head.objective"] = "none"
-        if self.recipe.loss or not has_envelope:
-            bounded = self.recipe.loss_bound if self.recipe.loss else not config.data.target_range
+        if self.overrides.loss or not has_envelope:
+            bounded = (
+                self.overrides.loss_bound if self.overrides.loss else not config.data.target_range
+            )
             defaults["train.objective"] = "pac-bayes-kl" if bounded else "efron-stein-plug-in"
         return _under(config, defaults)
 
-    def prior(self, drawn: Gaussian, own: Bound | None) -> Gaussian:
+    def prior(self, drawn: Gaussian, own: Binding | None) -> Gaussian:
         undrawn = own.undrawn if own else None
         if self.prior_weights is None and undrawn is None:
             if self.start_weights is not None or (self.declare and not own):
@@ -149,7 +151,7 @@ class Outside(NamedTuple):
         return start
 
 
-NOTHING = Outside()
+NO_INPUTS = UserInputs()
 
 
 def _under(config: Config, defaults: dict[str, Any]) -> Config:
@@ -157,7 +159,7 @@ def _under(config: Config, defaults: dict[str, Any]) -> Config:
 
 
 def _theirs(params: Params) -> Params:
-    """Without any head that we added."""
+    """The user's parameters, without any head that we added."""
     return params.get("body", params)
 
 

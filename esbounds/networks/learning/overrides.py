@@ -9,7 +9,7 @@ import optax
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.errors import InputError
-from esbounds.runs.manifest import RecipeRecord
+from esbounds.runs.manifest import OverridesRecord
 from esbounds.tasks import Regression, Task, loss_name, on_outputs
 
 _STAGES = ("prior", "posterior")
@@ -17,20 +17,20 @@ _STAGES = ("prior", "posterior")
 
 # Compared by identity, since a cached program would outlive a change to a function's globals.
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class Overrides:
     loss: Any = None
     loss_bound: float | None = None
     optimisers: Mapping[str, optax.GradientTransformation] = field(default_factory=dict)
 
     @property
-    def record(self) -> RecipeRecord:
+    def record(self) -> OverridesRecord:
         name = loss_name(self.loss) if self.loss else None
-        return RecipeRecord(
+        return OverridesRecord(
             loss=name, loss_bound=self.loss_bound, optimisers=sorted(self.optimisers)
         )
 
     def losses(self, task: Task, outputs: jax.Array, y: jax.Array) -> jax.Array:
-        """A batch's, in units of `unit`."""
+        """A batch's losses, in units of `unit`."""
         if self.loss is None:
             return jax.vmap(task.loss.of_example)(outputs, y)
         targets = jax.vmap(task.prediction)(y[:, None]) if isinstance(task, Regression) else y
@@ -40,12 +40,12 @@ class Recipe:
         return self.loss_bound or task.loss.unit
 
 
-USUAL = Recipe()
+NO_OVERRIDES = Overrides()
 
 
-def recipe_of(loss: Any, loss_bound: float | None, optimiser: Any) -> Recipe:
+def checked_overrides(loss: Any, loss_bound: float | None, optimiser: Any) -> Overrides:
     if loss is None and loss_bound is None and optimiser is None:
-        return USUAL
+        return NO_OVERRIDES
     if not (callable(loss) or (loss is None and loss_bound is None)):
         raise InputError("loss must be a function of one example; train.loss names a built-in one")
     optimisers = {} if optimiser is None else optimiser
@@ -59,4 +59,4 @@ def recipe_of(loss: Any, loss_bound: float | None, optimiser: Any) -> Recipe:
     plain = {
         stage: optax.GradientTransformation(o.init, o.update) for stage, o in optimisers.items()
     }
-    return Recipe(loss, bound, plain)
+    return Overrides(loss, bound, plain)

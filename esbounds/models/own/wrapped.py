@@ -1,4 +1,4 @@
-"""The general path: real weights for each draw, so shared and recurrent ones are right."""
+"""A user's network as a `Model`. It draws real weights, so shared and recurrent ones are right."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +21,7 @@ _WEIGHTS_PER_CHUNK = 2**22
 
 
 @dataclass(frozen=True, eq=False)
-class General(Model):
+class WrappedModel(Model):
     """Its parameters are `body`, the user's arrays by name, and any `head` of ours."""
 
     adapter: Adapter
@@ -91,14 +91,14 @@ class General(Model):
         keys, body = jax.random.split(key, 3), weights.mean["body"]
         old = {name: body[name] for name in self.adapter.statistics}
         values = body | self._drawn(weights, keys[0]) | jax.lax.stop_gradient(old)
-        outputs, new = self.adapter.train(values, self._typed(x), keys[1])
+        outputs, new = self.adapter.train(values, self.typed(x), keys[1])
         through = jax.vmap(self._through_head, in_axes=(None, 0, 0))
         outputs = through(weights, self._flat(outputs, len(x)), jax.random.split(keys[2], len(x)))
         gaps = [old[name] - jax.lax.stop_gradient(value) for name, value in sorted(new.items())]
         return outputs, sum(jnp.sum(gap**2) / 2 for gap in gaps)
 
     def callback(self, input_shape: tuple[int, ...]) -> str | None:
-        return callback_of(self.adapter, self._typed(jnp.zeros((1, *input_shape))))
+        return callback_of(self.adapter, self.typed(jnp.zeros((1, *input_shape))))
 
     def _drawn(self, weights: Gaussian, key: jax.Array) -> Values:
         mean, scale = ({n: tree[n] for n in self.stochastic} for tree in weights.part("body"))
@@ -106,13 +106,13 @@ class General(Model):
 
     def _alone(self, body: Values, x: jax.Array) -> jax.Array:
         """A batch of one, so that nothing can pass between examples, whatever the network does."""
-        return self._flat(self.adapter.apply(body, self._typed(x[None])), 1)[0]
+        return self._flat(self.adapter.apply(body, self.typed(x[None])), 1)[0]
 
     def _through_head(self, weights: Gaussian, h: jax.Array, key: jax.Array) -> jax.Array:
         """Our head is used once for each example, so its output can be sampled."""
         return sample_dense(weights.part("head"), h, key) if self.has_envelope else h
 
-    def _typed(self, x: jax.Array) -> jax.Array:
+    def typed(self, x: jax.Array) -> jax.Array:
         return x.astype(jnp.int32 if self.integer_inputs else jnp.float32)
 
     def _flat(self, outputs: Any, batch: int) -> jax.Array:

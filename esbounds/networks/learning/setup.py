@@ -1,4 +1,4 @@
-"""The setup of a run on labelled examples, with a prior that is made here or borrowed."""
+"""The setup of a run on labelled examples, with a prior that is made here or reused."""
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from esbounds.data.tabular import settings_as_read
 from esbounds.data.vocabulary import fit_columns
 from esbounds.errors import InputError
 from esbounds.models.own.binding import bind
-from esbounds.models.own.general import General
 from esbounds.models.own.given import OwnModel
-from esbounds.networks.learning.outside import Outside
+from esbounds.models.own.wrapped import WrappedModel
+from esbounds.networks.learning.user_inputs import UserInputs
 from esbounds.runs.certifications import tries_after
 from esbounds.runs.manifest import DataRecord
 from esbounds.runs.run import Run
@@ -21,7 +21,7 @@ from esbounds.training.defaults import with_defaults_filled
 from esbounds.training.setup import Setup, first_setup
 
 
-def new_setup(data: Dataset, config: Config, outside: Outside) -> Setup:
+def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
     config = config.with_values(settings_as_read(data, config.data))
     config = _with_input_range(_with_target_range(config, data), data)
     target_range, identity = config.data.target_range, fingerprint(data)
@@ -41,59 +41,61 @@ def new_setup(data: Dataset, config: Config, outside: Outside) -> Setup:
         columns=columns,
     )
     own = None
-    if outside.model:
+    if inputs.model:
         radius = with_defaults_filled(config, len(data), classes).model.radius
         task, seed = record.task(config.data), config.train.seed
-        own = bind(outside.model, record.input_shape, task, radius=radius, seed=seed)
-        config = outside.with_model_defaults(config, own, split)
+        own = bind(inputs.model, record.input_shape, task, radius=radius, seed=seed)
+        config = inputs.with_model_defaults(config, own, split)
     model = own.model if own else None
-    config = with_defaults_filled(outside.with_defaults(config, model), len(data), classes)
+    config = with_defaults_filled(inputs.with_defaults(config, model), len(data), classes)
     setup = first_setup(config, record, split, x, model)
     drawn = setup.components["prior"]
-    prior = drawn._replace(tree=outside.prior(drawn.tree, own))
-    brought = {"own_model": own and own.record, "declared": outside.declare}
-    return setup._replace(components=setup.components | {"prior": prior}, brought=brought)
+    prior = drawn._replace(tree=inputs.prior(drawn.tree, own))
+    manifest_fields = {"own_model": own and own.record, "declared": inputs.declare}
+    return setup._replace(
+        components=setup.components | {"prior": prior}, manifest_fields=manifest_fields
+    )
 
 
-def borrowed_setup(data: Dataset, config: Config, lender: Run, outside: Outside) -> Setup:
-    """The prior comes with its split and its scaling, or it could have seen our examples."""
-    lender.check_data(data)
-    if "posterior" not in lender.components:
-        raise InputError(f"the prior in {lender.path} has not finished training")
-    tries = tries_after(lender)
+def setup_with_prior_of(data: Dataset, config: Config, source: Run, inputs: UserInputs) -> Setup:
+    """A setup with the prior of `source`, and so with its split and its scaling."""
+    source.check_data(data)
+    if "posterior" not in source.components:
+        raise InputError(f"the prior in {source.path} has not finished training")
+    tries = tries_after(source)
     fixed = {f"prior.{key}" for key in type(config.prior).model_fields} - tries.keys()
-    config = inherit(config, lender.config, keys=["data", "model", *fixed], source=str(lender.path))
+    config = inherit(config, source.config, keys=["data", "model", *fixed], source=str(source.path))
     own = flat(config.model_dump())
     config = config.with_values({key: max(own[key], count) for key, count in tries.items()})
-    kept = lender.manifest
-    outside = outside._replace(declare=kept.declared)
+    kept = source.manifest
+    inputs = inputs._replace(declare=kept.declared)
     if kept.own_model:
-        _check_same_posterior(outside.model, lender)
+        _check_same_posterior(inputs.model, source)
         config = config.with_values(
-            {"certify.draws": lender.config.certify.draws} | given_in(config)
+            {"certify.draws": source.config.certify.draws} | given_in(config)
         )
-    config = outside.with_defaults(config, lender.model)
+    config = inputs.with_defaults(config, source.model)
     config = with_defaults_filled(config, len(data), kept.data.classes)
-    stored = lender.components
+    stored = source.components
     components = {
         name: Snapshot(tree, stored[name].saw, stored[name].epochs)
-        for name, tree in (("scaling", lender.scaling), ("prior", lender.prior))
+        for name, tree in (("scaling", source.scaling), ("prior", source.prior))
     }
-    record = lender.data_record.model_copy(update={"source": data.source})
-    history = {k: v for k, v in lender.history.items() if k in ("prior", "resample")}
-    brought = {"own_model": kept.own_model, "declared": kept.declared}
-    return Setup(config, record, lender.split, components, history, lender.model, brought)
+    record = source.data_record.model_copy(update={"source": data.source})
+    history = {k: v for k, v in source.history.items() if k in ("prior", "resample")}
+    manifest_fields = {"own_model": kept.own_model, "declared": kept.declared}
+    return Setup(config, record, source.split, components, history, source.model, manifest_fields)
 
 
-def _check_same_posterior(given: OwnModel | None, lender: Run) -> None:
-    model = lender.model
-    assert given is not None and isinstance(model, General)
-    other_subset = given._stochastic is not None and given._chosen(model.adapter) != [
+def _check_same_posterior(given: OwnModel | None, source: Run) -> None:
+    model = source.model
+    assert given is not None and isinstance(model, WrappedModel)
+    other_subset = given.stochastic is not None and given.stochastic_names(model.adapter) != [
         *model.stochastic
     ]
-    if other_subset or (given._bounded_head and not model.has_envelope):
+    if other_subset or (given.bounded_head and not model.has_envelope):
         raise InputError(
-            f"the prior in {lender.path} has other stochastic parameters or another head than this "
+            f"the prior in {source.path} has other stochastic parameters or another head than this "
             "model; give the model as it was, or train a new prior"
         )
 
