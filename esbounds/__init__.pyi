@@ -7,6 +7,9 @@ from .claims.certificate import Certificate as Certificate
 from .claims.results import Certification as Certification
 from .claims.verify import verify as verify
 from .config import Config as Config
+from .core.gaussian import Gaussian as Gaussian
+from .core.head import BoundedHead as BoundedHead
+from .core.pac_bayes import pac_bayes as pac_bayes
 from .data.dataset import Dataset as Dataset
 from .data.sources import load_data as load_data
 from .errors import InputError as InputError

@@ -1,46 +1,100 @@
-"""A factorized Gaussian over any parameter tree."""
+"""A factorized Gaussian over any parameter tree, and its KL in float32 and in float64."""
 
 import math
+import numbers
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from esbounds.bounds.numerics import Real, array_module, round_up
+from esbounds.bounds.numerics import Real, array_module, is_traced, round_up
 from esbounds.errors import InputError
 
 Params: TypeAlias = Any
 
+FIXED = np.float32(0)  # the scale of an array that is not stochastic
+
 
 class Gaussian(NamedTuple):
-    """Independent normal weights. Both trees have the shape of the model's parameters.
+    """Independent normal weights, N(mean, scale²), over a tree of parameters. It is a pytree.
 
-    An array that is not stochastic has a single 0 as its scale.
+    Args:
+        mean: any tree of arrays.
+        scale: the standard deviations: one number for all, or a tree like `mean` that has a number
+            or an array for each of its arrays or branches. A weight whose scale is 0 is not
+            stochastic, and neither is an array of integers.
+
+    >>> prior = Gaussian(mean={"w": jnp.zeros(8)}, scale=0.5)
+    >>> prior.sample(jax.random.key(0))["w"].shape
+    (8,)
+    >>> float(Gaussian({"w": jnp.ones(8)}, 0.5).kl(prior))
+    16.0
     """
 
     mean: Params
     scale: Params
 
     def sample(self, key: jax.Array) -> Params:
+        """One draw of all the weights, which is differentiable in the means and the scales."""
+
+        def draw(mean: Any, scale: Real, key: jax.Array) -> Any:
+            if is_fixed(scale):
+                return mean
+            return mean + scale * jax.random.normal(key, jnp.shape(mean), jnp.result_type(mean))
+
         leaves, structure = jax.tree.flatten(self.mean)
         keys = jax.tree.unflatten(structure, jax.random.split(key, len(leaves)))
-        return jax.tree.map(
-            lambda mean, scale, key: mean + scale * jax.random.normal(key, mean.shape, mean.dtype),
-            self.mean,
-            self.scale,
-            keys,
-        )
+        return jax.tree.map(draw, *self.per_array(), keys)
+
+    def kl(self, prior: "Gaussian") -> jax.Array:
+        """KL(self‖prior), summed over all weights. It works under `jit`, `grad` and `vmap`.
+
+        It is infinite if a weight is fixed under one of the two and not under the other, or is
+        fixed at two values. Certificates recompute it in float64.
+        """
+        if not isinstance(prior, Gaussian):
+            raise InputError(f"the prior must be a Gaussian, not {type(prior).__name__}")
+        check_alike(self.mean, "the posterior", prior.mean, "the prior")
+        leaves = map(jax.tree.leaves, (*self.per_array(), *prior.per_array()))
+        terms = (_kl_of_array(*arrays) for arrays in zip(*leaves, strict=True))
+        return sum(terms, jnp.float32(0))
+
+    # The members from here on serve the rest of esbounds, and may change.
+
+    def per_array(self) -> "Gaussian":
+        """The same, with a scale for each array of `mean`: a number, or an array of its shape."""
+
+        def scale_of(path: Any, mean: Any, scale: Any) -> Real:
+            if not is_float(mean):
+                return FIXED
+            if not (isinstance(scale, numbers.Real) or hasattr(scale, "shape")):
+                raise InputError(f"the scale of {name_of(path)} is {scale!r}, and not a number")
+            if _shape(scale) not in ((), _shape(mean)):
+                raise InputError(
+                    f"{name_of(path)} has shape {_shape(mean)}, but its scale has {_shape(scale)}"
+                )
+            return scale
+
+        try:
+            scales = jax.tree.broadcast(self.scale, self.mean)
+        except ValueError:
+            raise InputError(_mismatch(self.scale, "the scale", self.mean, "the mean")) from None
+        return Gaussian(self.mean, jax.tree.map_with_path(scale_of, self.mean, scales))
 
     def part(self, name: str | int) -> "Gaussian":
-        return Gaussian(self.mean[name], self.scale[name])
+        """The Gaussian over one branch of the tree."""
+        mean, scale = self.per_array()
+        return Gaussian(mean[name], scale[name])
 
     def in_float64(self) -> "Gaussian":
         return jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), self)
 
     def is_proper(self) -> bool:
+        """Whether all is finite, and no stochastic array has a scale that fell to 0."""
         finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self))
-        return finite and all(np.min(s) > 0 or _is_fixed(s) for s in jax.tree.leaves(self.scale))
+        return finite and all(np.min(s) > 0 or is_fixed(s) for s in jax.tree.leaves(self.scale))
 
 
 class Shift(NamedTuple):
@@ -51,35 +105,49 @@ class Shift(NamedTuple):
 
     @classmethod
     def zero(cls, prior: Gaussian) -> "Shift":
-        return cls(*jax.tree.map(jnp.zeros_like, (prior.scale, prior.scale)))
+        """The prior itself. Each weight gets numbers of its own, even where they share a scale."""
+
+        def zeros(mean: Any, scale: Real) -> jax.Array:
+            if is_fixed(scale):
+                return jnp.zeros((), jnp.float32)
+            return jnp.zeros(jnp.shape(mean), jnp.promote_types(jnp.result_type(mean), jnp.float32))
+
+        return cls(*(jax.tree.map(zeros, *prior.per_array()) for _ in cls._fields))
 
     @classmethod
     def towards(cls, mean: Params, prior: Gaussian) -> "Shift":
-        def offset(to: Real, mean0: Real, scale0: Real) -> Real:
-            return jnp.zeros_like(scale0) if _is_fixed(scale0) else (to - mean0) / scale0
+        """The posterior with the prior's scales, and this mean for its stochastic weights."""
 
-        return cls.zero(prior)._replace(offset=jax.tree.map(offset, mean, *prior))
+        def offset(zeros: jax.Array, to: Any, mean0: Any, scale0: Real) -> jax.Array:
+            if is_fixed(scale0):
+                return zeros
+            return jnp.where(scale0 > 0, jnp.divide(to - mean0, scale0), 0).astype(zeros.dtype)
+
+        zero = cls.zero(prior)
+        return zero._replace(offset=jax.tree.map(offset, zero.offset, mean, *prior.per_array()))
 
     def applied_to(self, prior: Gaussian) -> Gaussian:
+        means, scales = prior.per_array()
         return Gaussian(
-            jax.tree.map(lambda m, s, offset: m + s * offset, *prior, self.offset),
-            jax.tree.map(lambda s, ratio: s * jnp.exp(ratio), prior.scale, self.log_ratio),
+            jax.tree.map(
+                lambda m, s, u: m if is_fixed(s) else m + s * u, means, scales, self.offset
+            ),
+            jax.tree.map(lambda s, ratio: s * jnp.exp(ratio), scales, self.log_ratio),
         )
 
     def kl(self) -> Real:
-        return sum(jax.tree.leaves(jax.tree.map(_kl_of_leaf, self.offset, self.log_ratio)))
+        return sum(jax.tree.leaves(jax.tree.map(_kl_of_shift, self.offset, self.log_ratio)))
 
 
 def exact_kl(posterior: Gaussian, prior: Gaussian) -> float:
     """KL(posterior‖prior) in float64, from the very weights given, rounded up."""
-    q, p, _ = _stochastic_parts(posterior, prior, posterior.mean)
-    shift = Shift(
-        jax.tree.map(lambda mean, mean0, scale0: (mean - mean0) / scale0, q.mean, *p),
-        jax.tree.map(lambda scale, scale0: np.log(scale / scale0), q.scale, p.scale),
-    )
+    offsets, log_ratios = [], []
+    for _, mean, scale, mean0, scale0 in _stochastic_weights(posterior, prior, posterior.mean):
+        offsets.append((mean - mean0) / scale0)
+        log_ratios.append(np.log(scale / scale0))
     # Where a scale barely moved, its term's error is absolute, not relative.
-    moved = math.fsum(np.abs(leaf).sum() for leaf in jax.tree.leaves(shift.log_ratio))
-    kl = float(shift.kl()) + 1e-14 * moved
+    moved = math.fsum(np.abs(leaf).sum() for leaf in log_ratios)
+    kl = float(Shift(offsets, log_ratios).kl()) + 1e-14 * moved
     return round_up(kl) if kl else 0.0
 
 
@@ -90,37 +158,118 @@ def log_density_ratio(posterior: Gaussian, prior: Gaussian, weights: Params) -> 
         under_prior, under_posterior = ((w - mean0) / scale0) ** 2, ((w - mean) / scale) ** 2
         return np.stack([np.log(scale0 / scale), under_prior / 2, -under_posterior / 2])
 
-    q, p, drawn = _stochastic_parts(posterior, prior, weights)
-    leaves = list(map(terms, drawn, *q, *p))
+    leaves = (terms(*arrays) for arrays in _stochastic_weights(posterior, prior, weights))
     # The terms cancel, so the rounding error follows their sizes and not their sum.
     return math.fsum(leaf.sum() + 1e-13 * np.abs(leaf).sum() for leaf in leaves)
 
 
-def _stochastic_parts(
+def checked_gaussian(given: Any, what: str) -> Gaussian:
+    """`given.per_array()`, unless it is no Gaussian, is not finite or has a negative scale."""
+    if not isinstance(given, Gaussian):
+        raise InputError(
+            f"{what} must be an esbounds.Gaussian(mean, scale), not {type(given).__name__}"
+        )
+    try:
+        means, scales = given.per_array()
+    except InputError as error:
+        raise InputError(f"in {what}, {error}") from None
+    for (path, mean), scale in zip(
+        jax.tree.leaves_with_path(means), jax.tree.leaves(scales), strict=True
+    ):
+        if not is_float(mean):
+            continue
+        for part, values in (("mean", mean), ("scale", scale)):
+            if not (is_traced(values) or np.isfinite(values).all()):
+                raise InputError(
+                    f"{what} has a NaN or an infinity in the {part} of {name_of(path)}"
+                )
+        if not is_traced(scale) and np.less(scale, 0).any():
+            raise InputError(
+                f"{what} has a negative scale for {name_of(path)}; give standard deviations, and "
+                "not their logarithms"
+            )
+    return Gaussian(means, scales)
+
+
+def check_alike(one: Params, what: str, other: Params, what_else: str) -> None:
+    """Refuses two trees that differ in their structure or their shapes."""
+    if jax.tree.structure(one) != jax.tree.structure(other):
+        raise InputError(_mismatch(one, what, other, what_else))
+    for (path, a), b in zip(jax.tree.leaves_with_path(one), jax.tree.leaves(other), strict=True):
+        if _shape(a) != _shape(b):
+            raise InputError(
+                f"{name_of(path)} has shape {_shape(a)} in {what}, but {_shape(b)} in {what_else}"
+            )
+
+
+def name_of(path: Any) -> str:
+    """A leaf's dotted name, without the box that Flax keeps each of its arrays in."""
+    boxed = path and getattr(path[-1], "name", None) in ("value", "raw_value")
+    name = jax.tree_util.keystr(path[:-1] if boxed else path, simple=True, separator=".")
+    return name or "params"
+
+
+def is_float(leaf: Any) -> bool:
+    dtype = getattr(leaf, "dtype", None)
+    return isinstance(leaf, float) if dtype is None else jnp.issubdtype(dtype, jnp.floating)
+
+
+def is_fixed(scale: Real) -> bool:
+    """Whether this is a single 0. A traced one may be, and the formulas hold for it too."""
+    return not is_traced(scale) and np.ndim(scale) == 0 and bool(scale == 0)
+
+
+def _shape(leaf: Any) -> tuple[int, ...]:
+    return tuple(getattr(leaf, "shape", ()))
+
+
+def _mismatch(one: Params, what: str, other: Params, what_else: str) -> str:
+    names, others = ({name_of(p) for p, _ in jax.tree.leaves_with_path(t)} for t in (one, other))
+    # A number may stand for a whole branch.
+    lacking = {o for o in others - names if not any(o.startswith(f"{n}.") for n in names)}
+    extra = {n for n in names - others if not any(o.startswith(f"{n}.") for o in others)}
+    problems = [f"{what} lacks {name}, which {what_else} has" for name in sorted(lacking)[:1]]
+    problems += [f"{what} has {name}, which {what_else} lacks" for name in sorted(extra)[:1]]
+    return ", and ".join(problems) or f"{what} and {what_else} are trees of different structures"
+
+
+def _stochastic_weights(
     posterior: Gaussian, prior: Gaussian, weights: Params
-) -> tuple[Gaussian, Gaussian, list[np.ndarray]]:
-    """As lists of arrays. No KL pays for the others, so they must be exactly the prior's."""
-    kept = []
-    trees = weights, *posterior.in_float64(), *prior.in_float64()
-    for (path, _), *arrays in zip(
+) -> Iterator[list[np.ndarray]]:
+    """For each array, in float64: the weights, then the means and scales of Q and of P.
+
+    No KL pays for a weight that the prior fixes, so it must equal the prior's. It is left out.
+    """
+    trees = weights, *posterior.per_array(), *prior.per_array()
+    for (path, _), *leaves in zip(
         jax.tree.leaves_with_path(weights), *map(jax.tree.leaves, trees), strict=True
     ):
+        arrays = np.broadcast_arrays(*(np.asarray(leaf, np.float64) for leaf in leaves))
         drawn, mean, scale, mean0, scale0 = arrays
-        if not _is_fixed(scale0):
-            kept.append(arrays)
-        elif scale.any() or not (np.array_equal(mean, mean0) and np.array_equal(drawn, mean0)):
+        fixed = scale0 == 0
+        if not fixed.any():
+            yield list(arrays)
+        elif (fixed & ((scale != 0) | (mean != mean0) | (drawn != mean0))).any():
             raise InputError(
-                f"{jax.tree_util.keystr(path, simple=True, separator='.')} is not stochastic, but "
-                "has left the prior's value, so nothing can be certified"
+                f"{name_of(path)} is not stochastic, but has left the prior's value, so nothing "
+                "can be certified"
             )
-    drawn, mean, scale, mean0, scale0 = map(list, zip(*kept, strict=True))
-    return Gaussian(mean, scale), Gaussian(mean0, scale0), drawn
+        else:
+            yield [array[~fixed] for array in arrays]
 
 
-def _is_fixed(scale: Real) -> bool:
-    return np.ndim(scale) == 0 and bool(scale == 0)
+def _kl_of_array(mean: Any, scale: Real, mean0: Any, scale0: Real) -> Real:
+    if not (is_float(mean) or is_float(mean0)):
+        return jnp.where(jnp.all(jnp.asarray(mean == mean0)), 0.0, jnp.inf)
+    free = scale0 != 0
+    # The inner choices keep the gradient finite where a weight is fixed.
+    unit = jnp.where(free, scale0, jnp.float32(1))
+    offset = jnp.where(free, (mean - mean0) / unit, 0)
+    log_ratio = jnp.log(jnp.where(free, scale, jnp.float32(1)) / unit)
+    is_paid = jnp.all(free | ((mean == mean0) & (scale == 0)))
+    return _kl_of_shift(offset, log_ratio) + jnp.where(is_paid, 0.0, jnp.inf)
 
 
-def _kl_of_leaf(offset: Real, log_ratio: Real) -> Real:
+def _kl_of_shift(offset: Real, log_ratio: Real) -> Real:
     xp = array_module(offset)
     return xp.sum(offset**2 + (xp.expm1(2 * log_ratio) - 2 * log_ratio)) / 2

@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from esbounds.bounds.envelope import Envelope, Head
+from esbounds.bounds.envelope import Envelope
 from esbounds.core.gaussian import Gaussian, Params
+from esbounds.core.head import head_of
 from esbounds.errors import InputError
 from esbounds.tasks import Task
 
@@ -96,10 +97,7 @@ class Model(ABC):
         return self.sample_batch(weights, x, key), 0.0
 
     def _head_envelope(self, weights: Gaussian, radius: float) -> Envelope:
-        mean, scale = weights.part("head")
-        return self.task.envelope(
-            Head(mean["kernel"], scale["kernel"], mean["bias"], scale["bias"], radius)
-        )
+        return self.task.envelope(head_of(weights, radius))
 
 
 def over_batch(sample: Callable[..., Any], weights: Gaussian, x: jax.Array, key: jax.Array) -> Any:

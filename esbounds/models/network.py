@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from esbounds.core.head import bound_norm
 from esbounds.models.features import FeatureMap
 from esbounds.models.warping import views_of
 
@@ -104,10 +105,3 @@ def bounded(h: jax.Array, radius: float | None) -> jax.Array:
 def ball_l1_bound(radius: float, width: int) -> float:
     """At least ‖h‖₁ + 1, for any h that `bound_norm` gives."""
     return radius * math.sqrt(width) * _FLOAT32_ROOM + 1
-
-
-def bound_norm(h: jax.Array, radius: float) -> jax.Array:
-    """‖result‖₂ < radius, whatever h is. The envelope rests on this: nothing may rescale it."""
-    square = jnp.sum(h**2, axis=-1, keepdims=True)
-    # An overflow must surface as a NaN loss, not pass for a vector of zeros.
-    return h * jnp.where(jnp.isfinite(square), radius * jax.lax.rsqrt(square + 1e-6), jnp.nan)

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from support import random_gaussian
 
+from esbounds import Gaussian, InputError
 from esbounds.core import losses
-from esbounds.core.gaussian import Shift, exact_kl
+from esbounds.core.gaussian import Shift, exact_kl, log_density_ratio
 from esbounds.models.built_in import BuiltIn
 from esbounds.noise import Purpose, key_for
 from esbounds.tasks import Classification
@@ -31,6 +32,44 @@ def test_kl_is_summed_over_all_weights_and_rounded_up(step):
     truth = textbook_kl(posterior, prior)
     assert truth <= exact_kl(posterior, prior) <= truth * (1 + 1e-6)
     assert float(shift.kl()) == pytest.approx(truth, rel=1e-3, abs=1e-10)
+    assert float(jax.jit(Gaussian.kl)(posterior, prior)) == pytest.approx(truth, rel=1e-3, abs=1e-9)
+
+
+@pytest.mark.parametrize("scale", [0.25, {"a": 0.25, "b": 0.25}, {"a": 0.25, "b": [0.25]}])
+def test_a_shared_scale_counts_once_for_each_weight(scale):
+    mean = {"a": np.ones((3, 4), "f4"), "b": [np.ones(5, "f4")]}
+    posterior, prior = Gaussian(mean, scale), Gaussian(jax.tree.map(np.zeros_like, mean), 0.5)
+    truth = 17 * (np.log(2) + (0.25**2 + 1) / (2 * 0.5**2) - 0.5)
+    assert exact_kl(posterior, prior) == pytest.approx(truth, rel=1e-10)
+    kl, slopes = jax.jit(jax.value_and_grad(Gaussian.kl))(posterior, prior)
+    assert kl == pytest.approx(truth, rel=1e-6)
+    np.testing.assert_allclose(slopes.mean["a"], 1 / 0.5**2)
+    assert sum(jax.tree.leaves(slopes.scale)) == pytest.approx(17 * (0.25 / 0.5**2 - 1 / 0.25))
+    at_the_mean = log_density_ratio(posterior, prior, mean)
+    assert at_the_mean == pytest.approx(17 * (np.log(2) + 1 / (2 * 0.5**2)))
+
+
+def test_fixed_weights_cost_nothing_until_they_move():
+    mask = np.float32([1, 0, 1])
+    prior = Gaussian({"w": np.zeros(3, "f4"), "count": np.int32(7)}, {"w": mask, "count": 1.0})
+    posterior = prior._replace(mean=prior.mean | {"w": 2 * mask})
+    assert exact_kl(posterior, prior) == pytest.approx(4) == posterior.kl(prior)
+    slope = jax.grad(lambda w: posterior._replace(mean=prior.mean | {"w": w}).kl(prior))(2 * mask)
+    np.testing.assert_array_equal(slope, 2 * mask)
+    drawn = posterior.sample(jax.random.key(0))
+    assert (drawn["count"], drawn["w"][1]) == (7, 0) and drawn["w"][0] != 2
+    for name, value in [("w", np.ones(3, "f4")), ("count", np.int32(8))]:
+        moved = posterior._replace(mean=posterior.mean | {name: value})
+        assert moved.kl(prior) == np.inf
+        with pytest.raises(InputError, match=f"{name} is not stochastic"):
+            exact_kl(moved, prior)
+
+
+def test_weights_that_share_a_scale_are_drawn_independently():
+    gaussian = Gaussian([jnp.full(4000, 3.0), jnp.zeros(4000)], 0.5)
+    first, second = gaussian.sample(jax.random.key(0))
+    assert [first.mean(), first.std(), second.std()] == pytest.approx([3, 0.5, 0.5], abs=0.03)
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.06
 
 
 def test_kl_of_the_prior_is_zero():

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from esbounds.core.gaussian import name_of
 from esbounds.errors import InputError
 
 Values = dict[str, Any]
@@ -22,7 +23,7 @@ class Leaves:
 
     def __init__(self, tree: Any) -> None:
         with_paths, self._structure = jax.tree.flatten_with_path(tree)
-        names = [_name(path) for path, _ in with_paths]
+        names = [name_of(path) for path, _ in with_paths]
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise InputError(f"two parameters are both named {twice}; rename one")
@@ -49,14 +50,6 @@ class Leaves:
             return values[name] if name in self.values else given
 
         return jax.tree.unflatten(self._structure, [leaf(*item) for item in self._given.items()])
-
-
-def _name(path: Any) -> str:
-    # Flax keeps each of its arrays in a box.
-    boxed = path and getattr(path[-1], "name", None) in ("value", "raw_value")
-    return (
-        jax.tree_util.keystr(path[:-1] if boxed else path, simple=True, separator=".") or "params"
-    )
 
 
 def _is_array(leaf: Any) -> bool:

@@ -9,8 +9,9 @@ import numpy as np
 
 from esbounds.bounds.envelope import Envelope
 from esbounds.core.gaussian import Gaussian, Params
+from esbounds.core.head import bound_norm
 from esbounds.models.model import Model
-from esbounds.models.network import ball_l1_bound, bound_norm
+from esbounds.models.network import ball_l1_bound
 from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.inspection import callback_of
 from esbounds.models.own.leaves import Values
