@@ -1,6 +1,6 @@
 """The kinds of value that a setting can take."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -31,11 +31,11 @@ Share = Annotated[float, Field(ge=0, lt=1), NUMBER]
 Probability = Annotated[float, Field(gt=0, lt=1), NUMBER]
 
 
-def _among(names: Iterable[str]) -> AfterValidator:
+def _among(names: Iterable[str], also: Callable[[str], bool] = lambda _: False) -> AfterValidator:
     choices = list(dict.fromkeys(names))
 
     def check(name: str) -> str:
-        if name not in choices:
+        if name not in choices and not also(name):
             raise ValueError(f"should be one of {', '.join(choices)}")
         return name
 
@@ -64,10 +64,15 @@ ALL_METHODS = (
     *DETERMINISTIC,
 )
 _WITH_POLICIES = (*ALL_METHODS, "log-smoothing", "betting")
+CUSTOM = "custom:"  # begins the name of a user's method, of which a run holds no more
+NO_OBJECTIVE = "none"  # an imported posterior's
 Objective = Annotated[
     str,
     BeforeValidator(lambda name: "efron-stein" if name == "corollary-1" else name),
-    _among([*(method.name for method in _PAC_BAYES), "log-smoothing"]),
+    _among(
+        [*(method.name for method in _PAC_BAYES), "log-smoothing"],
+        also=lambda name: name == NO_OBJECTIVE or name.startswith(CUSTOM),
+    ),
 ]
 Methods = Annotated[
     tuple[Annotated[str, _among([*_WITH_POLICIES, "all"])], ...],

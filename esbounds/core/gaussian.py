@@ -193,7 +193,8 @@ def checked_gaussian(given: Any, what: str) -> Gaussian:
 
 def check_alike(one: Params, what: str, other: Params, what_else: str) -> None:
     """Refuses two trees that differ in their structure or their shapes."""
-    if jax.tree.structure(one) != jax.tree.structure(other):
+    structure: Any = jax.tree.structure(one)
+    if structure != jax.tree.structure(other):
         raise InputError(_mismatch(one, what, other, what_else))
     for (path, a), b in zip(jax.tree.leaves_with_path(one), jax.tree.leaves(other), strict=True):
         if _shape(a) != _shape(b):

@@ -79,6 +79,7 @@ class OverridesRecord(_Record):
     loss: str | None = None
     loss_bound: float | None = None
     optimisers: list[str] = []  # the stages that had one
+    objective: str | None = None
 
 
 class Manifest(_Record):

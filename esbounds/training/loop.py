@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
-import optax
 
-from esbounds.core.gaussian import Gaussian, Params
+from esbounds.core.descent import State
+from esbounds.core.gaussian import Gaussian
 from esbounds.data.scaling import Examples
 from esbounds.devices.job import agree, together
 from esbounds.devices.layout import job_layout
@@ -19,13 +19,8 @@ from esbounds.training.stages import Batch, Metrics, Stage
 _STEPS_PER_REPORT = 20  # each report waits for the device
 
 
-class State(NamedTuple):
-    params: Params
-    optimiser: Any
-
-
 class Progress(NamedTuple):
-    """`metrics` holds the epoch's means so far: `fit`, and for a posterior `kl` and `bound`."""
+    """How far a stage is, with the epoch's mean `fit`, and a posterior's `kl` and `bound`."""
 
     stage: str
     epoch: float
@@ -41,8 +36,7 @@ class Epoch(NamedTuple):
 
 
 def first_epoch(stage: Stage, start: Gaussian) -> Epoch:
-    params = stage.init(start)
-    return Epoch(0, State(params, stage.optimiser().init(params)), start, {})
+    return Epoch(0, stage.init(start), start, {})
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -52,12 +46,7 @@ def step(
     # The objective sees one whole batch, so its noise and its means ignore the devices.
     layout = job_layout()
     batch = layout.unpadded(batch, stage.batch_size)
-    gradient, metrics = jax.grad(stage.objective, has_aux=True)(
-        state.params, start, batch, jax.random.fold_in(key, index), index
-    )
-    updates, optimiser = stage.optimiser().update(gradient, state.optimiser, state.params)
-    state = State(optax.apply_updates(state.params, updates), optimiser)
-    return layout.replicated((state, metrics))
+    return layout.replicated(stage.step(jax.random.fold_in(key, index), state, start, batch, index))
 
 
 def epochs_after(
@@ -96,7 +85,7 @@ def epochs_after(
                     on_progress(Progress(stage.name, epoch + done / per_epoch, epochs, means))
         # A step reports on the weights before its update, so the last update is still unchecked.
         _, after = step(stage, state, start, batch, key, index)
-        seen, after, weights = jax.device_get((seen, after, _weights(stage, state.params, start)))
+        seen, after, weights = jax.device_get((seen, after, _result(stage, state, start)))
         with together():
             means = _finite_means(seen, stage, epoch)
             _finite_means([after], stage, epoch)
@@ -106,8 +95,8 @@ def epochs_after(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _weights(stage: Stage, params: Params, start: Gaussian) -> Gaussian:
-    return job_layout().replicated(stage.weights(params, start))
+def _result(stage: Stage, state: State, start: Gaussian) -> Gaussian:
+    return job_layout().replicated(stage.result(state, start))
 
 
 def _finite_means(seen: list[Metrics], stage: Stage, epoch: int) -> dict[str, float]:

@@ -9,7 +9,10 @@ import jax.numpy as jnp
 import optax
 
 from esbounds.config import Config
-from esbounds.core.gaussian import Gaussian, Params, Shift
+from esbounds.core.algorithm import Info, PacBayes
+from esbounds.core.descent import State, gradient_step
+from esbounds.core.estimates import Estimate
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.models.model import Model
 from esbounds.noise import Purpose, key_for
 from esbounds.training.optimisers import prior_optimiser
@@ -23,7 +26,10 @@ _SCALAR_STEP = 0.02
 
 @dataclass(frozen=True)
 class Stage(ABC):
-    """Holds no arrays, so that it can key the compiled step. `start` is where it sets out from."""
+    """One part of a run's training, on n examples. `start` is the weights that it sets out from.
+
+    It holds no arrays, so that it can key the compiled step.
+    """
 
     name: ClassVar[str]
     table: ClassVar[str]
@@ -52,7 +58,7 @@ class Stage(ABC):
 
     @property
     def scalar_gain(self) -> float:
-        """Lets a lone parameter, such as a log scale, move at any learning rate."""
+        """The factor that lets a lone parameter, such as a log scale, move at any learning rate."""
         return _SCALAR_STEP / self.settings.learning_rate
 
     @property
@@ -66,21 +72,52 @@ class Stage(ABC):
         return getattr(self.config, self.table)
 
     @abstractmethod
+    def init(self, start: Gaussian) -> State: ...
+
+    @abstractmethod
+    def step(
+        self, key: jax.Array, state: State, start: Gaussian, batch: Batch, index: jax.Array
+    ) -> tuple[State, Metrics]:
+        """The stage's step of this index, and the metrics of the state that it set out from."""
+
+    @abstractmethod
+    def result(self, state: State, start: Gaussian) -> Gaussian:
+        """The weights that the run stores."""
+
+
+class DescentStage(Stage):
+    """A stage that fits something other than a posterior, by minimising its `objective`."""
+
+    @abstractmethod
     def optimiser(self) -> optax.GradientTransformation: ...
-
-    @abstractmethod
-    def init(self, start: Gaussian) -> Params: ...
-
-    @abstractmethod
-    def weights(self, params: Params, start: Gaussian) -> Gaussian: ...
 
     @abstractmethod
     def objective(
         self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array
     ) -> tuple[jax.Array, Metrics]: ...
 
+    def first_params(self, start: Gaussian) -> Params:
+        return start.mean
 
-class PriorStage(Stage):
+    def weights(self, params: Params, start: Gaussian) -> Gaussian:
+        return Gaussian(params, start.scale)
+
+    def init(self, start: Gaussian) -> State:
+        params = self.first_params(start)
+        return State(params, self.optimiser().init(params))
+
+    def step(
+        self, key: jax.Array, state: State, start: Gaussian, batch: Batch, index: jax.Array
+    ) -> tuple[State, Metrics]:
+        return gradient_step(
+            lambda params: self.objective(params, start, batch, key, index), self.optimiser(), state
+        )
+
+    def result(self, state: State, start: Gaussian) -> Gaussian:
+        return self.weights(state.params, start)
+
+
+class PriorStage(DescentStage):
     """Fits the prior's mean, and leaves its scales."""
 
     name = "prior"
@@ -91,46 +128,49 @@ class PriorStage(Stage):
     def optimiser(self) -> optax.GradientTransformation:
         return prior_optimiser(self.config.prior, self.learning_rate)
 
-    def init(self, start: Gaussian) -> Params:
-        return start.mean
-
-    def weights(self, params: Params, start: Gaussian) -> Gaussian:
-        return Gaussian(params, start.scale)
-
 
 class PosteriorStage(Stage):
-    """Minimises a bound, starting from the prior."""
+    """Runs `PacBayes` from the prior, which is its `start`."""
 
     name = "posterior"
     table = "train"
     learning_rate_key = "train.learning_rate"
     purpose = Purpose.TRAIN_POSTERIOR
 
+    @abstractmethod
+    def estimate(self, key: jax.Array, posterior: Gaussian, batch: Batch) -> Estimate: ...
+
     def optimiser(self) -> optax.GradientTransformation:
         return optax.adam(self.learning_rate)
 
-    def init(self, start: Gaussian) -> Params:
-        return self.at(Shift.zero(start))
+    def algorithm(self, prior: Gaussian) -> PacBayes:
+        return PacBayes(prior, self.estimate, self.optimiser())
 
-    def at(self, shift: Shift) -> Params:
-        return shift
+    def init(self, start: Gaussian) -> State:
+        return self.algorithm(start).init()
 
-    def weights(self, params: Params, start: Gaussian) -> Gaussian:
-        return params.applied_to(start)
+    def step(
+        self, key: jax.Array, state: State, start: Gaussian, batch: Batch, index: jax.Array
+    ) -> tuple[State, Metrics]:
+        state, info = self.algorithm(start).step(key, state, batch, self._kl_weight(index))
+        return state, self.metrics(info)
 
-    def _kl_weight(self, step: jax.Array) -> jax.Array | float:
-        """At full price, the first steps away from chance cost more KL than they gain."""
+    def result(self, state: State, start: Gaussian) -> Gaussian:
+        return self.algorithm(start).posterior(state)
+
+    def metrics(self, info: Info) -> Metrics:
+        return {"fit": info.loss, "kl": info.kl, "bound": info.bound}
+
+    def _kl_weight(self, index: jax.Array) -> jax.Array | None:
+        """The warm-up. At full price, the first steps from chance cost more KL than they gain."""
         if not (share := self.config.train.kl_warmup):
-            return 1.0
-        warmed = jnp.minimum(1.0, step / (share * self.steps))
+            return None
+        warmed = jnp.minimum(1.0, index / (share * self.steps))
         return _FIRST_KL_WEIGHT + (1 - _FIRST_KL_WEIGHT) * warmed
-
-    def _kl(self, params: Params) -> jax.Array:
-        return params.kl()
 
 
 def initial_prior(model: Model, config: Config) -> Gaussian:
-    """Reads no data. It is the data-free prior, and where a learnt one starts."""
+    """The data-free prior, which is also where a learnt one starts."""
     drawn = model.init(key_for(Purpose.INITIALISE, config.train.seed))
     return Gaussian(
         jax.tree.map(lambda leaf: config.prior.initial_gain * leaf, drawn),

@@ -10,7 +10,6 @@ from support import blobs, small_config, true_risks
 import esbounds
 from esbounds import Dataset, InputError
 from esbounds.core.gaussian import exact_kl
-from esbounds.networks.learning.objectives import Objective
 
 BOUNDED = ("zero-one", "bounded-cross-entropy")
 
@@ -105,10 +104,11 @@ def test_memorising_random_labels_earns_no_certificate(tmp_path, fraction):
         "train.learning_rate": 0.3,
         "head.objective": "margin-gaussian",
     }
-    with pytest.MonkeyPatch.context() as patch:
-        # No objective of ours would pay the KL to memorise, so this one ignores it.
-        patch.setattr(Objective, "bound", lambda self, losses, *_: losses.mean())
-        run = esbounds.train(noise, small_config(settings), out=tmp_path / "run")
+    # No objective of ours would pay the KL to memorise, so this one ignores it.
+    shares = {"monte-carlo-mean": 0.5, "none": 0.5}
+    careless = esbounds.Method("fit", {"mean": lambda u: u}, shares, lambda mean: mean)
+    config = small_config(settings | {"train.loss": "cross-entropy"})
+    run = esbounds.train(noise, config, out=tmp_path / "run", objective=careless)
     rows = esbounds.certify(run, noise, delta=0.035)
     assert rows["stochastic/zero-one/pac-bayes-kl"].empirical < 0.3
     floor = {"zero-one": 0.9, "cross-entropy": math.log(10), "bounded-cross-entropy": 0.2}

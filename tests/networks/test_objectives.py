@@ -31,7 +31,7 @@ def objective(name, **settings):
 
 
 def value(chosen, values):
-    return float(chosen.bound(jnp.asarray(values), jnp.float32(KL), ENVELOPE))
+    return float(chosen.estimate(jnp.asarray(values), ENVELOPE).bound(jnp.float32(KL)))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,9 @@ def test_theorem_5s_objective_is_its_bound(form):
 def test_every_objective_rises_with_each_loss_and_the_kl_at_any_batch_size(name):
     chosen = objective(name)
     assert value(chosen, np.tile(UNIT, 30)) == pytest.approx(value(chosen, UNIT), rel=1e-5)
-    slopes = jax.jit(jax.grad(lambda values, kl: chosen.bound(values, kl, ENVELOPE), (0, 1)))
+    slopes = jax.jit(
+        jax.grad(lambda values, kl: chosen.estimate(values, ENVELOPE).bound(kl), (0, 1))
+    )
     by_loss, by_kl = slopes(UNIT, KL)
     assert (by_loss > 0).all()
     assert by_kl > 0
@@ -190,3 +192,29 @@ def test_chances_of_error_have_the_second_moment_of_the_0_1_loss():
 def test_only_a_wide_network_near_its_prior_shares_a_draw_by_default(changes, expected):
     config = with_defaults_filled(esbounds.Config().with_values(changes), N, 10)
     assert config.train.sampling == expected
+
+
+def test_a_users_method_trains_as_ours_does_and_is_recorded_as_theirs(data, tmp_path):
+    def interrupt(progress):
+        raise KeyboardInterrupt
+
+    mine = esbounds.Method(
+        "pinsker",
+        {"risk": lambda loss: loss},
+        {"monte-carlo-risk": 0.25, "main": 0.75},
+        lambda risk, kl, n, delta: risk + ((kl + math.log(2 * n**0.5 / delta)) / (2 * n)) ** 0.5,
+    )
+    config, out = small_config({"prior.fraction": 0, "model.hidden": []}), tmp_path / "mine"
+    named = config.with_values({"train.objective": "mcallester"})
+    with pytest.raises(InputError, match="an objective of your own, or train"):
+        esbounds.train(data, named, out=out, objective=mine)
+    with pytest.raises(KeyboardInterrupt):
+        esbounds.train(data, config, out=out, objective=mine, on_progress=interrupt)
+    with pytest.raises(InputError, match="objective='pinsker'"):
+        esbounds.train(data, out=out, resume=True)
+    run = esbounds.train(data, out=out, resume=True, objective=mine)
+    assert run.config.train.objective == "custom:pinsker"
+    ours = esbounds.train(data, named, out=tmp_path / "ours")
+    assert run.history["posterior"][-1] == pytest.approx(ours.history["posterior"][-1], rel=1e-4)
+    with pytest.raises(InputError, match="is a Method of your own"):
+        esbounds.train(data, run.config, out=tmp_path / "without")

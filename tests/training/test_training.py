@@ -54,7 +54,7 @@ def test_divergence_keeps_the_last_good_epoch(data, tmp_path, monkeypatch):
 
     def failing_in_epoch_3(stage, state, start, batch, key, index):
         if stage.name == "posterior" and index >= 2 * stage.steps_per_epoch:
-            good.setdefault("weights", stage.weights(state.params, start))
+            good.setdefault("weights", stage.result(state, start))
             batch = (batch[0] * np.nan, batch[1])
         return real_step(stage, state, start, batch, key, index)
 

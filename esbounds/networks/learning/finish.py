@@ -13,7 +13,7 @@ from esbounds.models.model import Model
 from esbounds.networks.learning.head import HEAD_STAGES, HeadStage, starting_head
 from esbounds.networks.learning.mixture import mixture_prior
 from esbounds.networks.learning.overrides import Overrides
-from esbounds.networks.learning.stages import NetworkPriorStage, posterior_stage
+from esbounds.networks.learning.stages import NetworkPosteriorStage, NetworkPriorStage
 from esbounds.runs.networks import prior_head
 from esbounds.runs.run import Run
 from esbounds.runs.writer import Snapshot
@@ -41,7 +41,8 @@ def finish(
         prior = _mix(trainer, prior)
     model, examples = past_fixed_layers(run.model, prior.mean, trainer.examples("certification"))
     if "head" not in components:  # once it is, the stored optimiser is the head's
-        trainer.fit(posterior_stage(model, config, len(examples), overrides), prior, examples)
+        stage = NetworkPosteriorStage(model, config, len(examples), overrides=overrides)
+        trainer.fit(stage, prior, examples)
     if config.head.objective in HEAD_STAGES:
         _fit_head(trainer, HEAD_STAGES[config.head.objective], model, prior, examples)
     return trainer.finished()

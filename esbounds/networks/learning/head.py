@@ -12,7 +12,7 @@ from jax.scipy.special import ndtr
 from esbounds.bounds import classical, derandomized
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.noise import Purpose
-from esbounds.training.stages import Batch, Metrics, Stage
+from esbounds.training.stages import Batch, DescentStage, Metrics
 
 _WARMUP = 0.3  # of the steps
 _FIRST_SHIFT = 1.0
@@ -20,8 +20,8 @@ _CUBE_SHARPNESS = 4.0
 
 
 @dataclass(frozen=True)
-class HeadStage(Stage):
-    """`start` is the prior head W₀, with the σ to set out from. Its examples are features."""
+class HeadStage(DescentStage):
+    """Fits a head on features. `start` is the prior head W₀, with the σ to set out from."""
 
     name = "head"
     table = "head"
@@ -37,14 +37,14 @@ class HeadStage(Stage):
         return self.config.certify.delta / self.config.prior.priors_tried / choices
 
     def _cold(self, step: jax.Array) -> jax.Array:
-        """From 1 down to 0. Until then, examples that are far from right still pull."""
+        """The weight, from 1 down to 0, of a term by which examples far from right still pull."""
         return jnp.maximum(0.0, 1 - step / (_WARMUP * self.steps))
 
 
 class GaussianHeadStage(HeadStage):
     """W = W₀ + σ·offset, so KL = ‖offset‖²/2. σ and g move freely; `certify` takes its grid's."""
 
-    def init(self, start: Gaussian) -> Params:
+    def first_params(self, start: Gaussian) -> Params:
         offset = jax.tree.map(jnp.zeros_like, start.mean)
         return {"offset": offset, "log_ratio": jnp.float32(0), "shift": jnp.float32(0)}
 
@@ -75,12 +75,6 @@ class GaussianHeadStage(HeadStage):
 
 class CubeHeadStage(HeadStage):
     """The margin is held at 1 and the weights' size is free, so γ is 1 over their largest."""
-
-    def init(self, start: Gaussian) -> Params:
-        return start.mean
-
-    def weights(self, params: Params, start: Gaussian) -> Gaussian:
-        return Gaussian(params, start.scale)
 
     def objective(
         self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array

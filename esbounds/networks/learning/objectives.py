@@ -1,8 +1,4 @@
-"""The bounds as things to minimise: the certificates' own methods, on a batch's moments.
-
-A batch's mean loss and mean squared loss stand in for those of all n examples; the n in each
-formula is always the whole certification part. Monte-Carlo slack is left out.
-"""
+"""What a config asks a network's posterior to minimise: a method, on a loss that suits it."""
 
 from typing import NamedTuple
 
@@ -13,9 +9,11 @@ from esbounds.bounds import grids
 from esbounds.bounds.envelope import Envelope
 from esbounds.bounds.method import Method, Terms
 from esbounds.bounds.methods import METHODS
-from esbounds.bounds.numerics import Real
 from esbounds.config import Config
+from esbounds.config.tables import TrainConfig
+from esbounds.config.values import CUSTOM, NO_OBJECTIVE
 from esbounds.core import losses
+from esbounds.core.estimates import CLIP_DEVIATIONS, Estimate, estimate
 from esbounds.core.gaussian import Gaussian
 from esbounds.errors import InputError
 from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, KINDS, SMOOTH_ZERO_ONE, ZERO_ONE
@@ -24,11 +22,6 @@ from esbounds.models.model import Model
 from esbounds.models.sampling import dense_outputs
 from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
 from esbounds.tasks import Classification, Task, loss_name
-
-# The clip sits this many standard deviations into the envelope's tail, where little is left.
-_CLIP_DEVIATIONS = 3
-# Several bounds take a moment's square root, whose slope is infinite at zero.
-_SMALLEST_MOMENT = 1e-12
 
 
 class Objective(NamedTuple):
@@ -68,37 +61,24 @@ class Objective(NamedTuple):
             return losses.bounded_cross_entropy(unclipped, self.config.certify.p_min)
         return unclipped
 
-    def bound(self, values: jax.Array, kl: Real, envelope: Envelope | None) -> jax.Array:
-        settings = self.config.certify
-        squares = values if self.loss == ZERO_ONE else jnp.square(values)  # those are chances
-        terms = Terms(
-            kl, self.n, grids.y_grid(self.n, settings.y_grid_ratio), settings.lambdas(self.n)
-        )
+    def estimate(self, values: jax.Array, envelope: Envelope | None) -> Estimate:
+        """The method's bound on a batch's losses, with the grids and the δ of a certification."""
+        settings, prior = self.config.certify, self.config.prior
+        ys = grids.y_grid(self.n, settings.y_grid_ratio)
+        terms = Terms(0.0, self.n, ys, settings.lambdas(self.n))
         if envelope is not None and KINDS.get(self.loss) == "enveloped":
-            clip = envelope.loss_at(_CLIP_DEVIATIONS)
+            clip = envelope.loss_at(CLIP_DEVIATIONS)
             terms = terms._replace(clip=clip, clip_choices=settings.clip_grid_size)
-        prior = self.config.prior
         delta = settings.delta / prior.priors_tried / len(prior.scale_grid or [prior.scale])
-        means = {
-            "mean": (jnp.mean(values) + _SMALLEST_MOMENT) / terms.clip,
-            "square": (jnp.mean(squares) + _SMALLEST_MOMENT) / terms.clip**2,
-        }
-        return self.method.bound(
-            means, terms, {e: delta * s for e, s in self.method.shares.items()}
-        )
+        return estimate(self.method, values, terms, delta, chances=self.loss == ZERO_ONE)
 
 
 def objective_for(
     config: Config, model: Model, n: int, overrides: Overrides = NO_OVERRIDES
 ) -> Objective:
-    """Refuses a bound, a form and a loss that do not go together."""
+    """The config's objective. It refuses a bound, a form and a loss that do not go together."""
     settings = config.train
-    forms = {m.form or "tight": m for m in METHODS if m.name == settings.objective}
-    if not forms:
-        raise InputError(f"the objective {settings.objective} is for esbounds offpolicy learn")
-    if settings.form not in forms:
-        raise InputError(f"the objective {settings.objective} has no train.form = {settings.form}")
-    method = forms[settings.form]
+    method = overrides.objective or _built_in(settings)
     task = model.task
     if overrides.loss:
         _check_for_own_loss(method, overrides, settings.loss)
@@ -125,6 +105,20 @@ def objective_for(
             "none; give it bounded_head=True, or use another objective, such as efron-stein-plug-in"
         )
     return Objective(method, loss, task, config, n, overrides)
+
+
+def _built_in(settings: TrainConfig) -> Method:
+    name = settings.objective
+    if name.startswith(CUSTOM):
+        raise InputError(f"{name} is a Method of your own; give it to esbounds.train as objective=")
+    if name == NO_OBJECTIVE:
+        raise InputError(f"train.objective = {name} is for an imported posterior; name a method")
+    forms = {m.form or "tight": m for m in METHODS if m.name == name}
+    if not forms:
+        raise InputError(f"the objective {name} is for esbounds offpolicy learn")
+    if settings.form not in forms:
+        raise InputError(f"the objective {name} has no train.form = {settings.form}")
+    return forms[settings.form]
 
 
 def _check_for_own_loss(method: Method, overrides: Overrides, named: str | None) -> None:

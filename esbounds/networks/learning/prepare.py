@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from esbounds.config import Config, inherit
-from esbounds.core.gaussian import Gaussian, Shift
+from esbounds.core.gaussian import Gaussian
 from esbounds.data.dataset import Dataset
 from esbounds.data.repeats import warn_of_repeats
 from esbounds.data.sources import read_source
@@ -20,13 +20,12 @@ from esbounds.models.own.probe import warn_of_probabilities
 from esbounds.networks.learning.objectives import objective_for
 from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
 from esbounds.networks.learning.setup import new_setup, setup_with_prior_of
-from esbounds.networks.learning.stages import NetworkPriorStage, posterior_stage
+from esbounds.networks.learning.stages import NetworkPosteriorStage, NetworkPriorStage
 from esbounds.networks.learning.user_inputs import NO_INPUTS, UserInputs
 from esbounds.runs.folder import MANIFEST
 from esbounds.runs.manifest import read_as_stored, read_manifest
 from esbounds.runs.run import load_run
 from esbounds.runs.writer import Snapshot
-from esbounds.training.loop import State
 from esbounds.training.setup import Setup
 from esbounds.training.stages import Batch, Stage
 
@@ -89,18 +88,15 @@ def _check_prior_settings(config: Config, input_shape: tuple[int, ...]) -> None:
 def _rehearse(setup: Setup, overrides: Overrides) -> None:
     """Traces a step of each stage, so that the user's code fails before a run is replaced."""
     model, config, prior = setup.model, setup.config, setup.components["prior"].tree
-    stages: list[Stage] = [
-        posterior_stage(model, config, len(setup.split.certification), overrides)
-    ]
+    n = len(setup.split.certification)
+    stages: list[Stage] = [NetworkPosteriorStage(model, config, n, overrides=overrides)]
     if config.prior.fraction:
         stages.append(NetworkPriorStage(model, config, len(setup.split.prior), overrides=overrides))
     y = model.task.for_network(np.zeros(2, np.int32))
     batch = np.zeros((2, *setup.data.input_shape), np.float32), y
 
     def step(stage: Stage, start: Gaussian, batch: Batch, key: jax.Array, index: Any) -> Any:
-        params, optimiser = stage.init(start), stage.optimiser()
-        gradient, _ = jax.grad(stage.objective, has_aux=True)(params, start, batch, key, index)
-        return optimiser.update(gradient, optimiser.init(params), params)
+        return stage.step(key, stage.init(start), start, batch, index)
 
     for stage in stages:
         try:
@@ -110,22 +106,22 @@ def _rehearse(setup: Setup, overrides: Overrides) -> None:
         except Exception as error:  # the user's code can raise anything
             cause = str(error).partition("\n")[0]
             raise InputError(
-                f"the model, loss and optimiser cannot take a step of the {stage.name}'s training: "
-                f"{type(error).__name__}: {cause}"
+                f"the model, loss, objective and optimiser cannot take a step of the "
+                f"{stage.name}'s training: {type(error).__name__}: {cause}"
             ) from error
 
 
 def _with_start(setup: Setup, inputs: UserInputs) -> Setup:
-    """Given weights become the posterior's checkpoint after no epochs."""
+    """The setup with any given weights as the posterior's checkpoint after no epochs."""
     prior = setup.components["prior"].tree
     if (mean := inputs.start(prior)) is None:
         return setup
-    stage = posterior_stage(setup.model, setup.config, setup.data.examples, inputs.overrides)
-    params = stage.at(Shift.towards(mean, prior))
-    trees = {
-        "posterior": stage.weights(params, prior),
-        "optimiser": State(params, stage.optimiser().init(params)),
-    }
+    stage = NetworkPosteriorStage(
+        setup.model, setup.config, setup.data.examples, overrides=inputs.overrides
+    )
+    algorithm = stage.algorithm(prior)
+    state = algorithm.init(mean)
+    trees = {"posterior": algorithm.posterior(state), "optimiser": state}
     started = {name: Snapshot(tree, ("certification",)) for name, tree in trees.items()}
     return setup._replace(components=setup.components | started)
 

@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from esbounds.config import Config
-from esbounds.core.gaussian import Gaussian, Params, Shift
-from esbounds.models.model import Model
+from esbounds.core.algorithm import PacBayes
+from esbounds.core.estimates import Estimate
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.networks.learning.augmentation import mix_pairs, move_images
 from esbounds.networks.learning.objectives import objective_for
 from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
+from esbounds.networks.learning.scale_grid import ScaleGridPacBayes
 from esbounds.training.stages import Batch, Metrics, PosteriorStage, PriorStage, Stage, drop_inputs
 
 
@@ -56,48 +57,14 @@ class NetworkPosteriorStage(_NetworkStage, PosteriorStage):
     def optimiser(self) -> optax.GradientTransformation:
         return self.overrides.optimisers.get("posterior", super().optimiser())
 
-    def objective(
-        self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array
-    ) -> tuple[jax.Array, Metrics]:
-        config, posterior = self.config, self.weights(params, start)
-        objective, (x, y) = objective_for(config, self.model, self.n, self.overrides), batch
-        losses = objective.sampled_losses(self.model, posterior, x, y, key)
-        kl, envelope = self._kl(params), self.model.envelope(posterior)
-        bound = objective.bound(losses, kl, envelope)
-        metrics = {"fit": jnp.mean(losses), "kl": kl, "bound": bound}
-        if not config.train.kl_warmup:
-            return bound, metrics
-        return objective.bound(losses, self._kl_weight(step) * kl, envelope), metrics
+    def estimate(self, key: jax.Array, posterior: Gaussian, batch: Batch) -> Estimate:
+        objective = objective_for(self.config, self.model, self.n, self.overrides)
+        losses = objective.sampled_losses(self.model, posterior, batch[0], batch[1], key)
+        return objective.estimate(losses, self.model.envelope(posterior))
 
-
-class ScaleGridStage(NetworkPosteriorStage):
-    """Also learns which scale of `prior.scale_grid` to stand on.
-
-    The posterior's scales are relative to that one, so that a move along the grid costs no KL.
-    """
-
-    def at(self, shift: Shift) -> Params:
-        return {"shift": shift, "log_factor": jnp.float32(0)}
-
-    def weights(self, params: Params, start: Gaussian) -> Gaussian:
-        moved, factor = params["shift"].applied_to(start), self._factor(params)
-        return moved._replace(scale=jax.tree.map(lambda scale: scale * factor, moved.scale))
-
-    def _kl(self, params: Params) -> jax.Array:
-        shift, factor = params["shift"], self._factor(params)
-        return shift._replace(offset=jax.tree.map(lambda o: o / factor, shift.offset)).kl()
-
-    def _factor(self, params: Params) -> jax.Array:
-        """Always on the grid, with the gradient of the free value that it was rounded from."""
-        prior = self.config.prior
-        grid = jnp.log(jnp.array(prior.scale_grid, jnp.float32) / jnp.float32(prior.scale))
-        free = self.scalar_gain * params["log_factor"]
-        nearest = grid[jnp.argmin(jnp.abs(grid - free))]
-        return jnp.exp(nearest + (free - jax.lax.stop_gradient(free)))
-
-
-def posterior_stage(
-    model: Model, config: Config, n: int, overrides: Overrides
-) -> NetworkPosteriorStage:
-    kind = ScaleGridStage if config.prior.scale_grid else NetworkPosteriorStage
-    return kind(model, config, n, overrides=overrides)
+    def algorithm(self, prior: Gaussian) -> PacBayes:
+        settings = self.config.prior
+        if not (settings.scale_grid and settings.scale):
+            return super().algorithm(prior)
+        grid = settings.scale_grid, settings.scale, self.scalar_gain
+        return ScaleGridPacBayes(prior, self.estimate, self.optimiser(), *grid)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from esbounds.bounds.method import Method
 from esbounds.claims.certificate import Declaration
 from esbounds.config import Config
 from esbounds.core.losses import LossFunction
@@ -33,6 +34,7 @@ def train(
     loss: LossFunction | None = None,
     loss_bound: float | None = None,
     optimiser: Any = None,
+    objective: Method | None = None,
     prior_weights: Any = None,
     start_weights: Any = None,
     declare: Declaration | None = None,
@@ -52,6 +54,7 @@ def train(
             on. It is never negative.
         loss_bound: where the posterior's objective clips that loss.
         optimiser: an Optax one for both stages, or a dict for `prior`, `posterior` or both.
+        objective: a bound of your own for the posterior to minimise, in place of `train.objective`.
         prior_weights: the prior's first mean: an Orbax checkpoint's folder, a tree or a module.
         start_weights: the same for the posterior. These may have been trained on all of `data`.
         declare: of the prior's weights, if esbounds did not draw them: `"unseen"` if they were
@@ -63,14 +66,14 @@ def train(
     """
 
     own = None if model is None else OwnModel.of(model)
-    overrides = checked_overrides(loss, loss_bound, optimiser)
+    overrides = checked_overrides(loss, loss_bound, optimiser, objective)
     inputs = UserInputs(own, prior_weights, start_weights, declare, overrides)
 
     def check_resumed(manifest: Manifest) -> None:
         if manifest.status != "finished" and manifest.recipe != overrides.record:
             raise InputError(
                 f"the run was begun with {manifest.recipe}, and not {overrides.record}; to resume "
-                "it, give the same loss, loss_bound and optimiser"
+                "it, give the same loss, loss_bound and optimiser, and the same objective"
             )
         if declare not in (None, manifest.declared):
             raise InputError(f"the run to resume was begun with declare = {manifest.declared}")

@@ -8,6 +8,7 @@ import numpy as np
 from esbounds.bounds.checked import arguments as check
 from esbounds.claims.certificate import Declaration
 from esbounds.config import Config, flat, given_in
+from esbounds.config.values import CUSTOM
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.data.split import Split
 from esbounds.errors import InputError
@@ -96,6 +97,11 @@ class UserInputs(NamedTuple):
                 self.overrides.loss_bound if self.overrides.loss else not config.data.target_range
             )
             defaults["train.objective"] = "pac-bayes-kl" if bounded else "efron-stein-plug-in"
+        if method := self.overrides.objective:
+            defaults["train.objective"] = name = CUSTOM + method.name
+            given = given_in(config)
+            if given.get("train.objective", name) != name or config.train.form != "tight":
+                raise InputError("give an objective of your own, or train.objective and its form")
         return _under(config, defaults)
 
     def prior(self, drawn: Gaussian, own: Binding | None) -> Gaussian:

@@ -10,35 +10,34 @@ import numpy as np
 from esbounds.bounds import efron_stein, grids, off_policy
 from esbounds.bounds.numerics import Real
 from esbounds.config import Config
+from esbounds.core.algorithm import Info
+from esbounds.core.estimates import Estimate
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.offpolicy.learning.feedback import Feedback, chosen_probability, proxy_terms
 from esbounds.training.stages import Batch, Metrics, PosteriorStage, PriorStage, drop_inputs
 
-# From a batch's logits and feedback, KL, n and the config, to the estimate and its lower bound.
-Objective = Callable[[jax.Array, Feedback, Real, int, Config], tuple[Real, Real]]
+# A batch's estimate of the value, and the lower bound as a function of the KL.
+Value = tuple[Real, Callable[[Real], Real]]
+Objective = Callable[[jax.Array, Feedback, int, Config], Value]
 
 
-def _efron_stein(
-    logits: jax.Array, rows: Feedback, kl: Real, n: int, config: Config
-) -> tuple[Real, Real]:
+def _efron_stein(logits: jax.Array, rows: Feedback, n: int, config: Config) -> Value:
     weights, terms = proxy_terms(logits, rows, n)
     estimate = off_policy.clipped_estimate(weights, rows.reward)
     proxy = n * jnp.mean(terms) + off_policy.context_proxy(n)
-    ys = grids.y_grid(n, config.certify.y_grid_ratio)
-    return estimate, estimate - efron_stein.grid_radius(proxy, kl, _delta(config), ys, "tight")
+    ys, delta = grids.y_grid(n, config.certify.y_grid_ratio), _delta(config)
+    return estimate, lambda kl: estimate - efron_stein.grid_radius(proxy, kl, delta, ys, "tight")
 
 
-def _log_smoothing(
-    logits: jax.Array, rows: Feedback, kl: Real, n: int, config: Config
-) -> tuple[Real, Real]:
+def _log_smoothing(logits: jax.Array, rows: Feedback, n: int, config: Config) -> Value:
     lambdas = np.array(off_policy.smoothing_grid(n, fine=True), np.float32)
     chosen, scaled = (
         jax.vmap(chosen_probability)(logits, rows.action),
         rows.reward / rows.propensity,
     )
     smoothed = jnp.mean(chosen[:, None] * jnp.log1p(scaled[:, None] * lambdas), axis=0)
-    bounds = off_policy.log_smoothing(smoothed, lambdas, kl, n, _delta(config) / len(lambdas))
-    return jnp.mean(chosen * scaled), jnp.max(bounds)
+    value, delta = jnp.mean(chosen * scaled), _delta(config) / len(lambdas)
+    return value, lambda kl: jnp.max(off_policy.log_smoothing(smoothed, lambdas, kl, n, delta))
 
 
 def _delta(config: Config) -> float:
@@ -61,20 +60,18 @@ class PolicyPriorStage(PriorStage):
         x = drop_inputs(x, keys[0], config.prior.input_dropout)
         logits = self.model.sample_batch(self.weights(params, start), x, keys[1])
         objective = OBJECTIVES[config.train.objective]
-        fit, bound = objective(logits, Feedback.unpacked(y), 0.0, self.certification_rows, config)
-        return -bound, {"fit": fit}
+        fit, bound = objective(logits, Feedback.unpacked(y), self.certification_rows, config)
+        return -bound(0.0), {"fit": fit}
 
 
 class PolicyStage(PosteriorStage):
-    def objective(
-        self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array
-    ) -> tuple[jax.Array, Metrics]:
-        (x, y), config, kl = batch, self.config, params.kl()
-        logits, rows = (
-            self.model.sample_batch(self.weights(params, start), x, key),
-            Feedback.unpacked(y),
-        )
-        objective = OBJECTIVES[config.train.objective]
-        fit, bound = objective(logits, rows, kl, self.n, config)
-        _, warmed = objective(logits, rows, self._kl_weight(step) * kl, self.n, config)
-        return -warmed, {"fit": fit, "kl": kl, "bound": bound}
+    """Minimises an upper bound on the loss −reward, and reports the reward's lower bound."""
+
+    def estimate(self, key: jax.Array, posterior: Gaussian, batch: Batch) -> Estimate:
+        (x, y), objective = batch, OBJECTIVES[self.config.train.objective]
+        logits, rows = self.model.sample_batch(posterior, x, key), Feedback.unpacked(y)
+        value, lower_bound = objective(logits, rows, self.n, self.config)
+        return Estimate(-value, lambda kl: -lower_bound(kl))
+
+    def metrics(self, info: Info) -> Metrics:
+        return {"fit": -info.loss, "kl": info.kl, "bound": -info.bound}
