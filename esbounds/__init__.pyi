@@ -21,6 +21,7 @@ from .external.gibbs import certify_gibbs as certify_gibbs
 from .external.linear import certify_linear as certify_linear
 from .external.losses import certify_losses as certify_losses
 from .models.own.given import OwnModel as OwnModel
+from .networks.learning.importing import import_posterior as import_posterior
 from .networks.learning.train import train as train
 from .report.document.write import write_report as write_report
 from .runs.run import Run as Run

@@ -8,7 +8,9 @@ from esbounds.runs.run import Run
 
 def omissions(run: Run, config: Config, certificates: list[Certificate]) -> dict[str, str]:
     reasons = {}
-    if not run.has_learnt_prior:
+    if run.is_imported:
+        reasons["hold-out"] = "it tests a prior that train learnt, and this run was imported"
+    elif not run.has_learnt_prior:
         reasons["hold-out"] = "it tests a learnt prior, and this one is data-free"
     if config.data.target_range:
         reason = "the deterministic bounds are for error rates, and this run is a regression"
@@ -16,7 +18,8 @@ def omissions(run: Run, config: Config, certificates: list[Certificate]) -> dict
     elif ("margin-cube", "printed") not in {(c.method, c.form) for c in certificates}:
         reasons["margin-cube/printed"] = "it needs --model linear, two classes and gamma <= 4d"
     if not run.model.has_envelope:
-        reason = "this model has no envelope; train it with bounded_head=True"
+        cure = "make it a BoundedHead" if run.is_imported else "train it with bounded_head=True"
+        reason = f"this model has no envelope; {cure}"
         moment = f"{reason}, or certify its loss with --second-moment or --loss-bound"
         reasons = {name: why for name, why in reasons.items() if name != "margin-cube/printed"}
         reasons |= {"efron-stein": moment} | dict.fromkeys(

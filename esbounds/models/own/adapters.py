@@ -11,6 +11,7 @@ import numpy as np
 from flax import linen, nnx
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from esbounds.core.gaussian import name_of
 from esbounds.models.own.leaves import Leaves, Values
 
 # The usual keywords for a network's mode, each with its value in training.
@@ -30,6 +31,10 @@ class Adapter(ABC):
         self.values, self.whole = self._leaves.values, self._leaves.whole
         # No gradient moves these. The network may update them itself, in training.
         self.statistics = self.whole | {name for name in self.values if not trainable(name)}
+
+    def arrays_of(self, tree: Any) -> Values:
+        """The arrays of another tree of the network's parameters, named as `values` are."""
+        return Leaves(tree).values
 
     @abstractmethod
     def apply(self, values: Values, x: jax.Array) -> Any:
@@ -54,6 +59,10 @@ class NnxAdapter(Adapter):
         state = nnx.state(module, nnx.Not(nnx.RngState))
         self._takes_rngs = "rngs" in keywords_of(module.__call__)
         super().__init__(state, Leaves(nnx.state(module, nnx.Param)).values.__contains__)
+
+    def arrays_of(self, tree: Any) -> Values:
+        streams = {name_of(path) for path, _ in jax.tree.leaves_with_path(self._streams)}
+        return {name: v for name, v in Leaves(tree).values.items() if name not in streams}
 
     def apply(self, values: Values, x: jax.Array) -> Any:
         return self._call(values, x, jax.random.key(0), training=False)[0]
@@ -100,6 +109,9 @@ class LinenAdapter(Adapter):
             return module.init(key, x, **_mode(module.__call__, training=False))
 
         return cls(module, jax.jit(init)(key, x))
+
+    def arrays_of(self, tree: Any) -> Values:
+        return Leaves(tree if "params" in tree else {"params": tree}).values
 
     def apply(self, values: Values, x: jax.Array) -> Any:
         mode = _mode(self._module.__call__, training=False)

@@ -1,11 +1,13 @@
 """From an `OwnModel` to a `WrappedModel`: for a new run, or for the run that recorded it."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from esbounds.core.head import BoundedHead
 from esbounds.errors import InputError
 from esbounds.models.model import check_envelope_size
 from esbounds.models.own.adapters import Adapter
@@ -13,6 +15,7 @@ from esbounds.models.own.given import OwnModel
 from esbounds.models.own.inspection import casts_to_integers
 from esbounds.models.own.probe import probe
 from esbounds.models.own.record import OwnRecord
+from esbounds.models.own.structure import rebuild
 from esbounds.models.own.wrapped import WrappedModel
 from esbounds.noise import Purpose, key_for
 from esbounds.tasks import Classification, Regression, Task, UnscaledRegression
@@ -29,7 +32,9 @@ class Binding(NamedTuple):
 def bind(
     given: OwnModel, shape: tuple[int, ...], task: Task, *, radius: float, seed: int
 ) -> Binding:
-    adapter, x, outputs = _adapted(given, shape, seed)
+    adapter, x, outputs = adapted(given, shape, seed)
+    if not (adapter.values.keys() - adapter.whole or given.bounded_head):
+        raise InputError("the model has no floating-point parameters")
     model = WrappedModel(
         adapter,
         _task_of(task, given.bounded_head),
@@ -61,14 +66,16 @@ def bind(
 def rebind(
     given: OwnModel | None, record: OwnRecord, shape: tuple[int, ...], task: Task, where: str
 ) -> WrappedModel:
-    """The record, and not `given`, says which weights are stochastic: the KL was paid for those."""
+    """The model of a stored run. The record, and not `given`, says which weights are stochastic."""
     if given is None:
         raise InputError(
             f"{where} holds the weights of your own model, but not its code, and esbounds imports "
             f"none unless you ask. Give --model {record.source or 'MODULE:NAME'} if you trust "
             "that code, or model= in Python"
         )
-    adapter, _, outputs = _adapted(given, shape, record.seed)
+    if record.imported:
+        given = _as_imported(given, record, task, where)
+    adapter, _, outputs = adapted(given, shape, record.seed)
     shapes = {name: value.shape for name, value in adapter.values.items()}
     for name in sorted(shapes.keys() | record.shapes.keys()):
         if shapes.get(name) != record.shapes.get(name):
@@ -88,14 +95,38 @@ def rebind(
     return model
 
 
+def _as_imported(given: OwnModel, record: OwnRecord, task: Task, where: str) -> OwnModel:
+    """`given`, on a tree of the structure that its posterior was imported with."""
+    network, params = given.network, given.params
+    if isinstance(network, BoundedHead):
+        targets = tuple(task.targets) if isinstance(task, Regression) else None
+        if (network.radius, network.target_range) != (record.radius, targets):
+            raise InputError(
+                f"this is not the model of {where}, which has radius {record.radius} and "
+                f"target_range {targets}"
+            )
+        params = params["body"] if isinstance(params, Mapping) else None
+    elif params is not None:
+        return given
+    if params is None and record.structure is not None:
+        params = rebuild(record.structure)
+    model = given.with_params(params)
+    if params is None and not model.is_flax:
+        raise InputError(
+            f"the parameters of {where} are in a class that a run cannot store; give "
+            "model=esbounds.OwnModel(apply, params), with any parameters of that structure"
+        )
+    return model
+
+
 def _task_of(task: Task, has_head: bool) -> Task:
     return (
         UnscaledRegression(task.targets) if isinstance(task, Regression) and not has_head else task
     )
 
 
-def _adapted(given: OwnModel, shape: tuple[int, ...], seed: int) -> tuple[Adapter, jax.Array, Any]:
-    """With the input that it accepts, of floats or else of tokens, and its output's shape."""
+def adapted(given: OwnModel, shape: tuple[int, ...], seed: int) -> tuple[Adapter, jax.Array, Any]:
+    """Its adapter, an input that it accepts (floats, or else tokens), and its output's shape."""
     errors = []
     for dtype in (jnp.float32, jnp.int32):
         x = jnp.zeros((1, *shape), dtype)
@@ -109,8 +140,6 @@ def _adapted(given: OwnModel, shape: tuple[int, ...], seed: int) -> tuple[Adapte
             continue
         if not isinstance(outputs, jax.ShapeDtypeStruct) or jnp.iscomplexobj(outputs):
             raise InputError("the model must return one real array; wrap it to return that alone")
-        if not adapter.values.keys() - adapter.whole:
-            raise InputError("the model has no floating-point parameters")
         return adapter, x, outputs
     cause = str(errors[0]).partition("\n")[0]
     raise InputError(

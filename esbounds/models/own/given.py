@@ -9,6 +9,7 @@ from typing import Any
 import jax
 from flax import linen, nnx
 
+from esbounds.core.head import BoundedHead
 from esbounds.errors import InputError
 from esbounds.models.own.adapters import (
     Adapter,
@@ -75,6 +76,23 @@ class OwnModel:
         """`model`, if it is one already, or the one whose first argument it is."""
         return model if isinstance(model, cls) else cls(model)
 
+    def with_params(self, params: Any) -> "OwnModel":
+        """The same network on this tree, unless it is a Flax NNX one, which has its own.
+
+        A `BoundedHead` becomes its features, on the tree of its body, with a head of ours.
+        """
+        network = self.network
+        has_head = isinstance(network, BoundedHead)
+        if has_head:
+            network, params = network.features, {} if params is None else params
+        if isinstance(network, nnx.Module) or _builds_module(network):
+            model = OwnModel(network, bounded_head=has_head)
+        else:  # a tree that can be called, such as a module, would pass for an initialiser
+            tree = (lambda _: params) if callable(params) else params
+            model = OwnModel(network, tree, bounded_head=has_head)
+        model.source = self.source
+        return model
+
     def adapter(self, key: jax.Array, x: jax.Array) -> Adapter:
         """The network as a function of named arrays. `key` draws any that were not given."""
         network, params = self.network, self.params
@@ -95,6 +113,11 @@ class OwnModel:
         return NnxAdapter(module)
 
     @property
+    def is_flax(self) -> bool:
+        """Whether the network knows the structure of its own parameters."""
+        return isinstance(self.network, nnx.Module | linen.Module) or _builds_module(self.network)
+
+    @property
     def holds_weights(self) -> bool:
         given = self.params is not None and not callable(self.params)
         return given or isinstance(self.network, nnx.Module)
@@ -102,7 +125,7 @@ class OwnModel:
     def undrawn(self, adapter: Adapter, x: jax.Array) -> str | None:
         """The name of an array that esbounds did not draw, if it finds one."""
         if self.holds_weights:
-            return next(iter(adapter.values))
+            return next(iter(adapter.values), None)
         return undrawn(adapter, self.adapter(jax.random.key(2**31 - 1), x), x)
 
     def stochastic_names(self, adapter: Adapter) -> list[str]:
@@ -117,6 +140,19 @@ class OwnModel:
         if not (chosen or self.bounded_head):
             raise InputError("no parameter is stochastic, so there is no posterior; choose some")
         return chosen
+
+
+def _builds_module(network: Any) -> bool:
+    """Whether it takes an `nnx.Rngs`, and so is no `apply(params, x)`."""
+    if isinstance(network, linen.Module):
+        return False
+    try:
+        inspect.signature(network).bind_partial(None, None)
+    except TypeError:
+        return True
+    except ValueError:  # it has no signature
+        pass
+    return False
 
 
 def _check_subset(stochastic: Any) -> None:

@@ -1,10 +1,10 @@
 """What a run stores of a user's network."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, JsonValue
 
 
 class OwnRecord(BaseModel):
-    """It holds no code, and none is run from it."""
+    """The shapes and outputs by which a run knows its network again. It holds no code."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -15,3 +15,5 @@ class OwnRecord(BaseModel):
     integer_inputs: bool
     shapes: dict[str, tuple[int, ...]]
     probe: list[float | None]
+    imported: bool = False  # whether its posterior was trained elsewhere
+    structure: JsonValue = None  # of the tree that an imported `apply` takes

@@ -12,7 +12,7 @@ from esbounds.errors import InputError
 from esbounds.models.own.binding import bind
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.wrapped import WrappedModel
-from esbounds.networks.learning.user_inputs import UserInputs
+from esbounds.networks.learning.user_inputs import UserInputs, with_own_model_defaults
 from esbounds.runs.certifications import tries_after
 from esbounds.runs.manifest import DataRecord
 from esbounds.runs.run import Run
@@ -21,7 +21,8 @@ from esbounds.training.defaults import with_defaults_filled
 from esbounds.training.setup import Setup, first_setup
 
 
-def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
+def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Split]:
+    """The config with the data's own settings, the record of the data, and its split."""
     config = config.with_values(settings_as_read(data, config.data))
     config = _with_input_range(_with_target_range(config, data), data)
     target_range, identity = config.data.target_range, fingerprint(data)
@@ -30,22 +31,26 @@ def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
     classes = None if target_range else count_classes(data, split, config.data.classes)
     width = config.data.category_width
     columns = fit_columns(data._reading, data.x, split.prior, width) if data._reading else None
-    x = encode(columns, data.x)
     record = DataRecord(
         source=data.source,
         fingerprint=identity,
         examples=len(data),
-        input_shape=x.shape[1:],
+        input_shape=encode(columns, data.x[:1]).shape[1:],
         classes=classes,
         labels=data.labels if len(data.labels or ()) == classes else None,
         columns=columns,
     )
-    own = None
+    return config, record, split
+
+
+def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
+    config, record, split = describe_data(data, config)
+    x, classes, own = encode(record.columns, data.x), record.classes, None
     if inputs.model:
         radius = with_defaults_filled(config, len(data), classes).model.radius
         task, seed = record.task(config.data), config.train.seed
         own = bind(inputs.model, record.input_shape, task, radius=radius, seed=seed)
-        config = inputs.with_model_defaults(config, own, split)
+        config = with_own_model_defaults(config, own, split)
     model = own.model if own else None
     config = with_defaults_filled(inputs.with_defaults(config, model), len(data), classes)
     setup = first_setup(config, record, split, x, model)
@@ -60,6 +65,8 @@ def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
 def setup_with_prior_of(data: Dataset, config: Config, source: Run, inputs: UserInputs) -> Setup:
     """A setup with the prior of `source`, and so with its split and its scaling."""
     source.check_data(data)
+    if source.is_imported:
+        raise InputError(f"{source.path} was imported; give its prior's mean as prior_weights")
     if "posterior" not in source.components:
         raise InputError(f"the prior in {source.path} has not finished training")
     tries = tries_after(source)

@@ -71,16 +71,6 @@ class UserInputs(NamedTuple):
             )
         return config
 
-    def with_model_defaults(self, config: Config, own: Binding, split: Split) -> Config:
-        usual, values = flat(Config().model_dump()), flat(config.model_dump())
-        changed = [key for key in _NOT_FOR_OWN if values[key] != usual[key]]
-        if changed := changed + ["model.hidden"] * bool(config.model.hidden):
-            raise InputError(f"{changed[0]} is a setting of the built-in models; leave it out")
-        affordable = _DRAWN_WEIGHTS // max(1, own.model.drawn_weights)
-        draws = min(usual["certify.draws"], affordable, _MOST_DRAWS_EACH * len(split.certification))
-        unscaled = {"data.scaling": "none"} if own.record.integer_inputs else {}
-        return _under(config, _OWN_DEFAULTS | unscaled | {"certify.draws": max(1, draws)})
-
     def with_defaults(self, config: Config, model: Model | None) -> Config:
         defaults: dict[str, Any] = {}
         if self.declare == "unseen" or self.start_weights is not None:
@@ -158,6 +148,18 @@ class UserInputs(NamedTuple):
 
 
 NO_INPUTS = UserInputs()
+
+
+def with_own_model_defaults(config: Config, own: Binding, split: Split) -> Config:
+    """The config with the defaults of a user's network. It refuses a built-in one's settings."""
+    usual, values = flat(Config().model_dump()), flat(config.model_dump())
+    changed = [key for key in _NOT_FOR_OWN if values[key] != usual[key]]
+    if changed := changed + ["model.hidden"] * bool(config.model.hidden):
+        raise InputError(f"{changed[0]} is a setting of the built-in models; leave it out")
+    affordable = _DRAWN_WEIGHTS // max(1, own.model.drawn_weights)
+    draws = min(usual["certify.draws"], affordable, _MOST_DRAWS_EACH * len(split.certification))
+    unscaled = {"data.scaling": "none"} if own.record.integer_inputs else {}
+    return _under(config, _OWN_DEFAULTS | unscaled | {"certify.draws": max(1, draws)})
 
 
 def _under(config: Config, defaults: dict[str, Any]) -> Config:

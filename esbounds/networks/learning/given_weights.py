@@ -1,0 +1,87 @@
+"""A user's prior and posterior as a run stores them: in float32, by name, with no unpaid move."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from esbounds.core.gaussian import FIXED, Gaussian, check_alike, checked_gaussian, is_float, name_of
+from esbounds.errors import InputError
+from esbounds.models.own.adapters import Adapter
+
+
+class Pair(NamedTuple):
+    posterior: Gaussian
+    prior: Gaussian
+
+    def part(self, name: str) -> "Pair":
+        return Pair(self.posterior.part(name), self.prior.part(name))
+
+
+def checked_pair(posterior: Any, prior: Any) -> Pair:
+    """Both in float32, which is how they are evaluated, unless their KL would be infinite there."""
+    posterior, prior = _in_float32(posterior, "the posterior"), _in_float32(prior, "the prior")
+    check_alike(posterior.mean, "the posterior", prior.mean, "the prior")
+    names = [name_of(path) for path, _ in jax.tree.leaves_with_path(prior.mean)]
+    leaves = map(jax.tree.leaves, (*posterior, *prior))
+    for name, mean, scale, mean0, scale0 in zip(names, *leaves, strict=True):
+        if np.any((scale0 > 0) & (scale == 0)):
+            raise InputError(
+                f"the posterior gives {name} a scale of 0 in float32 where the prior does not, so "
+                "the KL is infinite"
+            )
+        if np.any((scale0 == 0) & ((scale > 0) | _differ(mean, mean0))):
+            why = "has a scale of 0 in the prior" if is_float(mean0) else "is not of floats"
+            raise InputError(
+                f"{name} {why}, so no KL pays for it, but the posterior has moved it or given it a "
+                "scale. Keep the prior's value, or make it stochastic in both"
+            )
+    if not any(np.any(scale) for scale in jax.tree.leaves(prior.scale)):
+        raise InputError("every scale is 0, so there is no posterior")
+    return Pair(posterior, prior)
+
+
+def named_pair(pair: Pair, adapter: Adapter) -> Pair:
+    """The pair as dicts with the model's names. An array that is not stochastic gets one 0."""
+    means, scales, means0, scales0 = (adapter.arrays_of(t) for g in pair for t in g)
+    check_alike(means0, "the prior", adapter.values, "the model")
+    for name in sorted(adapter.statistics):
+        if _differ(means[name], means0[name]).any():
+            raise InputError(
+                f"{name} is a batch statistic, so no KL pays for it, but the posterior has moved "
+                "it. Keep the prior's value"
+            )
+        if scales0[name].any():
+            raise InputError(f"{name} is a batch statistic, so give it a scale of 0 in both")
+
+    def named(means: dict[str, Any], scales: dict[str, Any]) -> Gaussian:
+        return Gaussian(
+            {name: np.asarray(means[name]) for name in means0},
+            {n: np.asarray(scales[n]) if scales0[n].any() else FIXED for n in means0},
+        )
+
+    return Pair(named(means, scales), named(means0, scales0))
+
+
+def _in_float32(given: Any, what: str) -> Gaussian:
+    """With a scale for each weight."""
+    means, scales = checked_gaussian(given, what)
+
+    def scale_of(mean: Any, scale: Any) -> Any:
+        return np.full(np.shape(mean), scale, np.float32) if is_float(mean) else FIXED
+
+    with np.errstate(over="ignore"):
+        rounded = Gaussian(
+            jax.tree.map(
+                lambda mean: np.array(mean, np.float32) if is_float(mean) else mean, means
+            ),
+            jax.tree.map(scale_of, means, scales),
+        )
+    return checked_gaussian(rounded, f"{what}, in float32,")
+
+
+def _differ(one: Any, other: Any) -> np.ndarray:
+    if isinstance(one, jax.Array) and jnp.issubdtype(one.dtype, jax.dtypes.prng_key):
+        return np.asarray(one != other)
+    return np.asarray(np.asarray(one) != np.asarray(other))

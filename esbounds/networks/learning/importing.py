@@ -1,0 +1,160 @@
+"""`import_posterior`: a run from a prior and a posterior that were made elsewhere."""
+
+import os
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from esbounds.config import Config
+from esbounds.config.values import NO_OBJECTIVE
+from esbounds.core.gaussian import Gaussian, check_alike
+from esbounds.core.head import BoundedHead
+from esbounds.data.dataset import Dataset
+from esbounds.errors import InputError
+from esbounds.models.own import structure
+from esbounds.models.own.binding import adapted, bind
+from esbounds.models.own.given import OwnModel
+from esbounds.networks.learning.given_weights import Pair, checked_pair, named_pair
+from esbounds.networks.learning.setup import describe_data
+from esbounds.networks.learning.user_inputs import with_own_model_defaults
+from esbounds.runs.run import Run
+from esbounds.runs.writer import Snapshot
+from esbounds.training.defaults import with_defaults_filled
+from esbounds.training.folder import train_in
+from esbounds.training.setup import Setup, first_setup
+
+_SETTINGS = {
+    "data.scaling": "none",
+    "prior.fraction": 0.0,
+    "train.objective": NO_OBJECTIVE,
+    "train.epochs": 0,
+    "head.objective": "none",
+}
+
+
+def import_posterior(
+    apply: Any,
+    posterior: Gaussian,
+    prior: Gaussian,
+    data: Dataset,
+    *,
+    declare: Literal["unseen"] | None = None,
+    out: str | os.PathLike[str],
+    priors_tried: int = 1,
+    overwrite: bool = False,
+) -> Run:
+    """Save a posterior and its prior as a run, which `certify`, `export` and reports then take.
+
+    The posterior may have been trained on all of `data`, in any way. Both are rounded to float32,
+    and the certificates are about those weights. To open the run again, give `load_run` the same
+    `apply` as its `model`.
+
+    Args:
+        apply: `apply(params, x)` gives a batch's logits, or a regression's predictions, from inputs
+            as they are in `data`. Or a `BoundedHead`, or a Flax module whose variables the trees hold.
+        posterior: a `Gaussian` over the parameters.
+        prior: one over the same tree. A weight whose scale is 0 here must be the same in both.
+        data: i.i.d. labelled examples, all of which count in n.
+        declare: `"unseen"`, to declare that the prior's means and scales, the architecture and all
+            that `apply` holds were fixed without `data`. The certificates are conditional on that.
+        out: the run folder. It must be new or empty, unless `overwrite` is set.
+        priors_tried: the length of a list, fixed without `data`, that the prior was chosen from.
+        overwrite: replace the run in `out` and its certifications.
+
+    Raises:
+        InputError: for an array that is missing, extra, misshapen, not finite, or moved where no KL
+            pays for that. It names the array, and nothing is written.
+    """
+    if not (isinstance(declare, str) and declare == "unseen"):
+        raise InputError(
+            "esbounds cannot check that the prior's means and scales, and the architecture, were "
+            "fixed without these examples. If they were, give declare='unseen'"
+            + ("" if declare is None else f", not {declare!r}")
+        )
+    _check_data(data)
+    given, pair = OwnModel.of(apply), checked_pair(posterior, prior)
+    if given.stochastic is not None or given.bounded_head:
+        raise InputError(
+            "here the scales say which weights are stochastic, and a bounded head is an "
+            "esbounds.BoundedHead; leave out stochastic and bounded_head"
+        )
+    config = Config().with_values(_SETTINGS | {"prior.priors_tried": priors_tried})
+    return train_in(
+        out,
+        config,
+        prepare=lambda settings, _: _setup(given, pair, data, settings),
+        finish=lambda run: run.with_model(_on_prior(given, pair)),
+        resume=False,
+        overwrite=overwrite,
+    )
+
+
+def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
+    """The finished run. It does all the checking, and writes nothing."""
+    head = given.network if isinstance(given.network, BoundedHead) else None
+    if head:
+        _check_head(head, pair.prior, data)
+        config = config.with_values({"model.radius": head.radius})
+    model, seed = _on_prior(given, pair), config.train.seed
+    adapter, _, outputs = adapted(model, data.x.shape[1:], seed)
+    body = pair.part("body") if head else pair
+    parts = {"body": named_pair(body, adapter)} | ({"head": pair.part("head")} if head else {})
+    posterior, prior = (_joined({k: p[i] for k, p in parts.items()}) for i in range(2))
+
+    # The number of classes is part of the architecture, so the sample need not tell it.
+    width = len(prior.mean["head"]["bias"]) if head else outputs.size
+    if not (data.target_range or data.classes) and width > 1:
+        config = config.with_values({"data.classes": width})
+    config, record, split = describe_data(data, config)
+    model.stochastic = lambda name: bool(prior.scale["body"][name].any())
+    task = record.task(config.data)
+    own = bind(model, record.input_shape, task, radius=config.model.radius, seed=seed)
+    shapes = jax.eval_shape(own.model.init, jax.random.key(0))
+    check_alike(prior.mean, "the prior", shapes, "a model for this data")
+
+    config = with_own_model_defaults(config, own, split)
+    usual = with_defaults_filled(config, len(data), record.classes).certify
+    config = config.with_values({"certify.clip_grid_start": usual.clip_grid_start})
+    tree = None if model.is_flax else structure.describe(body.prior.mean)
+    fields = {
+        "own_model": own.record.model_copy(update={"imported": True, "structure": tree}),
+        "declared": "unseen",
+        "status": "finished",
+    }
+    setup = first_setup(config, record, split, data.x, own.model)
+    weights = {"prior": Snapshot(prior, ()), "posterior": Snapshot(posterior, ("certification",))}
+    return setup._replace(components=setup.components | weights, manifest_fields=fields)
+
+
+def _on_prior(given: OwnModel, pair: Pair) -> OwnModel:
+    """The model on the prior's tree, so that nothing but arrays can come from the posterior."""
+    params = pair.prior.mean
+    return given.with_params(params["body"] if isinstance(given.network, BoundedHead) else params)
+
+
+def _joined(parts: dict[str, Gaussian]) -> Gaussian:
+    return Gaussian(*({name: dict(part[i]) for name, part in parts.items()} for i in range(2)))
+
+
+def _check_data(data: Any) -> None:
+    if not isinstance(data, Dataset):
+        raise InputError(f"data must be an esbounds.Dataset, not {type(data).__name__}")
+    for column in data._reading.columns if data._reading else ():
+        if column.kind != "number":
+            raise InputError(
+                f"the column {column.name!r} is of categories, and only you know how your model "
+                "reads those; give esbounds.Dataset(x, y) with the numbers that it takes"
+            )
+
+
+def _check_head(head: BoundedHead, prior: Gaussian, data: Dataset) -> None:
+    head.check(prior.mean)
+    if head.target_range != data.target_range:
+        raise InputError(
+            f"the BoundedHead has target_range {head.target_range}, but the data has "
+            f"{data.target_range}"
+        )
+    for name, scale in prior.scale["head"].items():
+        if not np.all(scale):
+            raise InputError(f"head.{name} has a scale of 0, and a BoundedHead's must be above 0")
