@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from esbounds.report.document import plots
 from esbounds.report.document.drawing import house_style
-from esbounds.report.document.sources import read_sources
+from esbounds.report.sources import read_sources
 
 HERE = Path(__file__).resolve().parent
 

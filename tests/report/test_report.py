@@ -27,7 +27,8 @@ from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
 from esbounds.claims.results import Certification
 from esbounds.documents import hash_json
 from esbounds.offpolicy.evaluation import selection_of
-from esbounds.report.document import curves, sources
+from esbounds.report import sources
+from esbounds.report.document import curves
 
 DIGITS = ROOT / "checkpoints" / "digits"
 OLD, LINEAR, REGRESSOR = (FIXTURES / f"{name}-format-1" for name in ("run", "linear", "regressor"))

@@ -14,8 +14,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from esbounds.report.document.curves import Curve
-from esbounds.report.document.entries import PARTS, Entry, extent_of, with_marks
 from esbounds.report.document.groups import Summary, mean, spread
+from esbounds.report.entries import PARTS, Entry, extent_of, with_marks
 from esbounds.report.text import printable
 
 # Okabe and Ito's, which stay apart for colour-blind readers.

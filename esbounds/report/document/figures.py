@@ -6,11 +6,12 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 from esbounds.errors import InputError
-from esbounds.report.document import plots, remarks
+from esbounds.report import remarks
+from esbounds.report.document import plots
 from esbounds.report.document.drawing import house_style, legible
 from esbounds.report.document.groups import Group
 from esbounds.report.document.plots import Plot
-from esbounds.report.document.sources import Source
+from esbounds.report.sources import Source
 
 # In inches. The page's figures are narrow, so that they can be read on a phone.
 _SVG_WIDTH, _PDF_WIDTH, _MARGIN = 4.3, 5.5, 0.1

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from esbounds.errors import InputError
-from esbounds.report.document.entries import Entry, entries_of
-from esbounds.report.document.sources import Source
+from esbounds.report.entries import Entry, entries_of
+from esbounds.report.sources import Source
 
 
 class Group(NamedTuple):

@@ -1,9 +1,9 @@
 r"""A report's tables as LaTeX, for `\input`."""
 
+from esbounds.report.document.blocks import Block, Heading, outline
 from esbounds.report.document.groups import Group
-from esbounds.report.document.outline import Block, Heading, outline
-from esbounds.report.document.sources import Source
 from esbounds.report.document.tables import Cell, Table, cell_text
+from esbounds.report.sources import Source
 from esbounds.report.text import printable
 
 _PREAMBLE = r"% Written by esbounds report. It needs \usepackage{array,booktabs,longtable}."

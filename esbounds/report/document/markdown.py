@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
+from esbounds.report.document.blocks import Block, Heading, outline
 from esbounds.report.document.groups import Group
-from esbounds.report.document.outline import Block, Heading, outline
-from esbounds.report.document.sources import Source
 from esbounds.report.document.tables import cell_text
+from esbounds.report.sources import Source
 from esbounds.report.text import printable
 
 # Inline markup, then what starts a bare link or an emoji.

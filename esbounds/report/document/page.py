@@ -8,11 +8,12 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from esbounds.report.document import entries, plots, remarks, tables
+from esbounds.report import entries, remarks
+from esbounds.report.document import plots, tables
 from esbounds.report.document.drawing import PART_COLOURS
 from esbounds.report.document.figures import as_svg
 from esbounds.report.document.groups import Group, setting_text
-from esbounds.report.document.sources import Source
+from esbounds.report.sources import Source
 from esbounds.report.text import confidence, printable
 
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
-from esbounds.report.document import drawing, remarks
+from esbounds.report import remarks
+from esbounds.report.document import drawing
 from esbounds.report.document.curves import Curve, against_gamma, against_y
-from esbounds.report.document.entries import SELECTION, Entry, entries_of, headline_of, sections_of
 from esbounds.report.document.groups import Group, Summary, summaries_of
-from esbounds.report.document.sources import Source
+from esbounds.report.entries import SELECTION, Entry, entries_of, headline_of, sections_of
+from esbounds.report.sources import Source
 
 OF_Y = (
     "Each dot is a declared value of y that δ paid for, and the ringed one is the certificate. "

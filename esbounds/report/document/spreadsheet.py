@@ -4,8 +4,8 @@ import csv
 import io
 
 from esbounds.report.document.groups import Group
-from esbounds.report.document.sources import Source
 from esbounds.report.document.tables import Cell, flat_certificates, flat_summaries
+from esbounds.report.sources import Source
 from esbounds.report.text import printable
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")

@@ -4,10 +4,10 @@ import math
 from decimal import Decimal
 from typing import NamedTuple
 
-from esbounds.report.document import remarks
-from esbounds.report.document.entries import PARTS, Entry, entries_of, headline_of, sections_of
+from esbounds.report import remarks
 from esbounds.report.document.groups import Group, Summary, mean, spread, summaries_of
-from esbounds.report.document.sources import Source
+from esbounds.report.entries import PARTS, Entry, entries_of, headline_of, sections_of
+from esbounds.report.sources import Source
 
 # Every string may be a user's, and is escaped. Numbers are rounded already.
 Cell = str | int | Decimal | None

@@ -8,7 +8,7 @@ from pathlib import Path
 from esbounds.errors import InputError
 from esbounds.files import user_path, write_atomically
 from esbounds.report.document.groups import grouped
-from esbounds.report.document.sources import Source, read_sources
+from esbounds.report.sources import Source, read_sources
 from esbounds.runs.folder import ARRAYS, CERTIFICATIONS
 
 # Each is imported when it is asked for, because Matplotlib takes a second to load.

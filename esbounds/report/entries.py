@@ -6,8 +6,8 @@ from typing import NamedTuple
 from esbounds.claims.certificate import Certificate
 from esbounds.claims.kinds import conditions
 from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, CROSS_ENTROPY, REWARD, SQUARED, ZERO_ONE
-from esbounds.report.document.sources import Source
 from esbounds.report.notes import places_of
+from esbounds.report.sources import Source
 from esbounds.report.text import places_for, rounded_down, rounded_up
 
 PARTS = ("empirical", "Monte Carlo", "complexity")

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from esbounds.claims.results import Certification, Evaluation
-from esbounds.report.document.entries import SELECTION, Entry, entries_of
 from esbounds.report.document.groups import Group
-from esbounds.report.document.sources import Source
+from esbounds.report.entries import SELECTION, Entry, entries_of
 from esbounds.report.notes import omitted_rows
+from esbounds.report.sources import Source
 
 ON_ITS_OWN = (
     "Each certified or conditional row holds with probability 1 − δ on its own. The best of "

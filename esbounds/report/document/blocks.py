@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from esbounds.report.document import remarks, tables
-from esbounds.report.document.entries import entries_of
+from esbounds.report import remarks
+from esbounds.report.document import tables
 from esbounds.report.document.groups import Group
-from esbounds.report.document.sources import Source
 from esbounds.report.document.tables import Table
+from esbounds.report.entries import entries_of
+from esbounds.report.sources import Source
 
 
 class Heading(NamedTuple):
