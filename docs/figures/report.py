@@ -6,11 +6,12 @@ from matplotlib.figure import Figure
 
 from esbounds.report.document import plots
 from esbounds.report.document.drawing import house_style
+from esbounds.report.outline import outline_of
 from esbounds.report.sources import read_sources
 
 HERE = Path(__file__).resolve().parent
 
-(digits,) = read_sources([HERE.parent.parent / "checkpoints" / "digits"])
+(digits,) = map(outline_of, read_sources([HERE.parent.parent / "checkpoints" / "digits"]))
 by_title = {plot.title: plot for plot in plots.parts_plots(digits) + plots.y_plots(digits)}
 layout = [["Error rate", "Cross-entropy"], ["Error rate", "Cross-entropy against y"]]
 with house_style():

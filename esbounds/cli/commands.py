@@ -58,17 +58,18 @@ def _options(
 def demo(
     out: Annotated[Path | None, Option(metavar="RUN", help="Keep the run in this folder.")] = None,
     overwrite: options.Overwrite = False,
+    show_all: options.All = False,
 ) -> None:
     """Train, save, reload and certify a small network on bundled digits."""
-    from esbounds.report.comparison import explain
-    from esbounds.report.table import format_certification
+    from esbounds.report.terminal import format_result
 
     print("Training a stochastic network on 8x8 handwritten digits.", file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
         folder = out or Path(scratch) / "digits"
-        _train("digits", esbounds.Config.from_toml(_DEMO_CONFIG), out=folder, overwrite=overwrite)
+        config = esbounds.Config.from_toml(_DEMO_CONFIG)
+        _train("digits", config, keep_progress=show_all, out=folder, overwrite=overwrite)
         certification = esbounds.certify(esbounds.load_run(folder))
-    print(f"\n{format_certification(certification)}\n\n{explain(certification)}")
+    print(format_result(certification, short=not show_all))
 
 
 @app.command()
@@ -140,7 +141,7 @@ def train(
 def certify(
     run: Annotated[Path, Argument(metavar="RUN", help="A folder that train wrote.")],
     data: Data = None,
-    delta: Annotated[float | None, Option(help="Each row's probability of failure.")] = None,
+    delta: Annotated[float | None, Option(help="Each bound's probability of failure.")] = None,
     draws: Annotated[int | None, Option(help="Independent weight draws, in all.")] = None,
     seed: Annotated[int | None, Option(help="Of the weight draws.")] = None,
     priors_tried: Annotated[
@@ -171,10 +172,11 @@ def certify(
         float | None, Option(help="Or certify that loss cut off at this value.")
     ] = None,
     model: OwnCode = None,
+    show_all: options.All = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Certify a saved run. Options left out come from the run's config."""
-    from esbounds.report.table import format_certification
+    from esbounds.report.terminal import format_result
 
     loaded = esbounds.load_run(run, model=imported_model(model))
     certification = esbounds.certify(
@@ -192,7 +194,12 @@ def certify(
         second_moment=second_moment,
         loss_bound=loss_bound,
     )
-    print(certification.to_json().rstrip() if as_json else format_certification(certification))
+    if as_json:
+        print(certification.to_json().rstrip())
+        return
+    # Methods that the user named, here or in the run's config, are all shown.
+    named = methods or loaded.config.certify.methods != esbounds.Config().certify.methods
+    print(format_result(certification, short=not (show_all or named)))
 
 
 @app.command()
@@ -200,10 +207,19 @@ def verify(
     file: Annotated[Path, Argument(metavar="CERTIFICATES.json", help="From a command's --json.")],
 ) -> None:
     """Recompute each saved bound from its recorded inputs, and check its delta."""
-    certification = esbounds.verify(file)
-    for certificate in certification:
-        print(f"ok  {printable(certificate.id)} ({certificate.status})")
-    print(f"All {len(certification)} entries follow from their recorded inputs.")
+    result = esbounds.verify(file)
+    for c in result:
+        line = f"ok  {c.id} ({c.status})"
+        if "own_method" in c.inputs:
+            line = f"--  {c.id} ({c.status}): checked the ledger, but could not recompute the bound"
+        print(printable(line))
+    if own := sum("own_method" in c.inputs for c in result):
+        print(
+            f"{len(result) - own} of {len(result)} entries follow from their recorded inputs. "
+            "The rest are the user's own bounds, whose formulas are not in the file."
+        )
+    else:
+        print(f"All {len(result)} entries follow from their recorded inputs.")
     print("The measurements, the declarations and the counts of tries are taken on trust.")
 
 
@@ -218,11 +234,12 @@ def export(
     model: OwnCode = None,
 ) -> None:
     """Write a certified deterministic network as a Flax NNX checkpoint, with its certificates."""
-    from esbounds.report.table import format_certification
+    from esbounds.report.terminal import format_result
 
     loaded = esbounds.load_run(run, model=imported_model(model))
     certification = esbounds.export(loaded, out, _data_for(loaded, data), predictor=predictor)
-    print(f"{format_certification(certification)}\n\nSaved {predictor} in {printable(str(out))}.")
+    print(format_result(certification, is_latest=False))
+    print(f"\nSaved {predictor} in {printable(str(out))}.")
     _print_labels(loaded)
 
 
@@ -249,7 +266,9 @@ def _data_for(run: "esbounds.Run", source: str | None) -> Any:
     return read_as_stored(source, run.manifest)
 
 
-def _train(source: str, config: "esbounds.Config", **given: Any) -> "esbounds.Run":
+def _train(
+    source: str, config: "esbounds.Config", keep_progress: bool = True, **given: Any
+) -> "esbounds.Run":
     from esbounds.networks.learning.prepare import read_for_training
     from esbounds.report.progress import progress_display
     from esbounds.runs.folder import folder_to_resume
@@ -260,5 +279,5 @@ def _train(source: str, config: "esbounds.Config", **given: Any) -> "esbounds.Ru
     elif given.get("resume"):
         earlier = folder_to_resume(user_path(given["out"]))
     data = read_for_training(source, config, earlier)
-    with progress_display() as show:
+    with progress_display(lasting=keep_progress) as show:
         return esbounds.train(data, config, on_progress=show, **given)

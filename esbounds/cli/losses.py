@@ -21,7 +21,7 @@ def certify_losses(
     second_moment: Annotated[
         float | None, Option(help="Instead, a bound on the loss's mean square on new examples.")
     ] = None,
-    delta: Annotated[float, Option(help="Each row's probability of failure.")] = 0.05,
+    delta: Annotated[float, Option(help="Each bound's probability of failure.")] = 0.05,
     priors_tried: Annotated[
         int, Option(help="How many priors you compared by their certificates.")
     ] = 1,
@@ -31,7 +31,7 @@ def certify_losses(
     as_json: options.AsJson = False,
 ) -> None:
     """Certify per-example losses that another framework measured."""
-    from esbounds.report.losses import format_losses
+    from esbounds.report.terminal import format_result
 
     certification = esbounds.certify_losses(
         file,
@@ -42,4 +42,4 @@ def certify_losses(
         priors_tried=priors_tried,
         methods=methods,
     )
-    print(certification.to_json().rstrip() if as_json else format_losses(certification))
+    print(certification.to_json().rstrip() if as_json else format_result(certification))

@@ -68,7 +68,7 @@ def evaluate(
     """Bound the value of fixed policies, select the best, and compare it with the logger."""
     from esbounds import offpolicy
     from esbounds.offpolicy.log import UNNAMED
-    from esbounds.report.policies import format_evaluation
+    from esbounds.report.terminal import format_result
 
     loaded = offpolicy.load_log(
         log,
@@ -87,7 +87,7 @@ def evaluate(
         adaptive=adaptive,
         policies_tried=policies_tried,
     )
-    print(evaluation.to_json().rstrip() if as_json else format_evaluation(evaluation))
+    print(evaluation.to_json().rstrip() if as_json else format_result(evaluation))
 
 
 @app.command()

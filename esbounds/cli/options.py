@@ -24,6 +24,7 @@ TrainingSeed = Annotated[int | None, Option(help="Of training. The split has its
 Resume = Annotated[bool, Option("--resume", help="Continue an interrupted run.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run that is in --out.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, not a table.")]
+All = Annotated[bool, Option("--all", help="Print every bound, and not only the main ones.")]
 
 _KEYS = {
     "model": "model.name",

@@ -14,7 +14,9 @@ _DEFAULT = Path("report.html")
 
 
 def report(
-    runs: Annotated[list[Path], Argument(metavar="RUN", help="Run folders, or files from --json.")],
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN", help="Run folders, or saved JSON of any kind.")
+    ],
     out: Annotated[
         Path | None,
         Option(

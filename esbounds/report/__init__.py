@@ -1,1 +1,1 @@
-"""What the user reads: tables and progress bars."""
+"""What the user reads. `outline` decides what is said of a result; the formats only draw it."""

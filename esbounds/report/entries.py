@@ -1,53 +1,68 @@
-"""A certificate as every format shows it: its name, its marks and its rounded numbers."""
+"""A certificate as every format shows it: its label, its marks and its rounded numbers."""
 
 from decimal import Decimal
 from typing import NamedTuple
 
 from esbounds.claims.certificate import Certificate
-from esbounds.claims.kinds import conditions
+from esbounds.claims.own_bound import PREFIX
+from esbounds.claims.results import Listing
 from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, CROSS_ENTROPY, REWARD, SQUARED, ZERO_ONE
-from esbounds.report.notes import places_of
-from esbounds.report.sources import Source
 from esbounds.report.text import places_for, rounded_down, rounded_up
 
 PARTS = ("empirical", "Monte Carlo", "complexity")
 SELECTION = "Against the logger"
-_TITLES = {
+_SECTIONS = {
     ZERO_ONE: "Error rate",
     CROSS_ENTROPY: "Cross-entropy",
     BOUNDED_CROSS_ENTROPY: "Bounded cross-entropy",
     SQUARED: "Squared error",
     REWARD: "Expected reward",
+    "custom": "Loss",
 }
 _TESTED = (ZERO_ONE, SQUARED)  # the losses that `test_errors` are means of
-_ROLES = {"interval-lower": "lower end", "interval-upper": "upper end"}
+_ENDS = {"interval-lower": "lower end", "interval-upper": "upper end"}
 
 
 class Entry(NamedTuple):
+    """One line of a table of certificates."""
+
     certificate: Certificate
     section: str
-    test_error: float | None  # of the same predictor, on the same loss
+    test_error: float | None = None  # of the same predictor, on the same loss
 
     @property
     def whose(self) -> str:
+        """The name of the predictor or the policy."""
         c = self.certificate
         return str(c.inputs.get("policy", c.predictor)) if c.loss == REWARD else c.predictor
 
     @property
-    def is_interval(self) -> bool:
-        return self.certificate.id.rpartition("/")[2] in _ROLES
+    def end(self) -> str | None:
+        """Which end of an interval it is, if any."""
+        return _ENDS.get(self.certificate.id.rpartition("/")[2])
+
+    @property
+    def has_own_method(self) -> bool:
+        return "own_method" in self.certificate.inputs
+
+    @property
+    def has_declared_loss(self) -> bool:
+        return bool({"second_moment", "loss_bound"} & self.certificate.inputs.keys())
 
     @property
     def method(self) -> str:
         c = self.certificate
+        if self.has_own_method:
+            return f"the user's own {c.method.removeprefix(PREFIX)}"
         return f"best of {len(c.inputs['best_of'])}" if "best_of" in c.inputs else c.method
 
     @property
     def label(self) -> str:
         c = self.certificate
-        unnamed = ("stochastic", c.method) if c.loss != REWARD else ()
-        method = ", ".join(filter(None, (self.method, c.form, _ROLES.get(c.id.rpartition("/")[2]))))
-        return method if self.whose in unnamed else f"{self.whose}: {method}"
+        form = None if c.status == "estimate" else c.form
+        method = ", ".join(filter(None, (self.method, form, self.end)))
+        is_implied = c.loss != REWARD and c.predictor in ("stochastic", c.method)
+        return method if is_implied else f"{self.whose}: {method}"
 
     @property
     def marks(self) -> list[str]:
@@ -59,21 +74,21 @@ class Entry(NamedTuple):
 
     @property
     def marked_label(self) -> str:
-        """For where there is no column of statuses."""
+        """The label with its marks, for where there is no column of statuses."""
         return with_marks(self.label, self.marks)
 
     @property
-    def declarations(self) -> list[str]:
-        c = self.certificate
-        return conditions([c]) or (c.assumptions if c.status == "conditional" else [])
-
-    @property
     def places(self) -> int:
+        """The decimal places to show. A loss in the user's units can be of any size."""
         c = self.certificate
         if c.loss == REWARD:
             low, high = c.inputs.get("reward_range", (0, 1))
-            return places_for(0.9 * (high - low)) + 2 * (0 < c.empirical - low < (high - low) / 100)
-        return places_of(c)
+            is_rare = 0 < c.empirical - low < (high - low) / 100  # as clicks are
+            return places_for(0.9 * (high - low)) + 2 * is_rare
+        if ends := c.inputs.get("loss_range"):
+            return places_for((ends[1] - ends[0]) / 10)
+        in_users_units = self.has_declared_loss or "target_range" in c.inputs
+        return places_for(c.empirical or c.bound) if in_users_units else 4
 
     @property
     def bound(self) -> Decimal:
@@ -94,13 +109,13 @@ class Entry(NamedTuple):
     def spans(self) -> list[tuple[float, float]]:
         """Where each part starts and ends. A lower bound's margins run back over its mean."""
         c = self.certificate
-        origin, sampled = c.inputs.get("reward_range", [0.0])[0], c.empirical + c.monte_carlo_slack
+        origin = (c.inputs.get("reward_range") or c.inputs.get("loss_range") or [0.0])[0]
+        sampled = c.empirical + c.monte_carlo_slack
         return [(origin, c.empirical), (c.empirical, sampled), (sampled, c.bound)]
 
     def outward(self, value: float) -> Decimal:
-        return (rounded_up if self.certificate.side == "upper" else rounded_down)(
-            value, self.places
-        )
+        rounded = rounded_up if self.certificate.side == "upper" else rounded_down
+        return rounded(value, self.places)
 
     def nearest(self, value: float | None) -> Decimal | None:
         return None if value is None else Decimal(f"{value:z.{self.places}f}")
@@ -111,60 +126,16 @@ def with_marks(text: str, marks: list[str]) -> str:
     return f"{text} ({', '.join(unusual)})" if unusual else text
 
 
-def entries_of(source: Source) -> list[Entry]:
-    if (saved := source.saved) is None:
-        return []
-    errors = getattr(saved, "test_errors", None) or {}
-    own = [
+def entries_of(result: Listing) -> list[Entry]:
+    """An entry for each certificate: the tested loss first, and a selection's last."""
+    errors = getattr(result, "test_errors", None) or {}
+    entries = [
         Entry(
             c,
-            _TITLES.get(c.loss, f"The {c.loss} loss"),
+            _SECTIONS.get(c.loss, f"The {c.loss} loss"),
             errors.get(c.predictor) if c.loss in _TESTED else None,
         )
-        for c in saved
+        for c in sorted(result, key=lambda c: c.loss not in _TESTED)
     ]
-    own.sort(key=lambda entry: entry.certificate.loss not in _TESTED)
-    compared = saved.selection.certificates if saved.selection else []
-    return own + [Entry(c, SELECTION, None) for c in compared]
-
-
-def sections_of(source: Source) -> dict[str, list[Entry]]:
-    sections: dict[str, list[Entry]] = {}
-    for entry in entries_of(source):
-        sections.setdefault(entry.section, []).append(entry)
-    return sections
-
-
-def headline_of(source: Source) -> Entry | None:
-    """Picked by name and never by value, which would be an unpaid choice."""
-    selection = source.saved.selection if source.saved else None
-
-    def rank(entry: Entry) -> tuple[bool, ...]:
-        c = entry.certificate
-        if selection:  # its winner was paid for, by sharing δ among the policies
-            return entry.whose != selection.winner, c.method != selection.policy.method
-        return (
-            c.status == "estimate",
-            c.predictor not in ("stochastic", "policy"),
-            c.loss not in _TESTED,
-            c.side != ("lower" if c.loss == REWARD else "upper"),
-            entry.is_interval,
-            c.method != "best",
-            c.method != ("pac-bayes-kl" if c.loss == ZERO_ONE else "efron-stein"),
-        )
-
-    return min(entries_of(source), key=rank, default=None)
-
-
-def extent_of(entries: list[Entry]) -> tuple[float, float]:
-    """One scale for a section's bars. A vacuous bound may run off it, and not squash the rest."""
-    telling = [entry for entry in entries if not entry.certificate.vacuous]
-    if not any(
-        e.certificate.side == "upper" and e.certificate.status != "estimate" for e in telling
-    ):
-        telling = entries
-    ends = [end for entry in telling for span in entry.spans for end in span]
-    ends += [end for entry in entries for end in entry.spans[0]]
-    ends += [entry.test_error for entry in entries if entry.test_error is not None]
-    low, high = min(ends), max(ends)
-    return low, low + (1.06 * (high - low) or 1.0)
+    selection = getattr(result, "selection", None)
+    return entries + [Entry(c, SELECTION) for c in (selection.certificates if selection else [])]

@@ -20,10 +20,11 @@ _FORMATS = {
 
 
 @contextlib.contextmanager
-def progress_display() -> Iterator[Callable[[Progress], None]]:
+def progress_display(*, lasting: bool = True) -> Iterator[Callable[[Progress], None]]:
+    """A callback that shows progress. Unless `lasting`, it leaves no line behind."""
     console = Console(stderr=True, highlight=False)
     if not console.is_terminal:
-        yield _Lines(console)
+        yield _Lines(console) if lasting else lambda progress: None
         return
     columns = (
         bars.TextColumn("{task.description:9}"),
@@ -31,7 +32,8 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
         bars.TextColumn("{task.fields[figures]}"),
         bars.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
     )
-    with bars.Progress(*columns, console=console, redirect_stdout=False) as display:
+    display = bars.Progress(*columns, console=console, redirect_stdout=False, transient=not lasting)
+    with display:
         yield _Bars(display)
 
 

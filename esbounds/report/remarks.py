@@ -1,175 +1,232 @@
-"""The sentences that go with the numbers, in every format."""
+"""The sentences that go with a result's numbers. `outline` puts them in order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from esbounds.claims.results import Certification, Evaluation
-from esbounds.report.document.groups import Group
-from esbounds.report.entries import SELECTION, Entry, entries_of
-from esbounds.report.notes import omitted_rows
+from esbounds.bounds.efron_stein import declared_tail
+from esbounds.claims.kinds import conditions
+from esbounds.claims.results import Certification, Evaluation, LossCertification, Selection
+from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, CROSS_ENTROPY, REWARD, SQUARED, ZERO_ONE
+from esbounds.report.entries import SELECTION, Entry
 from esbounds.report.sources import Source
+from esbounds.report.text import confidence, places_for
 
 ON_ITS_OWN = (
-    "Each certified or conditional row holds with probability 1 − δ on its own. The best of "
-    "several rows, runs or certifications is not a certificate."
+    "Each certificate holds at that confidence on its own, and the best of several is not a "
+    "certificate."
 )
 ROUNDING = "Bounds are rounded outward. A test error is measured, and not guaranteed."
-OF_HEADLINES = "Each run's row is picked by its name, or by a selection that δ paid for."
-OF_MEANS = (
-    "A mean over runs is not a certificate, and nor is the least or the greatest. The spread (sd) "
-    "is the sample standard deviation, and not a confidence interval."
-)
-OF_THE_LEDGER = (
-    "A bound fails only if one of its events does, so their shares sum to at most δ. A share is "
-    "divided again among the values of any grid, and among any priors, posteriors or policies "
-    "tried."
+OF_PARTS = (
+    "Each bound is the mean on the certification examples (empirical), a margin for having "
+    "sampled the weights (Monte Carlo) and the price of generalising (complexity). A lower bound "
+    "takes the last two off the first."
 )
 MARKS = {
-    "certified": "It rests only on the listed assumptions, such as independent examples.",
-    "conditional": "It also rests on a declaration, which nothing here can confirm.",
-    "estimate": "It guarantees nothing.",
-    "vacuous": "It is no better than what holds with no data.",
+    "certified": "A certified bound rests only on its assumptions, such as independent examples.",
+    "conditional": "A conditional bound rests on a declaration, which nothing here can confirm.",
+    "estimate": "An estimate guarantees nothing.",
+    "vacuous": "A vacuous bound is no better than what holds with no data.",
 }
-PREDICTORS = {
-    "stochastic": "the network with fresh weights from the posterior for each prediction, and not "
-    "its mean weights. A row that names no predictor is about this one.",
-    "prior": "fresh weights from the prior for each prediction.",
-    "prior-mean": "the network at the prior's mean.",
-    "margin-head": "the prior's mean hidden layers, with a last layer of its own.",
-    "single-draw": "the network at this run's one draw from the posterior.",
-    "majority-vote": "the plurality vote of the whole posterior.",
-    "logger": "the policy that made the log.",
+_PREDICTORS = {
+    "prior-mean": "the network at the prior's mean",
+    "margin-head": "the network with the prior's mean hidden layers and a last layer of its own",
+    "single-draw": "the network at this run's one draw from the posterior",
+    "majority-vote": "the plurality vote of the whole posterior",
+    "linear": "the given linear classifier",
+    "gibbs-posterior": "a hypothesis drawn from that bound's own Gibbs posterior",
+    "logger": "the policy that made the log",
 }
+_TERMS = {
+    "stochastic": "The stochastic network draws fresh weights for each prediction.",
+    "prior": "The prior never saw these examples, so it can simply be tested on them.",
+    **{name: f"{name} is {what}." for name, what in _PREDICTORS.items()},
+    "theorem-5": "theorem-5 is the Efron-Stein bound for a loss in [0, 1].",
+    "best": "best shares delta among methods that were named beforehand, so it holds.",
+}
+_LOSSES = {
+    ZERO_ONE: "error rate",
+    CROSS_ENTROPY: "cross-entropy (unclipped)",
+    BOUNDED_CROSS_ENTROPY: "bounded cross-entropy",
+    SQUARED: "squared error (unclipped)",
+    "custom": "loss",
+}
+_EXPORTABLE = ("margin-head", "single-draw", "prior-mean")
 
 
-def provenance(source: Source) -> str:
-    """Which certification is shown, and of how many."""
-    saved, count = source.saved, source.certifications
-    if isinstance(saved, Evaluation):
-        return "A saved evaluation. No policy may have been fitted or tuned on its log."
-    if saved is None:
-        unfinished = source.training == "training"
-        first = "Finish it with --resume, then run" if unfinished else "Run"
-        return f"This run has no certification, so nothing is guaranteed. {first} esbounds certify."
-    if count == 1:
-        return "This run has been certified once."
-    tries = "The best of several tries is not a certificate."
-    if count is None:
-        which = f"Certification {saved.number} of the run {saved.run.name}"
-        return f"{which}, which may have more. {tries}"
-    return f"This run has been certified {count} times, and this is the latest. {tries}"
+def guarantees(headline: list[Entry]) -> list[str]:
+    """The headline in words: one sentence for each group of bounds that hold together."""
+    if not headline:
+        return ["Nothing is guaranteed, since these are all estimates."]
+    if headline[0].certificate.loss == REWARD:
+        return [_guarantee(headline, ", and ".join(map(_value_claim, headline)))]
+    return [_guarantee([entry], _risk_claim(entry)) for entry in headline]
 
 
-def warnings_of(source: Source) -> list[str]:
-    found = []
+def _guarantee(entries: list[Entry], claim: str) -> str:
+    first, given = entries[0], ""
+    if conditions_of(entries):
+        how = "declared" if first.certificate.status == "conditional" else "assumed"
+        given = f", given what is {how} below"
+    level = confidence(first.certificate.delta)
+    return f"Guarantee{given}: with {level} confidence, by {first.method}, {claim}."
+
+
+def _risk_claim(entry: Entry) -> str:
+    c = entry.certificate
+    who = "the stochastic network" if c.predictor == "stochastic" else f"the {c.predictor}"
+    most = f"{entry.bound * 100:.2f}%" if c.loss == ZERO_ONE else f"{entry.bound:f}"
+    return (
+        f"{_PREDICTORS.get(c.predictor, who)} has an expected "
+        f"{_LOSSES.get(c.loss, f'{c.loss} loss')} of at most {most} on new examples from the same "
+        f"distribution{', which is vacuous' * c.vacuous}"
+    )
+
+
+def _value_claim(entry: Entry) -> str:
+    c = entry.certificate
+    who = f"the policy {entry.whose}" if c.id.startswith("policy:") else f"the {c.predictor}"
+    drawn = " (which draws fresh weights for each decision)" if c.draws else ""
+    cost = f" (a cost of at most {entry.bound.copy_negate():zf})" if c.inputs["from_costs"] else ""
+    claim = f"{who}{drawn} has an expected reward of at least {entry.bound:f}{cost}"
+    return claim + ", which is vacuous" * c.vacuous
+
+
+def verdict(selection: Selection, is_among_several: bool) -> str:
+    """Whether the selected policy is certified to beat the logger."""
+    opening = (
+        f"{selection.winner} has the best lower bound. It" if is_among_several else "The policy"
+    )
+    if selection.logger is None:
+        return f"{opening} cannot be compared with a logger that adapts, which has no one value."
+    policy, logger = (Entry(c, SELECTION).bound for c in selection.certificates)
+    given = ", given what is declared" * (selection.policy.status == "conditional")
+    return (
+        f"{opening} is {'' if selection.beats_logger else 'not '}certified to beat the logger"
+        f"{given}: with delta shared between them, its value is at least {policy:f} and the "
+        f"logger's is at most {logger:f}."
+    )
+
+
+def measured_errors(result: Certification, entries: list[Entry]) -> list[str]:
+    """The measured errors of the predictors that these entries are about."""
+    errors = result.test_errors or {}
+    names = {"stochastic": "the stochastic network", "mean": "its mean weights"}
+    names |= {entry.whose: entry.whose for entry in entries if entry.whose not in names}
+    is_squared = "target_range" in result[0].inputs
+    measured = [
+        f"{errors[key]:.{places_for(errors[key]) if is_squared else 4}f} for {name}"
+        for key, name in names.items()
+        if key in errors
+    ]
+    if not (measured and result.test_examples):
+        return []
+    what = "Mean squared test error" if is_squared else "Test error"
+    examples = f"{result.test_examples:,} examples"
+    return [f"{what} on {examples} (measured, not guaranteed): {', '.join(measured)}."]
+
+
+def warnings(source: Source, entries: list[Entry]) -> list[str]:
+    """What could void the result, or limits it. No format leaves these out."""
+    found = [_tries(source)]
+    if isinstance(source.result, Evaluation):
+        found.append("No policy may have been fitted or tuned on this log.")
     if source.training == "diverged":
         found.append("Training diverged, so this is its last good checkpoint.")
-    for inputs in (entry.certificate.inputs for entry in entries_of(source)):
-        if (inputs.get("sample_second_moment") or 0) > (
-            inputs.get("second_moment") or float("inf")
-        ):
-            return [*found, "The sample's own second moment is above the declared one."]
+    declared = [e.certificate.inputs for e in entries if "second_moment" in e.certificate.inputs]
+    if any(own.get("sample_second_moment", 0) > own["second_moment"] for own in declared):
+        found.append("The sample's own second moment is above the declared one.")
+    return list(filter(None, found))
+
+
+def _tries(source: Source) -> str | None:
+    result, count = source.result, source.certifications
+    if result is None:
+        first = "Finish it with --resume, then run" if source.training == "training" else "Run"
+        return f"This run has no certification, so nothing is guaranteed. {first} esbounds certify."
+    if not isinstance(result, Certification) or count == 1:
+        return None
+    which = f"This run has been certified {count} times, and this is the latest."
+    if count is None:
+        which = f"Certification {result.number} of the run {result.run.name}, which may have more."
+    return f"{which} The best of several tries is not a certificate."
+
+
+def conditions_of(entries: Iterable[Entry]) -> list[str]:
+    """What these bounds take on the user's word, each once. It is shown wherever they are."""
+    found: list[str] = []
+    for entry in entries:
+        found += [*conditions([entry.certificate]), *unchecked(entry)]
+    return list(dict.fromkeys(found))
+
+
+def unchecked(entry: Entry) -> list[str]:
+    """What `verify` could not do for this entry."""
+    if not entry.has_own_method:
+        return []
+    return [f"verify checks the ledger of {entry.method}, but cannot recompute its bound."]
+
+
+def readings(entries: list[Entry]) -> list[str]:
+    """What else a reader of one section needs to know."""
+    found, whose = [], dict.fromkeys(entry.whose for entry in entries)
+    if any(entry.end for entry in entries):
+        found.append("The two ends of an interval hold together.")
+    if entries[0].section == SELECTION and len(entries) > 1:
+        found.append("The two bounds against the logger hold together.")
+    if entries[0].certificate.loss == REWARD:
+        return found
+    if "single-draw" in whose:
+        found.append("If you try several posteriors, single-draw needs --posteriors-tried.")
+    if "stochastic" in whose and (fixed := [name for name in whose if name in _EXPORTABLE]):
+        found.append(f"esbounds export writes the weights of {' or '.join(fixed)}.")
     return found
 
 
-def about(source: Source) -> list[str]:
-    return [provenance(source), *warnings_of(source)]
-
-
-def omissions(source: Source) -> list[str]:
-    return [omitted_rows(source.saved.omitted)] if source.saved and source.saved.omitted else []
-
-
-def facts_of(source: Source) -> dict[str, str]:
-    entries, saved = entries_of(source), source.saved
-    own = [entry.certificate for entry in entries if entry.section != SELECTION]
-    facts = {"kind": source.kind, "data": source.settings["data.source"] or "from Python"}
-    if own:
-        facts["n"] = _distinct(f"{c.n:,}" for c in own)
-        facts["δ"] = _distinct(repr(c.delta) for c in own)
-    if sampled := next((c for c in own if c.draws and c.kl is not None), None):
-        facts["KL"] = f"{sampled.kl:,.1f}" if (sampled.kl or 0) >= 1000 else f"{sampled.kl:.4g}"
-    if isinstance(saved, Certification) and saved.test_examples:
-        facts["test examples"] = f"{saved.test_examples:,}"
-    return facts
-
-
-def facts_line(source: Source) -> str:
-    return "; ".join(f"{key}: {value}" for key, value in facts_of(source).items()) + "."
-
-
-def section_notes(source: Source, entries: list[Entry]) -> list[str]:
-    return declarations_of(entries) + readings_of(source, entries)
-
-
-def readings_of(source: Source, entries: list[Entry]) -> list[str]:
-    notes = []
-    if any(entry.is_interval for entry in entries):
-        notes.append("The two ends of an interval hold together.")
-    if any(entry.certificate.method == "best" for entry in entries):
-        notes.append("The row named best shares δ among methods fixed beforehand, so it holds.")
-    if entries[0].section == SELECTION and source.saved and (chosen := source.saved.selection):
-        winner = "The policy" if chosen.winner == "policy" else f"The policy {chosen.winner}"
-        verdict = "shown" if chosen.beats_logger else "not shown"
-        notes.append(
-            f"These two rows hold together. {winner} is {verdict} to beat the logger."
-            if chosen.logger
-            else "A logger that adapts has no one value to compare with."
+def sampling(result: LossCertification) -> list[str]:
+    """What the weight draws cost the bound on losses that were measured elsewhere."""
+    c, found = result[result.headline[0]] if result.headline else result[0], []
+    clip, moment = c.inputs.get("clipped_at"), c.inputs.get("second_moment")
+    # Few draws also force a low clip, whose tail is counted in the complexity.
+    tail = declared_tail(moment, clip) if clip and moment else 0.0
+    if c.monte_carlo_slack + tail > max(0.0, c.complexity - tail):
+        cure = "make more passes over the examples"
+        if c.inputs["block_size"] > 1:
+            cure = "draw fresh weights for each smaller batch, or make more passes"
+        found.append(
+            f"Most of the gap above the empirical loss is due to the few weight draws "
+            f"({c.draws:,}): losses that share one count as one value. To tighten the bound, "
+            f"{cure}."
         )
-    return notes
+    return found + ([f"The empirical loss is clipped at {clip:g}; no bound is."] if clip else [])
 
 
-def declarations_of(entries: Iterable[Entry]) -> list[str]:
-    return list(dict.fromkeys(sentence for entry in entries for sentence in entry.declarations))
+def omissions(reasons: Mapping[str, str]) -> list[str]:
+    """Why each of these methods has no certificate."""
+    names: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        names.setdefault(reason, []).append(name)
+    return [f"No bound for {', '.join(own)}: {reason}." for reason, own in names.items()]
 
 
-def marks_of(entries: Iterable[Entry]) -> dict[str, str]:
-    present = {mark for entry in entries for mark in entry.marks}
-    return {mark: meaning for mark, meaning in MARKS.items() if mark in present}
+def glossary(entries: list[Entry]) -> dict[str, str]:
+    """A sentence on each mark, predictor and method here whose name does not explain it."""
+    used = {name for e in entries for name in (e.certificate.predictor, e.certificate.method)}
+    used |= {mark for entry in entries for mark in entry.marks}
+    return {term: sentence for term, sentence in (_TERMS | MARKS).items() if term in used}
 
 
-def predictors_of(entries: Iterable[Entry]) -> dict[str, str]:
-    present = {entry.certificate.predictor for entry in entries}
-    return {name: meaning for name, meaning in PREDICTORS.items() if name in present}
-
-
-def assumptions_of(source: Source) -> list[str]:
-    """Each once, with the rows that it belongs to if those are not all."""
-    entries, sentences = entries_of(source), []
+def assumptions(entries: list[Entry]) -> list[str]:
+    """Each assumption once, with the entries that rest on it if those are not all."""
+    found = []
     for sentence in dict.fromkeys(s for entry in entries for s in entry.certificate.assumptions):
         own = [entry for entry in entries if sentence in entry.certificate.assumptions]
-        sentences.append(sentence if own == entries else f"{sentence} ({_scope(own, entries)})")
-    return sentences
-
-
-def group_notes(group: Group) -> list[str]:
-    """What keeps its mean from being one over seeds alone."""
-    notes = []
-    if group.differences:
-        notes.append(f"The runs with {group.name} also differ in {', '.join(group.differences)}.")
-    if group.has_copies:
-        notes.append(f"Some runs with {group.name} have the same weights.")
-    return notes + run_notes(group.sources)
-
-
-def run_notes(sources: list[Source]) -> list[str]:
-    """For where several runs are shown without their own sections."""
-    notes = []
-    for source in sources:
-        if source.saved is None:
-            notes.append(f"The run {source.name} has no certification, and is left out.")
-        elif source.certifications != 1 or warnings_of(source):
-            notes.append(f"Of {source.name}: {' '.join(about(source))}")
-    return notes
+        found.append(sentence if own == entries else f"{sentence} ({_scope(own, entries)})")
+    return found
 
 
 def _scope(own: list[Entry], entries: list[Entry]) -> str:
     scopes = []
     for section in dict.fromkeys(entry.section for entry in own):
         labels = [entry.label for entry in own if entry.section == section]
-        whole = len(labels) == sum(entry.section == section for entry in entries)
-        scopes.append(f"{section}: {'all rows' if whole else '; '.join(labels)}.")
+        is_whole = len(labels) == sum(entry.section == section for entry in entries)
+        scopes.append(f"{section}: {'all' if is_whole else '; '.join(labels)}.")
     return " ".join(scopes)
-
-
-def _distinct(values: Iterable[str]) -> str:
-    return " or ".join(dict.fromkeys(values))

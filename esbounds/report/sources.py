@@ -1,4 +1,4 @@
-"""What a report reads: `run.json` and the latest certification, and never weights or a model."""
+"""Where a result comes from. Of a run, only `run.json` and the latest certification are read."""
 
 import logging
 from collections import Counter
@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from esbounds.claims.results import Certification, Evaluation
+from esbounds.claims.results import Certification, Evaluation, Listing, LossCertification
 from esbounds.claims.verify import verify
 from esbounds.documents import read_checksummed
 from esbounds.errors import InputError
@@ -23,7 +23,7 @@ History = dict[str, list[dict[str, float]]]
 
 
 class _Manifest(BaseModel):
-    """The little that a report needs. `runs.manifest` loads JAX, and refuses unknown keys."""
+    """The part of `run.json` that a report needs, read without the JAX of `runs.manifest`."""
 
     kind: str = "classifier"
     status: str = "training"
@@ -35,19 +35,32 @@ class _Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class Source:
-    """A run folder, or a file of certificates."""
+    """A result, with what is known of the run, file or call that it came from."""
 
-    path: Path
     name: str
-    kind: str
-    saved: Certification | Evaluation | None
+    result: Listing | None  # None for a run that has no certification
     settings: dict[str, Any]  # by dotted key, with data.source and data.fingerprint
+    path: Path = Path()
+    kind: str | None = None
     training: str | None = None
     certifications: int | None = None  # a file cannot say how many its run has
     history: History = field(default_factory=dict)
 
 
+def source_of(result: Listing, *, is_latest: bool = False) -> Source:
+    """A result on its own. `is_latest` says that its run has no later certification."""
+    if isinstance(result, Certification):
+        run, count = result.run, result.number if is_latest else None
+        data = _data_settings(run.data_source, run.data_fingerprint)
+        return Source(f"Run {run.name}", result, data, training=run.training, certifications=count)
+    if isinstance(result, Evaluation):
+        return Source("Policies", result, _data_settings(result.log.source, None))
+    file = result.losses.source if isinstance(result, LossCertification) else None
+    return Source("Certificates", result, _data_settings(file, None))
+
+
 def read_sources(paths: Sequence[Path]) -> list[Source]:
+    """The verified result in each run folder or file."""
     if not paths:
         raise InputError("there is nothing to report; give at least one run")
     for path, times in Counter(path.resolve() for path in paths).items():
@@ -78,7 +91,7 @@ def _read_run(folder: Path) -> Source:
         path=folder,
         name=folder.resolve().name,
         kind=manifest.kind,
-        saved=saved,
+        result=saved,
         settings=data | _dotted(manifest.config),
         training=manifest.status,
         certifications=count,
@@ -87,7 +100,7 @@ def _read_run(folder: Path) -> Source:
 
 
 def _certification_of(manifest: _Manifest, folder: Path, file: Path) -> Certification:
-    """An earlier one never stands in for it, since that would be a choice among tries."""
+    """The certification in `file`. No earlier one stands in: that would be a choice of tries."""
     try:
         saved = verify(file)
     except InputError as error:
@@ -110,13 +123,7 @@ def _certification_of(manifest: _Manifest, folder: Path, file: Path) -> Certific
 def _read_file(path: Path) -> Source:
     if path.name == MANIFEST:
         raise InputError(f"{path} holds no certificates; give its folder, {path.parent}")
-    saved = verify(path)
-    if isinstance(saved, Evaluation):
-        return Source(path, path.name, "evaluation", saved, _data_settings(saved.log.source, None))
-    if not isinstance(saved, Certification):
-        raise InputError(f"{path} is from certify-losses, which prints its own table; give a run")
-    data = _data_settings(saved.run.data_source, saved.run.data_fingerprint)
-    return Source(path, path.name, "certificates", saved, data, saved.run.training)
+    return replace(source_of(verify(path)), name=path.name, path=path)
 
 
 def _data_settings(source: object, fingerprint: object) -> dict[str, Any]:
@@ -134,7 +141,7 @@ def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _named_apart(sources: list[Source]) -> list[Source]:
-    """Namesakes get as many of their parent folders as tell them apart."""
+    """The sources, each named by as many of its parent folders as tell it from the others."""
     parts = [source.path.resolve().parts for source in sources]
 
     def name(own: tuple[str, ...]) -> str:

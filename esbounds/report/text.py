@@ -6,7 +6,7 @@ _WIDE = Context(prec=400)  # room for any float64
 
 
 def rounded_up(value: float, places: int = 4) -> Decimal:
-    """A printed upper bound must still be one."""
+    """`value` rounded up, so that a printed upper bound is still one."""
     return Decimal(value).quantize(Decimal(10) ** -places, ROUND_CEILING, _WIDE)
 
 
@@ -25,5 +25,5 @@ def confidence(delta: float) -> str:
 
 
 def printable(text: str) -> str:
-    """Control characters spelt out, so that a name cannot drive the terminal."""
+    """The text with control characters spelt out, so that a name cannot drive the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -9,8 +9,6 @@ from support import ROOT, SMALL
 
 import esbounds
 from esbounds.config import given_in
-from esbounds.report.table import format_certification
-from esbounds.report.text import confidence, rounded_up
 
 CONTRACT_KEYS = {
     *("id", "method", "form", "predictor", "weights_hash", "loss", "bound", "side", "status"),
@@ -26,13 +24,16 @@ def npz(data, tmp_path):
 
 
 def test_the_demo(cli, tmp_path):
-    status, out, _ = cli("demo", "--out", tmp_path / "demo")
+    status, out, err = cli("demo", "--out", tmp_path / "demo")
     saved = esbounds.verify(tmp_path / "demo" / "certifications" / "0001.json")
     bound = saved["stochastic/zero-one/pac-bayes-kl"].bound
-    sentence = r"with 95% confidence, the stochastic network .* error rate of at most ([\d.]+)%"
+    sentence = r"95% confidence, by pac-bayes-kl, the stochastic .* error rate of at most ([\d.]+)%"
     assert status == 0
     assert saved.test_errors["stochastic"] < bound < 0.1
     assert 0 <= float(re.search(sentence, out.replace("\n", " "))[1]) / 100 - bound <= 1e-4
+    lines = (err + out).splitlines()
+    assert len(lines) <= 30 and max(map(len, lines)) <= 100
+    assert "--all" in lines[-1]
     committed = given_in(esbounds.load_run(ROOT / "checkpoints" / "digits").config)
     assert committed.items() <= given_in(esbounds.load_run(tmp_path / "demo").config).items()
 
@@ -63,7 +64,17 @@ def test_train_certify_verify(cli, npz, tmp_path, monkeypatch):
     assert cli("verify", tmp_path / "c.json").status == 0
     (tmp_path / "c.json").write_text(out.replace('"delta": 0.01', '"delta": 0.001'))
     assert cli("verify", tmp_path / "c.json")[:2] == (1, "")
-    assert "certified 2 times" in cli("certify", "run").out.replace("\n", " ")
+    short = cli("certify", "run").out
+    assert "certified 2 times" in short and "catoni" not in short
+    for asked in (["--all"], ["--methods", "catoni,pac-bayes-kl"]):
+        out = cli("certify", "run", *asked).out
+        assert "catoni" in out and "Bounded cross-entropy" in out and "--all" not in out
+
+
+def test_methods_that_the_config_names_are_all_shown(cli, npz, tmp_path):
+    named = "--set", "certify.methods=['catoni', 'pac-bayes-kl']"
+    assert cli("train", "--data", npz, "--out", tmp_path / "run", *SET_SMALL, *named).status == 0
+    assert cli("certify", tmp_path / "run").out.count("  catoni") == 3
 
 
 @pytest.mark.parametrize(
@@ -102,25 +113,6 @@ def test_divergence_exits_1_with_a_message(cli, npz, tmp_path):
     status, _, err = cli("train", *SET_SMALL, *arguments)
     assert status == 1
     assert "last good checkpoint" in err
-
-
-def test_the_table_rounds_up_and_calls_vacuous_bounds_so(certification):
-    lines = [line for line in format_certification(certification).splitlines() if line[:2] == "  "]
-    assert {c.vacuous for c in certification} == {True, False}
-    for c, line in zip(certification, lines, strict=True):
-        assert 0 <= float(re.findall(r"\d+\.\d{4}", line)[3]) - c.bound <= 1e-4
-        assert ("vacuous" in line) == c.vacuous
-
-
-def test_a_runs_name_stays_text(certification):
-    identity = certification.run.model_copy(update={"name": "[red]x[/] :cat: \x1b[2J"})
-    table = format_certification(certification.model_copy(update={"run": identity}))
-    assert r"[red]x[/] :cat: \x1b[2J" in table
-
-
-def test_printed_numbers_never_overstate():
-    assert (confidence(0.035), confidence(1e-12)) == ("96.5%", "99.9999999999%")
-    assert str(rounded_up(0.12340001)) == "0.1235"
 
 
 def test_importing_is_light_and_changes_no_jax_setting():

@@ -26,16 +26,15 @@ def log_file(tmp_path):
 def test_the_table_rounds_outward_and_leads_with_betting(cli, log_file):
     status, out, err = cli("offpolicy", "evaluate", log_file, "--two-sided", "--delta", "0.1")
     assert (status, err) == (0, "")
-    rows = [line.split() for line in out.splitlines() if line.startswith("  ")]
+    lines = [line.split()[-3:-1] for line in out.splitlines() if line.startswith("  target: ")]
     found = evaluate(Log(**FULL), delta=0.1, two_sided=True)
-    for (method, _, side, printed, *_), c in zip(rows, found, strict=True):
+    for (side, printed), c in zip(lines, [*found, found.selection.policy], strict=True):
         inward = (Decimal(c.bound) - Decimal(printed)) * (1 if side == "lower" else -1)
-        assert (method, side) == (c.method, c.side) and 0 <= inward < Decimal("1e-4")
+        assert side == c.side and 0 <= inward < Decimal("1e-4")
     said = " ".join(out.split())
-    assert (
-        f"90% confidence, by betting, the policy has an expected reward from {rows[0][3]}" in said
-    )
-    assert "It is certified to beat the logger" in said
+    claim = f"by betting, the policy has an expected reward of at least {lines[0][1]}."
+    assert f"with 90% confidence, {claim}" in said
+    assert "The policy is certified to beat the logger" in said
 
 
 def test_the_json_has_the_estimates_and_verifies(cli, log_file, tmp_path):
@@ -200,8 +199,8 @@ def test_both_ends_of_an_interval_show_the_estimate_of_the_reward(cli, tmp_path)
         tmp_path / "log.csv", log | {"target_propensity": [0.1] + [0.9] * 11 + [0.1] * 8}
     )
     command = "offpolicy", "evaluate", file, "--two-sided", "--methods", "betting"
-    rows = [line.split()[1:3] for line in cli(*command).out.splitlines() if "  betting" in line]
-    assert rows == [["0.0100", "lower"], ["0.0100", "upper"]]
+    lines = [line.split()[2:5] for line in cli(*command).out.splitlines() if " end  " in line]
+    assert lines == [["lower", "end", "0.0100"], ["upper", "end", "0.0100"]]
     (tmp_path / "saved.json").write_text(cli(*command, "--json").out)
     saved = esbounds.verify(tmp_path / "saved.json")
     assert [c.empirical for c in saved] == pytest.approx([0.01, 0.01])

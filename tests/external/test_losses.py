@@ -204,7 +204,7 @@ def test_the_table_rounds_up_counts_the_draws_and_says_when_they_are_few(cli, tm
 
     many, _ = table(1, "--loss-range", 0, 1)
     assert "480 independent weight draws" in many and "few weight draws" not in many
-    printed = re.findall(r"(\S+) conditional", many)
+    printed = re.findall(r"(\d\S+) conditional", many)
     for text, c in zip(printed, certify_losses(**batches(size=1), **UNIT), strict=True):
         assert 0 <= Decimal(text) - Decimal(c.bound) < 1e-4
     assert many.count("Declared:") == 3

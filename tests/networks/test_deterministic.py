@@ -12,7 +12,7 @@ from support import FIXTURES, blobs, plain_logits, same_trees, small_config
 
 import esbounds
 from esbounds import Dataset, InputError, VerificationFailed
-from esbounds.report.table import format_certification
+from esbounds.report.terminal import format_result
 from esbounds.runs import networks
 
 GAUSSIAN = "margin-head/zero-one/margin-gaussian"
@@ -146,10 +146,10 @@ def test_a_data_free_head_learns_and_pays_from_zero(tmp_path):
 
 
 def test_the_table_says_which_network_each_row_is_about_and_why_one_is_missing(rows):
-    text = format_certification(rows).replace("\n", " ")
-    assert "margin-gaussian, margin-head" in text
+    text = format_result(rows).replace("\n", " ")
+    assert "margin-head: margin-gaussian" in text
     assert "margin-head is the network with the prior's mean hidden layers" in text
-    assert "No row for margin-cube/printed: it needs --model linear" in text
+    assert "No bound for margin-cube/printed: it needs --model linear" in text
 
 
 def test_a_run_from_before_heads_gets_the_rows_too(tmp_path):

@@ -18,7 +18,7 @@ from esbounds.claims.claim import Measurement, issue
 from esbounds.claims.networks import PosteriorClaim, methods_for
 from esbounds.claims.sampled_loss import SampledInputs, SampledLoss
 from esbounds.config.values import ALL_METHODS
-from esbounds.report.table import format_certification
+from esbounds.report.terminal import format_result
 
 INTERVAL = "stochastic/zero-one/pac-bayes-kl/interval"
 DECLARED = "stochastic/hinge/efron-stein-declared-moment/tight"
@@ -148,7 +148,7 @@ def test_a_declaration_that_the_sample_contradicts_gets_a_warning(run, data, cli
 def test_the_warning_sees_losses_above_the_clip(run, data):
     rows = esbounds.certify(run, data, loss=lambda z, y: 1e6 * (y == 0), second_moment=1e3)
     assert rows[-1].inputs["mean_square"] < 1e6 < 1e11 < rows[-1].inputs["sample_second_moment"]
-    assert "above the declared one" in format_certification(rows).replace("\n", " ")
+    assert "above the declared one" in format_result(rows).replace("\n", " ")
 
 
 def test_a_losss_name_stays_text(run, data):
@@ -156,13 +156,13 @@ def test_a_losss_name_stays_text(run, data):
         return jnp.abs(logits[label])
 
     loss.__name__ = "[red]\x1b[2J"
-    text = format_certification(esbounds.certify(run, data, loss=loss, second_moment=50))
+    text = format_result(esbounds.certify(run, data, loss=loss, second_moment=50))
     assert "\x1b" not in text
     assert "custom:[red]\\x1b[2J loss" in text
 
 
 def test_printed_ends_are_rounded_outward(everything):
-    lines = format_certification(everything).split("0-1 loss")[1].splitlines()
+    lines = format_result(everything).split("Error rate")[1].splitlines()
     for side, sign in (("lower", -1), ("upper", 1)):
         printed = next(line for line in lines if f"pac-bayes-kl, {side} end" in line).split()[-2]
         assert 0 <= sign * (float(printed) - everything[f"{INTERVAL}-{side}"].bound) < 1e-4

@@ -11,7 +11,7 @@ from support import random_gaussian, same_trees, small_config
 import esbounds
 from esbounds import Dataset, InputError, VerificationFailed
 from esbounds.models.built_in import BuiltIn
-from esbounds.report.table import format_certification
+from esbounds.report.terminal import format_result
 from esbounds.targets import TargetRange
 from esbounds.tasks import Regression
 
@@ -60,7 +60,7 @@ def test_every_row_agrees_with_mpmath_and_verifies(regressor, rows):
 def test_every_row_is_conditional_and_says_on_what(rows):
     assert {c.status for c in rows} == {"conditional", "estimate"}
     assert "lies in [900.0, 1100.0]" in rows[COROLLARY_1].assumptions[-1]
-    text = format_certification(rows).replace("\n", " ")
+    text = format_result(rows).replace("\n", " ")
     assert "Declared: every target of that distribution lies in [900.0, 1100.0]" in text
     assert "Mean squared test error" in text
     assert "regression" in rows.omitted["margin-gaussian"] in text
@@ -114,7 +114,7 @@ def test_a_change_of_units_only_rescales_the_certificate(rows, tmp_path):
     rescaled = esbounds.certify(run, tiny, draws=40_000)
     for c in rescaled:
         assert c.bound * 2.0**60 == pytest.approx(rows[c.id].bound, rel=1e-9)
-    printed = format_certification(rescaled).split("efron-stein, tight")[1].split()[3]
+    printed = format_result(rescaled).split("efron-stein, tight")[1].split()[3]
     assert rescaled[0].bound <= float(printed) < 1.001 * rescaled[0].bound
     assert esbounds.verify(run.path / "certifications" / "0001.json") == rescaled
 

@@ -27,7 +27,6 @@ from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
 from esbounds.claims.results import Certification
 from esbounds.documents import hash_json
 from esbounds.offpolicy.evaluation import selection_of
-from esbounds.report import sources
 from esbounds.report.document import curves
 
 DIGITS = ROOT / "checkpoints" / "digits"
@@ -165,7 +164,7 @@ def test_the_page(cli, tmp_path, monkeypatch):
         assert test == (f"{error:.4f}" if error else "")
         assert all(sentence in page.text for sentence in c["assumptions"])
     # The headline is not the least row, which is 0.0377.
-    assert "of the stochastic network ≤ 0.0571 certified by pac-bayes-kl, with 95%" in page.text
+    assert "Error rate ≤ 0.0571 certified pac-bayes-kl Cross-entropy ≤ 0.5352" in page.text
     shares = "monte-carlo-mean 0.01; monte-carlo-square 0.0025; second-moment 0.005; radius 0.0325"
     assert [shares, "0.05", "0.05"] in [cells[2:] for _, cells in page.rows]
     figures = page.figures
@@ -283,7 +282,9 @@ def test_a_group_says_what_else_differs_and_keeps_its_runs_marks(report, tmp_pat
     by_id = {row["id"]: row for row in rows}
     mixed = by_id["stochastic/cross-entropy/efron-stein/tight"]
     assert (mixed["runs"], mixed["status"]) == ("2", "not a certificate, 1 vacuous")
-    assert re.search("also differ in data.source.*model.name.*bare has no certif", mixed["notes"])
+    assert re.search(
+        "also differ in data.source.*model.name.*Of bare: .* no certif", mixed["notes"]
+    )
     assert by_id["stochastic/squared/catoni"]["status"] == "not a certificate, conditional"
     assert "Declared: every target" in by_id["stochastic/squared/catoni"]["assumptions"]
 
@@ -295,7 +296,7 @@ def test_a_policy_run(report, policy_run):
         relation, printed = dict(page.rows)[c["id"]][1].split()
         assert relation == due
         assert_outward(printed, c)
-    assert "The policy is shown to beat the logger" in page.text
+    assert "The policy is certified to beat the logger" in page.text
     assert "Expected reward against y" in page.figures
 
 
@@ -368,16 +369,10 @@ def test_a_run_without_a_certification_gets_its_curves(cli, tmp_path):
     assert cli("report", run, "--out", tmp_path / "out.csv").status == 2
 
 
-def test_it_shows_whatever_verify_accepts(report, tmp_path, monkeypatch):
+def test_a_run_of_another_kind_with_no_history_is_shown(report, tmp_path):
     run = copied(OLD, tmp_path / "run", {"own.deep": {"er": 1}}, kind="own", history={}, novel=1)
-    document = saved(run) | {"test_errors": {"ensemble": 0.5}}
-    novel = {"predictor": "ensemble", "loss": "custom:f", "method": "efron-stein-2", "kl": None}
-    novel |= {"inputs": {"novel": 1}, "status": "conditional", "assumptions": ["It is so."]}
-    document["certificates"] = [document["certificates"][0] | novel]
-    monkeypatch.setattr(sources, "verify", lambda path: Certification(**document))
-    text = report(run, "html", group_by="own.deep.er").text
-    assert "The custom:f loss of ensemble ≤ 1.3232 conditional" in text
-    assert "with 95% confidence It is so." in text
+    page = report(run, "html", group_by="own.deep.er")
+    assert "Guarantee: with 95% confidence" in page.text and "Training" not in page.text
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,13 @@
-"""What the Markdown and the LaTeX hold, in order."""
+"""Outlines as a sequence of headings, paragraphs and tables, for Markdown and LaTeX."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from esbounds.report import remarks
-from esbounds.report.document import tables
+from esbounds.report.document import comparison
 from esbounds.report.document.groups import Group
-from esbounds.report.document.tables import Table
-from esbounds.report.entries import entries_of
-from esbounds.report.sources import Source
+from esbounds.report.outline import Outline
+from esbounds.report.tables import Table, numbers_of
 
 
 class Heading(NamedTuple):
@@ -19,30 +18,31 @@ class Heading(NamedTuple):
 Block = Heading | Table | str
 
 
-def outline(sources: list[Source], groups: list[Group]) -> Iterator[Block]:
+def blocks_of(outlines: list[Outline], groups: list[Group]) -> Iterator[Block]:
     if groups:
-        yield from (Heading(1, "Means over runs"), remarks.OF_MEANS)
-        yield from (note for group in groups for note in remarks.group_notes(group))
-        for table in tables.summary_tables(groups):
+        yield from (Heading(1, "Means over runs"), comparison.OF_MEANS)
+        yield from (note for group in groups for note in group.notes)
+        for table in comparison.summary_tables(groups):
             yield from _titled(table)
-    if len(sources) > 1:
-        yield from _titled(tables.overview(sources), level=1)
-    for source in sources:
-        yield Heading(1, source.name)
-        yield remarks.facts_line(source)
-        yield " ".join(remarks.about(source))
-        if source.saved:
-            for table in (*tables.certificate_tables(source), tables.ledger(source)):
-                yield from _titled(table)
-            yield Heading(2, "Assumptions")
-            yield from (*remarks.assumptions_of(source), *remarks.omissions(source))
-    yield Heading(1, "How to read this")
-    entries = [entry for source in sources for entry in entries_of(source)]
-    yield f"{remarks.ON_ITS_OWN} {remarks.ROUNDING}"
-    yield " ".join(f"{mark.title()}: {why}" for mark, why in remarks.marks_of(entries).items())
-    yield from (
-        f"Predictor {name}: {what}" for name, what in remarks.predictors_of(entries).items()
-    )
+    if len(outlines) > 1:
+        yield from _titled(comparison.overview(outlines), level=1)
+    for outline in outlines:
+        yield from _result(outline)
+    yield from (Heading(1, "How to read this"), f"{remarks.ON_ITS_OWN} {remarks.ROUNDING}")
+    yield " ".join(remarks.glossary([e for outline in outlines for e in outline.entries]).values())
+
+
+def _result(outline: Outline) -> Iterator[Block]:
+    yield from (Heading(1, outline.name), f"{'; '.join(outline.facts)}.")
+    yield from (*outline.findings, *outline.headline_conditions, *outline.warnings)
+    for title, entries, conditions, notes in outline.sections:
+        lines = [{"method": entry.label, **numbers_of(entry)} for entry in entries]
+        yield from _titled(Table(title, lines, conditions + notes))
+    yield from outline.notes
+    if outline.estimates:
+        yield from _titled(outline.estimates)
+    if outline.sections:
+        yield from (*_titled(outline.ledger), Heading(2, "Assumptions"), *outline.assumptions)
 
 
 def _titled(table: Table, level: int = 2) -> list[Block]:

@@ -15,7 +15,7 @@ from matplotlib.patches import Patch
 
 from esbounds.report.document.curves import Curve
 from esbounds.report.document.groups import Summary, mean, spread
-from esbounds.report.entries import PARTS, Entry, extent_of, with_marks
+from esbounds.report.entries import PARTS, Entry, with_marks
 from esbounds.report.text import printable
 
 # Okabe and Ito's, which stay apart for colour-blind readers.
@@ -42,13 +42,13 @@ _STYLE: dict[Any, Any] = {
 
 @contextlib.contextmanager
 def house_style() -> Iterator[None]:
-    """Whatever the user's own settings are, such as text.usetex, and it leaves those alone."""
+    """Our style in place of the user's settings, such as text.usetex, which come back after."""
     with style.context(["default", _STYLE]):
         yield
 
 
 def legible(text: str, width: int = 60, lines: int | None = None) -> str:
-    """Wrapped, and with what the font cannot draw spelt out."""
+    """The text wrapped, with what the font cannot draw spelt out."""
     drawable = "".join(c if ord(c) in _glyphs() else ascii(c)[1:-1] for c in printable(text))
     wrapped = textwrap.wrap(drawable, width)
     if lines and len(wrapped) > lines:  # names that are alike mostly differ at their ends
@@ -57,21 +57,35 @@ def legible(text: str, width: int = 60, lines: int | None = None) -> str:
     return "\n".join(wrapped)
 
 
+def extent_of(entries: list[Entry]) -> tuple[float, float]:
+    """One scale for a section's bars. A vacuous bound may run off it, and not squash the rest."""
+    telling = [entry for entry in entries if not entry.certificate.vacuous]
+    if not any(
+        e.certificate.side == "upper" and e.certificate.status != "estimate" for e in telling
+    ):
+        telling = entries
+    ends = [end for entry in telling for span in entry.spans for end in span]
+    ends += [end for entry in entries for end in entry.spans[0]]
+    ends += [entry.test_error for entry in entries if entry.test_error is not None]
+    low, high = min(ends), max(ends)
+    return low, low + (1.06 * (high - low) or 1.0)
+
+
 def parts(entries: list[Entry], axes: Axes) -> None:
     low, high = extent_of(entries)
-    for row, entry in enumerate(entries):
+    for line, entry in enumerate(entries):
         faded = entry.certificate.vacuous or entry.certificate.status == "estimate"
         for (start, end), colour in zip(entry.spans, PART_COLOURS, strict=True):
-            axes.barh(row, end - start, 0.36, start, color=colour)
+            axes.barh(line, end - start, 0.36, start, color=colour)
         if faded:
-            axes.barh(row, high - low, 0.38, low, color="white", alpha=0.55)
-        axes.plot(entry.certificate.bound, row, "|", color=_INK, markersize=11)
+            axes.barh(line, high - low, 0.38, low, color="white", alpha=0.55)
+        axes.plot(entry.certificate.bound, line, "|", color=_INK, markersize=11)
         if entry.test_error is not None:
-            axes.plot(entry.test_error, row, **_test_marker())
-        _above(axes, row - 0.22, legible(entry.marked_label, 76, lines=1))
+            axes.plot(entry.test_error, line, **_test_marker())
+        _above(axes, line - 0.22, legible(entry.marked_label, 76, lines=1))
         number = f" {entry.relation} {entry.bound:f}"
-        axes.text(1, row, number, va="center", transform=axes.get_yaxis_transform())
-    _as_rows(axes, len(entries))
+        axes.text(1, line, number, va="center", transform=axes.get_yaxis_transform())
+    _as_lines(axes, len(entries))
     axes.set_xlim(low, high)
     keys: dict[str, Artist] = {p: Patch(color=c) for p, c in zip(PARTS, PART_COLOURS, strict=True)}
     if any(entry.test_error is not None for entry in entries):
@@ -123,18 +137,18 @@ def comparison(summaries: list[Summary], averaged: bool, axes: Axes) -> None:
     keys: dict[str, Artist] = {
         f"{summaries[0].first.certificate.side} bound": Line2D([], [], **dot)
     }
-    for row, summary in enumerate(summaries):
+    for line, summary in enumerate(summaries):
         for values, look in ((summary.bounds, dot), (summary.test_errors, _test_marker())):
-            axes.plot(values, [row] * len(values), **look, alpha=0.8, clip_on=False)
+            axes.plot(values, [line] * len(values), **look, alpha=0.8, clip_on=False)
             if averaged and (middle := mean(values)) is not None:
                 bar = {"xerr": spread(values), "color": look["color"], "capsize": 2}
-                axes.errorbar(middle, row + 0.2, fmt="|", linewidth=1, **bar)
+                axes.errorbar(middle, line + 0.2, fmt="|", linewidth=1, **bar)
         if summary.test_errors:
             keys["test error"] = Line2D([], [], **_test_marker())
         name = legible(summary.group.name, 48, lines=1)
-        _above(axes, row - 0.17, with_marks(name, summary.marks))
-        axes.axhline(row, color="#dfe3e8", linewidth=0.8, zorder=0)
-    _as_rows(axes, len(summaries))
+        _above(axes, line - 0.17, with_marks(name, summary.marks))
+        axes.axhline(line, color="#dfe3e8", linewidth=0.8, zorder=0)
+    _as_lines(axes, len(summaries))
     axes.set_xlim(left=min(0.0, axes.get_xlim()[0]), right=axes.get_xlim()[1])
     _legend(axes, keys, columns=2)
 
@@ -162,7 +176,7 @@ def _against(axes: Axes, parameter: str, keys: dict[str, Artist]) -> None:
 
 
 def _power_of_ten(value: float, _position: float) -> str:
-    """Matplotlib's own needs mathtext."""
+    """A tick's label, without the mathtext that Matplotlib's own needs."""
     return "10" + str(round(math.log10(value))).translate(_SUPERSCRIPTS)
 
 
@@ -175,7 +189,7 @@ def _above(axes: Axes, height: float, label: str) -> None:
     axes.text(0, height, text, va="bottom", fontsize=8, transform=axes.get_yaxis_transform())
 
 
-def _as_rows(axes: Axes, count: int) -> None:
+def _as_lines(axes: Axes, count: int) -> None:
     axes.set(ylim=(count - 0.55, -0.7), yticks=[])
     axes.spines["left"].set_visible(False)
     axes.xaxis.set_major_locator(ticker.MaxNLocator(6))

@@ -6,12 +6,11 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 from esbounds.errors import InputError
-from esbounds.report import remarks
 from esbounds.report.document import plots
 from esbounds.report.document.drawing import house_style, legible
-from esbounds.report.document.groups import Group
+from esbounds.report.document.groups import Group, warnings_of
 from esbounds.report.document.plots import Plot
-from esbounds.report.sources import Source
+from esbounds.report.outline import Outline
 
 # In inches. The page's figures are narrow, so that they can be read on a phone.
 _SVG_WIDTH, _PDF_WIDTH, _MARGIN = 4.3, 5.5, 0.1
@@ -26,14 +25,13 @@ def as_svg(plot: Plot) -> bytes:
         return file.getvalue()
 
 
-def as_pdf(sources: list[Source], groups: list[Group]) -> bytes:
-    of_groups = [note for group in groups for note in remarks.group_notes(group)]
-    shared = of_groups if groups else remarks.run_notes(sources)
-    pages = [(plot.title, plot, shared) for plot in plots.comparison_plots(sources, groups)]
-    for source in sources:
+def as_pdf(outlines: list[Outline], groups: list[Group]) -> bytes:
+    shared = [note for group in groups for note in group.notes] if groups else warnings_of(outlines)
+    pages = [(plot.title, plot, shared) for plot in plots.comparison_plots(outlines, groups)]
+    for own in outlines:
         kinds = (plots.parts_plots, plots.y_plots, plots.gamma_plots, plots.training_plots)
-        notes = [" ".join(remarks.about(source)), remarks.facts_line(source)]
-        pages += [(f"{source.name}: {p.title}", p, notes) for kind in kinds for p in kind(source)]
+        notes = [*own.warnings, f"{'; '.join(own.facts)}."]
+        pages += [(f"{own.name}: {p.title}", p, notes) for kind in kinds for p in kind(own)]
     if not pages:
         raise InputError("there is nothing to draw yet; finish training, then run esbounds certify")
     with house_style(), io.BytesIO() as file:
@@ -44,7 +42,7 @@ def as_pdf(sources: list[Source], groups: list[Group]) -> bytes:
 
 
 def _page(title: str, plot: Plot, notes: list[str]) -> Figure:
-    """A page may be used alone, so each has its own caveats."""
+    """A figure with its title and its caveats, since a page may be used alone."""
     title, caption = legible(title, 58), "\n".join(legible(note, 98) for note in notes)
     top = 2 * _MARGIN + _TITLE_LINE * len(title.splitlines())
     bottom = 2 * _MARGIN + _CAPTION_LINE * len(caption.splitlines())

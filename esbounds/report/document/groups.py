@@ -1,4 +1,4 @@
-"""Runs that share a setting, and the mean and spread of each of their rows."""
+"""Runs that share a setting, and the mean and spread of each of their entries."""
 
 import difflib
 import json
@@ -7,40 +7,43 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from esbounds.claims.results import Certification
 from esbounds.errors import InputError
-from esbounds.report.entries import Entry, entries_of
+from esbounds.report.entries import Entry
+from esbounds.report.outline import Outline
 from esbounds.report.sources import Source
 
 
 class Group(NamedTuple):
     key: str  # empty for a run on its own
     value: str
-    sources: list[Source]
+    outlines: list[Outline]
 
     @property
     def name(self) -> str:
         return f"{self.key} = {self.value}" if self.key else self.value
 
     @property
-    def differences(self) -> list[str]:
-        """The settings other than seeds that vary within it."""
-        keys = dict.fromkeys(key for source in self.sources for key in source.settings)
-        return [
+    def notes(self) -> list[str]:
+        """What keeps its mean from being one over seeds alone."""
+        notes, sources = [], [outline.source for outline in self.outlines]
+        differences = [
             key
-            for key in keys
+            for key in dict.fromkeys(key for source in sources for key in source.settings)
             if not key.endswith(("seed", "seeds"))
-            and len({setting_text(source.settings.get(key)) for source in self.sources}) > 1
+            and len({setting_text(source.settings.get(key)) for source in sources}) > 1
         ]
-
-    @property
-    def has_copies(self) -> bool:
-        runs = [getattr(source.saved, "run", None) for source in self.sources]
-        hashes = [run.posterior_hash for run in runs if run]
-        return len(set(hashes)) < len(hashes)
+        if differences:
+            notes.append(f"The runs with {self.name} also differ in {', '.join(differences)}.")
+        results = [source.result for source in sources]
+        hashes = [own.run.posterior_hash for own in results if isinstance(own, Certification)]
+        if len(set(hashes)) < len(hashes):
+            notes.append(f"Some runs with {self.name} have the same weights.")
+        return notes + warnings_of(self.outlines)
 
 
 class Summary(NamedTuple):
-    """One row, at one δ, in each of a group's runs that has it."""
+    """One entry, at one δ, in each of a group's runs that has it."""
 
     group: Group
     entries: list[Entry]
@@ -55,7 +58,7 @@ class Summary(NamedTuple):
 
     @property
     def test_errors(self) -> list[float]:
-        """Empty unless each run has one, so that both means are over the same runs."""
+        """The runs' test errors if each has one, so that both means are over the same runs."""
         errors = [entry.test_error for entry in self.entries if entry.test_error is not None]
         return errors if len(errors) == len(self.entries) else []
 
@@ -78,25 +81,30 @@ def spread(values: Sequence[float]) -> float | None:
     return statistics.stdev(values) if len(values) > 1 else None
 
 
-def grouped(sources: list[Source], group_by: str) -> list[Group]:
+def warnings_of(outlines: list[Outline]) -> list[str]:
+    """Each run's warnings under its name, for where runs are shown without their own sections."""
+    return [f"Of {own.name}: {' '.join(own.warnings)}" for own in outlines if own.warnings]
+
+
+def grouped(outlines: list[Outline], group_by: str) -> list[Group]:
     keys = [key.strip() for key in group_by.split(",")]
     for key in keys:
-        _check_key(key, sources)
-    members: dict[tuple[str, ...], list[Source]] = {}
-    for source in sources:
-        values = tuple(setting_text(source.settings.get(key)) for key in keys)
-        members.setdefault(values, []).append(source)
+        _check_key(key, [outline.source for outline in outlines])
+    members: dict[tuple[str, ...], list[Outline]] = {}
+    for outline in outlines:
+        values = tuple(setting_text(outline.source.settings.get(key)) for key in keys)
+        members.setdefault(values, []).append(outline)
     return [Group(", ".join(keys), ", ".join(values), own) for values, own in members.items()]
 
 
 def summaries_of(groups: list[Group]) -> list[Summary]:
-    """In the order of the rows, so that the groups of one row are next to each other."""
-    rows: dict[tuple[str, float], dict[str, Summary]] = {}
+    """A summary of each entry in each group, with those of one entry next to each other."""
+    alike: dict[tuple[str, float], dict[str, Summary]] = {}
     for group in groups:
-        for entry in (entry for source in group.sources for entry in entries_of(source)):
-            row = rows.setdefault((entry.certificate.id, entry.certificate.delta), {})
-            row.setdefault(group.name, Summary(group, [])).entries.append(entry)
-    return [summary for row in rows.values() for summary in row.values()]
+        for entry in (entry for outline in group.outlines for entry in outline.entries):
+            by_group = alike.setdefault((entry.certificate.id, entry.certificate.delta), {})
+            by_group.setdefault(group.name, Summary(group, [])).entries.append(entry)
+    return [summary for by_group in alike.values() for summary in by_group.values()]
 
 
 def setting_text(value: Any) -> str:

@@ -1,9 +1,9 @@
-r"""A report's tables as LaTeX, for `\input`."""
+r"""Outlines as LaTeX, for `\input`."""
 
-from esbounds.report.document.blocks import Block, Heading, outline
+from esbounds.report.document.blocks import Block, Heading, blocks_of
 from esbounds.report.document.groups import Group
-from esbounds.report.document.tables import Cell, Table, cell_text
-from esbounds.report.sources import Source
+from esbounds.report.outline import Outline
+from esbounds.report.tables import Cell, Table, cell_text
 from esbounds.report.text import printable
 
 _PREAMBLE = r"% Written by esbounds report. It needs \usepackage{array,booktabs,longtable}."
@@ -31,8 +31,8 @@ _ESCAPES = str.maketrans(
 _LINE, _PADDING, _NARROWEST = 110, 1.5, 12
 
 
-def as_latex(sources: list[Source], groups: list[Group]) -> bytes:
-    return ("\n\n".join([_PREAMBLE, *map(_block, outline(sources, groups))]) + "\n").encode()
+def as_latex(outlines: list[Outline], groups: list[Group]) -> bytes:
+    return ("\n\n".join([_PREAMBLE, *map(_block, blocks_of(outlines, groups))]) + "\n").encode()
 
 
 def _block(block: Block) -> str:
@@ -41,11 +41,11 @@ def _block(block: Block) -> str:
     if isinstance(block, Heading):
         return rf"\{'sub' * block.level}section*{{{_escaped(block.text)}}}"
     columns = block.columns
-    rows: list[list[Cell]] = [
+    lines: list[list[Cell]] = [
         [*columns],
-        *([record[column] for column in columns] for record in block.records),
+        *([line[column] for column in columns] for line in block.lines),
     ]
-    head, *body = (" & ".join(map(_cell, row)) + r" \\" for row in rows)
+    head, *body = (" & ".join(map(_cell, line)) + r" \\" for line in lines)
     return "\n".join(
         [
             r"{\footnotesize\setlength{\tabcolsep}{3pt}",
@@ -57,9 +57,9 @@ def _block(block: Block) -> str:
 
 
 def _column_types(table: Table) -> str:
-    """The long columns of text wrap if the table would not fit, so no status leaves the page."""
+    """The column specification. Long text wraps if need be, so no status leaves the page."""
     widths = {
-        column: max(len(column), *(len(cell_text(record[column])) for record in table.records))
+        column: max(len(column), *(len(cell_text(line[column])) for line in table.lines))
         for column in table.columns
     }
     long = {c: w for c, w in widths.items() if w > _NARROWEST and c not in table.numeric_columns}

@@ -1,12 +1,12 @@
-"""A report's tables in GitHub's Markdown."""
+"""Outlines in GitHub's Markdown."""
 
 import re
 from collections.abc import Iterable
 
-from esbounds.report.document.blocks import Block, Heading, outline
+from esbounds.report.document.blocks import Block, Heading, blocks_of
 from esbounds.report.document.groups import Group
-from esbounds.report.document.tables import cell_text
-from esbounds.report.sources import Source
+from esbounds.report.outline import Outline
+from esbounds.report.tables import cell_text
 from esbounds.report.text import printable
 
 # Inline markup, then what starts a bare link or an emoji.
@@ -14,8 +14,8 @@ _INLINE = re.compile(r"[\\`*_\[\]<>|&~$#@^{}]|:(?=\S)|(?<=www)\.", re.IGNORECASE
 _LIST_OR_RULE = re.compile(r"^(\d*)([-+=.)])")
 
 
-def as_markdown(sources: list[Source], groups: list[Group]) -> bytes:
-    return ("\n\n".join(map(_block, outline(sources, groups))) + "\n").encode()
+def as_markdown(outlines: list[Outline], groups: list[Group]) -> bytes:
+    return ("\n\n".join(map(_block, blocks_of(outlines, groups))) + "\n").encode()
 
 
 def _block(block: Block) -> str:
@@ -25,11 +25,11 @@ def _block(block: Block) -> str:
         return f"{'#' * (block.level + 1)} {_escaped(block.text)}"
     columns = block.columns
     rule = "|".join("---:" if column in block.numeric_columns else "---" for column in columns)
-    rows = (_row(cell_text(record[column]) for column in columns) for record in block.records)
-    return "\n".join([_row(columns), f"|{rule}|", *rows])
+    lines = (_line(cell_text(line[column]) for column in columns) for line in block.lines)
+    return "\n".join([_line(columns), f"|{rule}|", *lines])
 
 
-def _row(cells: Iterable[str]) -> str:
+def _line(cells: Iterable[str]) -> str:
     return f"| {' | '.join(map(_escaped, cells))} |"
 
 

@@ -1,4 +1,4 @@
-"""A report as one HTML page, with no script and nothing to fetch."""
+"""Outlines as one HTML page, with no script and nothing to fetch."""
 
 import base64
 from decimal import Decimal
@@ -8,16 +8,18 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from esbounds.report import entries, remarks
-from esbounds.report.document import plots, tables
-from esbounds.report.document.drawing import PART_COLOURS
+from esbounds.report import remarks
+from esbounds.report.document import comparison, plots
+from esbounds.report.document.drawing import PART_COLOURS, extent_of
 from esbounds.report.document.figures import as_svg
 from esbounds.report.document.groups import Group, setting_text
-from esbounds.report.sources import Source
-from esbounds.report.text import confidence, printable
+from esbounds.report.entries import PARTS
+from esbounds.report.outline import Outline
+from esbounds.report.tables import cell_text
+from esbounds.report.text import printable
 
 
-def as_html(sources: list[Source], groups: list[Group]) -> bytes:
+def as_html(outlines: list[Outline], groups: list[Group]) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("esbounds.report.document"),
         autoescape=True,
@@ -26,17 +28,20 @@ def as_html(sources: list[Source], groups: list[Group]) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"image": _image, "confidence": confidence, "setting": setting_text}
+    environment.filters |= {"image": _image, "setting": setting_text}
     environment.globals |= {
-        "entries": entries,
+        "comparison": comparison,
         "plots": plots,
         "remarks": remarks,
-        "tables": tables,
+        "extent_of": extent_of,
+        "parts": PARTS,
     }
+    entries = [entry for outline in outlines for entry in outline.entries]
     page = environment.get_template("page.html").render(
-        sources=sources,
+        outlines=outlines,
         groups=groups,
-        everything=[entry for source in sources for entry in entries.entries_of(source)],
+        glossary=remarks.glossary(entries),
+        unchecked=dict.fromkeys(s for entry in entries for s in remarks.unchecked(entry)),
         colours=PART_COLOURS,
         version=metadata.version("esbounds"),
     )
@@ -45,10 +50,10 @@ def as_html(sources: list[Source], groups: list[Group]) -> bytes:
 
 def _shown(value: Any) -> Any:
     if value is None or isinstance(value, Decimal):
-        return tables.cell_text(value)
+        return cell_text(value)
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _image(plot: plots.Plot) -> Markup:
-    """As an image, an SVG can neither run nor share its ids and styles with the page."""
+    """A figure as a data URL, where its SVG can neither run nor share ids with the page."""
     return Markup("data:image/svg+xml;base64,{}").format(base64.b64encode(as_svg(plot)).decode())

@@ -10,8 +10,8 @@ from esbounds.report import remarks
 from esbounds.report.document import drawing
 from esbounds.report.document.curves import Curve, against_gamma, against_y
 from esbounds.report.document.groups import Group, Summary, summaries_of
-from esbounds.report.entries import SELECTION, Entry, entries_of, headline_of, sections_of
-from esbounds.report.sources import Source
+from esbounds.report.entries import SELECTION, Entry
+from esbounds.report.outline import Outline
 
 OF_Y = (
     "Each dot is a declared value of y that δ paid for, and the ringed one is the certificate. "
@@ -25,11 +25,6 @@ OF_GAMMA = (
 OF_TRAINING = (
     "Means over training batches. The objective is the bound as training saw it, and is not a "
     "certificate."
-)
-OF_PARTS = (
-    "Each bar is the mean on the certification examples (empirical), a margin for having sampled "
-    "the weights (Monte Carlo) and the price of generalising (complexity). A lower bound takes "
-    "the last two off the first."
 )
 OF_RUNS = "Each line is a run, and the best of them is not a certificate."
 OF_GROUPS = "Each mark is a run, and a bar is their mean ± one sd, which is not a certificate."
@@ -49,22 +44,21 @@ class Plot(NamedTuple):
     height: float = 3.3  # inches
 
 
-def parts_plots(source: Source) -> list[Plot]:
-    return [
-        Plot(
-            title,
-            partial(drawing.parts, entries),
-            OF_PARTS,
-            [*remarks.section_notes(source, entries), remarks.ON_ITS_OWN],
-            _height_for(len(entries)),
-        )
-        for title, entries in sections_of(source).items()
-    ]
+def parts_plots(outline: Outline) -> list[Plot]:
+    """A figure of each section. Those of the headline carry its findings."""
+    plots = []
+    for title, entries, conditions, notes in outline.sections:
+        caption = [*conditions, *notes, remarks.ON_ITS_OWN]
+        if any(map(outline.leads_with, entries)):
+            caption = [*dict.fromkeys([*outline.findings, *outline.headline_conditions, *caption])]
+        draw = partial(drawing.parts, entries)
+        plots.append(Plot(title, draw, remarks.OF_PARTS, caption, _height_for(len(entries))))
+    return plots
 
 
-def y_plots(source: Source) -> list[Plot]:
+def y_plots(outline: Outline) -> list[Plot]:
     alike: dict[str, list[tuple[Entry, Curve]]] = {}
-    for entry in entries_of(source):
+    for entry in outline.entries:
         if entry.section != SELECTION and (curve := against_y(entry.certificate)):
             whose = "" if entry.whose in ("stochastic", "policy") else f" of {entry.whose}"
             alike.setdefault(f"{entry.section}{whose} against y", []).append((entry, curve))
@@ -74,13 +68,13 @@ def y_plots(source: Source) -> list[Plot]:
     ]
 
 
-def gamma_plots(source: Source) -> list[Plot]:
-    own = [(e, curve) for e in entries_of(source) if (curve := against_gamma(e.certificate))]
+def gamma_plots(outline: Outline) -> list[Plot]:
+    own = [(e, curve) for e in outline.entries if (curve := against_gamma(e.certificate))]
     draw = partial(drawing.against_gamma, own)
     return [Plot("Error rate against γ", draw, OF_GAMMA, _declared(own))] if own else []
 
 
-def training_plots(source: Source) -> list[Plot]:
+def training_plots(outline: Outline) -> list[Plot]:
     return [
         Plot(
             _STAGES.get(stage, stage),
@@ -88,16 +82,16 @@ def training_plots(source: Source) -> list[Plot]:
             OF_TRAINING,
             [],
         )
-        for stage, epochs in source.history.items()
+        for stage, epochs in outline.source.history.items()
         if any(epochs)
     ]
 
 
-def comparison_plots(sources: list[Source], groups: list[Group]) -> list[Plot]:
-    """The headline rows, of each group or else of each run."""
-    headlines = {e.certificate.id for source in sources if (e := headline_of(source))}
+def comparison_plots(outlines: list[Outline], groups: list[Group]) -> list[Plot]:
+    """A figure of each headline bound, of each group or else of each run."""
+    headlines = {e.certificate.id for outline in outlines for e in outline.headline}
     alike: dict[str, list[Summary]] = {}
-    for summary in summaries_of(groups or [Group("", source.name, [source]) for source in sources]):
+    for summary in summaries_of(groups or [Group("", own.name, [own]) for own in outlines]):
         first = summary.first
         if first.certificate.id in headlines:
             title = f"{first.section}, {first.label}, δ = {first.certificate.delta}"
@@ -107,7 +101,7 @@ def comparison_plots(sources: list[Source], groups: list[Group]) -> list[Plot]:
             title,
             partial(drawing.comparison, own, bool(groups)),
             OF_GROUPS if groups else OF_RUNS,
-            remarks.declarations_of(entry for summary in own for entry in summary.entries),
+            remarks.conditions_of(entry for summary in own for entry in summary.entries),
             _height_for(len(own), 0.55),
         )
         for title, own in alike.items()
@@ -116,8 +110,8 @@ def comparison_plots(sources: list[Source], groups: list[Group]) -> list[Plot]:
 
 
 def _declared(curves: list[tuple[Entry, Curve]]) -> list[str]:
-    return remarks.declarations_of(entry for entry, _ in curves)
+    return remarks.conditions_of(entry for entry, _ in curves)
 
 
-def _height_for(rows: int, each: float = 0.36) -> float:
-    return 1.1 + each * rows
+def _height_for(lines: int, each: float = 0.36) -> float:
+    return 1.1 + each * lines

@@ -1,28 +1,75 @@
-"""The one table of a report's CSV."""
+"""Outlines as one CSV table, in which each line carries its own caveats."""
 
 import csv
 import io
 
-from esbounds.report.document.groups import Group
-from esbounds.report.document.tables import Cell, flat_certificates, flat_summaries
-from esbounds.report.sources import Source
+from esbounds.report import remarks
+from esbounds.report.document import comparison
+from esbounds.report.document.groups import Group, summaries_of
+from esbounds.report.entries import Entry
+from esbounds.report.outline import Outline
+from esbounds.report.tables import Cell, Line, delta_of, numbers_of, shares_of, significant
 from esbounds.report.text import printable
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def as_csv(sources: list[Source], groups: list[Group]) -> bytes:
-    records = flat_summaries(groups) if groups else flat_certificates(sources)
+def as_csv(outlines: list[Outline], groups: list[Group]) -> bytes:
+    lines = _summaries(groups) if groups else _certificates(outlines)
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow(key.lower().replace(" ", "_") for key in records[0])
-    writer.writerows(map(_inert, record.values()) for record in records)
+    writer.writerow(key.lower().replace(" ", "_").replace("δ", "delta") for key in lines[0])
+    writer.writerows(map(_inert, line.values()) for line in lines)
     return text.getvalue().encode()
 
 
+def _certificates(outlines: list[Outline]) -> list[Line]:
+    return [
+        {
+            "run": outline.name,
+            "certifications": outline.source.certifications,
+            **_identity(entry),
+            **numbers_of(entry),
+            "δ": delta_of(entry),
+            "δ spent": shares_of(entry),
+            "n": entry.certificate.n,
+            "kl": None if (kl := entry.certificate.kl) is None else significant(kl, 6),
+            "draws": entry.certificate.draws,
+            "assumptions": " ".join(entry.certificate.assumptions),
+            "notes": " ".join([*outline.warnings, *remarks.unchecked(entry), remarks.ON_ITS_OWN]),
+            "headline": int(outline.leads_with(entry)),
+        }
+        for outline in outlines
+        for entry in outline.entries
+    ]
+
+
+def _summaries(groups: list[Group]) -> list[Line]:
+    notes = {group.name: [comparison.OF_MEANS, *group.notes] for group in groups}
+    return [
+        {
+            "group by": summary.group.key,
+            "group": summary.group.value,
+            **_identity(summary.first),
+            **comparison.statistics(summary),
+            "assumptions": " ".join(
+                dict.fromkeys(s for e in summary.entries for s in e.certificate.assumptions)
+            ),
+            "notes": " ".join([*notes[summary.group.name], *remarks.unchecked(summary.first)]),
+            "headline": int(any(own.leads_with(summary.first) for own in summary.group.outlines)),
+        }
+        for summary in summaries_of(groups)
+    ]
+
+
+def _identity(entry: Entry) -> Line:
+    keys = ("id", "predictor", "loss", "method", "form")
+    return {key: getattr(entry.certificate, key) for key in keys}
+
+
 def _inert(cell: Cell) -> Cell:
-    """A spreadsheet runs even a quoted cell that starts like a formula."""
+    """The cell as mere text. A spreadsheet runs even a quoted cell that starts like a formula."""
     if not isinstance(cell, str):
         return cell
-    text = printable(cell).replace("1 − δ", "1 - delta")  # Excel does not assume UTF-8
+    text = printable(cell)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -8,6 +8,7 @@ from pathlib import Path
 from esbounds.errors import InputError
 from esbounds.files import user_path, write_atomically
 from esbounds.report.document.groups import grouped
+from esbounds.report.outline import outline_of
 from esbounds.report.sources import Source, read_sources
 from esbounds.runs.folder import ARRAYS, CERTIFICATIONS
 
@@ -31,11 +32,12 @@ def write_report(runs: _Path | Iterable[_Path], out: _Path, *, group_by: str | N
     model or data are read.
 
     Args:
-        runs: one or several run folders (a `Run`'s `path`), or files of saved certificates.
+        runs: one or several run folders (a `Run`'s `path`), or files of saved certificates
+            of any kind.
         out: the file, which is replaced if it exists. Its suffix chooses the format: `.html` for
             one self-contained page, `.csv`, `.md` or `.tex` for tables, `.pdf` for figures.
         group_by: a setting such as `train.objective`, or several with commas between them. Runs
-            that agree on it get the mean and spread of each row, which are not certificates.
+            that agree on it get the mean and spread of each bound, which are not certificates.
 
     Raises:
         VerificationFailed: if a saved bound does not follow from its inputs.
@@ -47,12 +49,13 @@ def write_report(runs: _Path | Iterable[_Path], out: _Path, *, group_by: str | N
         raise InputError(f"cannot tell the format of {path}; end its name in {', '.join(_FORMATS)}")
     sources = read_sources(paths)
     _check_destination(path, sources)
-    groups = [] if group_by is None else grouped(sources, group_by)
-    if (groups or suffix in _NEED_CERTIFICATES) and not any(source.saved for source in sources):
+    outlines = [outline_of(source) for source in sources]
+    groups = [] if group_by is None else grouped(outlines, group_by)
+    if (groups or suffix in _NEED_CERTIFICATES) and not any(source.result for source in sources):
         raise InputError("there are no certificates to put in a table; run esbounds certify first")
     module, function = _FORMATS[suffix]
     render = getattr(importlib.import_module(f"{__package__}.{module}"), function)
-    write_atomically(path, render(sources, groups))
+    write_atomically(path, render(outlines, groups))
     return path
 
 

@@ -1,0 +1,66 @@
+"""The tables of several runs: their headlines side by side, and each group's means."""
+
+from esbounds.report import remarks
+from esbounds.report.document.groups import Group, Summary, mean, spread, summaries_of
+from esbounds.report.outline import Outline
+from esbounds.report.tables import Line, Table, delta_of
+
+OF_MEANS = (
+    "A mean over runs is not a certificate, and nor is the least or the greatest. The spread (sd) "
+    "is the sample standard deviation, and not a confidence interval."
+)
+_OF_HEADLINES = "Each run's headline is picked by its name, and never by its value."
+
+
+def overview(outlines: list[Outline]) -> Table:
+    """A line for each bound of each run's headline."""
+    lines: list[Line] = []
+    notes = [_OF_HEADLINES, remarks.ON_ITS_OWN]
+    for outline in outlines:
+        lines += [
+            {
+                "run": outline.name,
+                "headline": f"{e.section}, {e.label}" if e else None,
+                "side": e.certificate.side if e else None,
+                "bound": e.bound if e else None,
+                "status": e.status if e else "no certificate",
+                "test error": e.nearest(e.test_error) if e else None,
+                "δ": delta_of(e) if e else None,
+                "certifications": outline.source.certifications,
+            }
+            for e in [*outline.headline] or [None]
+        ]
+        if own := [*outline.warnings, *outline.headline_conditions]:
+            notes.append(f"Of {outline.name}: {' '.join(own)}")
+    return Table("Runs side by side", lines, notes)
+
+
+def summary_tables(groups: list[Group]) -> list[Table]:
+    """For each section, a line for each of its entries in each group."""
+    sections: dict[str, list[Summary]] = {}
+    for summary in summaries_of(groups):
+        sections.setdefault(summary.first.section, []).append(summary)
+    return [
+        Table(
+            title,
+            [{"method": s.first.label, s.group.key: s.group.value, **statistics(s)} for s in own],
+            remarks.conditions_of(entry for s in own for entry in s.entries),
+        )
+        for title, own in sections.items()
+    ]
+
+
+def statistics(summary: Summary) -> Line:
+    first, bounds, errors = summary.first, summary.bounds, summary.test_errors
+    return {
+        "runs": len(bounds),
+        "side": first.certificate.side,
+        "δ": delta_of(first),
+        "mean": first.outward(mean(bounds) or 0.0),
+        "sd": first.nearest(spread(bounds)),
+        "least": first.outward(min(bounds)),
+        "greatest": first.outward(max(bounds)),
+        "test mean": first.nearest(mean(errors)),
+        "test sd": first.nearest(spread(errors)),
+        "status": summary.status,
+    }

@@ -1,0 +1,59 @@
+"""The facts that head a result: its data, n, δ, KL, and what δ was shared among."""
+
+from collections.abc import Iterable
+
+from esbounds.claims.results import Certification, Evaluation, Listing, LossCertification
+from esbounds.loss_names import REWARD
+from esbounds.report.entries import Entry
+from esbounds.report.sources import Source
+
+
+def facts_of(source: Source) -> list[str]:
+    """Short phrases, such as `delta = 0.05`."""
+    data = source.settings["data.source"]
+    facts = [source.kind, f"data from {data or 'Python'}"]
+    if (result := source.result) is not None:
+        facts += [*_sample(result), f"delta = {_distinct(repr(c.delta) for c in result)}"]
+        facts += [*_posterior(result), *_choices(result)]
+    return list(filter(None, facts))
+
+
+def _sample(result: Listing) -> list[str]:
+    first = result[0]
+    n = f"n = {_distinct(f'{c.n:,}' for c in result)}"
+    n += " rows" if first.loss == REWARD else " examples"
+    if isinstance(result, Certification):
+        return [f"certification {result.number}", f"{n} unseen by the prior"]
+    if isinstance(result, Evaluation):
+        mean = Entry(first, "").nearest(result.log.mean_reward)
+        return [n, f"the logger's mean reward {mean:f}"]
+    if isinstance(result, LossCertification):
+        return [f"{result.losses.count:,} losses", n]
+    return [n]
+
+
+def _posterior(result: Listing) -> list[str]:
+    sampled = [c for c in result if c.draws and c.kl is not None]
+    if not sampled:
+        return []
+    first = sampled[0]
+    kl = f"KL = {first.kl:,.1f}" if (first.kl or 0) >= 1000 else f"KL = {first.kl:.4g}"
+    if len({c.draws for c in sampled}) > 1:
+        return [kl, *dict.fromkeys(f"{c.draws:,} weight draws for {c.method}" for c in sampled)]
+    draws = f"{first.draws:,} independent weight draws" if first.draws != 1 else "1 weight draw"
+    size = first.inputs.get("block_size", 1)
+    return [kl, f"{draws} of {size:,} examples each" if size > 1 else draws]
+
+
+def _choices(result: Listing) -> list[str]:
+    facts, first = [], result[0].inputs
+    if chosen := next((c.inputs for c in result if "prior_scale" in c.inputs), None):
+        facts.append(f"prior scale {chosen['prior_scale']:g} of {len(chosen['prior_scale_grid'])}")
+    if (tried := first.get("priors_tried") or first.get("tries", 1)) > 1:
+        what = "policies share delta" if isinstance(result, Evaluation) else "priors tried"
+        facts.append(f"{tried} {what}")
+    return facts
+
+
+def _distinct(values: Iterable[str]) -> str:
+    return " or ".join(dict.fromkeys(values))
