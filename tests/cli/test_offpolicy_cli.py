@@ -1,6 +1,7 @@
 """The `offpolicy evaluate` command, and `verify` on what it prints."""
 
 import json
+import re
 import subprocess
 import sys
 from decimal import Decimal
@@ -26,7 +27,7 @@ def log_file(tmp_path):
 def test_the_table_rounds_outward_and_leads_with_betting(cli, log_file):
     status, out, err = cli("offpolicy", "evaluate", log_file, "--two-sided", "--delta", "0.1")
     assert (status, err) == (0, "")
-    lines = [line.split()[-3:-1] for line in out.splitlines() if line.startswith("  target: ")]
+    lines = re.findall(r"^  target: .*  (lower|upper) +(\S+)", out, re.MULTILINE)
     found = evaluate(Log(**FULL), delta=0.1, two_sided=True)
     for (side, printed), c in zip(lines, [*found, found.selection.policy], strict=True):
         inward = (Decimal(c.bound) - Decimal(printed)) * (1 if side == "lower" else -1)

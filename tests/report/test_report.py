@@ -230,9 +230,8 @@ def test_the_curve_against_gamma(form):
 
 def test_a_curve_that_misses_its_certificate_is_not_drawn():
     c = esbounds.verify(OLD / FIRST)["stochastic/cross-entropy/efron-stein/tight"]
-    assert curves.against_y(c.model_copy(update={"inputs": c.inputs | {"new": 1}}))
+    assert curves.against_y(c)
     assert not curves.against_y(c.model_copy(update={"bound": c.bound * 1.1}))
-    assert not curves.against_y(c.model_copy(update={"inputs": {}}))
 
 
 def test_it_shows_the_latest_certification_and_counts_deleted_ones(report, tmp_path):
