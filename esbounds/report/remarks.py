@@ -11,8 +11,7 @@ from esbounds.report.sources import Source
 from esbounds.report.text import confidence, places_for
 
 ON_ITS_OWN = (
-    "Each certificate holds at that confidence on its own, and the best of several is not a "
-    "certificate."
+    "Each certificate holds on its own, at its own delta. The best of several is not a certificate."
 )
 ROUNDING = "Bounds are rounded outward. A test error is measured, and not guaranteed."
 OF_PARTS = (
@@ -36,7 +35,8 @@ _PREDICTORS = {
     "logger": "the policy that made the log",
 }
 _TERMS = {
-    "stochastic": "The stochastic network draws fresh weights for each prediction.",
+    "stochastic": "A line that names no predictor is about the stochastic network, which draws "
+    "fresh weights for each prediction.",
     "prior": "The prior never saw these examples, so it can simply be tested on them.",
     **{name: f"{name} is {what}." for name, what in _PREDICTORS.items()},
     "theorem-5": "theorem-5 is the Efron-Stein bound for a loss in [0, 1].",

@@ -2,6 +2,7 @@
 
 from esbounds.report import remarks
 from esbounds.report.document.groups import Group, Summary, mean, spread, summaries_of
+from esbounds.report.entries import Entry
 from esbounds.report.outline import Outline
 from esbounds.report.tables import Line, Table, delta_of
 
@@ -17,6 +18,7 @@ def overview(outlines: list[Outline]) -> Table:
     lines: list[Line] = []
     notes = [_OF_HEADLINES, remarks.ON_ITS_OWN]
     for outline in outlines:
+        headline: list[Entry | None] = [*outline.headline] or [None]
         lines += [
             {
                 "run": outline.name,
@@ -28,7 +30,7 @@ def overview(outlines: list[Outline]) -> Table:
                 "δ": delta_of(e) if e else None,
                 "certifications": outline.source.certifications,
             }
-            for e in [*outline.headline] or [None]
+            for e in headline
         ]
         if own := [*outline.warnings, *outline.headline_conditions]:
             notes.append(f"Of {outline.name}: {' '.join(own)}")
