@@ -1,6 +1,5 @@
 """Timing whole commands, and naming the hardware that they ran on. Memory is for Linux only."""
 
-import json
 import os
 import platform
 import subprocess
@@ -26,22 +25,13 @@ def hardware() -> dict[str, Any]:
 def timed(*arguments: str | Path) -> tuple[bytes, dict[str, float]]:
     """Runs `esbounds` in a process of its own, and returns its output and its cost."""
     started = time.monotonic()
-    command = [sys.executable, "-m", "esbounds", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    # With this process's search path and no other, it imports the same copy of esbounds.
+    command = [sys.executable, "-P", "-m", "esbounds", *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"esbounds {arguments[0]} failed")
     seconds, gigabytes = time.monotonic() - started, usage.ru_maxrss * 1024 / 1e9
     return output, {"seconds": round(seconds, 2), "peak_gigabytes": round(gigabytes, 2)}
-
-
-def train_and_certify(name: str, training: list[str | Path], certifying: list[str]) -> None:
-    """The run goes to checkpoints/NAME, and its costs and certificates to results/NAME.json."""
-    here = Path(__file__).resolve().parent
-    run = here.parent / "checkpoints" / name
-    cost = hardware() | {"train": timed("train", *training, "--out", run)[1]}
-    output, cost["certify"] = timed("certify", run, *certifying, "--json")
-    result = json.dumps({"cost": cost, **json.loads(output)}, indent=2)
-    (here / "results" / f"{name}.json").write_text(result + "\n")
-    print(name, cost)

@@ -1,11 +1,10 @@
 """Theorem 1 beside McDiarmid's inequality, on one seeded sample of each of a few statistics.
 
-    python experiments/any_statistic.py
+    python -m experiments.comparison.any_statistic
 
 Writes results/any-statistic.json.
 """
 
-import json
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -14,11 +13,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from coverage_statistic import expected_gini, gini_mean_difference
 
 import esbounds
+from experiments.coverage.statistic import expected_gini, gini_mean_difference
+from experiments.files import write_json
 
-RESULT = Path(__file__).resolve().parent / "results" / "any-statistic.json"
+RESULT = Path(__file__).parent / "results" / "any-statistic.json"
 DELTA = 0.05
 REFERENCE_SAMPLES = 10_000
 
@@ -35,7 +35,10 @@ class Case(NamedTuple):
 
 
 def gini_of_beta(b: int, n: int) -> Case:
-    """E|X − X′| = 2∫F(1 − F), and Beta(1, b) has 1 − F(x) = (1 − x)^b."""
+    """The Gini mean difference of n variables from Beta(1, b).
+
+    Its mean is 2∫F(1 − F), where 1 − F(x) = (1 − x)^b.
+    """
     return Case(
         f"Gini mean difference, Beta(1, {b})",
         gini_mean_difference,
@@ -119,7 +122,7 @@ def main() -> None:
             )
         )
     document = {"delta": DELTA, "reference_samples": REFERENCE_SAMPLES, "rows": rows}
-    RESULT.write_text(json.dumps(document, indent=2) + "\n")
+    write_json(RESULT, document)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 """Draw where Efron-Stein gives a smaller gap than each classical bound, and where a larger one.
 
-    python experiments/comparison.py
+    python -m experiments.comparison.formulas
 
 A gap is the upper bound less the sample risk. Writes results/comparison.json and two figures.
 """
 
 import itertools
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,9 +15,9 @@ import numpy as np
 from matplotlib.colors import BoundaryNorm
 
 from esbounds import bounds
+from experiments.files import FIGURES, write_json
 
-HERE = Path(__file__).resolve().parent
-FIGURES = HERE.parent / "docs" / "figures"
+RESULT = Path(__file__).parent / "results" / "comparison.json"
 DELTA = 0.05
 SIZES = (1_000, 30_000, 1_000_000)
 KLS = np.geomspace(0.1, 10_000, 31)
@@ -80,7 +79,10 @@ SETTINGS = {
 
 
 def gap_ratios(setting: Setting) -> np.ndarray:
-    """Indexed by rival, risk, n, KL and variance. NaN where neither bound is under the ceiling."""
+    """Efron-Stein's gap over each rival's, indexed by rival, risk, n, KL and variance.
+
+    It is NaN where neither bound is under the ceiling.
+    """
     axes, top = (setting.risks, SIZES, KLS, VARIANCE_SHARES), setting.ceiling
     ratios = []
     for risk, n, kl, share in itertools.product(*axes):
@@ -159,7 +161,7 @@ def main() -> None:
         for rival, found in scores.items():
             figures = "{share_won:.1%} | {smallest_ratio} | {largest_ratio}".format(**found)
             print(f"| {name} | {rival} | {figures} |")
-    (HERE / "results" / "comparison.json").write_text(json.dumps(summary, indent=2) + "\n")
+    write_json(RESULT, summary)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
 """Theorem 8 beside PAC-Bayes-kl for a Gibbs posterior, on Fashion-MNIST footwear against the rest.
 
-    python experiments/gibbs.py
+    python -m experiments.comparison.gibbs
 
 Writes results/gibbs.json.
 """
 
-import json
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,8 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
 import esbounds
+from experiments.files import write_json
 
-RESULT = Path(__file__).resolve().parent / "results" / "gibbs.json"
+RESULT = Path(__file__).parent / "results" / "gibbs.json"
 DELTA = 0.035
 # The default grid of γ was widened once, after a run on these examples. So Theorem 8's rows are
 # conditional on that run having had no other grid to lead to.
@@ -31,7 +31,7 @@ Predictions = Callable[[np.ndarray], np.ndarray]  # pixels ↦ hypotheses × exa
 
 
 def stumps(pixels: np.ndarray) -> np.ndarray:
-    """Every pixel against every threshold, both ways round."""
+    """The predictions of every stump: each pixel against each threshold, both ways round."""
     above = np.concatenate([(pixels > threshold).T for threshold in THRESHOLDS])
     return np.concatenate([above, ~above])
 
@@ -90,7 +90,7 @@ def measure() -> list[dict[str, Any]]:
 
 if __name__ == "__main__":
     rows = measure()
-    RESULT.write_text(json.dumps({"delta": DELTA, "rows": rows}, indent=2) + "\n", encoding="utf-8")
+    write_json(RESULT, {"delta": DELTA, "rows": rows})
     for row in rows:
         print(
             "{class:9}n = {n:<7}{method:14}γ = {gamma:<8.0f}sample {empirical:.5f}  "

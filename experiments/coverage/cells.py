@@ -9,12 +9,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from coverage_bounds import Claim, Table
-from coverage_trials import DELTA
 from numpy.random import Generator
 from scipy.special import ndtr
 
 from esbounds import bounds
+from experiments.coverage.rules import Claim, Table
+from experiments.coverage.trials import DELTA
 
 MARGINS = (0.25, 0.5, 0.99, 1.98)
 SIGMAS, SHIFTS = (0.1, 0.2, 0.3, 0.45), (1.0, 2.0, 3.0)
@@ -23,7 +23,7 @@ RESAMPLES = 8
 
 
 def noisy_cells(cells: int, classes: int) -> np.ndarray:
-    """Half of the mass is on one input with a sure label. The other labels are nearly uniform."""
+    """A law with half its mass on one input of a sure label, and else nearly uniform labels."""
     labels = np.ones((cells, classes))
     labels[:, 0] = np.linspace(0.98, 1.02, cells)
     labels[0, 1:] = 0
@@ -37,7 +37,7 @@ def _sample(rng: Generator, n: int, law: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """The input is one-hot, so ‖x‖₁ = 1 and a row of `weights` is that input's logits."""
+    """A linear classifier of one-hot inputs, so ‖x‖₁ = 1, with its true and sample risks."""
 
     truth: float
     risk: float
@@ -47,7 +47,7 @@ class Head:
 
     @property
     def weights(self) -> np.ndarray:
-        """At a corner of the cube, which gives the widest margins."""
+        """Each input's logits, at a corner of the cube, which gives the widest margins."""
         return np.where(self.chosen[:, None] == np.arange(self.classes), 1.0, -1.0)
 
 
@@ -59,7 +59,10 @@ def memorising_head(rng: Generator, *, law: np.ndarray, n: int) -> Head:
 
 
 def cube(head: Head, *, printed: bool = False, fitted_features: bool = False) -> Claim:
-    """With `fitted_features` the input is the predicted label, which the head passes on."""
+    """The cube's margin bound, at the best γ of a grid.
+
+    With `fitted_features` the input is the predicted label, which the head passes on.
+    """
     classes, weights, risk = head.classes, head.weights, head.risk
     if fitted_features:  # one-hot, so ‖x‖₁ is still 1
         weights = 2 * np.eye(classes) - 1
@@ -75,7 +78,10 @@ def cube(head: Head, *, printed: bool = False, fitted_features: bool = False) ->
 
 
 def gaussian_head(head: Head, *, fitted_features: bool = False) -> Claim:
-    """The prior head and the biases are 0, and the constant feature makes ‖h‖ = √2."""
+    """The Gaussian margin bound, at the best σ and shift of a grid.
+
+    The prior head and the biases are 0, and the constant feature makes ‖h‖ = √2.
+    """
     classes, risk = head.classes, head.risk
     squared_norm = classes**2 if fitted_features else head.weights.size
     # z_y − z_j for the j ≠ y: on an example that the head gets right, and on one that it does not.
@@ -91,7 +97,7 @@ def gaussian_head(head: Head, *, fitted_features: bool = False) -> Claim:
 
 
 class Gaussian(NamedTuple):
-    """On the weights of a two-class model; a positive weight predicts the label 1."""
+    """A Gaussian on the weights of a two-class model. A positive weight predicts the label 1."""
 
     mean: np.ndarray
     scale: np.ndarray | float
@@ -114,7 +120,7 @@ class Stochastic(NamedTuple):
 
 
 def _fit(counts: np.ndarray) -> Gaussian:
-    """A mean in proportion to the votes buys the most sample risk for its KL."""
+    """The posterior whose mean follows the votes, which buys the most sample risk for its KL."""
     votes = (counts[:, 1] - counts[:, 0]) / np.sqrt(1 + counts.sum(axis=1))
     return Gaussian(np.clip(votes, -4, 4), 1.0)
 
@@ -127,7 +133,7 @@ def scale_from_a_grid(rng: Generator, *, law: np.ndarray, n: int) -> Stochastic:
 
 
 def resampled_prior(rng: Generator, *, law: np.ndarray, n: int, separate: bool) -> Stochastic:
-    """Lemma 6: the prior has the mean and variance of a mixture of posteriors on resamples."""
+    """A trial under Lemma 6's prior: the moments of a mixture of posteriors on resamples."""
     counts = _sample(rng, n, law)
     prior_part = _sample(rng, n, law) if separate else counts
     fits = [_fit(_sample(rng, n, prior_part / n)) for _ in range(RESAMPLES)]

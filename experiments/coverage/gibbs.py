@@ -4,13 +4,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from coverage_bounds import Claim, Table
-from coverage_trials import DELTA
 from numpy.random import Generator
 from scipy.special import expit, log_softmax, logit, softmax, xlogy
 
 import esbounds
 from esbounds import bounds
+from experiments.coverage.rules import Claim, Table
+from experiments.coverage.trials import DELTA
 
 COLDNESSES = (0.25, 0.5, 1, 2, 4)  # γ/n
 
@@ -24,7 +24,7 @@ class Draw(NamedTuple):
 
 
 def best_draw(rng: Generator, *, rates: np.ndarray, n: int, gamma: float, tried: int) -> Draw:
-    """Hypothesis h errs at `rates[h]`, independently of the others."""
+    """The best of `tried` draws from a Gibbs posterior. Each h errs at `rates[h]`, on its own."""
     risks = rng.binomial(n, rates) / n
     log_posterior = log_softmax(-gamma * risks)
     drawn = rng.choice(len(rates), tried, p=np.exp(log_posterior))
@@ -45,7 +45,7 @@ class Vote(NamedTuple):
 
 
 def narrow_majorities(prime: int) -> np.ndarray:
-    """Voters × inputs. None errs on input 0, and on each other input just over half do."""
+    """Errors as voters × inputs. None errs on input 0, and on each other just over half do."""
     is_square = np.isin(np.arange(prime), np.arange(prime) ** 2 % prime)
     return np.column_stack([np.zeros(prime), [np.roll(is_square, h) for h in range(prime)]])
 
@@ -75,8 +75,10 @@ class Gibbs(NamedTuple):
 
 
 def every_pattern(rng: Generator, *, inputs: int, rate: float, n: int) -> Gibbs:
-    """The class has every pattern of errors on the inputs, and the base measure errs at `rate`
-    on each, so the posterior factorises. It takes the γ whose bound comes nearest to failing."""
+    """A Gibbs posterior on every pattern of errors, at the γ whose bound is nearest to failing.
+
+    The base measure errs at `rate` on each input, so the posterior factorises.
+    """
     _, repeats = np.unique(rng.integers(inputs, size=n), return_counts=True)
 
     def posterior(coldness: float) -> Gibbs:
@@ -108,7 +110,7 @@ class Certified(NamedTuple):
 
 
 def certified(rng: Generator, *, rates: np.ndarray, n: int, row: str) -> Certified:
-    """The truth is that of the probabilities in the certificate."""
+    """One certificate of `certify_gibbs`, with the true risk of the posterior that it names."""
     errors = rng.random((len(rates), n)) < rates[:, None]
     found = getattr(esbounds.certify_gibbs(errors, delta=DELTA), row)
     return Certified(rates @ found.inputs["probabilities"], found.empirical, found.bound)

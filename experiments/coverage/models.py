@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from coverage_trials import DELTA, Trial
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.random import Generator
 from scipy.special import ndtr
 
 from esbounds import bounds
+from experiments.coverage.trials import DELTA, Trial
 
 CLIPS = tuple(0.25 * 2 ** (k / 2) for k in range(12))
 MONTE_CARLO_SHARES = {"mean": 0.15, "mean below": 0.05, "square": 0.05}
@@ -29,7 +29,7 @@ class Draws(NamedTuple):
 
 
 def linear_regression(rng: Generator, *, n: int, weights: np.ndarray, noise: float) -> Trial:
-    """Inputs uniform on a cube inside the unit ball, uniform noise, and the squared loss."""
+    """A trial of the squared loss, with inputs uniform on a cube in the unit ball."""
     d = len(weights)
     inputs = rng.uniform(-1, 1, (n, d)) / np.sqrt(d)
     targets = inputs @ weights + rng.uniform(-noise, noise, n)
@@ -51,7 +51,7 @@ def linear_regression(rng: Generator, *, n: int, weights: np.ndarray, noise: flo
 
 
 def logistic_regression(rng: Generator, *, n: int, rates: np.ndarray) -> Trial:
-    """One-hot inputs: input i has label 1 with `rates[i]`, and weight i is its log odds."""
+    """A trial of the cross-entropy. One-hot input i has label 1 with probability `rates[i]`."""
     inputs = rng.integers(len(rates), size=n)
     labels = rng.random(n) < rates[inputs]
     ones, zeros = (1 + np.bincount(inputs, own, len(rates)) for own in (labels, ~labels))
@@ -75,7 +75,7 @@ def logistic_regression(rng: Generator, *, n: int, rates: np.ndarray) -> Trial:
 
 
 def noisy_threshold(rng: Generator, *, margins: np.ndarray, passes: int, cost: float) -> Draws:
-    """An example costs `cost` when a standard normal weight exceeds its margin."""
+    """Drawn losses, which are `cost` where a standard normal weight exceeds the margin."""
     own = cost * (rng.standard_normal((passes, len(margins))) > margins)
     shared = cost * (rng.standard_normal((passes, 1)) > margins)
     truth = cost * ndtr(-margins).mean()
@@ -90,7 +90,10 @@ def _sampled(
     truth: float,
     kl: float,
 ) -> Trial:
-    """`far_loss` depends on the posterior and not on the draws, so the clip does too."""
+    """A trial from drawn losses, with Monte-Carlo margins.
+
+    `far_loss` depends on the posterior and not on the draws, so the clip does too.
+    """
     clip = next((b for b in CLIPS if b >= far_loss), CLIPS[-1])
     clipped, n = np.minimum(losses, clip), len(losses)
     deltas = {event: share * DELTA for event, share in MONTE_CARLO_SHARES.items()}

@@ -1,28 +1,30 @@
-"""The off-policy problems of the coverage experiment: logs from bandits whose values are known."""
+"""Count how often each off-policy bound fails, on logs from bandits whose values are known.
+
+    python -m experiments.coverage.off_policy [--repetitions N] [--out FILE]
+
+It judges the counts as `python -m experiments.coverage` does.
+"""
 
 import functools
 import logging
 import math
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from bandits import Bandit, faulty_logger, good_target, sampled_actions
-from coverage_bounds import Claim, Table, around
-from coverage_problems import Problem
-from coverage_trials import DELTA
 from numpy.random import Generator
-from scipy.special import ndtr
 from scipy.stats import binom
 
-from esbounds import bounds, offpolicy
-from esbounds.bounds.off_policy import clipped_proxy_ceilings, smoothing_grid
-from esbounds.claims.certificate import Certificate, book
-from esbounds.claims.policies import bounds as claims
-from esbounds.claims.results import Selection
+from esbounds import Certificate, bounds, offpolicy
+from experiments.coverage.rules import Claim, Table, around
+from experiments.coverage.trials import DELTA
+from experiments.coverage.violations import RESULTS, Problem, main
+from experiments.policies.bandits import Bandit, faulty_logger, good_target, sampled_actions
 
+RESULT = RESULTS / "coverage-off-policy.json"
 METHODS = ("betting", "log-smoothing", "efron-stein", "theorem-7")
 INTERVALS = tuple(f"{method}, interval" for method in METHODS)
 UNSHUFFLED = "sequential betting on the sorted rows"
@@ -34,7 +36,7 @@ Rounds = dict[str, Any]  # the arguments of `Log`
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """One call gives many rows, so a trial keeps what was claimed and not its log."""
+    """A log's true value, and every claim made of it. One call gives many, so they are kept."""
 
     truth: float
     claims: dict[str, Claim]
@@ -44,7 +46,8 @@ def _claim_named(name: str, outcome: Outcome) -> Claim:
     return outcome.claims[name]
 
 
-def _problem(text: str, draw: Callable[[Generator], Outcome], **rows: Iterable[str]) -> Problem:
+def problem_of(text: str, draw: Callable[[Generator], Outcome], **rows: Iterable[str]) -> Problem:
+    """A problem whose `rows` name, for each status, the claims to take from an `Outcome`."""
     tables: dict[str, Table] = {
         status: {name: partial(_claim_named, name) for name in names}
         for status, names in rows.items()
@@ -53,7 +56,7 @@ def _problem(text: str, draw: Callable[[Generator], Outcome], **rows: Iterable[s
 
 
 def _evaluate(rounds: Rounds, **options: Any) -> offpolicy.Evaluation:
-    """Some problems earn a warning on every log."""
+    """`evaluate` without its warnings, which some problems earn on every log."""
     logging.disable(logging.WARNING)
     try:
         return offpolicy.evaluate(offpolicy.Log(**rounds), delta=DELTA, **options)
@@ -82,15 +85,16 @@ def _intervals(rounds: Rounds, **options: Any) -> dict[str, Claim]:
     }
 
 
-def _beats(selection: Selection, value: float) -> Claim:
-    """The logger's value is `value` too, so this is false just when the verdict is yes."""
+def _beats(found: offpolicy.Evaluation, value: float) -> Claim:
+    """A claim that is false just when the verdict is yes, since the logger has `value` too."""
+    selection = found.selection
     lead = abs(selection.policy.bound - selection.logger.bound)
     centre = value + selection.policy.empirical - selection.logger.empirical
     return Claim(centre, math.inf, value + lead if selection.beats_logger else value - lead)
 
 
 def _rounds(rng: Generator, bandit: Bandit, target: np.ndarray, n: int, by: str = "") -> Rounds:
-    """`by` names the column to sort on. A bandit of one context gives tables that read none."""
+    """A log of n rounds with its target, sorted on the column `by` if one is named."""
     context, rounds = bandit.rounds(rng, n)
     rounds["target"] = target[context]
     if by:
@@ -130,58 +134,57 @@ def _fixed(
 ) -> Problem:
     rows, target = certified + control, np.atleast_2d(target)
     draw = partial(fixed_target, bandit=bandit, target=target, n=n, rows=rows, by=by)
-    return _problem(f"{text}, n = {n:,}", draw, certified=certified, control=control)
+    return problem_of(f"{text}, n = {n:,}", draw, certified=certified, control=control)
 
 
 def _bandit(behaviour: Any, rates: Any) -> Bandit:
     return Bandit(*np.broadcast_arrays(np.atleast_2d(behaviour), np.atleast_2d(rates)))
 
 
-def _all_equal(contexts: int, rate: float) -> Bandit:
-    """Two actions, and every policy has the same value."""
+def all_equal(contexts: int, rate: float) -> Bandit:
+    """A bandit of two actions in which every policy has the same value."""
     return _bandit([0.5, 0.5], np.full((contexts, 2), rate))
 
 
-def _advantages(context: np.ndarray, rounds: Rounds, contexts: int) -> np.ndarray:
+def advantages(context: np.ndarray, rounds: Rounds, contexts: int) -> np.ndarray:
     """In each context, how much more action 1 was paid than action 0."""
     return np.bincount(context, rounds["reward"] * (2 * rounds["action"] - 1), contexts)
 
 
 def selected(rng: Generator, *, policies: np.ndarray, n: int) -> Outcome:
-    """`policies` holds each one's action in each context."""
-    context, rounds = _all_equal(policies.shape[1], 0.5).rounds(rng, n)
+    """The winner of one call on equal policies, each given as its action in each context."""
+    context, rounds = all_equal(policies.shape[1], 0.5).rounds(rng, n)
     targets = {str(j): actions[context] for j, actions in enumerate(policies)}
     found = _evaluate(rounds | {"target_action": targets}, methods="betting")
     best = max(found, key=lambda certificate: certificate.bound)
-    winner = found.selection
     return Outcome(
         0.5,
         {
             "betting": _at_least(best),
-            "winner": _at_least(winner.policy),
-            BEATS: _beats(winner, 0.5),
+            "winner": _at_least(found.selection.policy),
+            BEATS: _beats(found, 0.5),
         },
     )
 
 
 def luckiest(rng: Generator, *, policies: np.ndarray, n: int) -> Outcome:
-    context, rounds = _all_equal(policies.shape[1], 0.5).rounds(rng, n)
-    best = np.argmax(policies @ _advantages(context, rounds, policies.shape[1]))
+    context, rounds = all_equal(policies.shape[1], 0.5).rounds(rng, n)
+    best = np.argmax(policies @ advantages(context, rounds, policies.shape[1]))
     rounds["target_action"] = policies[best, context].astype(int)
     paid = _lower_bounds(rounds, policies_tried=len(policies))
     return Outcome(0.5, paid | {"betting without paying J": _betting(rounds)})
 
 
 def fitted(rng: Generator, *, contexts: int, n: int) -> Outcome:
-    context, rounds = _all_equal(contexts, 0.5).rounds(rng, n)
-    advantages = _advantages(context, rounds | {"reward": rounds["reward"] - 0.5}, contexts)
-    found = _evaluate(rounds | {"target_action": (advantages > 0).astype(int)[context]})
+    context, rounds = all_equal(contexts, 0.5).rounds(rng, n)
+    leads = advantages(context, rounds | {"reward": rounds["reward"] - 0.5}, contexts)
+    found = _evaluate(rounds | {"target_action": (leads > 0).astype(int)[context]})
     rows = {c.method: _at_least(c) for c in found}
-    return Outcome(0.5, rows | {BEATS: _beats(found.selection, 0.5)})
+    return Outcome(0.5, rows | {BEATS: _beats(found, 0.5)})
 
 
 def greedy_logger(rng: Generator, *, batches: int, size: int) -> Outcome:
-    """After each batch it moves to the action that has paid best, and explores ever less."""
+    """The bounds on an ε-greedy logger's log. It moves after each batch, and explores less."""
     rates, target = np.array([0.3, 0.5, 0.6]), np.array([0.2, 0.3, 0.5])
     paid, taken, parts = np.zeros(3), np.ones(3), []
     for batch in range(batches):
@@ -198,7 +201,7 @@ def greedy_logger(rng: Generator, *, batches: int, size: int) -> Outcome:
 
 @dataclass(frozen=True)
 class TwoWeights:
-    """W is `weights[1]` with probability `share`, and each weight has its own rate of reward."""
+    """A law of n weights, each `weights[1]` with probability `share`, and their reward rates."""
 
     weights: tuple[float, float]
     rates: tuple[float, float]
@@ -207,7 +210,7 @@ class TwoWeights:
 
     @functools.cached_property
     def mean_of_the_average(self) -> float:
-        """Exactly, over the number of second weights. 0/0 is 0."""
+        """E[ΣWR/ΣW], summed exactly over the number of second weights. 0/0 is 0."""
         count = np.arange(self.n + 1)
         sums = np.column_stack([self.n - count, count]) * self.weights
         averages = sums @ self.rates / np.maximum(sums.sum(axis=1), 1e-300)
@@ -227,7 +230,7 @@ class TwoWeights:
 
 @functools.cache
 def _radii(law: TwoWeights, places: tuple[int, ...], exact: bool) -> dict[str, float]:
-    """The exact proxy is slow, but where the second weight is rare its `places` recur."""
+    """Each method's radius, with the second weight at `places`. Cached: Theorem 6 is slow."""
     weights = np.full(law.n, law.weights[0])
     weights[list(places)] = law.weights[1]
     finite = {"support": law.weights, "probabilities": law.masses}
@@ -256,7 +259,7 @@ def weighted_average(
 
 
 def weight_sum(rng: Generator, *, share: float, n: int) -> Outcome:
-    """Weights of 0 or 1/share, on which Lemma 4 is closest. The truth is their sum."""
+    """Lemma 4 on a sum of weights that are 0 or 1/share, where it is closest."""
     bound = partial(offpolicy.weight_sum_bound, mean=1, n=n, delta=DELTA)
     moments = {"Lemma 4": 1 / share, "Lemma 4 with (E W)² for E W²": 1}
     return Outcome(
@@ -266,7 +269,10 @@ def weight_sum(rng: Generator, *, share: float, n: int) -> Outcome:
 
 
 def mixture(bandit: Bandit, chances: Any, targets: Any, n: int) -> Callable[[Generator], Outcome]:
-    """`chances` are the contexts'. Theorem 8 is slow, but sorted logs of few cells recur."""
+    """A sampler of `certify_mixture`'s claim, where the contexts have these `chances`.
+
+    Theorem 8 is slow, but sorted logs of few cells recur, so it is cached.
+    """
     targets = np.array(targets)
     values = (targets * bandit.rates).sum(axis=2) @ chances
     outcomes = np.stack([1 - bandit.rates, bandit.rates], axis=2)
@@ -289,83 +295,15 @@ def mixture(bandit: Bandit, chances: Any, targets: Any, n: int) -> Callable[[Gen
     return lambda rng: certified(tuple(rng.multinomial(n, cells.ravel()).tolist()))
 
 
-def _from_claim(claim: claims.ValueBound) -> Claim:
-    return Claim(claim.estimate, math.inf, claim.lower(book(DELTA, claim.shares)))
-
-
-def _smoothing_claim(chosen: np.ndarray, rewards: np.ndarray, kl: float) -> Claim:
-    """`chosen` is draws × rows, and the logger is a fair coin."""
-    first, second, n = chosen.mean(axis=0), (chosen**2).mean(axis=0), len(rewards)
-    smoothed = [
-        claims.SampledMean(mean=first @ t / n, mean_square=second @ t**2 / n, ceiling=t.max())
-        for t in np.log1p(np.outer(smoothing_grid(n, fine=True), 2 * rewards))
-    ]
-    estimate = 2 * first @ rewards / n
-    return _from_claim(
-        claims.PosteriorLogSmoothing(
-            rows=n, estimate=estimate, kl=kl, draws=chosen.size, smoothed=smoothed
-        )
-    )
-
-
-def _drawn_proxy(chosen: np.ndarray, draws: int) -> claims.SampledProxy:
-    """With two actions, the copy of a weight W is W or 2 − W. Every row has the same ceiling."""
-    weights, n = 2 * chosen, chosen.shape[1]
-    mean = np.mean(weights**2 + (1 + np.abs(weights - 1)) ** 2) / (2 * n)
-    ceiling = clipped_proxy_ceilings(np.full(n, 0.5), np.full((1, 2), 0.5)).sum()
-    return claims.SampledProxy(mean=mean, ceiling=ceiling, draws=draws)
-
-
-def _normaliser_claim(
-    chosen: np.ndarray, for_each_row: np.ndarray, rewards: np.ndarray, kl: float
-) -> Claim:
-    weights, (draws, n) = 2 * chosen, chosen.shape
-    estimates = np.minimum(1, weights @ rewards / np.maximum(weights.sum(axis=1), n))
-    return _from_claim(
-        claims.PosteriorClippedNormaliser(
-            rows=n,
-            estimate=estimates.mean(),
-            kl=kl,
-            draws=draws,
-            estimate_square=np.mean(estimates**2),
-            proxy_by_log=_drawn_proxy(chosen, draws),
-            proxy_by_row=_drawn_proxy(for_each_row, for_each_row.size),
-            y_grid_ratio=4.0,
-        )
-    )
-
-
-def posterior(rng: Generator, *, bandit: Bandit, n: int, step: float, draws: int) -> Outcome:
-    """π_θ takes action 1 in context c with probability Φ(θ_c). P is N(0, I), and Q is N(μ, I).
-
-    μ follows the log's gradient, and the mean of Φ(θ_c) is Φ(μ_c/√2).
-    """
-    contexts = len(bandit.rates)
-    context, rounds = bandit.rounds(rng, n)
-    mean = step * _advantages(context, rounds, contexts)
-    kl, rewards, sign = float(mean @ mean / 2), rounds["reward"], 2 * rounds["action"] - 1
-    for_each_row = ndtr(sign * rng.normal(mean[context], size=(8, n)))
-    found = {
-        _POSTERIOR[0]: _smoothing_claim(for_each_row, rewards, kl),
-        "log-smoothing without its KL": _smoothing_claim(for_each_row, rewards, 0.0),
-    }
-    if draws:
-        second = ndtr(rng.normal(mean, size=(draws, contexts)))
-        chosen = np.hstack([1 - second, second])[:, context + contexts * rounds["action"]]
-        found[_POSTERIOR[1]] = _normaliser_claim(chosen, for_each_row, rewards, kl)
-    return Outcome(bandit.value(ndtr(np.outer(mean, [-1, 1]) / math.sqrt(2))), found)
-
-
 def _coin_flips(policies: int, contexts: int) -> np.ndarray:
     return np.random.default_rng(0).integers(2, size=(policies, contexts))
 
 
 _PROPOSITION_1 = ("Proposition 1", "Proposition 1, moments only")
-_POSTERIOR = ("posterior log-smoothing", "posterior efron-stein")
 _BLIND = [[0.7, 0.3, 0.0], [0.2, 0.8, 0.0]]
 _PAST_THE_LOGGER = [[0.3, 0.5, 0.2], [0.5, 0.3, 0.2]]
 
-OFF_POLICY_PROBLEMS = {
+PROBLEMS = {
     "mild-weights": _fixed(
         "No contexts, weights of 0.6 or 1.4", _bandit([0.5, 0.5], [0.3, 0.6]), [0.3, 0.7], 800
     ),
@@ -423,56 +361,56 @@ OFF_POLICY_PROBLEMS = {
         certified=("betting",),
         control=(ONE_SHUFFLE,),
     ),
-    "eight-equal-policies": _problem(
+    "eight-equal-policies": problem_of(
         "8 deterministic policies in one call, all as good as the logger, n = 200",
         partial(selected, policies=_coin_flips(8, 50), n=200),
         certified=("betting", "winner", BEATS),
     ),
-    "best-of-2000": _problem(
+    "best-of-2000": problem_of(
         "The luckiest of 2,000 such policies, with policies_tried, n = 300",
         partial(luckiest, policies=_coin_flips(2000, 60).astype(float), n=300),
         certified=METHODS,
         control=("betting without paying J",),
     ),
-    "fitted-target": _problem(
+    "fitted-target": problem_of(
         "A target that memorises the log's 1,000 contexts, n = 500",
         partial(fitted, contexts=1000, n=500),
         control=(*METHODS[:3], BEATS),
     ),
-    "adaptive-logger": _problem(
+    "adaptive-logger": problem_of(
         "An ε-greedy logger, declared adaptive, 10 batches of 30",
         partial(greedy_logger, batches=10, size=30),
         conditional=("betting", INTERVALS[0]),
     ),
-    "rare-heavy-weight": _problem(
+    "rare-heavy-weight": problem_of(
         "The mean of a weighted average, a weight of 15 at rate 0.002 and else 1, n = 200",
         partial(weighted_average, law=TwoWeights((1.0, 15.0), (0.5, 1.0), 0.002, 200)),
         certified=("Theorem 6", *_PROPOSITION_1),
     ),
-    "zero-weights": _problem(
+    "zero-weights": problem_of(
         "The same, a weight of 2 at rate 0.5 and else 0, n = 600",
         partial(weighted_average, law=TwoWeights((0.0, 2.0), (0.5, 0.5), 0.5, 600), exact=False),
         certified=_PROPOSITION_1,
     ),
-    "unseen-weight": _problem(
+    "unseen-weight": problem_of(
         "The value in place of that mean, a weight of 10⁶ at rate 10⁻⁵ and else 1, n = 200",
         partial(
             weighted_average, law=TwoWeights((1.0, 1e6), (0.9, 0.1), 1e-5, 200), of_the_value=True
         ),
         control=("Theorem 6",),
     ),
-    "weight-sum": _problem(
+    "weight-sum": problem_of(
         "The sum of weights that are 50 at rate 0.02 and else 0, n = 5,000",
         partial(weight_sum, share=0.02, n=5000),
         certified=("Lemma 4",),
         control=("Lemma 4 with (E W)² for E W²",),
     ),
-    "mixture": _problem(
+    "mixture": problem_of(
         "certify_mixture on 2 policies, no contexts, a sorted log, n = 600",
         mixture(_bandit([0.5, 0.5], [0, 0.995]), [1.0], [[[0.2, 0.8]], [[0.22, 0.78]]], 600),
         certified=("Theorem 8",),
     ),
-    "mixture-contexts": _problem(
+    "mixture-contexts": problem_of(
         "The same, with a rare context that never pays",
         mixture(
             _bandit([0.5, 0.5], [[0, 1], [0, 0]]),
@@ -482,14 +420,7 @@ OFF_POLICY_PROBLEMS = {
         ),
         certified=("Theorem 8",),
     ),
-    "posterior": _problem(
-        "A Gaussian posterior fitted to the noise in 30 contexts, 200 draws, n = 500",
-        partial(posterior, bandit=_all_equal(30, 0.8), n=500, step=0.15, draws=200),
-        certified=_POSTERIOR,
-    ),
-    "posterior-memorises": _problem(
-        "The same in 300 contexts, n = 500",
-        partial(posterior, bandit=_all_equal(300, 0.8), n=500, step=1.0, draws=0),
-        control=("log-smoothing without its KL",),
-    ),
 }
+
+if __name__ == "__main__":
+    sys.exit(main(PROBLEMS, RESULT))

@@ -3,34 +3,27 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import coverage_bounds as tables
-import coverage_cells as cells
-import coverage_gibbs as gibbs
 import numpy as np
-from coverage_models import linear_regression, logistic_regression, noisy_threshold
-from coverage_split import CONSTANT_SPLIT, HASHED_SPLIT, sorted_file
-from coverage_statistic import gini_trial
-from coverage_trials import finite_losses, heavy_losses, log_normal, pareto, two_valued
 
 import esbounds
+from experiments.coverage import cells, gibbs, rules
+from experiments.coverage.models import linear_regression, logistic_regression, noisy_threshold
+from experiments.coverage.statistic import gini_trial
+from experiments.coverage.trials import finite_losses, heavy_losses, log_normal, pareto, two_valued
+from experiments.coverage.violations import RESULTS, Problem
 
-
-class Problem(NamedTuple):
-    description: str
-    draw: Callable[[np.random.Generator], Any]  # one hashable trial, which has a `truth`
-    tables: dict[str, tables.Table]
-    vacuous_from: float = math.inf  # chance, or else the largest loss
+RESULT = RESULTS / "coverage.json"
 
 
 def zero_one(rates: np.ndarray | list[float], n: int) -> Callable[[np.random.Generator], Any]:
     return partial(finite_losses, values=np.array([0.0, 1.0]), probabilities=two_valued(rates), n=n)
 
 
-_LEARNT_LAW = tables.EXACT_PROXY | tables.Y_FREE
-_FIXED_LAW = _LEARNT_LAW | tables.FIXED_Y_FREE
-_UNBOUNDED = tables.ENVELOPED | tables.DECLARED
+_LEARNT_LAW = rules.EXACT_PROXY | rules.Y_FREE
+_FIXED_LAW = _LEARNT_LAW | rules.FIXED_Y_FREE
+_UNBOUNDED = rules.ENVELOPED | rules.DECLARED
 _FULL_LOSS_RATES = np.linspace(0.02, 0.021, 1000)
 _TWO_CLASSES = cells.noisy_cells(300, classes=2)
 _CLOSE_RATES = np.linspace(0.3, 0.31, 300)
@@ -40,7 +33,7 @@ PROBLEMS = {
         "One predictor, 0-1 loss at rate 0.3, n = 2,000",
         zero_one([0.3], n=2000),
         {
-            "certified": tables.BOUNDED | tables.one_catoni(0.12) | tables.FIXED_ZERO_ONE,
+            "certified": rules.BOUNDED | rules.one_catoni(0.12) | rules.FIXED_ZERO_ONE,
             "conditional": _FIXED_LAW,
         },
         vacuous_from=0.5,
@@ -50,16 +43,9 @@ PROBLEMS = {
         "One predictor, 0-1 loss at rate 0.003, n = 1,000",
         zero_one([0.003], n=1000),
         {
-            "certified": tables.BOUNDED | tables.one_catoni(16) | tables.FIXED_ZERO_ONE,
+            "certified": rules.BOUNDED | rules.one_catoni(16) | rules.FIXED_ZERO_ONE,
             "conditional": _FIXED_LAW,
         },
-        vacuous_from=0.5,
-    ),
-    # Seed 0 leaves too few of this band's positions for certifying, in every file of this size.
-    "sorted-file": Problem(
-        "One predictor that errs on a band of a feature; 20,000 rows sorted by it, n = 10,000",
-        partial(sorted_file, rows=20_000, band=(0.3, 0.4)),
-        {"certified": HASHED_SPLIT, "control": CONSTANT_SPLIT},
         vacuous_from=0.5,
     ),
     "rare-large-loss": Problem(
@@ -71,43 +57,43 @@ PROBLEMS = {
             n=1000,
             clip=500.0,  # where (ℓ − b)₊ ≤ ℓ²/(4b) is an equality
         ),
-        {"conditional": _UNBOUNDED | _FIXED_LAW, "control": tables.PLUG_IN | tables.SMALL_MOMENT},
+        {"conditional": _UNBOUNDED | _FIXED_LAW, "control": rules.PLUG_IN | rules.SMALL_MOMENT},
         vacuous_from=1000,
     ),
     "log-normal": Problem(
         "One predictor, log-normal loss with σ = 1, n = 2,000, clip 16",
         partial(heavy_losses, law=log_normal(1), n=2000, clip=16.0),
-        {"conditional": _UNBOUNDED | _FIXED_LAW, "estimate": tables.PLUG_IN},
+        {"conditional": _UNBOUNDED | _FIXED_LAW, "estimate": rules.PLUG_IN},
     ),
     "pareto": Problem(
         "One predictor, Pareto loss with index 2.5, n = 2,000, clip 16",
         partial(heavy_losses, law=pareto(2.5), n=2000, clip=16.0),
-        {"conditional": _UNBOUNDED | _FIXED_LAW, "estimate": tables.PLUG_IN},
+        {"conditional": _UNBOUNDED | _FIXED_LAW, "estimate": rules.PLUG_IN},
     ),
     "pareto-low-clip": Problem(
         "The same with clip 2, so that the tail is most of the gap",
         partial(heavy_losses, law=pareto(2.5), n=2000, clip=2.0),
-        {"conditional": _UNBOUNDED, "control": tables.NO_TAIL},
+        {"conditional": _UNBOUNDED, "control": rules.NO_TAIL},
     ),
     "linear-regression": Problem(
         "Gaussian posterior on 4 weights, squared loss, declared target range, n = 20,000",
         partial(linear_regression, n=20_000, weights=np.array([0.5, -0.5, 0.5, -0.5]), noise=0.2),
-        {"conditional": tables.ENVELOPED},
+        {"conditional": rules.ENVELOPED},
         vacuous_from=1 / 12 + 0.2**2 / 3,  # the risk of predicting 0
     ),
     "logistic-regression": Problem(
         "Gaussian posterior on 4 weights, cross-entropy, n = 5,000",
         partial(logistic_regression, n=5000, rates=np.array([0.05, 0.1, 0.8, 0.95])),
-        {"certified": tables.ENVELOPED},
+        {"certified": rules.ENVELOPED},
         vacuous_from=math.log(2),
     ),
     "erm-mid": Problem(
         "ERM among 10,000 hypotheses, 0-1 loss at rates from 0.3 to 0.301, n = 500",
         zero_one(np.linspace(0.3, 0.301, 10_000), n=500),
         {
-            "certified": tables.BOUNDED | tables.one_catoni(0.55),
+            "certified": rules.BOUNDED | rules.one_catoni(0.55),
             "conditional": _LEARNT_LAW,
-            "control": tables.PRIOR_FROM_THE_SAMPLE,
+            "control": rules.PRIOR_FROM_THE_SAMPLE,
         },
         vacuous_from=0.5,
     ),
@@ -115,7 +101,7 @@ PROBLEMS = {
     "erm-lucky": Problem(
         "ERM among 1,000 hypotheses, 0-1 loss at rates from 0.0945 to 0.095, n = 100",
         zero_one(np.linspace(0.0945, 0.095, 1000), n=100),
-        {"certified": tables.BOUNDED | tables.one_catoni(16), "conditional": _LEARNT_LAW},
+        {"certified": rules.BOUNDED | rules.one_catoni(16), "conditional": _LEARNT_LAW},
         vacuous_from=0.5,
     ),
     "gibbs-graded": Problem(
@@ -127,24 +113,24 @@ PROBLEMS = {
             n=1000,
             coldness=1.0,
         ),
-        {"certified": tables.BOUNDED, "conditional": _LEARNT_LAW},
+        {"certified": rules.BOUNDED, "conditional": _LEARNT_LAW},
         vacuous_from=1,
     ),
     "gibbs-log-normal": Problem(
         "Cold Gibbs posterior on 100 equal hypotheses, log-normal loss with σ = 1, n = 300, clip 8",
         partial(heavy_losses, law=log_normal(1), n=300, clip=8.0, hypotheses=100, coldness=0.5),
-        {"conditional": _UNBOUNDED | tables.EXACT_PROXY},
+        {"conditional": _UNBOUNDED | rules.EXACT_PROXY},
     ),
     "weight-draws": Problem(
         "The sample risk of a frozen posterior: 500 unlike examples, 4 passes, a loss of 0 or 3",
         partial(noisy_threshold, margins=np.linspace(0.3, 1, 500), passes=4, cost=3.0),
-        {"certified": tables.MONTE_CARLO, "control": tables.SHARED_DRAW},
+        {"certified": rules.MONTE_CARLO, "control": rules.SHARED_DRAW},
         vacuous_from=3,
     ),
     "gini": Problem(
         "Gini mean difference of 8 variables that are 0, 0.1 or 1",
         partial(gini_trial, law=esbounds.FiniteSupport([0, 0.1, 1], [0.85, 0.12, 0.03]), n=8),
-        {"conditional": tables.STATISTIC},
+        {"conditional": rules.STATISTIC},
         vacuous_from=4 / 7,  # four zeros and four ones
     ),
     "margin-two-class": Problem(

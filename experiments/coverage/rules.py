@@ -8,14 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from coverage_models import Draws
-from coverage_trials import DELTA, Trial
-
 from esbounds import bounds
+from experiments.coverage.models import Draws
+from experiments.coverage.trials import DELTA, Trial
 
 
 class Claim(NamedTuple):
-    """The truth is in [lower, upper]; the bound got there from the sample's `centre`."""
+    """An interval [lower, upper] for the truth, and the sample's value that it was built on."""
 
     centre: float
     upper: float
@@ -121,7 +120,7 @@ def _one_side(centre: float, end: float, side: str) -> Claim:
 
 
 def one_catoni(lam: float) -> Table:
-    """With no grid to pay for, Catoni's bound is the nearest of all to failing."""
+    """Catoni's bound at one λ. With no grid to pay for, it is the nearest of all to failing."""
     return {"Catoni, one λ": partial(classical, name="catoni", lambdas=[lam])}
 
 

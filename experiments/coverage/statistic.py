@@ -6,10 +6,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from coverage_trials import DELTA
 from numpy.random import Generator
 
 import esbounds
+from experiments.coverage.trials import DELTA
 
 
 class Statistic(NamedTuple):

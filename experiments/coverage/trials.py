@@ -52,7 +52,7 @@ def log_normal(sigma: float) -> HeavyTail:
 
 
 def pareto(index: float) -> HeavyTail:
-    """P(ℓ > t) = t^−index from t = 1, so the moments from `index` up are infinite."""
+    """The law P(ℓ > t) = t^−index from t = 1, whose moments from `index` up are infinite."""
 
     def excess(p: int, clip: float) -> float:
         return p * clip ** (p - index) / (index - p)
@@ -74,7 +74,7 @@ def finite_losses(
     coldness: float = math.inf,
     clip: float = 1.0,
 ) -> Trial:
-    """Hypothesis h loses `values[j]` with `probabilities[h, j]`, independently of the others."""
+    """A trial in which each hypothesis h loses `values[j]` with `probabilities[h, j]`."""
     frequencies = rng.multinomial(n, probabilities) / n
     posterior, kl = _gibbs(frequencies @ values, n, coldness)
     seen, law = posterior @ frequencies, posterior @ probabilities
@@ -111,7 +111,7 @@ def heavy_losses(
     hypotheses: int = 1,
     coldness: float = math.inf,
 ) -> Trial:
-    """Every hypothesis draws its losses from the same law, so all that Q learns is noise."""
+    """A trial in which every hypothesis's losses follow `law`, so that Q learns only noise."""
     losses = law.draw(rng, (hypotheses, n))
     posterior, kl = _gibbs(losses.mean(axis=1), n, coldness)
     clipped, variance = np.minimum(losses, clip), law.second_moment - law.mean**2

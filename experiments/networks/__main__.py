@@ -1,32 +1,29 @@
 """Train and certify the runs in docs/results.md through the command line, and time each.
 
-    python experiments/headline.py [NAME ...]
+    python -m experiments.networks [NAME ...]
 
-The runs go to checkpoints/NAME, and the figures to experiments/results/NAME.json. Linux only.
+The runs go to checkpoints/NAME, and the figures to results/NAME.json. Linux only.
 """
 
-import sys
 from pathlib import Path
 
-from machine import train_and_certify
+from experiments.runs import Commands, train_and_certify
 
-HERE = Path(__file__).resolve().parent
-CNN = ["--model", "cnn", "--prior-epochs", "10"]
+
+def every_method(config: str, data: str, *flags: str) -> Commands:
+    return Commands(config, data, train=flags, certify=["--methods", "all"])
+
+
 RUNS = {
-    "mlp-mnist": ("mnist", "margin-mnist.toml"),
-    "mlp-fashion-mnist": ("fashion-mnist", "margin-fashion-mnist.toml"),
-    "corollary-1-mnist": ("mnist", "corollary-1-mnist.toml"),
-    "smooth-zero-one-mnist": ("mnist", "smooth-zero-one-mnist.toml"),
-    "margin-data-free-mnist": ("mnist", "margin-data-free-mnist.toml"),
-    "margin-cube-footwear": ("fashion-mnist", "margin-cube-footwear.toml"),
-    "diabetes": ("diabetes", "diabetes.toml"),
-    "cnn-mnist": ("mnist", "margin-mnist.toml", *CNN),
+    "mlp-mnist": every_method("margin-mnist.toml", "mnist"),
+    "mlp-fashion-mnist": every_method("margin-fashion-mnist.toml", "fashion-mnist"),
+    "corollary-1-mnist": every_method("corollary-1-mnist.toml", "mnist"),
+    "smooth-zero-one-mnist": every_method("smooth-zero-one-mnist.toml", "mnist"),
+    "margin-data-free-mnist": every_method("margin-data-free-mnist.toml", "mnist"),
+    "margin-cube-footwear": every_method("margin-cube-footwear.toml", "fashion-mnist"),
+    "diabetes": every_method("diabetes.toml", "diabetes"),
+    "cnn-mnist": every_method("margin-mnist.toml", "mnist", "--model=cnn", "--prior-epochs=10"),
 }
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - RUNS.keys():
-        sys.exit(f"unknown runs {sorted(unknown)}; choose from {list(RUNS)}")
-    for name in sys.argv[1:] or RUNS:
-        data, config, *flags = RUNS[name]
-        training = ["--data", data, "--config", HERE / config, *flags]
-        train_and_certify(name, training, ["--methods", "all"])
+    train_and_certify(RUNS, Path(__file__).parent, __doc__)

@@ -1,9 +1,10 @@
 """Draw the cube's margin bound against γ, above the margins of the exported classifier.
 
-python experiments/margins.py
+    python -m experiments.networks.margins
+
+Writes results/margins.json and a figure.
 """
 
-import json
 import tempfile
 from pathlib import Path
 
@@ -12,9 +13,9 @@ import numpy as np
 
 import esbounds
 from esbounds import bounds
+from experiments.files import FIGURES, write_json
 
-HERE = Path(__file__).resolve().parent
-FIGURE = HERE.parent / "docs" / "figures" / "margins.png"
+HERE = Path(__file__).parent
 
 
 def measure() -> tuple[esbounds.Certification, np.ndarray]:
@@ -32,7 +33,7 @@ def measure() -> tuple[esbounds.Certification, np.ndarray]:
 
 
 def curves(tight: esbounds.Certificate) -> dict[str, list[float]]:
-    """Every point pays for the whole grid, so each is a certificate."""
+    """Both bounds and the margin loss at each γ. Every point pays for the whole grid."""
     given = tight.inputs
     points = list(zip(given["gamma_grid"], given["margin_losses"], given["kls"], strict=True))
     shared = {"n": tight.n, "delta": tight.delta / len(points)}
@@ -63,11 +64,11 @@ def draw(lines: dict[str, list[float]], margins: np.ndarray) -> None:
     bottom.set(xlabel="γ, and the margin", ylabel="examples")
     wrong = f"not shown: {np.sum(margins <= 0):,} of {len(margins):,} misclassified"
     bottom.text(0.02, 0.85, wrong, transform=bottom.transAxes)
-    figure.savefig(FIGURE, dpi=100)
+    figure.savefig(FIGURES / "margins.png", dpi=100)
 
 
 if __name__ == "__main__":
     found, own_margins = measure()
     measured = curves(found["margin-head/zero-one/margin-cube/tight"])
-    (HERE / "results" / "margins.json").write_text(json.dumps(measured, indent=2) + "\n")
+    write_json(HERE / "results" / "margins.json", measured)
     draw(measured, own_margins)

@@ -1,7 +1,7 @@
 """Train against each objective, and set each result against each certificate.
 
-    python experiments/compare_objectives.py [--config FILE ...] [--data SOURCE ...] [--out FOLDER]
-    python experiments/compare_objectives.py --quick
+    python -m experiments.objectives [--config FILE ...] [--data SOURCE ...] [--out FOLDER]
+    python -m experiments.objectives --quick
 
 Every config is run on every data set, and its three posteriors share one prior. Run it again to
 resume: a finished run is neither trained nor certified twice. FOLDER gets the runs, table.md,
@@ -16,12 +16,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from objectives_table import COLUMNS, as_markdown, draw
-
 import esbounds
+from experiments.files import CHECKPOINTS, FIGURES, write_json
+from experiments.objectives.table import COLUMNS, as_markdown, draw
 
-HERE = Path(__file__).resolve().parent
-CONFIGS = [HERE / "objectives" / f"{name}.toml" for name in ("learnt", "data-free")]
+HERE = Path(__file__).parent
+CONFIGS = [HERE / f"{name}.toml" for name in ("learnt", "data-free")]
 SOURCES = ["mnist", "fashion-mnist"]
 OBJECTIVES = {
     "Corollary 1": {"train.objective": "efron-stein", "train.loss": "cross-entropy"},
@@ -41,7 +41,7 @@ def certified_once(run: esbounds.Run, data: esbounds.Dataset) -> esbounds.Certif
 
 
 def check_same_request(config: esbounds.Config, folder: Path) -> None:
-    """A resumed run takes whatever a config leaves out from its store, so it misses a removal."""
+    """Refuses to resume under another config. `train` alone would miss a removed setting."""
     asked = json.dumps(config.model_dump(mode="json", exclude_unset=True), indent=2) + "\n"
     kept = folder / "request.json"
     if kept.exists() and kept.read_bytes() != asked.encode() and any(folder.glob("*/run.json")):
@@ -55,13 +55,13 @@ def check_same_request(config: esbounds.Config, folder: Path) -> None:
 
 def rows_of(config: esbounds.Config, data: esbounds.Dataset, folder: Path) -> list[dict[str, Any]]:
     check_same_request(config, folder)
-    rows, lender = [], None
+    rows, prior_from = [], None
     for objective, settings in OBJECTIVES.items():
         out = folder / settings["train.objective"]
         print(f"{out} ...", file=sys.stderr, flush=True)
         own = config.with_values(settings)
-        run = esbounds.train(data, own, out=out, prior_from=lender, resume=True)
-        found, lender = certified_once(run, data), lender or out
+        run = esbounds.train(data, own, out=out, prior_from=prior_from, resume=True)
+        found, prior_from = certified_once(run, data), prior_from or out
         main = found["stochastic/zero-one/pac-bayes-kl"]
         rows.append(
             {
@@ -110,7 +110,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--out", type=Path, metavar="FOLDER", help="checkpoints/objectives")
     parser.add_argument("--quick", action="store_true", help="a tiny MLP, on the bundled digits")
     options = parser.parse_args(arguments)
-    out = options.out or HERE.parent / "checkpoints" / f"objectives{'-quick' * options.quick}"
+    out = options.out or CHECKPOINTS / f"objectives{'-quick' * options.quick}"
     sources = options.data or (["digits"] if options.quick else SOURCES)
     try:
         changes = SHARED | (QUICK if options.quick else {})
@@ -120,11 +120,11 @@ def main(arguments: list[str] | None = None) -> int:
         return 2
     print(table := as_markdown(rows))
     (out / "table.md").write_text(table + "\n", encoding="utf-8")
-    (out / "results.json").write_text(json.dumps(rows, indent=2) + "\n")
+    write_json(out / "results.json", rows)
     draw(rows, out / "figure.png")
     if not (options.config or options.data or options.quick):
         shutil.copy(out / "results.json", HERE / "results" / "objectives.json")
-        shutil.copy(out / "figure.png", HERE.parent / "docs" / "figures" / "objectives.png")
+        shutil.copy(out / "figure.png", FIGURES / "objectives.png")
     return 0
 
 

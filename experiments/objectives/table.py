@@ -1,4 +1,4 @@
-"""The table and the figure of compare_objectives.py."""
+"""The Markdown table and the figure that set each objective against each certificate."""
 
 import itertools
 import re

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 
 class Bandit(NamedTuple):
-    """Each table is contexts × actions, and the contexts are equally likely."""
+    """A logger and the rates of reward, each contexts × actions. Contexts are equally likely."""
 
     behaviour: np.ndarray
     rates: np.ndarray  # of a Bernoulli reward
@@ -17,7 +17,7 @@ class Bandit(NamedTuple):
         return float(np.mean(np.sum(policy * self.rates, axis=1)))
 
     def rounds(self, rng: Generator, n: int) -> tuple[np.ndarray, dict[str, Any]]:
-        """The contexts, and the arguments of `Log`."""
+        """The contexts of n logged rounds, and the arguments of their `Log`."""
         context = rng.integers(len(self.rates), size=n)
         behaviour = self.behaviour[context]
         action = sampled_actions(rng, behaviour)
@@ -31,7 +31,10 @@ def sampled_actions(rng: Generator, probabilities: np.ndarray) -> np.ndarray:
 
 
 def faulty_logger(temperature: float, actions: int = 5) -> Bandit:
-    """Action c pays at 0.9 in context c, and others at 0.1. The logger errs in two contexts."""
+    """A bandit whose logger prefers a wrong action in two contexts.
+
+    Action c pays at 0.9 in context c, and the others at 0.1.
+    """
     contexts = np.arange(actions)
     favourite = np.eye(actions)[np.where(contexts < 2, contexts + 1, contexts)]
     return Bandit(softmax(favourite / temperature, axis=1), 0.1 + 0.8 * np.eye(actions))

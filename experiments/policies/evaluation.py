@@ -1,17 +1,19 @@
 """The mean lower bounds on a five-action problem with a faulty logger.
 
-python experiments/policy_evaluation.py
+    python -m experiments.policies.evaluation
+
+Writes results/policy-evaluation.json.
 """
 
-import json
 from pathlib import Path
 
 import numpy as np
-from bandits import faulty_logger, good_target
 
 from esbounds import offpolicy
+from experiments.files import write_json
+from experiments.policies.bandits import faulty_logger, good_target
 
-RESULT = Path(__file__).resolve().parent / "results" / "policy-evaluation.json"
+RESULT = Path(__file__).parent / "results" / "policy-evaluation.json"
 SETTINGS = ((0.5, 1000), (0.5, 10_000), (0.2, 10_000))  # the logger's temperature, and n
 SAMPLES, DELTA = 400, 0.05
 
@@ -35,6 +37,5 @@ def measure(temperature: float, n: int, samples: int = SAMPLES) -> dict[str, dic
 if __name__ == "__main__":
     rows = [{"temperature": t, "n": n, "bounds": measure(t, n)} for t, n in SETTINGS]
     truth = round(faulty_logger(1).value(good_target()), 4)
-    text = json.dumps({"delta": DELTA, "samples": SAMPLES, "value": truth, "rows": rows}, indent=2)
-    RESULT.write_text(text + "\n")
-    print(text)
+    write_json(RESULT, {"delta": DELTA, "samples": SAMPLES, "value": truth, "rows": rows})
+    print(RESULT.read_text(), end="")

@@ -1,6 +1,6 @@
 """Turn Fashion-MNIST into a bandit log, learn policies from it, and certify them.
 
-    python experiments/policy_learning.py
+    python -m experiments.policies.learning
 
 The population is the 60,000 training images, and the log draws from it with replacement, so each
 policy's true value is a sum over those images. The reward is 1 for naming the image's class.
@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from bandits import sampled_actions
 from scipy.special import softmax
 
 import esbounds
 from esbounds import offpolicy
+from experiments.files import write_json
+from experiments.policies.bandits import sampled_actions
 
-RESULT = Path(__file__).resolve().parent / "results" / "policy-learning.json"
+RESULT = Path(__file__).parent / "results" / "policy-learning.json"
 ROWS, DELTA = 60_000, 0.05
 LOGGERS_EXAMPLES, EXPLORATION = 1000, 0.2
 TRUTH_DRAWS = 200
@@ -87,7 +88,7 @@ def main() -> None:
         print(json.dumps(runs[-1]), flush=True)
     result = {"delta": DELTA, "rows": ROWS, "loggers_value": value(logger, data.y), "runs": runs}
     print("the logger's value is", result["loggers_value"])
-    RESULT.write_text(json.dumps(result, indent=2) + "\n")
+    write_json(RESULT, result)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,18 @@
 """Compare priors for one network on Fashion-MNIST: data-free, learnt, and Lemma 6's mixture.
 
-python experiments/priors.py
+    python -m experiments.priors
 
 Every certificate pays for the whole list, so the least PAC-Bayes-kl bound holds too.
 """
 
-import json
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import esbounds
+from experiments.files import write_json
 
-RESULT = Path(__file__).resolve().parent / "results" / "priors.json"
+RESULT = Path(__file__).parent / "results" / "priors.json"
 COMMON = {
     "model.hidden": [100],
     "train.objective": "pac-bayes-kl",
@@ -58,4 +58,4 @@ if __name__ == "__main__":
     for name, own in PRIORS.items():
         results[name] = measure(fashion, own)
         print(name, {key: value for key, value in results[name].items() if key != "settings"})
-    RESULT.write_text(json.dumps({"common": COMMON, "priors": results}, indent=2) + "\n")
+    write_json(RESULT, {"common": COMMON, "priors": results})

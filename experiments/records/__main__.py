@@ -1,30 +1,30 @@
-"""Train and certify the records in docs/results.md through the command line, and time each.
+"""Train and certify the records in docs/records.md through the command line, and time each.
 
-    python experiments/records.py [NAME ...]
+    python -m experiments.records [NAME ...]
 
-The runs go to checkpoints/NAME, which must not hold one yet, and the figures to
-experiments/results/NAME.json. A name that ends in -seed-N is the same config with another seed.
+The runs go to checkpoints/NAME, which must not hold one yet, and the figures to results/NAME.json.
+A name that ends in -seed-N is the same config with another seed. Linux only.
 """
 
-import sys
 from pathlib import Path
 
-from machine import train_and_certify
+from experiments.runs import Commands, train_and_certify
 
-HERE = Path(__file__).resolve().parent
-SEEDS = {"data-free": (0, 1, 2), "learnt": (0,)}
-RUNS = {
-    f"{prior}-{data}" + (f"-seed-{seed}" if seed else ""): (f"{prior}-{data}.toml", data, str(seed))
-    for prior, seeds in SEEDS.items()
-    for data in ("mnist", "fashion-mnist")
-    for seed in seeds
-}
-RUNS["learnt-fashion-mnist-long"] = "learnt-fashion-mnist-long.toml", "fashion-mnist", "0"
+
+def record(config: str, data: str, seed: int = 0) -> tuple[str, Commands]:
+    """A run's name and commands. The one seed serves both training and certifying."""
+    name, seeded = f"{config}-seed-{seed}" if seed else config, ["--seed", str(seed)]
+    return name, Commands(f"{config}.toml", data, train=seeded, certify=seeded)
+
+
+DATA = ("mnist", "fashion-mnist")
+RUNS = dict(
+    [
+        *(record(f"data-free-{data}", data, seed) for data in DATA for seed in (0, 1, 2)),
+        *(record(f"learnt-{data}", data) for data in DATA),
+        record("learnt-fashion-mnist-long", "fashion-mnist"),
+    ]
+)
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - RUNS.keys():
-        sys.exit(f"unknown runs {sorted(unknown)}; choose from {list(RUNS)}")
-    for name in sys.argv[1:] or RUNS:
-        config, data, seed = RUNS[name]
-        training = ["--config", HERE / config, "--data", data, "--seed", seed]
-        train_and_certify(name, training, ["--seed", seed])
+    train_and_certify(RUNS, Path(__file__).parent, __doc__)

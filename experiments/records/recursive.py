@@ -1,7 +1,7 @@
 """Does Recursive PAC-Bayes get under a learnt prior's hold-out bound?
 
-    python experiments/records.py learnt-mnist learnt-fashion-mnist-long
-    python experiments/recursive.py
+    python -m experiments.records learnt-mnist learnt-fashion-mnist-long
+    python -m experiments.records.recursive
 
 Wu et al., "Recursive PAC-Bayes: A Frequentist Approach to Sequential Prior Updates with No
 Information Loss", bound Q[L] by γ times a bound on the prior's risk, plus a split-kl bound on the
@@ -29,9 +29,9 @@ from esbounds.core.gaussian import Gaussian, Shift, exact_kl
 from esbounds.core.losses import chance_of_error
 from esbounds.measure.margins import features_of
 from esbounds.models.sampling import dense_outputs
+from experiments.files import CHECKPOINTS, write_json
 
-HERE = Path(__file__).resolve().parent
-RESULT = HERE / "results" / "recursive.json"
+RESULT = Path(__file__).parent / "results" / "recursive.json"
 RECORDS = {"mnist": "learnt-mnist", "fashion-mnist": "learnt-fashion-mnist-long"}
 DELTA = 0.035
 GAMMAS = np.linspace(0, 1, 11)
@@ -105,7 +105,7 @@ def stage(
 
 
 def head_and_features(name: str, data: esbounds.Dataset) -> tuple[Gaussian, np.ndarray, np.ndarray]:
-    run = esbounds.load_run(HERE.parent / "checkpoints" / name)
+    run = esbounds.load_run(CHECKPOINTS / name)
     rows = np.random.default_rng(0).permutation(run.split.certification)
     h = features_of(run.model, run.prior.mean, run.examples(data.x, data.y, rows))
     return run.prior.part("head"), h, data.y[rows]
@@ -139,4 +139,4 @@ if __name__ == "__main__":
         text = json.dumps(exact, default=float)
         results[source] = json.loads(text, parse_float=lambda number: round(float(number), 5))
         print(source, json.dumps(results[source]), flush=True)
-    RESULT.write_text(json.dumps(results, indent=2) + "\n")
+    write_json(RESULT, results)

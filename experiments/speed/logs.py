@@ -1,28 +1,30 @@
 """Time the whole `offpolicy evaluate` command on large logs of ten actions. Linux only.
 
-python experiments/policy_benchmark.py
+    python -m experiments.speed.logs
+
+Writes results/policy-benchmark.json.
 """
 
-import json
 import multiprocessing
-import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from bandits import faulty_logger, good_target
-from machine import timed
 from pyarrow import csv, parquet
 from scipy.special import softmax
 
-RESULT = Path(__file__).resolve().parent / "results" / "policy-benchmark.json"
+from experiments.files import write_json
+from experiments.machine import hardware, timed
+from experiments.policies.bandits import faulty_logger, good_target
+
+RESULT = Path(__file__).parent / "results" / "policy-benchmark.json"
 ACTIONS, REPEATS = 10, 3
 LOGS = [("npz", 250_000), ("npz", 10**6), ("npz", 4 * 10**6), ("parquet", 10**6), ("csv", 10**6)]
 
 
 def write_log(path: Path, n: int) -> None:
-    """Every row has probabilities of its own, so that no format can compress them away."""
+    """Writes n rows, each with probabilities of its own, which no format can compress away."""
     rng = np.random.default_rng(0)
     context, rounds = faulty_logger(0.5, ACTIONS).rounds(rng, n)
     rounds["target"] = softmax(np.log(good_target(ACTIONS)[context]) + rng.random((n, ACTIONS)), 1)
@@ -49,8 +51,5 @@ def measure(suffix: str, n: int) -> dict[str, object]:
 
 if __name__ == "__main__":
     rows = [measure(*log) for log in LOGS]
-    text = json.dumps(
-        {"cores": len(os.sched_getaffinity(0)), "slowest_of": REPEATS, "logs": rows}, indent=2
-    )
-    RESULT.write_text(text + "\n")
-    print(text)
+    write_json(RESULT, {"cores": hardware()["cores"], "slowest_of": REPEATS, "logs": rows})
+    print(RESULT.read_text(), end="")

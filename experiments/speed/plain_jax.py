@@ -21,7 +21,7 @@ def convolved(params: Any, x: jax.Array) -> jax.Array:
 
 
 def logits(params: Any, x: jax.Array, tile: int | None = None) -> jax.Array:
-    """With a tile, the convolutions take so many examples at a time."""
+    """The network's logits. With a `tile`, the convolutions take so many examples at a time."""
     if tile:
         h = jax.lax.map(lambda one: convolved(params, one[None])[0], x, batch_size=tile)
     else:

@@ -37,7 +37,7 @@ def test_corollary_1_names_the_default_objective():
 
 
 def test_the_experiments_configs_load():
-    configs = [Config.from_toml(path) for path in (ROOT / "experiments").glob("*.toml")]
+    configs = [Config.from_toml(path) for path in (ROOT / "experiments").rglob("*.toml")]
     assert {config.certify.delta for config in configs} == {0.035}
 
 

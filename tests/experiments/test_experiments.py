@@ -1,6 +1,5 @@
 """The scripts in their quick modes, and the records that the manual quotes."""
 
-import importlib
 import json
 import shutil
 
@@ -13,6 +12,11 @@ import esbounds
 from esbounds.config import flat, given_in
 from esbounds.models.built_in import build_model
 from esbounds.tasks import Classification
+from experiments.objectives import table
+from experiments.objectives.__main__ import main as compare
+from experiments.records.recursive import excess_bound
+from experiments.speed import plain_jax
+from experiments.speed.__main__ import main as benchmark
 
 EXPERIMENTS = ROOT / "experiments"
 RECORDS = [
@@ -20,39 +24,32 @@ RECORDS = [
 ]
 
 
-@pytest.fixture
-def script(monkeypatch):
-    monkeypatch.syspath_prepend(EXPERIMENTS)
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    return importlib.import_module
-
-
-def test_the_quick_comparison_shares_each_prior_and_resumes(script, tmp_path):
-    main, arguments = script("compare_objectives").main, ["--quick", "--out", str(tmp_path)]
-    assert main(arguments) == 0
+def test_the_quick_comparison_shares_each_prior_and_resumes(tmp_path):
+    arguments = ["--quick", "--out", str(tmp_path)]
+    assert compare(arguments) == 0
     rows = json.loads((tmp_path / "results.json").read_text())
     assert [len(row["bounds"]) for row in rows] == [8, 8, 8, 6, 6, 6]
     runs = [esbounds.load_run(path) for path in sorted(tmp_path.glob("digits/learnt/*/"))]
     hashes = [len({run.components[name].sha256 for run in runs}) for name in ("prior", "posterior")]
     assert hashes == [1, 3]
     shutil.rmtree(runs[-1].path)
-    assert main(arguments) == 0
+    assert compare(arguments) == 0
     assert json.loads((tmp_path / "results.json").read_text()) == rows
     assert len(list(tmp_path.rglob("certifications/*.json"))) == 6
-    assert main([*arguments[1:], "--data", "digits"]) == 2  # two epochs must not pass for all
+    assert compare([*arguments[1:], "--data", "digits"]) == 2  # two epochs must not pass for all
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_comparison_names_a_bad_config_before_it_trains(script, tmp_path, capsys):
+def test_the_comparison_names_a_bad_config_before_it_trains(tmp_path, capsys):
     (tmp_path / "mine.toml").write_text("[prior]\nepoch = 1\n")
     configs = [EXPERIMENTS / "objectives" / "learnt.toml", tmp_path / "mine.toml"]
     arguments = ["--data", "digits", "--out", tmp_path / "out", "--config", *configs]
-    assert script("compare_objectives").main(list(map(str, arguments))) == 2
+    assert compare(list(map(str, arguments))) == 2
     assert "prior.epochs" in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
-def test_names_stay_text_in_the_comparison(script, tmp_path):
-    table, name = script("objectives_table"), r"a|<b>*c*_$\d$"
+def test_names_stay_text_in_the_comparison(tmp_path):
+    name = r"a|<b>*c*_$\d$"
     row = {"data": name, "config": "x", "objective": "y", "kl": 1, "delta": 0.1, "test_error": None}
     rows = [
         row
@@ -63,30 +60,29 @@ def test_names_stay_text_in_the_comparison(script, tmp_path):
     table.draw(rows, tmp_path / "figure.png")
 
 
-def test_the_quick_benchmark_reports_its_ratios_and_hardware(script, tmp_path):
+def test_the_quick_benchmark_reports_its_ratios_and_hardware(tmp_path):
     out = tmp_path / "benchmark.json"
-    script("benchmark").main(["--quick", "--only", "mlp", "scaling", "--out", str(out)])
+    benchmark(["--quick", "--only", "mlp", "--out", str(out)])
     found = json.loads(out.read_text())
     mlp = found["mlp"]
     assert mlp["ratio"] == pytest.approx(mlp["microseconds"] / mlp["plain_by_batch"]["25"], 0.01)
-    assert found["hardware"]["cores"] >= 1 and len(found["scaling"]) == 2
+    assert found["hardware"]["cores"] >= 1
 
 
 @pytest.mark.parametrize("name", ["mlp", "cnn"])
-def test_the_benchmarks_plain_network_is_ours(script, name):
+def test_the_benchmarks_plain_network_is_ours(name):
     config = esbounds.Config(model={"name": name, "hidden": [5], "channels": [2]})
     model = build_model(config.model, (4, 4), Classification(3))
     params, x = (
         random_gaussian(model, 0, 1).mean,
         np.random.default_rng(0).normal(size=(6, 4, 4, 1)),
     )
-    found = script("plain_jax").logits(params, np.float32(x))
+    found = plain_jax.logits(params, np.float32(x))
     np.testing.assert_allclose(found, plain_logits(params, x, 4.0), atol=0.02)
 
 
-def test_the_recursive_excess_bound_has_its_two_known_limits(script):
+def test_the_recursive_excess_bound_has_its_two_known_limits():
     new, old = np.random.default_rng(0).uniform(0, 0.2, (2, 500))
-    excess_bound = script("recursive").excess_bound
     expected = esbounds.bounds.pac_bayes_kl(empirical_risk=new.mean(), kl=2.0, n=500, delta=0.01)
     assert excess_bound(new, old, 0.0, 2.0, 500, 0.03) == pytest.approx(expected)
     with_no_slack = excess_bound(new, old, 0.4, 0.0, 10**15, 0.03)
@@ -95,8 +91,8 @@ def test_the_recursive_excess_bound_has_its_two_known_limits(script):
 
 @pytest.mark.parametrize("name", [*RECORDS, "learnt-fashion-mnist-long"])
 def test_a_record_verifies_and_is_the_row_that_its_config_names(name):
-    config = esbounds.Config.from_toml(EXPERIMENTS / f"{name}.toml")
-    found = esbounds.verify(EXPERIMENTS / "results" / f"{name}.json")
+    config = esbounds.Config.from_toml(EXPERIMENTS / "records" / f"{name}.toml")
+    found = esbounds.verify(EXPERIMENTS / "records" / "results" / f"{name}.json")
     row = found[f"stochastic/zero-one/{config.train.objective}"]
     assert row.delta == 0.035
     assert row.status == ("conditional" if name.startswith("data-free") else "certified")
@@ -111,12 +107,12 @@ def test_a_record_verifies_and_is_the_row_that_its_config_names(name):
 
 
 def test_no_committed_result_passes_off_a_search_as_a_fixed_list():
-    """No list of more than two priors was written down before its first bound, but priors.py's."""
+    """No list of more than two priors was written down before its first bound, but priors/'s."""
     for path in EXPERIMENTS.rglob("*.toml"):
         prior = esbounds.Config.from_toml(path).prior
         assert prior.adaptive_search == (prior.priors_tried > 2), path
     stored = [ROOT / "checkpoints" / name / "certifications" / "0001.json" for name in RECORDS[2:]]
-    for path in [*(EXPERIMENTS / "results").glob("*.json"), *stored]:
+    for path in [*EXPERIMENTS.glob("*/results/*.json"), *stored]:
         if "certificates" in json.loads(path.read_text("utf-8")):
             for c in esbounds.verify(path):
                 assert c.inputs["priors_tried"] <= 2 or c.status != "certified", path

@@ -1,0 +1,1 @@
+"""Where do the Efron-Stein and Gibbs bounds beat their rivals?"""

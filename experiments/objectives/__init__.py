@@ -1,0 +1,1 @@
+"""Which objective gives the best certificate?"""

@@ -1,0 +1,1 @@
+"""How tight are the bounds on a policy's value?"""

@@ -1,0 +1,1 @@
+"""How low can a bound on the error rate go?"""

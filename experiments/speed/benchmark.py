@@ -1,0 +1,222 @@
+"""The benchmark's parts, each of which times public calls of esbounds."""
+
+import functools
+import json
+import os
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import jax
+import numpy as np
+
+import esbounds
+from experiments.machine import timed
+from experiments.speed import plain_jax
+
+DRAWS_EACH = 10
+BRIEF = {"prior.epochs": 1, "train.epochs": 1, "head.epochs": 1}  # speed does not need good weights
+UNTRAINED = {
+    "prior.fraction": 0,
+    "train.epochs": 0,
+    "head.objective": "none",
+    "certify.methods": ["pac-bayes-kl"],
+}
+Work = Callable[[], Any]
+Figures = dict[str, Any]
+
+
+class Sizes(NamedTuple):
+    repeats: int
+    pass_batches: tuple[int, ...]
+    epoch_batches: tuple[int, ...]  # besides the default
+    mlp_examples: int
+    cnn_examples: int
+    general_examples: int
+    settings: dict[str, Any]
+
+
+FULL = Sizes(3, (64, 125, 250, 500, 1000, 3000), (500, 1000), 3000, 250, 10, {})
+QUICK = Sizes(1, (25,), (25,), 50, 50, 10, {"model.hidden": [16], "certify.draws": 7500})
+
+
+def seconds(works: dict[Any, Work], repeats: int) -> dict[Any, float]:
+    """The median time of each work, after a first call that compiles it. They take turns."""
+    times: dict[Any, list[float]] = {name: [] for name in works}
+    for _ in range(repeats + 1):
+        for name, work in works.items():
+            started = time.perf_counter()
+            jax.block_until_ready(work())
+            times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(found[1:]) for name, found in times.items()}
+
+
+class Untrained(NamedTuple):
+    """A run whose posterior is its data-free prior, so that all of `data` certifies it."""
+
+    run: esbounds.Run
+    data: esbounds.Dataset
+
+    def certifying(self, draws_each: int) -> Work:
+        return lambda: esbounds.certify(self.run, self.data, draws=draws_each * len(self.data))
+
+    def microseconds_per_draw(self, few: int, many: int, repeats: int) -> float:
+        """The time that `certify` takes longer for many draws each than for few, per draw added."""
+        found = seconds({each: self.certifying(each) for each in (few, many)}, repeats)
+        return 1e6 * (found[many] - found[few]) / ((many - few) * len(self.data))
+
+
+def on_device(x: np.ndarray, y: np.ndarray, size: int) -> list[Any]:
+    """Whole batches for the plain side, which is spared the scaling and the transfers."""
+    x = np.float32(x / x.max())
+    starts = range(0, len(y) - size + 1, size)
+    return jax.device_put([(x[start : start + size], y[start : start + size]) for start in starts])
+
+
+def plain_pass(params: Any, batches: list[Any], tile: int | None) -> Work:
+    return lambda: [plain_jax.errors(params, *batch, tile) for batch in batches]
+
+
+def plain_epoch(params: Any, batches: list[Any]) -> Work:
+    def work() -> Any:
+        state = jax.tree.map(jax.numpy.array, (params, plain_jax.OPTIMISER.init(params)))
+        for batch in batches:
+            state = plain_jax.step(state, *batch)
+        return state
+
+    return work
+
+
+class Benchmark:
+    """Each public method is one part, and returns its figures."""
+
+    def __init__(self, source: str, sizes: Sizes, folder: Path) -> None:
+        self.data, self.sizes, self.folder = esbounds.load_data(source), sizes, folder
+        self.source, self.config = source, esbounds.Config().with_values(sizes.settings)
+
+    def commands(self) -> Figures:
+        """Whole processes on the MLP, from an empty cache of compiled programs."""
+        run, draws = self.folder / "commands", self.config.certify.draws
+        settings = [f"--set={k}={json.dumps(v)}" for k, v in (BRIEF | self.sizes.settings).items()]
+        with mock.patch.dict(os.environ, JAX_COMPILATION_CACHE_DIR=str(self.folder / "compiled")):
+            _, train = timed("train", "--data", self.source, "--out", run, *settings)
+            cold, *warm = (timed("certify", run)[1] for _ in range(1 + self.sizes.repeats))
+            _, few = timed("certify", run, f"--draws={draws // 10}")
+        return {
+            "train_seconds": train["seconds"],
+            "certify_seconds": statistics.median(cost["seconds"] for cost in warm),
+            "first_certify_seconds": cold["seconds"],
+            "peak_gigabytes_by_draws": {
+                draws // 10: few["peak_gigabytes"],
+                draws: cold["peak_gigabytes"],
+            },
+            "help_seconds": timed("--help")[1]["seconds"],
+        }
+
+    def mlp(self) -> Figures:
+        """A weight draw of the MLP, against a plain pass."""
+        return self._mlp_figures
+
+    def cnn(self) -> Figures:
+        """A weight draw of the CNN, against a plain pass."""
+        untrained = self._untrained(self.sizes.cnn_examples, {"model.name": "cnn"})
+        return self._draw_against_pass(untrained)
+
+    def general(self) -> Figures:
+        """A draw of the MLP, against the same as an `OwnModel`, which draws every weight."""
+        own = self._untrained(
+            self.sizes.general_examples,
+            {"model.hidden": None},
+            model=esbounds.OwnModel(plain_jax.logits, self._mlp.run.prior.mean),
+            declare="initial",
+        )
+        # `certify` compiles a user's model anew on each call, and only many draws outweigh that.
+        general = own.microseconds_per_draw(3, 96, repeats=1)
+        ours = self._mlp_figures["microseconds"]
+        return {"microseconds": ours, "general_microseconds": general, "ratio": ours / general}
+
+    def epoch(self) -> Figures:
+        """An epoch of each stage of the MLP's training, and the posterior's against a plain one."""
+        run, by_stage = self._timed_epochs({})
+        usual = run.config.train.batch_size
+
+        def posterior(settings: dict[str, Any]) -> float:
+            alone = settings | {"head.objective": "none"}
+            return self._timed_epochs(alone, prior_from=run.path)[1]["posterior"]
+
+        ours = {usual: by_stage["posterior"]}
+        ours |= {size: posterior({"train.batch_size": size}) for size in self.sizes.epoch_batches}
+        sampled_outputs = posterior({"train.sampling": "outputs"})
+        rest = slice(round(len(self.data) * run.config.prior.fraction), None)
+        x, y = self.data.x[rest], self.data.y[rest]
+        works = {size: plain_epoch(run.prior.mean, on_device(x, y, size)) for size in ours}
+        plain = seconds(works, self.sizes.repeats)
+        return {
+            "seconds_by_stage": by_stage,
+            "seconds_by_batch": ours,
+            "plain_by_batch": plain,
+            "ratio": min(ours.values()) / min(plain.values()),
+            "ratio_at_the_default_batch": ours[usual] / plain[usual],
+            "the_same_with_sampled_outputs": sampled_outputs / plain[usual],
+        }
+
+    def scaling(self) -> Figures:
+        """How much longer a call of `certify` takes with ten times the examples, or the draws."""
+        few, many = (self._untrained(k * (self.sizes.mlp_examples // 3), {}) for k in (1, 10))
+        works = {
+            "once": few.certifying(DRAWS_EACH),
+            "examples": many.certifying(DRAWS_EACH),
+            "draws": few.certifying(10 * DRAWS_EACH),
+        }
+        found = seconds(works, self.sizes.repeats)
+        return {f"ten_times_the_{key}": found[key] / found["once"] for key in ("examples", "draws")}
+
+    @functools.cached_property
+    def _mlp(self) -> Untrained:
+        return self._untrained(self.sizes.mlp_examples, {})
+
+    @functools.cached_property
+    def _mlp_figures(self) -> Figures:
+        return self._draw_against_pass(self._mlp)
+
+    def _untrained(self, examples: int, settings: dict[str, Any], **given: Any) -> Untrained:
+        x, y = self.data.x[:examples], self.data.y[:examples]
+        data = esbounds.Dataset(x, y, classes=int(self.data.y.max()) + 1)
+        return Untrained(self._train(data, UNTRAINED | settings, **given), data)
+
+    def _train(
+        self, data: esbounds.Dataset, settings: dict[str, Any], **given: Any
+    ) -> esbounds.Run:
+        out = tempfile.mkdtemp(dir=self.folder)
+        return esbounds.train(data, self.config.with_values(settings), out=out, **given)
+
+    def _draw_against_pass(self, untrained: Untrained) -> Figures:
+        params, data = jax.device_put(untrained.run.prior.mean), untrained.data
+        sizes = [size for size in self.sizes.pass_batches if size <= len(data)]
+        batches = {size: on_device(data.x, data.y, size) for size in sizes}
+        tiles = (None, 4) if "convolutions" in params else (None,)  # ours gain, so theirs may too
+        works = {(n, tile): plain_pass(params, batches[n], tile) for n in sizes for tile in tiles}
+        found = seconds(works, self.sizes.repeats)
+        plain = {n: 1e6 * min(found[n, t] for t in tiles) / (n * len(batches[n])) for n in sizes}
+        ours = untrained.microseconds_per_draw(DRAWS_EACH, 2 * DRAWS_EACH, self.sizes.repeats)
+        return {"microseconds": ours, "plain_by_batch": plain, "ratio": ours / min(plain.values())}
+
+    def _timed_epochs(
+        self, settings: dict[str, Any], **given: Any
+    ) -> tuple[esbounds.Run, dict[str, float]]:
+        """A run, and for each stage the median time from one epoch's end to the next one's."""
+        ends: dict[str, list[float]] = defaultdict(list)
+
+        def note(progress: Any) -> None:
+            if progress.epoch % 1 == 0:
+                ends[progress.stage].append(time.perf_counter())
+
+        epochs = dict.fromkeys(BRIEF, 1 + self.sizes.repeats)
+        unsaved = {"train.checkpoint_seconds": 1e6}
+        run = self._train(self.data, epochs | unsaved | settings, on_progress=note, **given)
+        return run, {stage: float(np.median(np.diff(times))) for stage, times in ends.items()}
