@@ -9,26 +9,26 @@ excess loss ℓ(h) − γℓ(h′), with h from Q and h′ from the prior, which
 
 This tries six stages on fixed features, and one more stage on each record's prior. Nothing is paid
 for choosing γ or for the features, so the values are too low to be certificates; where they lose,
-a certificate would too. It reads the library's private parts.
+a certificate would too.
 """
 
 import itertools
 import json
 import math
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
+from flax import nnx
 from scipy.special import ndtr
 
 import esbounds
-from esbounds.bounds.binary_kl import upper_inverse
-from esbounds.core.gaussian import Gaussian, Shift, exact_kl
-from esbounds.core.losses import chance_of_error
-from esbounds.measure.margins import features_of
-from esbounds.models.sampling import dense_outputs
+from esbounds import Gaussian, bounds
 from experiments.files import CHECKPOINTS, write_json
 
 RESULT = Path(__file__).parent / "results" / "recursive.json"
@@ -41,15 +41,32 @@ STEPS, BATCH = 2000, 500
 
 
 def excess_bound(new: Any, old: Any, gamma: float, kl: Any, n: int, delta: float) -> Any:
-    """From each example's chances of error. The excess loss is −γ, 0, 1 − γ or 1: three steps."""
+    """The split-kl bound on the excess loss, from each example's chances of error.
+
+    That loss is −γ, 0, 1 − γ or 1, which makes three steps.
+    """
     budget = (kl + math.log(6 * math.sqrt(n) / delta)) / n
     steps = [(gamma, 1 - (1 - new) * old), (1 - gamma, new), (gamma, new * (1 - old))]
-    return sum(height * upper_inverse(share.mean(), budget) for height, share in steps) - gamma
+    ends = [height * bounds.kl_inverse_upper(share.mean(), budget) for height, share in steps]
+    return sum(ends) - gamma
+
+
+def logit_laws(head: Gaussian, h: Any) -> tuple[Any, Any]:
+    """The mean and deviation of each logit. Given the features, they are independent Gaussians."""
+    centre = h @ head.mean["kernel"] + head.mean["bias"]
+    return centre, jnp.sqrt(h**2 @ head.scale["kernel"] ** 2 + head.scale["bias"] ** 2)
+
+
+def drawn_chance_of_error(centre: Any, spread: Any, label: Any, key: jax.Array) -> jax.Array:
+    """One example's chance of error, given a draw of its label's logit. It has a gradient."""
+    own = centre[label] + spread[label] * jax.random.normal(key)
+    beaten = jax.scipy.special.ndtr((own - centre) / spread)
+    return 1 - jnp.prod(jnp.where(jnp.arange(len(centre)) == label, 1, beaten))
 
 
 def chances_of_error(head: Gaussian, h: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Each example's, by quadrature over its label's logit."""
-    centre, spread = map(np.float64, dense_outputs(head, h))
+    """Each example's chance of error, by quadrature over its label's logit."""
+    centre, spread = map(np.float64, logit_laws(head, h))
     label = np.arange(centre.shape[1]) == y[:, None]
     nodes, masses = np.polynomial.hermite_e.hermegauss(21)
     own = centre[label] + nodes[:, None] * spread[label]
@@ -60,38 +77,51 @@ def chances_of_error(head: Gaussian, h: np.ndarray, y: np.ndarray) -> np.ndarray
 def fit(
     prior: Gaussian, gamma: float, h: np.ndarray, y: np.ndarray, n: int, rate: float
 ) -> Gaussian:
-    """On these examples, against the excess bound for n."""
+    """The posterior that minimises the excess bound for n examples, trained on these."""
     optimiser = optax.adam(optax.cosine_decay_schedule(rate, STEPS))
 
+    def posterior(params: Any) -> Gaussian:
+        # In the prior's units, one learning rate suits every weight.
+        offset, log_ratio = params
+        return Gaussian(
+            jax.tree.map(lambda m, s, u: m + s * u, prior.mean, prior.scale, offset),
+            jax.tree.map(lambda s, r: s * jnp.exp(r), prior.scale, log_ratio),
+        )
+
     @jax.jit
-    def step(shift: Shift, state: Any, batch: Any, index: int) -> Any:
+    def step(params: Any, state: Any, batch: Any, index: int) -> Any:
         (h, y, old), keys = batch, jax.random.split(jax.random.key(index), BATCH)
 
-        def objective(shift: Shift) -> jax.Array:
-            new = jax.vmap(chance_of_error)(*dense_outputs(shift.applied_to(prior), h), y, keys)
-            return excess_bound(new + 1e-7, old, gamma, shift.kl(), n, DELTA / 6)
+        def objective(params: Any) -> jax.Array:
+            head = posterior(params)
+            new = jax.vmap(drawn_chance_of_error)(*logit_laws(head, h), y, keys)
+            return excess_bound(new + 1e-7, old, gamma, head.kl(prior), n, DELTA / 6)
 
-        updates, state = optimiser.update(jax.grad(objective)(shift), state)
-        return optax.apply_updates(shift, updates), state
+        updates, state = optimiser.update(jax.grad(objective)(params), state)
+        return optax.apply_updates(params, updates), state
 
-    shift, old = Shift.zero(prior), np.float32(chances_of_error(prior, h, y)).clip(1e-4, 1 - 1e-4)
-    state = optimiser.init(shift)
+    params = jax.tree.map(jnp.zeros_like, (prior.mean, prior.mean))
+    old = np.float32(chances_of_error(prior, h, y)).clip(1e-4, 1 - 1e-4)
+    state = optimiser.init(params)
     for index, rows in enumerate(np.random.default_rng(0).integers(len(y), size=(STEPS, BATCH))):
-        shift, state = step(shift, state, (h[rows], y[rows], old[rows]), index)
-    return jax.device_get(shift.applied_to(prior))
+        params, state = step(params, state, (h[rows], y[rows], old[rows]), index)
+    return jax.device_get(posterior(params))
 
 
 def hold_out(chances: np.ndarray, delta: float) -> float:
-    return upper_inverse(chances.mean(), -math.log(delta) / len(chances))
+    return bounds.hold_out(empirical_risk=chances.mean(), n=len(chances), delta=delta)
 
 
 def stage(
     heads: tuple[Gaussian, Gaussian], earlier: float, h: np.ndarray, y: np.ndarray, delta: float
 ) -> dict[str, float]:
-    """`earlier` bounds the prior's risk. The prior has not seen these examples."""
+    """One stage's figures, on examples that its prior has not seen.
+
+    `earlier` is a bound on the prior's risk.
+    """
     (prior, posterior), n = heads, len(y)
     old, new = (chances_of_error(head, h, y) for head in heads)
-    kl = exact_kl(posterior, prior)
+    kl = float(posterior.kl(prior))
     bound, gamma = min((excess_bound(new, old, g, kl, n, delta) + g * earlier, g) for g in GAMMAS)
     return {
         "n": n,
@@ -100,19 +130,35 @@ def stage(
         "gamma": gamma,
         "recursive": bound,
         "priors_hold_out": hold_out(old, DELTA),
-        "its_means_hold_out": hold_out(dense_outputs(prior, h)[0].argmax(axis=1) != y, DELTA),
+        "its_means_hold_out": hold_out(logit_laws(prior, h)[0].argmax(axis=1) != y, DELTA),
     }
 
 
+def body_of(path: Path, data: esbounds.Dataset) -> nnx.Module:
+    """A run's network without its last layer, from raw inputs to features.
+
+    Only that layer is stochastic in these runs, so any draw has the prior's body. Exporting one
+    adds a certification, and so it is done on a copy.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        copy, out = shutil.copytree(path, Path(scratch) / "run"), Path(scratch) / "network"
+        esbounds.export(esbounds.load_run(copy), out, data, predictor="single-draw")
+        module = esbounds.load_network(out)
+    module.network.head = nnx.identity
+    return module
+
+
 def head_and_features(name: str, data: esbounds.Dataset) -> tuple[Gaussian, np.ndarray, np.ndarray]:
+    """A run's prior on its last layer, and its certification examples' features and labels."""
     run = esbounds.load_run(CHECKPOINTS / name)
     rows = np.random.default_rng(0).permutation(run.split.certification)
-    h = features_of(run.model, run.prior.mean, run.examples(data.x, data.y, rows))
-    return run.prior.part("head"), h, data.y[rows]
+    body, prior = body_of(run.path, data), run.prior
+    h = np.concatenate([body(data.x[rows[i : i + BATCH]]) for i in range(0, len(rows), BATCH)])
+    return Gaussian(prior.mean["head"], prior.scale["head"]), h, data.y[rows]
 
 
 def six_stages(prior: Gaussian, h: np.ndarray, y: np.ndarray) -> list[dict[str, float]]:
-    """Each is trained on its own part, and bounded on that part and all later ones."""
+    """The figures of six stages, each trained on its own part and bounded on all from there on."""
     stages, bound = [], 1.0
     for start, end in itertools.pairwise(CUTS):
         gamma = TRAINING_GAMMA if start else 0.0
