@@ -51,8 +51,9 @@ def import_posterior(
     `apply` as its `model`.
 
     Args:
-        apply: `apply(params, x)` gives a batch's logits, or a regression's predictions, from inputs
-            as they are in `data`. Or a `BoundedHead`, or a Flax module whose variables the trees hold.
+        apply: `apply(params, x)` gives a batch's logits, or a regression's predictions, from
+            inputs as they are in `data`. Or a `BoundedHead`, or a Flax module whose variables the
+            trees hold.
         posterior: a `Gaussian` over the parameters.
         prior: one over the same tree. A weight whose scale is 0 here must be the same in both.
         data: i.i.d. labelled examples, all of which count in n.

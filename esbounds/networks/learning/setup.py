@@ -5,7 +5,7 @@ import numpy as np
 from esbounds.config import Config, flat, given_in, inherit
 from esbounds.data.columns import encode
 from esbounds.data.dataset import Dataset, check_inputs_within, check_targets_within, fingerprint
-from esbounds.data.split import count_classes, split_for, with_split_seed
+from esbounds.data.split import Split, count_classes, split_for, with_split_seed
 from esbounds.data.tabular import settings_as_read
 from esbounds.data.vocabulary import fit_columns
 from esbounds.errors import InputError
