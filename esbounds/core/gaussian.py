@@ -152,10 +152,12 @@ def exact_kl(posterior: Gaussian, prior: Gaussian) -> float:
 
 
 def log_density_ratio(posterior: Gaussian, prior: Gaussian, weights: Params) -> float:
-    """ln(dQ/dP) at `weights`, in float64, rounded up."""
+    """An upper bound on ln(dQ/dP) at any draw from Q that float64 rounds to `weights`."""
 
     def terms(w: Real, mean: Real, scale: Real, mean0: Real, scale0: Real) -> np.ndarray:
-        under_prior, under_posterior = ((w - mean0) / scale0) ** 2, ((w - mean) / scale) ** 2
+        lost = 2.0**-52 * (np.abs(w) + np.abs(mean))  # all of the noise, if the scale is that small
+        under_prior = ((np.abs(w - mean0) + lost) / scale0) ** 2
+        under_posterior = (np.maximum(np.abs(w - mean) - lost, 0) / scale) ** 2
         return np.stack([np.log(scale0 / scale), under_prior / 2, -under_posterior / 2])
 
     leaves = (terms(*arrays) for arrays in _stochastic_weights(posterior, prior, weights))

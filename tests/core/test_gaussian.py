@@ -49,6 +49,13 @@ def test_a_shared_scale_counts_once_for_each_weight(scale):
     assert at_the_mean == pytest.approx(17 * (np.log(2) + 1 / (2 * 0.5**2)))
 
 
+def test_noise_that_rounding_swallows_still_counts_in_the_density_ratio():
+    mean, noise = np.ones(50), np.random.default_rng(0).standard_normal(50)
+    posterior, prior = Gaussian(mean, 1e-20), Gaussian(mean, 1e-22)
+    truth = np.sum(np.log(0.01) + (100 * noise) ** 2 / 2 - noise**2 / 2)
+    assert log_density_ratio(posterior, prior, mean + 1e-20 * noise) >= truth > 0
+
+
 def test_fixed_weights_cost_nothing_until_they_move():
     mask = np.float32([1, 0, 1])
     prior = Gaussian({"w": np.zeros(3, "f4"), "count": np.int32(7)}, {"w": mask, "count": 1.0})
