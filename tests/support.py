@@ -1,6 +1,7 @@
 """Small problems that several test files share."""
 
 import math
+import re
 from pathlib import Path
 
 import jax
@@ -15,6 +16,10 @@ from esbounds.data.scaling import Examples, constant_scaling
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
 
 
 def blobs(n=400, n_test=100, seed=0):

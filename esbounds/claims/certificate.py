@@ -12,8 +12,9 @@ from esbounds.errors import InputError
 OUTWARD = 1e-10
 
 Status = Literal["certified", "conditional", "estimate"]
-# Of a prior's weights that esbounds did not draw: trained on other data, or not trained at all.
-Declaration = Literal["unseen", "initial"]
+# Of a prior that esbounds did not draw: its mean was trained on other data, or not trained at all,
+# or the whole of it came with an imported posterior.
+Declaration = Literal["unseen", "initial", "imported"]
 Count = Annotated[int, Field(ge=1)]
 NonNegative = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]

@@ -21,6 +21,8 @@ _DECLARATIONS = {
     "in its code, were made and chosen without the certification examples.",
     "initial": "the weights that were given for the prior are training's initial ones, drawn "
     "without the certification examples and not chosen among several.",
+    "imported": "the prior's means and scales, the architecture and any scaling of the inputs were "
+    "fixed without the certification examples.",
 }
 _OWN_CODE = Assumption(
     "unchecked",

@@ -61,7 +61,8 @@ def export(
     if predictor == "margin-head" and not run.model.has_envelope:
         raise InputError(f"{run.path} has no bounded head; export single-draw or prior-mean")
     if predictor == "prior-mean" and not run.has_learnt_prior:
-        raise InputError(f"{run.path} has a data-free prior, whose mean has no certificate")
+        kind = "an imported" if run.is_imported else "a data-free"
+        raise InputError(f"{run.path} has {kind} prior, whose mean has no certificate")
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder; give a new one")
     check_can_be_folder(folder)

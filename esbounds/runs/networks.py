@@ -46,7 +46,7 @@ def single_draw(posterior: Gaussian) -> Params:
 
 
 def in_float32(params: Params) -> Params:
-    return jax.tree.map(lambda leaf: leaf.astype(np.float32), params)
+    return jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), params)
 
 
 NETWORKS = {

@@ -114,13 +114,11 @@ class Run:
     @property
     def is_imported(self) -> bool:
         """Whether `import_posterior` made it, from a prior and a posterior of the user's."""
-        return bool(self.manifest.own_model and self.manifest.own_model.imported)
+        return self.declared == "imported"
 
     @property
     def has_learnt_prior(self) -> bool:
         """Whether the prior is a trained network, here or elsewhere, that has a hold-out bound."""
-        if self.is_imported:
-            return False
         return bool(self.components["prior"].saw) or self.declared == "unseen"
 
     @property

@@ -1,6 +1,7 @@
 """Every kind of claim goes through the one issuer and the one checker."""
 
 import json
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -8,8 +9,10 @@ from released import RECOMPUTED, stored_certificates
 
 import esbounds
 from esbounds import VerificationFailed
-from esbounds.claims.claim import issue
+from esbounds.claims.assumptions import declared
+from esbounds.claims.claim import Claim, Measurement, Result, issue
 from esbounds.claims.kinds import KINDS, claim_of
+from esbounds.claims.results import Certificates
 
 X = np.random.default_rng(0).choice([-1.0, 1.0], size=(2000, 3))
 LINEAR = esbounds.certify_linear([5, 0, 1], X, X[:, 0])
@@ -68,6 +71,40 @@ def test_linear_and_gibbs_results_verify_until_a_bound_is_lowered(verify, found)
 def test_an_edited_linear_or_gibbs_result_fails(verify, found, edit, message):
     with pytest.raises(VerificationFailed, match=message):
         verify(found, edit)
+
+
+@dataclass
+class Hoeffding(Claim):
+    listings, chance, method, inputs = (
+        (Certificates,),
+        1.0,
+        ("hoeffding", None),
+        property(lambda _: {}),
+    )
+    assumptions = (declared("the rule is older than the examples."),)
+    measurement: Measurement = None
+
+    @classmethod
+    def parse(cls, certificate):
+        return cls(Measurement.of(certificate)) if certificate.method == "hoeffding" else None
+
+    def evaluate(self, deltas):
+        risk, n = self.measurement.empirical, self.measurement.n
+        return Result(risk, risk + np.sqrt(-np.log(deltas["hoeffding"]) / (2 * n)))
+
+    def check(self):
+        pass
+
+
+def test_a_new_kind_needs_only_its_class_and_its_line_of_the_table(verify, tmp_path, monkeypatch):
+    monkeypatch.setattr("esbounds.claims.kinds.KINDS", (Hoeffding, *KINDS))
+    claim = Hoeffding(Measurement("rule", "", "zero-one", 200, 0.1))
+    found = Certificates(certificates=[issue(claim, np.exp(-4))])
+    with pytest.raises(VerificationFailed, match="is under"):
+        verify(found, first(bound=0.199))
+    assert verify(found)[0].status == "conditional"
+    page = esbounds.write_report(tmp_path / "c.json", tmp_path / "page.md").read_text()
+    assert "20.01%" in page and "the rule is older" in page
 
 
 def test_a_certificate_cannot_leave_the_header_that_it_is_checked_against(verify):

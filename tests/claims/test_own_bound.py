@@ -3,21 +3,18 @@
 import dataclasses
 import json
 import math
-import re
 from fractions import Fraction
 
 import jax.numpy as jnp
 import numpy as np
 import oracle
 import pytest
-from support import ROOT
+from support import python_blocks
 
 import esbounds
 from esbounds import InputError, Method, VerificationFailed, bounds
 
-BLOCKS = re.findall(
-    r"```python\n(.*?)```", (ROOT / "docs" / "own-bound.md").read_text("utf-8"), re.S
-)
+BLOCKS = python_blocks("docs/own-bound.md")
 MANUAL = {}
 exec(BLOCKS[0], MANUAL)
 SPLIT_KL, MU = MANUAL["split_kl"], MANUAL["MU"]

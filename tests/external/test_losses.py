@@ -12,7 +12,7 @@ import oracle
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import FIXTURES, ROOT
+from support import FIXTURES, python_blocks
 
 import esbounds
 from esbounds import InputError, VerificationFailed, certify_losses
@@ -307,11 +307,10 @@ def test_the_manuals_example_runs_with_numpy_for_torch():
             return x @ self.weights
 
     rng = np.random.default_rng(0)
-    page = (ROOT / "docs" / "other-frameworks.md").read_text("utf-8")
     x = rng.standard_normal((500, 3))
     torch = SimpleNamespace(arange=np.arange, no_grad=np.errstate)
     names = {"model": Model(), "x": x, "y": x.argmax(1), "kl": 3, "torch": torch}
     names["esbounds"] = esbounds
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
+    exec(python_blocks("docs/other-frameworks.md")[0], names)
     c = names["result"]["stochastic/custom/pac-bayes-kl"]
     assert (c.n, c.draws) == (500, 100) and 0.03 < c.empirical < 0.15 < c.bound < 0.4

@@ -114,7 +114,8 @@ def test_a_ragged_last_chunk_counts_each_example_equally(size, draws_each):
 def test_no_error_is_lost_to_a_logit_that_was_rounded_twice():
     """In a process of its own, since only the usual optimiser rounds twice."""
     code = "import test_fast_path as t\nfor case in (3, 16), (4, 1), (10, 1): t.count_errors(*case)"
-    usual = os.environ | {"XLA_FLAGS": "", "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"}
+    folders = ROOT, ROOT / "tests", ROOT / "tests" / "models"
+    usual = os.environ | {"XLA_FLAGS": "", "PYTHONPATH": os.pathsep.join(map(str, folders))}
     subprocess.run([sys.executable, "-c", code], env=usual, check=True)
 
 

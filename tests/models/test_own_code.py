@@ -113,7 +113,7 @@ def test_a_mutable_array_in_the_code_needs_a_declaration(data):
 def test_what_cannot_be_checked_stands_beside_the_bound(stored, data, cli, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tests")
     (tmp_path / "net.py").write_text(
-        "import esbounds\nfrom networks import *\nnet = esbounds.OwnModel(linear, linear_weights)"
+        "import esbounds\nfrom own_models import *\nnet = esbounds.OwnModel(linear, linear_weights)"
     )
     np.savez(tmp_path / "data.npz", x=data.x, y=data.y)
     flags = "--data", tmp_path / "data.npz", "--model", f"{tmp_path / 'net.py'}:net"

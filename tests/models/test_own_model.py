@@ -262,8 +262,8 @@ def test_the_commands_import_only_what_the_flag_names(cli, tmp_path, data, monke
     np.savez(tmp_path / "data.npz", x=data.x, y=data.y)
     mark, code, run = tmp_path / "imported", tmp_path / "mine.py", tmp_path / "run"
     code.write_text(
-        f"import esbounds, networks\nopen({str(mark)!r}, 'w').close()\n"
-        "net = esbounds.OwnModel(networks.linear, networks.linear_weights)\n"
+        f"import esbounds, own_models\nopen({str(mark)!r}, 'w').close()\n"
+        "net = esbounds.OwnModel(own_models.linear, own_models.linear_weights)\n"
     )
     flags = ["--data", tmp_path / "data.npz", "--out", run, "--prior-epochs", 1, "--epochs", 0]
     assert "defines no 'other'" in cli("train", *flags, "--model", f"{code}:other").err

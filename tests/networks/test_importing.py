@@ -1,4 +1,3 @@
-import re
 from typing import NamedTuple
 
 import jax
@@ -7,7 +6,7 @@ import numpy as np
 import pytest
 from flax import linen, nnx
 from scipy.special import ndtr
-from support import ROOT
+from support import python_blocks
 
 import esbounds
 from esbounds import BoundedHead, Dataset, Gaussian, InputError
@@ -49,6 +48,7 @@ def test_an_imported_posterior_is_certified_just_above_its_true_risk(tmp_path):
     assert row.kl == pytest.approx(np.log(2) + (0.25 + mean**2 - 1) / 2, rel=1e-10)
     assert (row.n, row.inputs["priors_tried"]) == (2000, 3)
     assert {c.status for c in rows} == {"conditional"}
+    assert any("means and scales" in sentence for sentence in row.assumptions)
     assert "imported" in rows.omitted["hold-out"]
     assert esbounds.verify(run.path / "certifications" / "0001.json") == rows
     esbounds.write_report([run.path], tmp_path / "report.md")
@@ -143,13 +143,10 @@ def test_what_no_kl_covers_is_refused_by_name_and_nothing_is_written(tmp_path, c
     assert not any(tmp_path.iterdir())
 
 
-def test_the_readmes_own_loop_ends_in_a_certificate(tmp_path, monkeypatch, capsys):
-    readme, manual = (
-        re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-        for page in ("README.md", "docs/own-loop.md")
-    )
-    (block,) = (block for block in readme if "esbounds.pac_bayes(" in block)
-    assert block == manual[0]
+def test_the_manuals_own_loops_end_in_certificates(tmp_path, monkeypatch, capsys):
+    (loop,), (same, bounded_head) = python_blocks("README.md"), python_blocks("docs/own-loop.md")
+    assert loop == same and len(loop.partition("\n\n")[2].splitlines()) <= 10
     monkeypatch.chdir(tmp_path)
-    exec(block, {})
-    assert 0 < float(capsys.readouterr().out) < 0.5
+    exec(loop + bounded_head, {})
+    error_rate, cross_entropy = map(float, capsys.readouterr().out.split())
+    assert 0 < error_rate < 0.5 and 0 < cross_entropy < np.log(2)

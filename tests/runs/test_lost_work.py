@@ -239,7 +239,7 @@ for line in sys.argv[1:]:
     for path in tmp_path.rglob("*"):
         assert "partial" not in path.name and "tmp" not in path.name
         assert path.suffix != ".json" or json.loads(path.read_text())
-    assert "certified once" in esbounds.write_report(stored, tmp_path / "page.md").read_text()
+    assert "certification 1;" in esbounds.write_report(stored, tmp_path / "page.md").read_text()
 
 
 @pytest.mark.parametrize(

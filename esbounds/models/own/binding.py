@@ -109,7 +109,7 @@ def _as_imported(given: OwnModel, record: OwnRecord, task: Task, where: str) -> 
     elif params is not None:
         return given
     if params is None and record.structure is not None:
-        params = rebuild(record.structure)
+        return given.with_params(rebuild(record.structure))
     model = given.with_params(params)
     if params is None and not model.is_flax:
         raise InputError(

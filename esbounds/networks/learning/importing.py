@@ -120,7 +120,7 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
     tree = None if model.is_flax else structure.describe(body.prior.mean)
     fields = {
         "own_model": own.record.model_copy(update={"imported": True, "structure": tree}),
-        "declared": "unseen",
+        "declared": "imported",
         "status": "finished",
     }
     setup = first_setup(config, record, split, data.x, own.model)

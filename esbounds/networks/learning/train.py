@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from esbounds.bounds.method import Method
-from esbounds.claims.certificate import Declaration
 from esbounds.config import Config
 from esbounds.core.losses import LossFunction
 from esbounds.data.dataset import Dataset
@@ -37,7 +36,7 @@ def train(
     objective: Method | None = None,
     prior_weights: Any = None,
     start_weights: Any = None,
-    declare: Declaration | None = None,
+    declare: Literal["unseen", "initial"] | None = None,
 ) -> Run:
     """Train a prior (unless it is data-free), then a posterior, and save both in `out`.
 
