@@ -72,7 +72,7 @@ def certify(
         posteriors_tried: how many posteriors' single draws were evaluated on these examples.
         loss_bound: in place of `second_moment`, certify min(loss, loss_bound).
         adaptive_search: declare that earlier bounds on these examples guided the choice of prior.
-            `priors_tried` must then count all that the search could have reached, and the rows
+            `priors_tried` must then count all that the search could have reached, and the bounds
             are conditional on that. The run remembers it.
     """
     tries = {

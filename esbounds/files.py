@@ -21,7 +21,7 @@ class WriteFailed(InputError, OSError):
 
 
 def user_path(given: str | os.PathLike[str]) -> Path:
-    """With any home folder expanded. `Path.expanduser` raises for a plain name such as ~old."""
+    """The path with any home folder expanded. `Path.expanduser` raises for a name such as ~old."""
     return Path(os.path.expanduser(given))  # noqa: PTH111
 
 
@@ -66,7 +66,7 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 def _clear_abandoned(folder: Path) -> None:
-    """The system drops a lock when its process dies, so a live writer's scratch folder stays."""
+    """Removes the scratch folders of dead writers, whose locks the system has dropped."""
     import filelock  # slow to import, and most commands only read
 
     for scratch in folder.glob(SCRATCH):
@@ -107,7 +107,7 @@ def failing_as(path: Path | str) -> Iterator[None]:
 
 
 def _flush(path: Path) -> None:
-    """Some file systems report a full disk only now."""
+    """Forces the files to disk. Some file systems report a full disk only then."""
     for file in filter(Path.is_file, [path, *path.rglob("*")]):
         with file.open("r+b") as opened:
             os.fsync(opened.fileno())

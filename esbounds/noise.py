@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class Purpose(IntEnum):
-    """The numbers are part of what a seed means. Add to them; never change one."""
+    """What a random stream is for. The numbers are part of a seed's meaning: never change one."""
 
     SPLIT = 0
     INITIALISE = 1

@@ -12,7 +12,7 @@ _NARROWEST, _FURTHEST = 1e-20, 1e20
 
 
 class TargetRange(NamedTuple):
-    """The network works in units of `half`, from `middle`, so its values lie in [−1, 1]."""
+    """The targets' range. The network works in units of `half` from `middle`, so in [−1, 1]."""
 
     low: float
     high: float
@@ -50,5 +50,5 @@ class TargetRange(NamedTuple):
 
     @property
     def half(self) -> float:
-        """From the rounded middle, so that no target lands outside [−1, 1]."""
+        """Half the width, from the rounded middle, so that no target lands outside [−1, 1]."""
         return max(self.high - self.middle, self.middle - self.low)

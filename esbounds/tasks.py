@@ -43,7 +43,7 @@ class Classification:
 
     @property
     def named_losses(self) -> dict[str, LossFunction]:
-        """For a declared moment. They take what a user's own loss takes."""
+        """The losses that `certify` knows by name. They take what a user's own loss takes."""
         return {CROSS_ENTROPY: losses.cross_entropy, "hinge": losses.hinge}
 
     def envelope(self, head: Head) -> CrossEntropyEnvelope:
@@ -84,7 +84,7 @@ class Regression:
         return ((y.astype(np.float64) - self.targets.middle) / self.targets.half).astype(np.float32)
 
     def for_loss(self, y: np.ndarray) -> np.ndarray:
-        """Unrounded, since a user's loss may compare a target with a threshold."""
+        """The targets for a user's loss. They are unrounded, since it may have a threshold."""
         return y.astype(np.float64)
 
     def prediction(self, outputs: jax.Array) -> jax.Array:
@@ -93,7 +93,7 @@ class Regression:
 
 @dataclass(frozen=True)
 class UnscaledRegression(Regression):
-    """For a network that predicts in the user's units. Rescaling in float32 would round that."""
+    """A regression whose network predicts in the user's units, which rescaling would round."""
 
     @property
     def loss(self) -> Loss:
@@ -108,14 +108,14 @@ class UnscaledRegression(Regression):
 
 @dataclass(frozen=True)
 class Policy(Classification):
-    """The classes are actions, and the softmax of the logits gives their probabilities."""
+    """Choosing an action. The classes are actions, and their probabilities the logits' softmax."""
 
 
 Task = Classification | Regression
 
 
 def task_for(settings: DataConfig, classes: int | None) -> Task:
-    """`classes` is the data's own number, before any grouping."""
+    """The task that the settings describe. `classes` is the data's number, before any grouping."""
     if settings.target_range is not None:
         return Regression(TargetRange(*settings.target_range))
     assert classes is not None

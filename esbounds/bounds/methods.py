@@ -34,7 +34,7 @@ class BestOf(Method):
 
 
 def best_of(members: Sequence[Method]) -> BestOf:
-    """They read the same weight draws, so each Monte-Carlo event is one, with all its shares."""
+    """The `best` method. Its members read the same draws, so they pool each Monte-Carlo event."""
     shares: dict[str, float] = {}
     for method in members:
         for event, share in method.shares.items():

@@ -41,7 +41,7 @@ def status_of(assumptions: Iterable[Assumption]) -> Status:
 
 
 def check_sentences(stored: Sequence[str], due: Iterable[Assumption]) -> None:
-    """A saved certificate may add remarks of its own, but none that would read as a declaration."""
+    """Refuses sentences that lack an assumption, or add what would read as a declaration."""
     sentences = {assumption.sentence for assumption in due}
     added = set(stored) - sentences
     if not sentences <= set(stored) or any(s.startswith(_DECLARED.strip()) for s in added):

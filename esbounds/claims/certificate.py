@@ -39,7 +39,7 @@ def required(value: _Value | None, name: str) -> _Value:
 
 
 class Record(BaseModel):
-    """Immutable, with finite numbers only."""
+    """An immutable record, with finite numbers only."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 

@@ -93,7 +93,7 @@ class Claim(ABC):
 
     @property
     def shares(self) -> Mapping[str, float]:
-        """Of δ, for each event that it rests on. They are fixed before the sample is read."""
+        """The share of δ of each event that it rests on, fixed before the sample is read."""
         return {self.method[0]: 1.0}
 
     def part_of(self, delta: float) -> float:

@@ -45,7 +45,7 @@ class DeterministicBound(PriorInputs, ABC):
 
     @property
     def assumptions(self) -> list[Assumption]:
-        """Those beyond the prior's."""
+        """Its assumptions beyond the prior's."""
         if self.adaptive_search:
             return [standing("The last layer's inputs are part of the prior.")]
         return [standing("The last layer's inputs were fixed without the certification examples.")]

@@ -31,7 +31,7 @@ class Moments(Inputs):
     mean_square: NonNegative
 
     def over(self, top: float) -> "Moments":
-        """Those of the values divided by `top`."""
+        """The moments of the values divided by `top`."""
         return Moments(mean=self.mean / top, mean_square=self.mean_square / top**2)
 
     def mean_bound(self, rule: Rule, draws: int, delta: float, side: Side) -> float:
@@ -42,7 +42,7 @@ class Moments(Inputs):
 
 
 def further_statistics(method: Method) -> dict[str, Statistic]:
-    """Those that it needs beyond the loss's two moments, which are always measured."""
+    """The statistics that it needs beyond the loss's two moments, which are always measured."""
     return {name: f for name, f in method.statistics.items() if MOMENTS.get(name) is not f}
 
 

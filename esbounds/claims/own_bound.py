@@ -143,7 +143,7 @@ def _for_each_loss(name: str, statistic: Statistic) -> Statistic:
 
 
 def _in_float64(what: str, function: Callable[..., Any], rank: int = 0) -> Callable[..., Any]:
-    """`jax.numpy` would otherwise round in float32, and in either direction."""
+    """A user's function, run in float64 and checked. `jax.numpy` would round it in float32."""
     import jax
 
     @functools.wraps(function)

@@ -91,7 +91,7 @@ class Certification(Listing):
     device: str
     test_examples: int | None
     test_errors: dict[str, float] | None
-    posteriors_tried: Annotated[int, Field(ge=1)] = 1  # kept even where no row pays for it
+    posteriors_tried: Annotated[int, Field(ge=1)] = 1  # kept even where no certificate pays for it
     omitted: dict[str, str] = Field(default_factory=dict)  # why a method has no certificate
     selection: Selection | None = None  # for a learnt policy
     certificates: Annotated[list[Certificate], Field(min_length=1)]
@@ -131,7 +131,7 @@ class Evaluation(Listing):
     seed: int | None = None  # of Theorem 8's shuffle
     estimates: dict[str, Estimates]
     selection: Selection | None = None
-    omitted: dict[str, str] = Field(default_factory=dict)  # why a method has no row
+    omitted: dict[str, str] = Field(default_factory=dict)  # why a method has no certificate
     certificates: Annotated[list[Certificate], Field(min_length=1)]
 
 

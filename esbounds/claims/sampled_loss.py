@@ -160,7 +160,7 @@ class SampledLoss:
 
     @property
     def moments(self) -> dict[str, Moments]:
-        """Those of the statistics `mean` and `square`, which are of min(ℓ, b)/b."""
+        """The moments of the statistics `mean` and `square`, which are of min(ℓ, b)/b."""
         mean, square = max(0.0, self.measurement.empirical), self.inputs.mean_square
         return {
             "mean": Moments(mean=mean, mean_square=square).over(self.clip),

@@ -62,7 +62,7 @@ def _checked_claim(certificate: Certificate, saved: AnyListing) -> Claim:
 
 
 def _contradiction(saved: AnyListing, claims: Sequence[Claim]) -> str | None:
-    """One result has one sample, and one measurement of each predictor."""
+    """What the certificates disagree on. One result has one sample, measured once."""
     stated = saved.facts()
     for certificate, claim in zip(saved.every_certificate, claims, strict=True):
         for name, value in claim.facts(certificate).items():

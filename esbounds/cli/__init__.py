@@ -49,7 +49,7 @@ def _run_app() -> None:
 
 
 def _flush_standard_output() -> None:
-    """Python would report a full disk only as it exits, with a status of its own."""
+    """Flushes now, since Python would report a full disk only at exit, with another status."""
     try:
         with failing_as("the standard output"):
             sys.stdout.flush()
@@ -90,14 +90,14 @@ def _run_in_job(logger: logging.Logger) -> NoReturn:
 
 @functools.cache
 def _keep_standard_output_for_python() -> None:
-    """The libraries for collectives print greetings there, which would spoil --json."""
+    """Sends what C libraries print to standard error. Their greetings would spoil --json."""
     encoding = sys.stdout.encoding
     sys.stdout = os.fdopen(os.dup(1), "w", 1, encoding=encoding, errors="backslashreplace")
     os.dup2(2, 1)
 
 
 def _run_command() -> None:
-    """Typer ends by exiting, which the other processes would not hear of."""
+    """Runs the command, and turns Typer's exit into an error that other processes can hear of."""
     try:
         _run_app()
     except SystemExit as stop:

@@ -15,7 +15,7 @@ _CPU_LISTING = Path("/proc/cpuinfo")
 
 
 def keep_compiled_programs(environment: MutableMapping[str, str]) -> None:
-    """Before JAX is imported, which reads these. A user's own settings stand."""
+    """Turns on JAX's compilation cache, before JAX is imported. A user's own settings stand."""
     is_off = environment.get("JAX_ENABLE_COMPILATION_CACHE", "1").lower() in ("0", "false")
     if is_off or _FOLDER in environment:
         return
@@ -33,7 +33,7 @@ def keep_compiled_programs(environment: MutableMapping[str, str]) -> None:
 
 
 def _processor() -> str:
-    """The hosts of a cluster share a home folder, but not always their instructions or cores."""
+    """A name for this kind of processor. A cluster's hosts share a home, but not always that."""
     lines = _CPU_LISTING.read_text().splitlines() if _CPU_LISTING.exists() else []
     features = next((line for line in lines if line.startswith(("flags", "Features"))), "")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -41,7 +41,7 @@ _KEYS = {
 def config_from(
     file: Path | None, assignments: list[str] | None, **flags: Any
 ) -> "esbounds.Config":
-    """Flags override `--set`, which overrides the file."""
+    """The config that the options give. Flags override `--set`, which overrides the file."""
     values = dict(map(_parse_assignment, assignments or []))
     values |= {_KEYS[flag]: value for flag, value in flags.items() if value is not None}
     return (esbounds.Config.from_toml(file) if file else esbounds.Config()).with_values(values)

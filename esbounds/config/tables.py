@@ -42,7 +42,7 @@ class Table(BaseModel):
 
 
 def _names(given: object) -> object:
-    """On the command line `a,b` is a list, and TOML reads the name 1 as a number."""
+    """A list of distinct names, from `a,b` on the command line or from TOML's values."""
     if isinstance(given, str):
         given = [name.strip() for name in given.split(",")]
     listed = given if isinstance(given, Iterable) else [given]

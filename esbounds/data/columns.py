@@ -36,7 +36,7 @@ class Reading(NamedTuple):
 
 
 def level_code(level: str) -> int:
-    """24 bits, which float32 holds exactly."""
+    """A level's hash, in 24 bits, which float32 holds exactly."""
     return int.from_bytes(hashlib.sha256(level.encode()).digest()[:3])
 
 
@@ -57,7 +57,7 @@ def indicators(columns: Sequence[Column]) -> np.ndarray:
 
 
 def encode(columns: Sequence[Column] | None, x: np.ndarray) -> np.ndarray:
-    """With each category's code made one-hot."""
+    """A network's inputs: `x`, with each category's code made one-hot."""
     if columns is None or not indicators(columns).any():
         return x
     width = sum(column.width for column in columns)

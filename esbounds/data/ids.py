@@ -31,7 +31,7 @@ def integers(values: list[int]) -> np.ndarray:
 
 
 def rounded(ids: np.ndarray) -> np.ndarray:
-    """Which are floats so large that two whole numbers share them."""
+    """A mask of the ids that are floats so large that two whole numbers share them."""
     if ids.dtype.kind != "f":
         return np.zeros(ids.shape, bool)
     return np.isfinite(ids) & (np.abs(ids) >= 2.0 ** (np.finfo(ids.dtype).nmant + 1))

@@ -79,7 +79,7 @@ def _header(stream: BufferedIOBase) -> tuple[tuple[int, ...], np.dtype]:
 def _check_size(
     path: Path, zipped: bool, start: int, shape: tuple[int, ...], dtype: np.dtype
 ) -> None:
-    """Before any of the body is kept."""
+    """Refuses a file that is too large, or is not its header's size, before its body is kept."""
     due, size = start + math.prod(shape) * dtype.itemsize, path.stat().st_size
     if due <= size * (DEFLATE_RATIO if zipped else 1):
         check_fits(path, held_bytes(math.prod(shape), dtype))
@@ -99,7 +99,7 @@ def _recorded_size(path: Path) -> int:
 
 
 def _take(stream: BufferedIOBase, size: int) -> bytearray:
-    """In blocks, so that a false header cannot make us allocate what the file does not hold."""
+    """The next `size` bytes, read in blocks so that a false header allocates nothing."""
     taken = bytearray()
     while len(taken) < size:
         block = stream.read(min(_BLOCK_BYTES, size - len(taken)))

@@ -14,7 +14,7 @@ _CURE = "give the column as text, spelt as it was in training"
 
 
 def category_column(table: Table, name: str) -> Column:
-    """With what a later reading needs to know of its spelling."""
+    """A column of categories, with what a later reading needs to know of its spelling."""
     levels = table.categories(name)[1]
     if not any(spellings.same_value(levels, levels)):  # only words
         return Column(name=name, kind="category")
@@ -26,7 +26,7 @@ def category_column(table: Table, name: str) -> Column:
 
 
 def as_trained(table: Table, column: Column) -> tuple[np.ndarray, list[str]]:
-    """As `Table.categories`. Text is respelt only for a run that was trained on a typed column."""
+    """`Table.categories`, spelt as in training. Text is respelt only if training's was typed."""
     which, levels = table.categories(column.name)
     if column.levels is None:
         return which, _for_hashing(table, column, levels)
@@ -50,7 +50,7 @@ def as_trained(table: Table, column: Column) -> tuple[np.ndarray, list[str]]:
 
 
 def _for_hashing(table: Table, column: Column, levels: list[str]) -> list[str]:
-    """A data-free prior stores no levels, so only a standard spelling can be restored."""
+    """The levels in a standard spelling, which is all that a prior with no levels can restore."""
     typed = table.is_typed(column.name)
     if not (typed or column.typed):
         return levels

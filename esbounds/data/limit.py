@@ -24,12 +24,12 @@ def check_fits(what: str | Path, size: int, cure: str = "keep a random sample of
 
 
 def held_bytes(count: int, dtype: np.dtype) -> int:
-    """Inputs other than bytes become float32."""
+    """The memory that so many inputs take. All but bytes become float32."""
     return count * (1 if dtype == np.uint8 else max(dtype.itemsize, 4))
 
 
 def gunzipped_size(path: Path, most: int) -> int:
-    """Counted without keeping any of it, and no further than just past `most`."""
+    """A gzip file's size when unpacked, counted no further than just past `most`."""
     size = 0
     with gzip.open(path) as file:
         while size <= most and (block := file.read(_BLOCK_BYTES)):

@@ -9,7 +9,7 @@ _log = logging.getLogger(__name__)
 
 
 def warn_of_repeats(data: Dataset) -> None:
-    """Only warns, since independent draws from few possible values repeat too."""
+    """Warns of repeated examples. It is no error: draws from few possible values repeat too."""
     distinct = {hash((x.tobytes(), y)) for x, y in zip(data.x, data.y.tolist(), strict=True)}
     if (repeats := len(data) - len(distinct)) > _MOST_BY_CHANCE * len(data):
         _log.warning(

@@ -15,7 +15,7 @@ class Scaling(NamedTuple):
     divisor: np.ndarray
 
     def sparing(self, spared: np.ndarray) -> "Scaling":
-        """The same, but leaving the marked inputs as they are."""
+        """This scaling, but leaving the marked inputs as they are."""
         return Scaling(np.where(spared, 0, self.shift), np.where(spared, 1, self.divisor))
 
 

@@ -55,7 +55,7 @@ def load_data(
 def read_source(
     source: str | os.PathLike[str], settings: DataConfig, columns: Sequence[Column] | None = None
 ) -> Dataset:
-    """`columns` are a stored run's, if it was trained on a table."""
+    """The data set that `source` names. `columns` are those of a run on a table, if any."""
     if settings.labels and settings.target_range:
         raise InputError("data.labels names classes, but a target_range makes this a regression")
     if is_table(path := user_path(source)) and path.is_file():

@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 
 class Split(NamedTuple):
-    """Row numbers. `prior` and `validation` together are the prior's part."""
+    """The row numbers of each part. `prior` and `validation` together are the prior's part."""
 
     prior: np.ndarray
     validation: np.ndarray
@@ -29,7 +29,10 @@ class Split(NamedTuple):
 
 
 def random_split(size: int, *, fraction: float, validation_fraction: float, seed: int) -> Split:
-    """Reads no example. For one seed, a smaller fraction's part lies inside a larger one's."""
+    """A split by a seeded permutation.
+
+    Reads no example. For one seed, a smaller fraction's part lies inside a larger one's.
+    """
     order = permutation(size, Purpose.SPLIT, seed)
     taken = round(size * fraction)
     held_back = int(taken * validation_fraction)
@@ -47,7 +50,7 @@ def random_split(size: int, *, fraction: float, validation_fraction: float, seed
 
 
 def with_split_seed(config: Config, fingerprint: str) -> Config:
-    """Unless one is given, the seed comes from the hash of all the data.
+    """The config with a seed for the split: the given one, or else one from the data's hash.
 
     A constant would pick the same positions from every file, which are no sample of a sorted one.
     """
@@ -78,7 +81,10 @@ def looks_sorted(values: np.ndarray) -> bool:
 
 
 def count_classes(data: Dataset, split: Split, declared: int | None) -> int:
-    """K shapes the prior, so it is declared, or else read from the prior's part if there is one."""
+    """The number of classes K.
+
+    It shapes the prior, so it is declared, or else read from the prior's part if there is one.
+    """
     if data.labels and not data.classes:
         return _count_names(data, data.labels, split, declared)
     if classes := declared or data.classes:
@@ -112,7 +118,10 @@ def count_classes(data: Dataset, split: Split, declared: int | None) -> int:
 
 
 def _count_names(data: Dataset, names: tuple[str, ...], split: Split, declared: int | None) -> int:
-    """Names are numbered in sorted order, so each one that is present moves the others' numbers."""
+    """The number of named classes, unless a certification example could have changed it.
+
+    Names are numbered in sorted order, so each one that is present moves the others' numbers.
+    """
     cure = """list the labels, as in --set 'data.labels=["a", "b"]'"""
     if len(names) < 2:
         raise InputError(f"every label is {names[0]!r}, and a classifier needs two classes")

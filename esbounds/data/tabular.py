@@ -24,7 +24,10 @@ _log = logging.getLogger(__name__)
 
 
 def read_tabular(path: Path, settings: DataConfig, columns: Sequence[Column] | None) -> Dataset:
-    """`columns` are a stored run's. Without them, all that `settings` leave in are inputs."""
+    """A table's examples.
+
+    `columns` are a stored run's. Without them, all that `settings` leave in are inputs.
+    """
     stored = [column.name for column in columns or ()]
     table = read_table(path, header_has=[settings.target, *stored] if settings.target else ())
     if settings.target is None:
@@ -132,7 +135,10 @@ def _input_columns(table: Table, target: str, settings: DataConfig) -> list[Colu
 
 
 def _by_content(table: Table, name: str) -> Column:
-    """Every row must be of one kind, so that no certification example can tip the choice."""
+    """A column's kind, from its cells.
+
+    Every row must be of one kind, so that no certification example can tip the choice.
+    """
     if (vectors := table.vectors(name)) is not None:
         return Column(name=name, kind="number", width=vectors.shape[1])
     if table.holds_numbers(name):

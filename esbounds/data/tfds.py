@@ -52,7 +52,7 @@ def _is_no_advice(record: logging.LogRecord) -> bool:
 
 
 def _label_feature(info: Any, source: str) -> Any:
-    """Refuses a set whose examples are not numbers with one label."""
+    """The label's feature. Refuses a set whose examples are not numbers with one label."""
     keys = info.supervised_keys
     if not keys or len(keys) != 2:
         raise InputError(f"{source} names no (input, label) pair in its supervised_keys")

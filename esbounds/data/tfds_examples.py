@@ -48,7 +48,7 @@ def _pair(keys: Any, example: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _examples(builder: Any, split: str) -> Iterator[Any]:
-    """Exactly as many as the split declares, or an error."""
+    """Yields a split's examples: exactly as many as it declares, or an error."""
     info = builder.info
     # Folders from before TFDS had other formats name none.
     if info.file_format is None or info.file_format.value == "tfrecord":

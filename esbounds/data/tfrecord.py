@@ -10,7 +10,7 @@ _HEADER, _FOOTER = struct.Struct("<8sI"), struct.Struct("<I")
 
 
 def read_tfrecord(path: Path) -> Iterator[bytes]:
-    """Each is stored as its length, that length's checksum, its bytes and their checksum."""
+    """Yields the records. Each is stored as a length and then bytes, both with a checksum."""
     size = path.stat().st_size
     with path.open("rb") as file:
 

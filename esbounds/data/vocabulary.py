@@ -14,7 +14,7 @@ _CURE = "If it is an identifier, a date or free text, leave it out with data.ign
 def fit_columns(
     reading: Reading, x: np.ndarray, rows: np.ndarray, widest: int
 ) -> tuple[Column, ...]:
-    """From the prior's `rows` of x. Given none, levels are hashed."""
+    """The columns, with the levels that the prior's `rows` show. Given none, levels are hashed."""
     fitted = []
     for column, cells in cells_by_column(reading.columns, x):
         if column.kind == "number":

@@ -19,7 +19,10 @@ Result = TypeVar("Result")
 
 
 def apart(function: Callable[..., Result], *arguments: Any) -> Result:
-    """`function` is a module's own. In a job, whatever it raises becomes an OSError."""
+    """Calls `function`: directly if this process is alone, and else in the child process.
+
+    `function` is a module's own. In a job, whatever it raises becomes an OSError.
+    """
     if is_alone():
         return function(*arguments)
     child = _child()
@@ -40,7 +43,7 @@ def apart(function: Callable[..., Result], *arguments: Any) -> Result:
 
 @functools.cache
 def _child() -> Any:
-    """It ends when its input does, so it never outlives this process by more than one call."""
+    """The child process. It ends when its input does, so it outlives this one by at most a call."""
     own = {"JAX_PLATFORMS": "cpu", "PYTHONPATH": os.pathsep.join(sys.path)}
     return subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],

@@ -59,7 +59,7 @@ def agree(facts: Mapping[str, Any]) -> None:
 
 @contextlib.contextmanager
 def together() -> Iterator[None]:
-    """An error in one process is raised in all of them. It is a decorator too."""
+    """A context, or a decorator, in which one process's error is raised in all of them."""
     try:
         yield
     except Exception as error:
@@ -73,7 +73,7 @@ def together() -> Iterator[None]:
 
 
 def by_leader(action: Callable[[], Result], kind: Any = None) -> Result:
-    """The leader acts once all have come this far, and all get its result, of the type `kind`."""
+    """Has the leader do `action` once all have come this far, and gives all its result."""
     if is_alone():
         return action()
     exchange()
@@ -94,7 +94,7 @@ def _told(error: Exception) -> Exception:
 
 
 def _tell(error: Exception) -> Exception:
-    """Returns what to raise. All take the first failure, so that all unwind in the same way."""
+    """Tells the others of an error, and returns the job's first failure, which all then raise."""
     known = [index for index, kind in enumerate(_KINDS) if isinstance(error, kind)]
     own = {"kind": known[0], "error": str(error)} if known else {"kind": -1, "error": repr(error)}
     try:

@@ -30,7 +30,7 @@ class Layout:
         return f"{self.size} x {kinds}{spread}" if self.size > 1 else kinds
 
     def replicate(self, tree: Any) -> Any:
-        """Every process gives the same tree."""
+        """The tree, copied to every device. Every process must give the same one."""
         if self.size == 1:
             return jax.device_put(tree)
         return jax.tree.map(self._copies, tree)
@@ -50,14 +50,14 @@ class Layout:
         return jax.make_array_from_process_local_data(self._split, share, shape)
 
     def unpadded(self, batch: Any, size: int) -> Any:
-        """Inside a compiled program, where the shares need not be equal."""
+        """A batch without its padding. For a compiled program, where shares need not be equal."""
         if self.size == 1:
             return batch
         real = jax.tree.map(lambda leaf: leaf[:size], batch)
         return jax.lax.with_sharding_constraint(real, self._split)
 
     def replicated(self, tree: Any) -> Any:
-        """Inside a compiled program, for results that every device needs whole."""
+        """The tree, whole on every device. For use inside a compiled program."""
         return tree if self.size == 1 else jax.lax.with_sharding_constraint(tree, self._whole)
 
     def gather(self, array: jax.Array) -> jax.Array:

@@ -72,12 +72,12 @@ def export(
         )
     check_own_code(run)
     whole = _latest(run, predictor) or certify(run, data, methods=_METHODS[predictor])
-    params, rows = NETWORKS[predictor](run), [c for c in whole if c.predictor == predictor]
-    if {c.weights_hash for c in rows} != {weights_hash(params)}:
+    params, certificates = NETWORKS[predictor](run), [c for c in whole if c.predictor == predictor]
+    if {c.weights_hash for c in certificates} != {weights_hash(params)}:
         raise InputError(f"the run's {predictor} is not the one that was certified; certify again")
     own_error = {name: e for name, e in (whole.test_errors or {}).items() if name == predictor}
     certification = whole.model_copy(
-        update={"certificates": rows, "omitted": {}, "test_errors": own_error or None}
+        update={"certificates": certificates, "omitted": {}, "test_errors": own_error or None}
     )
     by_leader(lambda: _write(folder, run, params, certification))
     by_leader(lambda: _read_back(folder, run))
@@ -85,13 +85,13 @@ def export(
 
 
 def _write(folder: Path, run: Run, params: Params, certification: Certification) -> None:
-    row = certification.certificates[0]
+    first = certification.certificates[0]
     state = {"network": params, **run.scaling._asdict()}
     with staged(folder) as partial:
         save_arrays(partial / CHECKPOINT, state)
         description = Description(
-            predictor=row.predictor,
-            weights_hash=row.weights_hash,
+            predictor=first.predictor,
+            weights_hash=first.weights_hash,
             model=run.config.model,
             input_shape=run.data_record.input_shape,
             classes=run.model.task.outputs,
@@ -120,8 +120,8 @@ def _read_back(folder: Path, run: Run) -> None:
 def _latest(run: Run, predictor: str) -> Certification | None:
     tries = {key.split(".")[1]: count for key, count in declared_tries(run).items()}
     for saved in reversed(saved_certifications(run)):
-        if rows := [c for c in saved if c.predictor == predictor]:
-            stated = [{"adaptive_search": False} | c.inputs for c in rows]
+        if certificates := [c for c in saved if c.predictor == predictor]:
+            stated = [{"adaptive_search": False} | c.inputs for c in certificates]
             paid = all(own.get(key, n) >= n for own in stated for key, n in tries.items())
             return saved if paid else None
     return None

@@ -82,7 +82,7 @@ def certify_gibbs(
 
 
 def _default_gammas(n: int) -> tuple[float, ...]:
-    """From √n/16, where Theorem 8 charges almost nothing, to 16n, where an error costs e¹⁶."""
+    """The grid of γ: from √n/16, where Theorem 8 is nearly free, to 16n, where errors cost e¹⁶."""
     least = math.sqrt(n) / 16
     return geometric_grid(least, 2, 1 + int(math.log2(16 * n / least)))
 

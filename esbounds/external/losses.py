@@ -61,9 +61,9 @@ def certify_losses(
         methods: the names of the methods to show, or "all", and any `Method` of your own.
 
     >>> errors = np.random.default_rng(0).random((2000, 500)) < 0.1  # examples × draws
-    >>> rows = certify_losses(errors, draw=np.arange(500), kl=5.0, loss_range=(0, 1))
-    >>> row = rows["stochastic/custom/pac-bayes-kl"]
-    >>> row.draws, round(row.bound, 2), row.status
+    >>> found = certify_losses(errors, draw=np.arange(500), kl=5.0, loss_range=(0, 1))
+    >>> c = found["stochastic/custom/pac-bayes-kl"]
+    >>> c.draws, round(c.bound, 2), c.status
     (500, 0.17, 'conditional')
     """
     if (loss_range is None) == (second_moment is None):

@@ -17,7 +17,7 @@ _ROWS_PER_CHECKSUM = 1024
 
 
 class Chunk(NamedTuple):
-    """`x`, `y` and `rows` are padded and spread over the devices. `real` is their own rows."""
+    """A batch of examples, padded and spread over the devices. `real` is its unpadded rows."""
 
     x: Any
     y: Any
@@ -26,7 +26,7 @@ class Chunk(NamedTuple):
 
 
 def chunks_of(examples: Examples, layout: Layout, rows_per_device: int) -> Iterator[Chunk]:
-    """The last chunk repeats its last example, to keep the compiled shape."""
+    """Yields the examples in equal chunks. The last repeats an example, to keep the shape."""
     size = rows_per_device * layout.size
     for start in range(0, len(examples), size):
         own = layout.own_share(np.minimum(np.arange(start, start + size), len(examples) - 1))
@@ -54,7 +54,7 @@ def one_behind(items: Iterable[Item]) -> Iterator[Item]:
 def agree_on_pass(
     weights: Any, examples: Examples, key: jax.Array | None = None, **settings: Any
 ) -> None:
-    """Each process measures only its share, so the shares must be of one and the same pass."""
+    """Refuses a job whose processes would measure their shares of different passes."""
     if is_alone():
         return
     starts = range(0, len(examples), _ROWS_PER_CHECKSUM)

@@ -27,7 +27,7 @@ class Margins(NamedTuple):
 
     @property
     def error_rate(self) -> float:
-        """A tie counts as an error."""
+        """The share of examples that are wrong. A tie counts as an error."""
         return float(np.mean(self.margins <= 0))
 
 
@@ -44,7 +44,10 @@ def features_of(model: Model, params: Params, examples: Examples) -> np.ndarray:
 
 
 def past_fixed_layers(model: Model, params: Params, examples: Examples) -> tuple[Model, Examples]:
-    """The same predictions from less work, for weights that differ from these in the head alone."""
+    """The head alone and the examples' features, if the layers before it are fixed.
+
+    The same predictions from less work, for weights that differ from these in the head alone.
+    """
     if (head := model.head_alone) is None:
         return model, examples
     # The rows keep their numbers, which key the noise. Those never written take no memory.

@@ -27,7 +27,7 @@ Losses = tuple[LossFunction, ...]
 
 
 class _Pending(NamedTuple):
-    """A chunk that the device may still be working on, and the part of it that is not padding."""
+    """A chunk's losses, not yet read from the device, with the rows and draws that count."""
 
     values: jax.Array  # examples × draws × losses
     rows: np.ndarray
@@ -44,7 +44,7 @@ def sampled_losses(
     key: jax.Array,
     chunk_size: int | None = None,
 ) -> Iterator[np.ndarray]:
-    """Every example under `draws_each` weight draws of its own, exactly once each."""
+    """Yields the losses of every example, under `draws_each` weight draws of its own."""
     layout, size = job_layout(), chunk_size or model.chunk_size
     agree_on_pass(weights, examples, key, draws=draws_each, losses=len(losses), chunk_size=size)
     blocks = math.ceil(draws_each / min(_MOST_DRAWS_PER_CHUNK, size))
@@ -69,7 +69,7 @@ def fixed_losses(
     *,
     chunk_size: int | None = None,
 ) -> Iterator[np.ndarray]:
-    """Every example once, under one deterministic network."""
+    """Yields the losses of every example, under one deterministic network."""
     layout, size = job_layout(), chunk_size or model.chunk_size
     agree_on_pass(params, examples, losses=len(losses), chunk_size=size)
     on_device = layout.replicate(params)

@@ -74,7 +74,10 @@ class BuiltIn(Model):
     def sample_draws(
         self, weights: Gaussian, x: jax.Array, weight_keys: jax.Array, output_keys: jax.Array
     ) -> jax.Array:
-        """A CPU convolves a few draws at a time, so that their patches stay in its cache."""
+        """The outputs of examples × draws.
+
+        A CPU convolves a few draws at a time, so that their patches stay in its cache.
+        """
         first, *others = job_layout().devices
         if self.fixed_body or not self.channels or others or first.platform != "cpu":
             return super().sample_draws(weights, x, weight_keys, output_keys)
@@ -138,7 +141,7 @@ class BuiltIn(Model):
 
 
 class HeadAlone(BuiltIn):
-    """Its inputs are the whole model's features. It takes the same weights, and reads the head."""
+    """A model's last layer, as a model of its features. It takes the whole model's weights."""
 
     chunk_size = 4096
 

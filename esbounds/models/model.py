@@ -20,7 +20,7 @@ _MOST_ENVELOPE_TERMS = 50_000_000
 
 
 class Model(ABC):
-    """Subclasses are hashable, because compiled programs are cached by model."""
+    """A network, as functions of its parameters. It is hashable, to key compiled programs."""
 
     task: Task
     # Forward passes on each device in one compiled call. Fewer need less memory.
@@ -28,14 +28,14 @@ class Model(ABC):
 
     @property
     def has_envelope(self) -> bool:
-        """Whether it ends in a Gaussian `head` on bounded features, as the margin rows need too."""
+        """Whether it ends in a Gaussian `head` on bounded features, as margin bounds need too."""
         return True
 
     @abstractmethod
     def init(self, key: jax.Array) -> Params: ...
 
     def scales(self, params: Params, scale: float) -> Params:
-        """A prior's. An array that is not stochastic gets one 0, whatever its shape."""
+        """A prior's scales. An array that is not stochastic gets one 0, whatever its shape."""
         return jax.tree.map(lambda leaf: jnp.full_like(leaf, np.float32(scale)), params)
 
     @property
@@ -84,13 +84,13 @@ class Model(ABC):
         return jax.vmap(over_draws, in_axes=(None, 0, 0, 0))(weights, x, weight_keys, output_keys)
 
     def sample_batch(self, weights: Gaussian, x: jax.Array, key: jax.Array) -> jax.Array:
-        """One kernel draw may serve a batch here: a gradient needs no independence."""
+        """A batch's sampled outputs, for training. Its examples may share a draw of a kernel."""
         return over_batch(self.sample, weights, x, key)
 
     def training_pass(
         self, weights: Gaussian, x: jax.Array, key: jax.Array
     ) -> tuple[jax.Array, jax.Array | float]:
-        """For the prior's examples only, since it may mix them: a batch's outputs, and a pull.
+        """A batch's outputs in training mode, and a pull. Only for the prior: it may mix examples.
 
         The pull's gradient is each batch statistic less its new value.
         """
@@ -101,7 +101,7 @@ class Model(ABC):
 
 
 def over_batch(sample: Callable[..., Any], weights: Gaussian, x: jax.Array, key: jax.Array) -> Any:
-    """`sample` takes what `Model.sample` does."""
+    """Maps a function like `Model.sample` over a batch that shares one key for its weights."""
     weight_key, output_key = jax.random.split(key)
     each = jax.vmap(sample, in_axes=(None, 0, None, 0))
     return each(weights, x, weight_key, jax.random.split(output_key, len(x)))

@@ -33,7 +33,7 @@ class Network(nnx.Module):
         views: tuple[str, ...] = (),
         rngs: nnx.Rngs,
     ) -> None:
-        """`channels` and `widths` each start with the size of their first layer's input."""
+        """Builds the layers. `channels` and `widths` each start with their first input's size."""
         self.convolutions = nnx.List(
             [
                 nnx.Conv(fan_in, fan_out, (KERNEL_SIDE, KERNEL_SIDE), padding="SAME", rngs=rngs)
@@ -82,7 +82,7 @@ def _largest(blocks: jax.Array) -> jax.Array:
 
 @_largest.defjvp
 def _follow_largest(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    """Keeps a byte for each block. On a CPU the usual rule costs more than a first convolution."""
+    """Max pooling's derivative, from a byte for each block. The usual rule is slow on a CPU."""
     largest, corners = _largest(*primals), _corners(*primals)
     which = jnp.full(largest.shape, 3, jnp.int8)
     for corner in (2, 1, 0):
@@ -96,7 +96,7 @@ def _corners(blocks: jax.Array) -> list[jax.Array]:
 
 
 def bounded(h: jax.Array, radius: float | None) -> jax.Array:
-    """In a ball, or with no radius in the cube [−1, 1]^d, where the linear model is linear."""
+    """h, scaled into a ball; or with no radius, clipped to the cube [−1, 1]^d."""
     if radius == math.inf:
         return h
     return jnp.clip(h, -1, 1) if radius is None else bound_norm(h, radius)

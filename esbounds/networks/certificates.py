@@ -99,7 +99,7 @@ def check_own_code(run: Run) -> None:
 def _posterior_claims(
     loss: MeasuredLoss, settings: CertifyConfig, own: Sequence[Method]
 ) -> list[PosteriorClaim]:
-    """One for each method that was asked for and applies, and then any intervals' ends."""
+    """A claim for each method that was asked for and applies, and then any intervals' ends."""
     sample, names = loss.sample, (*settings.methods, "efron-stein-declared-moment")
     methods = [method for method in methods_for(sample, settings.best_of) if method.name in names]
     if sample.measurement.predictor == "stochastic":
@@ -115,7 +115,7 @@ def _posterior_claims(
 
 
 def _of_the_vote(loss: MeasuredLoss) -> MeasuredLoss:
-    """The majority vote's bound reads the stochastic network's measurements."""
+    """The stochastic network's measurement, as the majority vote's bound reads it."""
     measurement = loss.sample.measurement._replace(predictor="majority-vote")
     return loss._replace(sample=dataclasses.replace(loss.sample, measurement=measurement))
 

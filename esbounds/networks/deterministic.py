@@ -16,7 +16,7 @@ from esbounds.runs.run import Run
 
 
 def deterministic_claims(run: Run, measurer: Measurer) -> list[DeterministicClaim]:
-    """Those of the config's methods that apply."""
+    """A claim for each of the config's deterministic methods that applies."""
     methods, claims = measurer.config.certify.methods, []
     if measurer.model.has_envelope and {"margin-cube", "margin-gaussian"} & set(methods):
         claims += _margin_claims(run, measurer)

@@ -137,7 +137,7 @@ class Measurer:
         if moment and (own := found.sample.inputs.sample_second_moment or 0.0) > moment:
             _log.warning(
                 "the sample's own second moment is %.6g, above the declared %.6g; "
-                "if the declaration is wrong, its rows do not hold",
+                "if the declaration is wrong, its certificates do not hold",
                 *(own, moment),
             )
         return found

@@ -1,4 +1,4 @@
-"""Why something that was asked for has no row."""
+"""Why something that was asked for has no certificate."""
 
 from esbounds.claims.certificate import Certificate
 from esbounds.config import Config

@@ -11,7 +11,7 @@ from esbounds.core.gaussian import Gaussian, exact_kl
 class ChosenPrior(NamedTuple):
     weights: Gaussian
     kl: float
-    inputs: dict[str, Any]  # what makes each row that uses it pay for the choice
+    inputs: dict[str, Any]  # what makes each claim that uses it pay for the choice
 
 
 def choose_prior(prior: Gaussian, posterior: Gaussian, settings: PriorConfig) -> ChosenPrior:

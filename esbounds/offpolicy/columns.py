@@ -48,7 +48,7 @@ class Columns(NamedTuple):
             raise InputError(f"{self.origin.name}, {place}: {problem(row)}{others}")
 
     def rewards(self, values: Any, units: Units) -> np.ndarray:
-        """In [0, 1]."""
+        """The rewards, checked against their range and scaled to [0, 1]."""
         name, sign = ("cost", -1) if units.from_costs else ("reward", 1)
         given, reward = np.asarray(values), self._vector(name, values)
         low, high = units.low, units.high
@@ -76,7 +76,7 @@ class Columns(NamedTuple):
         return action.astype(np.int64)
 
     def ids(self, name: str, values: Any) -> np.ndarray:
-        """In a type that holds every digit, and can go below 0."""
+        """The ids, in a type that holds every digit and can go below 0."""
         ids = self._flat(name, np.atleast_1d(id_array(name, values)))
         self.require(~rounded(ids), lambda k: f"{name} {ids[k]} {ROUNDED}")
         if ids.dtype.kind == "f":

@@ -41,7 +41,7 @@ def _is_deterministic(log: Log) -> bool:
 
 
 def _warn_of_low_weights(trial: Trial, who: str) -> None:
-    """E W is the target's mass on the logger's actions: all that a log without tables shows."""
+    """Warns if the weights average under 1: E W is the target's mass on the logger's actions."""
     mean, error = trial.weights.mean(), trial.weights.std() / len(trial.weights) ** 0.5
     if _is_deterministic(trial.log) and mean < 1:
         _log.warning(
@@ -58,7 +58,7 @@ def _warn_of_low_weights(trial: Trial, who: str) -> None:
 
 
 def warn_of_impossible_weights(weights: np.ndarray, who: str) -> None:
-    """E W ≤ 1 for any fixed policy, so a lower bound above 1 shows that an assumption is false."""
+    """Warns if a lower bound on E W is above 1, which no fixed policy's can be."""
     lam = len(weights) ** -0.5
     smoothed = off_policy.smoothed_mean(weights, lam)
     if off_policy.log_smoothing(smoothed, lam, 0, len(weights), _FALSE_ALARM) > 1:

@@ -32,7 +32,7 @@ def evaluate(
 ) -> Evaluation:
     """Bound the value of each of the log's targets from below, and select the best.
 
-    One method's rows hold together, for all the targets, with probability 1 − δ. The targets must
+    One method's bounds hold together, for all the targets, with probability 1 − δ. The targets must
     have been fixed without this log. No weight is truncated, and unless the logger is
     adaptive the order of the rows changes nothing.
 

@@ -81,7 +81,7 @@ class Log:
 
     @functools.cached_property
     def _context(self) -> np.ndarray:
-        """Read and checked on first use, since only learning needs it."""
+        """The contexts, read and checked on first use, since only learning needs them."""
         if (given := self._given_context) is None:
             raise InputError(f"learning needs contexts, and {self._origin.lacks('context')}")
         return self._columns.contexts(given() if callable(given) else given)

@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 
 
 def saved_certifications(run: Run) -> list[Certification]:
-    """Those that can be read, oldest first."""
+    """The run's certifications that can be read, oldest first."""
     saved = []
     for path in sorted(certification_files(run.path), key=lambda path: int(path.stem)):
         try:
@@ -27,7 +27,7 @@ def saved_certifications(run: Run) -> list[Certification]:
 
 
 def declared_tries(run: Run) -> dict[str, int]:
-    """By config key, the most that was ever declared: in the config, or in a certification.
+    """The largest counts of tries that its config or a certification declared, by config key.
 
     The search for a feature map of ours counts as declared, on the data that guided it.
     """
@@ -57,7 +57,7 @@ def append_certification(run: Run, certification: Certification) -> Certificatio
     agree(
         {
             "the run folder": str(run.path),
-            "the rows": [c.id for c in certification],
+            "the certificates": [c.id for c in certification],
             "delta": sorted({c.delta for c in certification}),
             "the posteriors tried": certification.posteriors_tried,
             **{k: sorted({c.inputs.get(k) for c in certification} - {None}) for k in _DECLARED},

@@ -52,7 +52,7 @@ def holds_run(folder: Path) -> bool:
 
 
 def _looks_like_run(folder: Path) -> bool:
-    """A damaged run still does, by its checkpoints. Another tool's run.json does not."""
+    """Whether it holds one of our runs, even a damaged one, and not another tool's run.json."""
     try:
         document = read_json(folder / MANIFEST)
         return "format" in document and "esbounds" in document["versions"]
@@ -62,7 +62,7 @@ def _looks_like_run(folder: Path) -> bool:
 
 @contextlib.contextmanager
 def locked(folder: Path, *, wait: float = 0.0) -> Iterator[None]:
-    """One writer at a time. The system drops the lock when its process dies."""
+    """Holds the folder's lock, for one writer at a time. The system drops it if that dies."""
     import filelock  # slow to import, and most commands only read
 
     with contextlib.ExitStack() as held:
@@ -77,7 +77,7 @@ def locked(folder: Path, *, wait: float = 0.0) -> Iterator[None]:
 
 
 def folder_to_resume(folder: Path) -> Path:
-    """That of an interrupted replacement, or else the run's own."""
+    """The folder of an interrupted replacement, or else the run's own."""
     settle(folder)
     manifest = folder / REPLACEMENT / MANIFEST
     is_pending = manifest.is_file() and read_json(manifest).get("status") != "diverged"
@@ -85,14 +85,14 @@ def folder_to_resume(folder: Path) -> Path:
 
 
 def discard_replacement(folder: Path) -> None:
-    """The caller holds the lock."""
+    """Deletes an unfinished replacement. The caller holds the lock."""
     if (replacement := folder / REPLACEMENT).exists():
         (replacement / MANIFEST).unlink(missing_ok=True)  # so that no part of it passes for a run
         shutil.rmtree(replacement)
 
 
 def install_replacement(folder: Path) -> None:
-    """The caller holds the lock. Files that are not the old run's stay."""
+    """Puts the replacement in the run's place, and keeps other files. The caller holds the lock."""
     with failing_as(folder):
         (folder / REPLACEMENT).rename(folder / _FINISHED)
         _move_in(folder)
@@ -107,7 +107,7 @@ def settle(folder: Path) -> None:
 
 
 def _move_in(folder: Path) -> None:
-    """Each step can be taken again."""
+    """Moves a finished replacement's parts in, by steps that can each be taken again."""
     new = folder / _FINISHED
     if (new / MANIFEST).exists():
         for stale in certification_files(folder):

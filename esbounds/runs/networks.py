@@ -15,7 +15,7 @@ def weights_hash(params: Params) -> str:
 
 
 def prior_head(prior: Gaussian, learnt: bool) -> Params:
-    """W₀. A data-free prior's random head would only be in the way, so there it is 0."""
+    """The margin bound's prior head W₀. It is 0 under a data-free prior, whose own is random."""
     head = prior.mean["head"]
     return head if learnt else jax.tree.map(np.zeros_like, head)
 
@@ -33,9 +33,10 @@ def margin_network(run: Run) -> Params:
 
 
 def single_draw(posterior: Gaussian) -> Params:
-    """In float64. The noise is seeded by the posterior's hash, so no posterior can be fitted to it.
+    """One draw of all the weights, in float64.
 
-    NumPy's frozen stream gives the same draw on every device and JAX version.
+    The noise is seeded by the posterior's hash, so no posterior can be fitted to it. NumPy's frozen
+    stream gives the same draw on every device and JAX version.
     """
     digest = hashlib.sha256(f"single-draw {hash_arrays(flatten(posterior))}".encode()).digest()
     noise = np.random.RandomState(np.frombuffer(digest, "<u4"))

@@ -56,7 +56,7 @@ def load_tree(folder: Path) -> Any:
 
 
 def _check_room(folder: Path, size: int) -> None:
-    """After a failed save, Orbax's pending writes go on, and print tracebacks as they fail."""
+    """Raises if the disk lacks room. After a failed save, Orbax's threads print tracebacks."""
     if hasattr(os, "posix_fallocate"):
         with tempfile.TemporaryFile(dir=folder) as trial:
             try:
@@ -67,7 +67,7 @@ def _check_room(folder: Path, size: int) -> None:
 
 
 def _save_quietly(folder: Path, tree: Any) -> None:
-    """Each of Orbax's threads would log the traceback of the error that it then raises."""
+    """Saves with Orbax's log off, since each of its threads would log the error that it raises."""
     logger = logging.getLogger("absl")
     was_disabled, logger.disabled = logger.disabled, True
     try:

@@ -33,7 +33,7 @@ class Snapshot(NamedTuple):
 
 
 class RunWriter:
-    """Every process of a job makes the same calls, and the leader alone carries them out."""
+    """Writes a run's checkpoints. All of a job's processes call it, and the leader alone writes."""
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder = folder

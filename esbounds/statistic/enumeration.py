@@ -65,7 +65,10 @@ def exact_proxies(
 
 
 def _on_every_outcome(statistic: Statistic, values: np.ndarray, n: int) -> np.ndarray:
-    """Not jitted: a cached program would outlive a change to what the statistic closes over."""
+    """The statistic of each possible sample.
+
+    Not jitted: a cached program would outlive a change to what the statistic closes over.
+    """
     size, step = len(values), samples_per_batch(values[np.zeros(n, int)])
     places = size ** np.arange(n - 1, -1, -1)
     batches = (np.arange(first, min(first + step, size**n)) for first in range(0, size**n, step))

@@ -14,7 +14,7 @@ Sampler = Callable[[jax.Array], Any]
 
 
 def _with_jax(drawn: Any) -> Any:
-    """Randomness from elsewhere would be drawn once, and frozen into the compiled program."""
+    """The draw, if it comes from its key. Other randomness would be frozen into the program."""
     if not isinstance(drawn, jax.core.Tracer):
         raise TypeError("what it returns does not come from its key")
     return drawn

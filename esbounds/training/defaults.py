@@ -31,7 +31,7 @@ _REGRESSION_DEFAULTS = {
 
 
 def with_defaults_filled(config: Config, examples: int, classes: int | None) -> Config:
-    """What a run stores, so that a later change of defaults cannot change the run."""
+    """The config with every default filled in, so that later defaults cannot change a run."""
     if config.data.target_range:
         given = given_in(config)
         hidden = {} if config.model.name == "linear" else {"model.hidden": (64,)}
@@ -58,7 +58,7 @@ def _head_defaults(config: Config, classes: int | None) -> dict[str, object]:
 
 
 def _default_sampling(config: Config) -> str:
-    """One draw for a batch halves the products. Its noisier gradient does for a short way."""
+    """What training samples. One draw of the weights is quicker, and does near a learnt prior."""
     model = config.model
     widths = _HIDDEN_DEFAULTS[model.name] if model.hidden is None else model.hidden
     is_wide = model.name == "mlp" and model.stochastic == "all" and max(widths, default=0) >= _WIDE
@@ -66,5 +66,5 @@ def _default_sampling(config: Config) -> str:
 
 
 def _default_batch_size(examples: float) -> int:
-    """Small data sets get small batches, or their epochs would be too few steps to learn in."""
+    """A batch size that gives a small data set enough steps in an epoch to learn in."""
     return min(250, max(16, int(examples / 50)))

@@ -103,7 +103,7 @@ def _replace(folder: Path, replacement: Run, finish: Callable[[Run], Run]) -> Ru
 
 
 def _after_replaced_runs(setup: Setup, folder: Path) -> Setup:
-    """Overwriting a run deletes its certifications, but does not undo having seen them."""
+    """The setup with the tries of the runs that it replaces, whose bounds were already seen."""
     config = setup.config
     for place in (folder, folder / REPLACEMENT):
         if not (old := _on_same_data(place, setup.data.fingerprint)):
@@ -131,14 +131,14 @@ def _prior_of(run: Run) -> tuple[Any, str]:
 
 
 def _with_tries(config: Config, old: Run, *, same_prior: bool) -> Config:
-    """The count of posteriors always carries over; the search for a prior stays with that prior."""
+    """The config with an old run's count of posteriors, and of priors if the prior is the same."""
     own, tries = flat(config.model_dump()), tries_after(old)
     keys = [key for key in tries if same_prior or not key.startswith("prior.")]
     return config.with_values({key: max(own[key], tries[key]) for key in keys})
 
 
 def load_together(folder: Path) -> Run:
-    """No process goes on, and replaces a checkpoint, until all have read the same one."""
+    """Loads the run, and waits until all processes have the same one, before any replaces it."""
     try:
         run = load_run(folder)
     except InputError as error:

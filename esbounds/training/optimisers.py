@@ -25,7 +25,7 @@ def prior_optimiser(settings: PriorConfig, rate: optax.Schedule) -> optax.Gradie
 
 
 def _kernels(params: Params) -> Any:
-    """Muon takes these as matrices from all their inputs to their outputs. Adam takes the rest."""
+    """Marks the kernels, which Muon takes as matrices of inputs × outputs. Adam takes the rest."""
 
     def axes(leaf: jax.Array) -> Any:
         if leaf.ndim < 2 or min(leaf.size // leaf.shape[-1], leaf.shape[-1]) < _NARROWEST:

@@ -92,7 +92,7 @@ def test_our_own_search_needs_no_declaration(tmp_path, caplog):
     model = {"model.name": "linear", "model.hidden": [], "model.features": "oriented-gradients"}
     config = small_config(model | {"prior.fraction": 0, "train.epochs": 0})
     run = esbounds.train(data, config, out=tmp_path / "run")
-    assert "rows are conditional" in caplog.text
+    assert "bounds are conditional" in caplog.text
     with pytest.raises(InputError, match="raised, not lowered"):
         esbounds.certify(run, data, priors_tried=1)
     assert_conditional_on_a_search(esbounds.certify(run, data, methods="single-draw"), 10**9)

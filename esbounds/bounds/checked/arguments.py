@@ -23,7 +23,7 @@ _MAY_TRACE = contextvars.ContextVar("may_trace", default=True)
 
 @contextlib.contextmanager
 def untraced() -> Iterator[None]:
-    """For certifying with a user's formula: its `jit` is turned off, and other tracing refused."""
+    """A context in which a user's formula certifies: `jit` is off, and other tracing is refused."""
     import jax
 
     token = _MAY_TRACE.set(False)

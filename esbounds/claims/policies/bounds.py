@@ -37,7 +37,7 @@ class ValueBound(Record, ABC):
 
     @property
     def shares(self) -> dict[str, float]:
-        """Of δ, for each event. They are fixed before the log is read."""
+        """Each event's share of δ, fixed before the log is read."""
         return {self.method: 1.0}
 
     @property
@@ -344,14 +344,14 @@ OF_POSTERIORS = (PosteriorLogSmoothing, PosteriorClippedNormaliser)
 
 
 def _raised_to_zero(bound: float) -> float:
-    """The bounds are differences of terms of about unit size, so their rounding is absolute."""
+    """A lower bound, rounded down and raised to 0. Its terms are near 1, so the step is fixed."""
     if math.isnan(bound):
         raise FloatingPointError("an off-policy bound is not a number")
     return max(0.0, float(bound) - OUTWARD / 10)
 
 
 def _smoothed(value: float, lam: float, estimate: float) -> float:
-    """By Jensen's inequality, the mean of ln(1 + λY) is at most ln(1 + λ·the mean of Y)."""
+    """A smoothed mean, unless it is above ln(1 + λ·estimate), which Jensen's inequality forbids."""
     if value > math.log1p(lam * estimate) * (1 + 1e-9) + 1e-300:
         raise InputError("a smoothed mean is above ln(1 + λ·estimate)")
     return value

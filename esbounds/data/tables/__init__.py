@@ -21,7 +21,10 @@ def is_table(path: Path) -> bool:
 
 
 def read_table(path: Path, *, header_has: Collection[str] = ()) -> Table:
-    """`header_has` are names of which the header holds one: they tell it from title rows."""
+    """A CSV or Parquet file as a `Table`.
+
+    `header_has` are names of which the header holds one: they tell it from title rows.
+    """
     try:
         with path.open("rb") as file:
             start = file.read(4)

@@ -57,7 +57,7 @@ def read_delimited(path: Path, header_has: Collection[str]) -> Table:
 
 
 def _unpad_quotes(text: bytes, delimiter: str) -> bytes:
-    """Arrow sees a quote only as the first character of a cell."""
+    """The text without spaces around quoted cells, in which Arrow would not see the quotes."""
     cell = rb'(?<![^%b\r\n]) *+("(?:[^"]++|"")*+") *' % re.escape(delimiter.encode())
     return text if delimiter == " " else re.sub(cell, lambda match: match[1], text)
 

@@ -15,7 +15,10 @@ _YEARS = range(1800, 2101)
 def judge(
     first: list[str], below: list[list[str]], asked_for: Sequence[str]
 ) -> Literal["names", "doubtful", "data"]:
-    """Compares each cell with its column. `asked_for` are the cells that the caller looks for."""
+    """Whether the first row holds names or data.
+
+    Compares each cell with its column. `asked_for` are the cells that the caller looks for.
+    """
     alike, unlike, named = 0, 0, False
     for i, cell in enumerate(first):
         column = [row[i] for row in below if i < len(row) and not re.match(MISSING, row[i])]
@@ -42,7 +45,7 @@ def judge(
 
 
 def _value(cell: str) -> float:
-    """Roughly: the last mark is taken for the decimal one."""
+    """A cell's number, roughly: the last mark is taken for the decimal one."""
     plain = re.sub(r"[.,](?=.*[.,])|%", "", cell).replace(",", ".").replace("−", "-")
     return float(plain)
 
@@ -55,7 +58,7 @@ def _could_be_among(value: float, values: list[float]) -> bool:
 
 
 def _orderly(numbers: list[float]) -> bool:
-    """As places, years and wavelengths are, and a row of data is only by chance."""
+    """Whether the numbers run like places, years or wavelengths, as data does only by chance."""
     steps = [after - before for before, after in pairwise(numbers)]
     if numbers and all(map(_YEARS.__contains__, numbers)) and all(steps):
         return True

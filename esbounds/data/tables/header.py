@@ -85,7 +85,7 @@ def _has_name(row: _Row, wanted: set[str]) -> bool:
 
 
 def _merit(rows: list[_Row], wanted: set[str]) -> tuple[bool, int]:
-    """The right delimiter brings out a wanted name, and splits many rows alike."""
+    """A delimiter's score: whether it brings out a wanted name, and the rows it splits alike."""
     split = [row for row in rows if len(row.cells) > 1]
     named = any(_has_name(row, wanted) for row in split)
     return named, max(Counter(len(row.cells) for row in split).values(), default=0)

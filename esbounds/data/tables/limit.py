@@ -8,7 +8,7 @@ MAX_BYTES = 2 * 2**30
 
 
 def check_size(path: Path, *, size: int = 0, cells: int = 0) -> None:
-    """`size` is in bytes after decompression. A cell counts as the 8 bytes of its float64."""
+    """Refuses a table past the limit. `size` is in unpacked bytes, and a cell counts as 8."""
     if max(size, 8 * cells) > MAX_BYTES:
         raise InputError(
             f"{path} is too large: the limit is {MAX_BYTES / 2**30:g} GiB uncompressed and "

@@ -29,7 +29,7 @@ def matches(text: Any, pattern: str) -> np.ndarray:
 
 
 def parse_plain(text: Any) -> np.ndarray | None:
-    """The quick way, for a column of bare numbers whose first rows settle the decimal mark."""
+    """The values of a column of bare numbers whose first rows settle the decimal mark, or None."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -44,7 +44,7 @@ def parse_plain(text: Any) -> np.ndarray | None:
 
 
 def parse_integers(text: Any) -> np.ndarray | None:
-    """The quick way, for a column of int64 values with no padding of zeros."""
+    """The values of a column of int64 numbers with no padding of zeros, or None."""
     import pyarrow as pa
 
     with suppress(pa.ArrowInvalid):
@@ -54,7 +54,7 @@ def parse_integers(text: Any) -> np.ndarray | None:
 
 
 def respelled(text: Any) -> Any:
-    """With minus signs, percentages, true and false written as a float parser reads them."""
+    """The text, with minus signs, percentages, true and false as a float parser reads them."""
     import pyarrow.compute as pc
 
     # An exponent and not a division, which would round a second time.
@@ -75,7 +75,7 @@ def mark_counts(text: Any) -> dict[str, int]:
 
 
 def parse(text: Any, mark: str) -> np.ndarray:
-    """NaN where a cell is not a number with this decimal mark."""
+    """The column's values, with NaN where a cell is not a number with this decimal mark."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -96,7 +96,7 @@ def are_numbers(levels: Sequence[str]) -> np.ndarray:
 
 
 def means_missing(level: str) -> bool:
-    """Among words, "none" is usually an answer."""
+    """Whether a level stands for a missing value. Among words, "none" is usually an answer."""
     return bool(re.match(MISSING, level)) and level.lower() != "none"
 
 

@@ -52,7 +52,7 @@ def _gunzip(path: Path) -> bytes:
 
 
 def _is_utf8(raw: bytes) -> bool:
-    """Checked in place: decoding would take up to four times the memory."""
+    """Whether the bytes are UTF-8. Decoding them would take up to four times the memory."""
     import pyarrow as pa
 
     ends = pa.array([0, len(raw)], pa.int64()).buffers()[1]

@@ -38,10 +38,10 @@ class Adapter(ABC):
 
     @abstractmethod
     def apply(self, values: Values, x: jax.Array) -> Any:
-        """In evaluation mode."""
+        """A batch's outputs, in evaluation mode."""
 
     def train(self, values: Values, x: jax.Array, key: jax.Array) -> tuple[Any, Values]:
-        """With dropout and batch statistics. Returns the new statistics too."""
+        """A batch's outputs in training mode, with dropout, and the new batch statistics."""
         return self.apply(values, x), {}
 
     def evaluation_fault(self, values: Values, x: Any) -> str | None:

@@ -24,7 +24,7 @@ from esbounds.models.own.inspection import undrawn
 class OwnModel:
     """A network of your own, from a batch of inputs to logits, or to a regression's prediction.
 
-    Where esbounds draws the first weights itself, the rows are `certified`. They assume, and say,
+    Where esbounds draws the first weights itself, the bounds are `certified`. They assume, and say,
     that the code holds nothing that came from the examples, which cannot be checked:
 
         OwnModel(lambda rngs: MyNnxModule(rngs=rngs))
@@ -43,7 +43,7 @@ class OwnModel:
             the prior, and then stay as they are, as batch statistics always do.
         bounded_head: take the network's output as features, scale them to a norm under
             `model.radius`, and add a stochastic last layer. That gives the unbounded loss an
-            envelope, and so a Corollary 1 row, and gives a classifier the margin rows.
+            envelope, and so a Corollary 1 bound, and gives a classifier the margin bounds.
     """
 
     def __init__(
@@ -166,7 +166,10 @@ def _check_subset(stochastic: Any) -> None:
 
 
 def _matching(pattern: str, names: list[str]) -> list[str]:
-    """A layer's name stands for all of its parameters, and Linen's `params.` can be left out."""
+    """The names that a pattern matches.
+
+    A layer's name stands for all of its parameters, and Linen's `params.` can be left out.
+    """
     forms = [f"{start}{pattern}{end}" for start in ("", "params.") for end in ("", ".*")]
     if matches := [n for n in names if any(fnmatch.fnmatchcase(n, form) for form in forms)]:
         return matches

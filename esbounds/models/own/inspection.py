@@ -18,7 +18,7 @@ _OPAQUE = ("call_exported", "call_tf", "ffi_call")
 
 
 def undrawn(first: Adapter, second: Adapter, x: jax.Array) -> str | None:
-    """A sign of something learnt from data. The two were built from different keys.
+    """The name of an array that seems learnt from data, given two builds from different keys.
 
     Finding none proves nothing: a builder can fit the weights that it has just drawn.
     """
@@ -46,7 +46,7 @@ def callback_of(adapter: Adapter, x: jax.Array) -> str | None:
 
 
 def fitted_statistic(values: Values, statistics: frozenset[str]) -> str | None:
-    """Running means and variances start as constants."""
+    """The name of a running mean or variance that is no longer its first constant, if any."""
     running = (name for name in sorted(statistics) if name.rpartition(".")[2] in ("mean", "var"))
     return next((name for name in running if np.ptp(np.asarray(values[name]))), None)
 
@@ -60,7 +60,10 @@ def casts_to_integers(adapter: Adapter, x: jax.Array) -> bool:
 
 
 def _may_be_weights(array: Any) -> bool:
-    """Quantised ones too. A mask has one value besides 0, and indices are wide and not negative."""
+    """Whether a constant could be weights.
+
+    Quantised ones too. A mask has one value besides 0, and indices are wide and not negative.
+    """
     if not jnp.issubdtype(array.dtype, jnp.number):
         return False
     if isinstance(array, jax.Ref):  # it can be given any values later

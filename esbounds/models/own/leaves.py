@@ -16,7 +16,7 @@ _EXACT_IN_FLOAT32 = 2**24
 
 
 class Leaves:
-    """`values` are the arrays, in float32. `whole` are those that were integers or booleans.
+    """A tree's arrays by name, as float32 `values`. `whole` names the integers and booleans.
 
     What is no array, such as a number of heads, counts as code, and stays as it was given.
     """

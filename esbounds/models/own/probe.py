@@ -31,7 +31,7 @@ def probe(model: WrappedModel, input_shape: tuple[int, ...]) -> list[float | Non
 
 
 def warn_of_probabilities(model: Model, input_shape: tuple[int, ...]) -> None:
-    """Logits would leave [0, 1] at large weights of one sign or the other."""
+    """Warns of outputs that stay in [0, 1] at large weights of either sign, as logits do not."""
     if not isinstance(model, WrappedModel) or model.has_envelope:
         return
     if not isinstance(model.task, Classification):

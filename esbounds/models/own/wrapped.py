@@ -23,7 +23,7 @@ _WEIGHTS_PER_CHUNK = 2**22
 
 @dataclass(frozen=True, eq=False)
 class WrappedModel(Model):
-    """Its parameters are `body`, the user's arrays by name, and any `head` of ours."""
+    """A user's network. Its parameters are `body`, their arrays by name, and any `head` of ours."""
 
     adapter: Adapter
     task: Task
@@ -42,7 +42,7 @@ class WrappedModel(Model):
 
     @property
     def chunk_size(self) -> int:  # type: ignore[override]
-        """Each example of a chunk holds a whole draw of its own."""
+        """The examples in a chunk, each of which holds a whole draw of the weights."""
         return int(np.clip(_WEIGHTS_PER_CHUNK // max(1, self.drawn_weights), 1, Model.chunk_size))
 
     def init(self, key: jax.Array) -> Params:
@@ -106,11 +106,11 @@ class WrappedModel(Model):
         return Gaussian(mean, scale).sample(key) if mean else {}
 
     def _alone(self, body: Values, x: jax.Array) -> jax.Array:
-        """A batch of one, so that nothing can pass between examples, whatever the network does."""
+        """One example's features. In a batch of one, nothing can pass between examples."""
         return self._flat(self.adapter.apply(body, self.typed(x[None])), 1)[0]
 
     def _through_head(self, weights: Gaussian, h: jax.Array, key: jax.Array) -> jax.Array:
-        """Our head is used once for each example, so its output can be sampled."""
+        """The outputs for features h. Our head is used once, so its output can be sampled."""
         return sample_dense(weights.part("head"), h, key) if self.has_envelope else h
 
     def typed(self, x: jax.Array) -> jax.Array:

@@ -52,7 +52,7 @@ def weights_from(
 
 
 def _models_part(found: Values, wanted: Mapping[str, Any], what: str) -> Values:
-    """A checkpoint often holds the model under some key, beside an optimiser's state."""
+    """The model's arrays, which a checkpoint may hold under a key, beside an optimiser's state."""
     found = {name: v for name, v in found.items() if name in wanted or not _is_optimisers(name)}
     is_linen = any(name.startswith(_LINEN) for name in wanted)
     if is_linen and not any(_LINEN in name for name in found):
@@ -102,7 +102,7 @@ def _read_tree(folder: Path) -> Any:
 
 
 def _load(root: Path, name: str | None) -> Any:
-    """Into NumPy, since the devices that it was saved from need not be here."""
+    """A checkpoint's arrays in NumPy, since the devices that it was saved from need not be here."""
 
     def on_host(leaf: Any) -> Any:
         return np.zeros(leaf.shape, leaf.dtype) if hasattr(leaf, "shape") else leaf

@@ -20,7 +20,7 @@ class Pair(NamedTuple):
 
 
 def checked_pair(posterior: Any, prior: Any) -> Pair:
-    """Both in float32, which is how they are evaluated, unless their KL would be infinite there."""
+    """The posterior and the prior in float32, as they are evaluated. Refuses an infinite KL."""
     posterior, prior = _in_float32(posterior, "the posterior"), _in_float32(prior, "the prior")
     check_alike(posterior.mean, "the posterior", prior.mean, "the prior")
     names = [name_of(path) for path, _ in jax.tree.leaves_with_path(prior.mean)]
@@ -65,7 +65,7 @@ def named_pair(pair: Pair, adapter: Adapter) -> Pair:
 
 
 def _in_float32(given: Any, what: str) -> Gaussian:
-    """With a scale for each weight."""
+    """A checked Gaussian in float32, with a scale for each weight."""
     means, scales = checked_gaussian(given, what)
 
     def scale_of(mean: Any, scale: Any) -> Any:

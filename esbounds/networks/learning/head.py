@@ -42,7 +42,10 @@ class HeadStage(DescentStage):
 
 
 class GaussianHeadStage(HeadStage):
-    """W = W₀ + σ·offset, so KL = ‖offset‖²/2. σ and g move freely; `certify` takes its grid's."""
+    """Fits a head against the Gaussian margin bound.
+
+    W = W₀ + σ·offset, so KL = ‖offset‖²/2. σ and g move freely; `certify` takes its grid's.
+    """
 
     def first_params(self, start: Gaussian) -> Params:
         offset = jax.tree.map(jnp.zeros_like, start.mean)
@@ -74,7 +77,10 @@ class GaussianHeadStage(HeadStage):
 
 
 class CubeHeadStage(HeadStage):
-    """The margin is held at 1 and the weights' size is free, so γ is 1 over their largest."""
+    """Fits a head against the cube's margin bound.
+
+    The margin is held at 1 and the weights' size is free, so γ is 1 over their largest.
+    """
 
     def objective(
         self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array

@@ -33,7 +33,7 @@ def mixture_prior(
     examples: Examples,
     on_progress: Callable[[Progress], None],
 ) -> tuple[Gaussian, list[dict[str, float]]]:
-    """Returns each resample's last metrics too. `examples` are the prior's, and no others."""
+    """The mixture prior, from the prior's `examples` alone, and each resample's last metrics."""
     stage = _ResampleStage(model, _own_settings(config), len(examples))
     count, posteriors, history = config.prior.resamples, [], []
     for number in range(count):
@@ -57,7 +57,7 @@ def moments_of_mixture(parts: Sequence[Gaussian]) -> Gaussian:
 
 
 def _own_settings(config: Config) -> Config:
-    """Nothing of [train] but its seed, so that the posterior can still be tuned freely."""
+    """A resample's config. It reads only the seed of [train], so the rest can be tuned freely."""
     prior = config.prior
     return Config(
         train={

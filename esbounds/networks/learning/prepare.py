@@ -140,6 +140,6 @@ def _warn_of_pitfalls(setup: Setup, data: Dataset) -> None:
     if maps > 1 and not (config.prior.adaptive_search and config.prior.priors_tried >= maps):
         _log.warning(
             "the feature map's constants were chosen by their bounds on this data set, so its "
-            "rows are conditional, and pay for at least %d priors tried",
+            "bounds are conditional, and pay for at least %d priors tried",
             maps,
         )

@@ -118,7 +118,7 @@ def _with_target_range(config: Config, data: Dataset) -> Config:
 
 
 def _with_input_range(config: Config, data: Dataset) -> Config:
-    """The default comes from the inputs' type, and never from their values."""
+    """The config with a linear model's input range: by default from their type, never values."""
     if config.model.name != "linear":
         if config.data.input_range:
             raise InputError(

@@ -57,7 +57,7 @@ def train(
         prior_weights: the prior's first mean: an Orbax checkpoint's folder, a tree or a module.
         start_weights: the same for the posterior. These may have been trained on all of `data`.
         declare: of the prior's weights, if esbounds did not draw them: `"unseen"` if they were
-            made without `data`, or `"initial"` if they are untrained. The rows are conditional.
+            made without `data`, or `"initial"` if they are untrained. The bounds are conditional.
 
     Raises:
         InputError: for bad data or settings, which are checked before `out` is touched.

@@ -39,7 +39,7 @@ _DRAWN_WEIGHTS = 2 * 10**9  # the most random weights in a default certification
 _MOST_DRAWS_EACH = 50  # by then the Monte-Carlo margin is small beside the rest
 _DECLARATIONS = (
     "declare='unseen' (--declare unseen) if they were made without these examples, or 'initial' "
-    "if they are training's random initial weights. The rows are then conditional on that"
+    "if they are training's random initial weights. The bounds are then conditional on that"
 )
 
 

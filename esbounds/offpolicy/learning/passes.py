@@ -45,7 +45,7 @@ def chosen_moments(
 def proxy_moments(
     model: Model, weights: Gaussian, examples: Examples, *, draws_each: int, key: jax.Array
 ) -> Moments:
-    """Of n times a row's term of V̄, under its own draws. `examples.y` is packed feedback."""
+    """The moments of n times a row's term of V̄. `examples.y` is packed feedback."""
     n = len(examples)
 
     def term(logits: jax.Array, y: jax.Array) -> jax.Array:
@@ -96,7 +96,7 @@ def _rows_per_call(model: Model) -> int:
 
 
 def _contexts(examples: Examples, layout: Layout, most_rows: int) -> Callable[[], Iterable[Any]]:
-    """Every draw reads them all. They stay on the devices if they are few, and else stream."""
+    """A function that gives the contexts in chunks: kept on the devices if few, else streamed."""
     share = math.ceil(len(examples) / layout.size)
 
     def streamed() -> Iterator[Any]:

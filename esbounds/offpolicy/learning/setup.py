@@ -97,7 +97,7 @@ def _check_objective(config: Config, log: Log) -> None:
 
 
 def _count_actions(log: Log, split: Split, declared: int | None) -> int:
-    """K shapes the prior, so it is never read from the rows that certify."""
+    """The number of actions K. It shapes the prior, so the rows that certify never set it."""
     action, cure = log._needed_action("learning"), "declare the number of actions with --actions K"
     if declared and log._actions not in (None, declared):
         raise InputError(f"{declared} actions are declared, but behaviour has {log._actions}")

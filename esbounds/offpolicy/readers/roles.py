@@ -62,7 +62,7 @@ def chosen_roles(columns: Mapping[str, Any]) -> dict[Role, list[str]]:
 
 
 def roles_by_name(names: Iterable[str], source: str, skip: Iterable[Role]) -> dict[Role, str]:
-    """Our own name for a role wins over another tool's."""
+    """The column for each role. Our own name for a role wins over another tool's."""
     found: dict[Role, list[str]] = {}
     for name in names:
         if (role := role_of(name)) and role not in skip:

@@ -152,7 +152,7 @@ def _arguments(fields: Fields, columns: Columns) -> dict[str, Any]:
 
 
 def _at_positions(name: str, table: np.ndarray, position: Any, columns: Columns) -> np.ndarray:
-    """Open Bandit Pipeline's tables are rounds × actions × positions."""
+    """Each round's probabilities at its position, from a table of rounds × actions × positions."""
     if table.ndim != 3 or len(table) not in (1, columns.n):
         return table
     slots = table.shape[2]

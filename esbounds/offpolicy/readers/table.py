@@ -82,7 +82,7 @@ def _found_by_name(
 
 
 def _expanded(table: Table, role: Role, patterns: list[str], barred: Collection[str]) -> list[str]:
-    """A column's own name wins over reading it as a list, or as a pattern such as `x*`."""
+    """The columns that the patterns name. An exact name wins over a list or a pattern."""
     names, allowed = [], [name for name in table.names if name not in barred]
     for pattern in patterns:
         if exact := table.find(pattern):
@@ -103,7 +103,7 @@ def _expanded(table: Table, role: Role, patterns: list[str], barred: Collection[
 
 
 def _natural(name: str) -> list[str | int]:
-    """x2 comes before x10, and the order of a file's columns changes nothing."""
+    """A key that sorts x2 before x10, so that the order of a file's columns changes nothing."""
     parts = re.split(r"(\d+)", normalised(name))
     return [int(part) if i % 2 else part for i, part in enumerate(parts)]
 

@@ -22,14 +22,14 @@ _SINGLE_LINES = "esbounds reads one line for each round, and not the --cb_adf fo
 
 
 def starts_like_vw(path: Path) -> bool:
-    """For a `.txt` file, which could also be a table."""
+    """Whether a `.txt` file, which could also be a table, starts with such a line."""
     with path.open("rb") as file:
         start = file.read(4096).replace(b"\0", b"").decode("ascii", "ignore").lstrip()
     return bool(re.match(r"shared\s*\||(\d+ )*\d+:[^\s:]+:[^\s:]+ [^|\n]*\|", start))
 
 
 def fields_of_vw(path: Path, buckets: int) -> tuple[Fields, list[int]]:
-    """With each row's line number."""
+    """The log's fields, and each row's line number."""
     lines = numbered_lines(path)
     if not lines:
         raise InputError(f"{path} has no lines; give a log of action:cost:probability | features")
@@ -66,7 +66,7 @@ def _features(line: str) -> Iterator[tuple[str, float]]:
 
 
 def _valued(word: str) -> tuple[str, float]:
-    """`age:3` has the value 3. `city:paris` and `a` are each a feature of value 1."""
+    """A feature's name and value. `age:3` has the value 3; `city:paris` and `a` have 1."""
     name, colon, value = word.rpartition(":")
     try:
         return (name, float(value)) if colon else (word, 1.0)
