@@ -97,6 +97,11 @@ def certify(
         found, source = network_certificates(run, examples, config, declared, own), examples.source
     if not found["certificates"]:
         asked = [*config.certify.methods, *(method.name for method in own)]
+        if run.kind == "regressor" and not (run.model.has_envelope or second_moment or loss_bound):
+            raise InputError(
+                "this model has no envelope, so nothing bounds its squared error; give "
+                "second_moment or loss_bound (--second-moment, --loss-bound), or a bounded head"
+            )
         raise InputError(
             f"none of the methods ({', '.join(asked)}) applies to this run"
             + "".join(f"; {reason}" for reason in dict.fromkeys(found["omitted"].values()))

@@ -29,6 +29,10 @@ def verify(path: str | os.PathLike[str]) -> AnyListing:
         InputError: if the file cannot be read as certificates.
     """
     path = user_path(path)
+    if path.is_dir():
+        raise InputError(
+            f"{path} is a folder; give a JSON file, such as one in a run's certifications folder"
+        )
     document = read_versioned_json(path, FORMAT)
     saved = parse_record(listing_type(document), document, path)
     certificates, claims, faults = saved.every_certificate, [], []

@@ -17,8 +17,15 @@ Params: TypeAlias = Any
 FIXED = np.float32(0)  # the scale of an array that is not stochastic
 
 
-class Gaussian(NamedTuple):
+class _MeanAndScale(NamedTuple):
+    mean: Params
+    scale: Params
+
+
+class Gaussian(_MeanAndScale):
     """Independent normal weights, N(mean, scale²), over a tree of parameters. It is a pytree.
+
+    It keeps its own copy of the trees, so training the originals in place does not move a prior.
 
     Args:
         mean: any tree of arrays.
@@ -33,16 +40,20 @@ class Gaussian(NamedTuple):
     16.0
     """
 
-    mean: Params
-    scale: Params
+    __slots__ = ()
+
+    def __new__(cls, mean: Params, scale: Params) -> "Gaussian":
+        return super().__new__(cls, *jax.tree.map(_frozen, (mean, scale)))
 
     def sample(self, key: jax.Array) -> Params:
-        """One draw of all the weights, which is differentiable in the means and the scales."""
+        """One draw of all the weights, in at least float32. It is differentiable."""
 
         def draw(mean: Any, scale: Real, key: jax.Array) -> Any:
             if is_fixed(scale):
                 return mean
-            return mean + scale * jax.random.normal(key, jnp.shape(mean), jnp.result_type(mean))
+            # Narrower noise has few values, and a mean that is not 0.
+            dtype = jnp.promote_types(jnp.result_type(mean), jnp.float32)
+            return mean + scale * jax.random.normal(key, jnp.shape(mean), dtype)
 
         leaves, structure = jax.tree.flatten(self.mean)
         keys = jax.tree.unflatten(structure, jax.random.split(key, len(leaves)))
@@ -220,6 +231,14 @@ def is_float(leaf: Any) -> bool:
 def is_fixed(scale: Real) -> bool:
     """Whether this is a single 0. A traced one may be, and the formulas hold for it too."""
     return not is_traced(scale) and np.ndim(scale) == 0 and bool(scale == 0)
+
+
+def _frozen(leaf: Any) -> Any:
+    """The leaf, or a read-only copy if it is a NumPy array that could change."""
+    if isinstance(leaf, np.ndarray) and leaf.flags.writeable:
+        leaf = leaf.copy()
+        leaf.setflags(write=False)
+    return leaf
 
 
 def _shape(leaf: Any) -> tuple[int, ...]:

@@ -59,7 +59,8 @@ def export(
     if run.config.data.target_range:
         raise InputError(f"{run.path} is a regression, which has no deterministic certificate")
     if predictor == "margin-head" and not run.model.has_envelope:
-        raise InputError(f"{run.path} has no bounded head; export single-draw or prior-mean")
+        others = "single-draw or prior-mean" if run.has_learnt_prior else "single-draw"
+        raise InputError(f"{run.path} has no bounded head; export {others}")
     if predictor == "prior-mean" and not run.has_learnt_prior:
         kind = "an imported" if run.is_imported else "a data-free"
         raise InputError(f"{run.path} has {kind} prior, whose mean has no certificate")

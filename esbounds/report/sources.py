@@ -1,6 +1,7 @@
 """Where a result comes from. Of a run, only `run.json` and the latest certification are read."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,7 @@ class _Manifest(BaseModel):
     kind: str = "classifier"
     status: str = "training"
     config: dict[str, Any] = {}
+    declared: str | None = None
     data: dict[str, Any] = {}
     components: dict[str, dict[str, Any]] = {}
     history: History = {}
@@ -87,12 +89,15 @@ def _read_run(folder: Path) -> Source:
     else:
         _log.warning("%s has no certification; run esbounds certify on it", printable(str(folder)))
     data = _data_settings(manifest.data.get("source"), manifest.data.get("fingerprint"))
+    settings = _dotted(manifest.config)
+    if manifest.declared == "imported":  # it was not trained here
+        settings = {k: v for k, v in settings.items() if re.match(r"data|certify|.*_tried", k)}
     return Source(
         path=folder,
         name=folder.resolve().name,
         kind=manifest.kind,
         result=saved,
-        settings=data | _dotted(manifest.config),
+        settings=data | settings,
         training=manifest.status,
         certifications=count,
         history=manifest.history,

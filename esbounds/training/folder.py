@@ -80,7 +80,7 @@ def _check_folder(folder: Path, *, resume: bool, overwrite: bool) -> bool:
     if (exists := holds_run(folder)) and not (resume or overwrite):
         raise InputError(
             f"{folder} already holds a run; use --resume to continue it, "
-            "--overwrite to replace it, or another --out"
+            "--overwrite (in Python, overwrite=True) to replace it, or another --out"
         )
     return exists
 

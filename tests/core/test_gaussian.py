@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import mpmath as mp
 import numpy as np
 import pytest
+from flax import nnx
 from support import random_gaussian
 
 from esbounds import Gaussian, InputError
@@ -70,6 +71,20 @@ def test_fixed_weights_cost_nothing_until_they_move():
         assert moved.kl(prior) == np.inf
         with pytest.raises(InputError, match=f"{name} is not stochastic"):
             exact_kl(moved, prior)
+
+
+def test_training_in_place_does_not_move_a_prior():
+    module, params = nnx.Linear(1, 1, rngs=nnx.Rngs(0)), {"w": np.zeros(2), "v": jnp.zeros(2)}
+    of_module, of_dict = Gaussian(nnx.state(module), 1.0), Gaussian(params, 1.0)
+    module.bias[...] += 2
+    params["w"] += 1
+    params["v"] += 1
+    assert Gaussian(nnx.state(module), 1.0).kl(of_module) == 2 == Gaussian(params, 1.0).kl(of_dict)
+
+
+def test_a_narrow_mean_gets_noise_of_full_precision():
+    drawn = Gaussian(jnp.zeros(400_000, jnp.bfloat16), 1.0).sample(jax.random.key(0))
+    assert abs(np.mean(np.float64(drawn))) < 0.006 and drawn.max() > 3.5
 
 
 def test_weights_that_share_a_scale_are_drawn_independently():

@@ -1,3 +1,4 @@
+from collections import OrderedDict
 from typing import NamedTuple
 
 import jax
@@ -5,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import linen, nnx
+from flax.core import FrozenDict
 from scipy.special import ndtr
 from support import python_blocks
 
@@ -134,6 +136,9 @@ def test_a_batch_statistic_stays_as_the_prior_has_it(tmp_path):
         ({"posterior": gaussian(scale=1.0)}, "w has a scale of 0 in the prior"),
         ({"posterior": gaussian(gain=3)}, "rest.0.gain is not of floats"),
         ({"apply": nnx.Linear(1, 2, rngs=nnx.Rngs(0))}, "prior lacks bias, which the model has"),
+        ({"posterior": gaussian(gain=2.0)}, "rest.0.gain holds floats in only one"),
+        ({"apply": lambda p, x: threshold(p, x - x.mean(axis=0))}, "other outputs on a batch"),
+        ({"apply": lambda p, x, train=True: threshold(p, x + train)}, "other outputs on a batch"),
         ({"data": (SIGNS.x, SIGNS.y)}, "must be an esbounds.Dataset"),
     ],
 )
@@ -141,6 +146,64 @@ def test_what_no_kl_covers_is_refused_by_name_and_nothing_is_written(tmp_path, c
     with pytest.raises(InputError, match=message):
         imported(tmp_path / "run", **changes)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_prior_with_the_posteriors_mean_gets_a_warning(tmp_path, caplog):
+    imported(tmp_path / "moved")
+    assert not caplog.text
+    imported(tmp_path / "same", prior=gaussian((0.6, 3.0)))
+    assert "exactly the prior's mean" in caplog.text
+
+
+def test_bytes_reach_apply_as_bytes(tmp_path):
+    def apply(w, x):  # bytes wrap around under 128, so every input is positive
+        return (x - 128) / 128 @ w
+
+    data = Dataset(np.uint8(64 + 128 * Y[:, None]), Y)
+    posterior, prior = Gaussian(np.array([[-5.0, 5.0]]), 0.1), Gaussian(np.zeros((1, 2)), 5.0)
+    imported(tmp_path / "run", apply, posterior, prior, data)
+    run = esbounds.load_run(tmp_path / "run", model=apply)
+    found = esbounds.certify(run, data, methods="pac-bayes-kl", draws=2000)
+    assert found[ROW].empirical == pytest.approx(np.mean(Y == 0))
+
+
+def test_a_head_whose_noise_would_underflow_is_refused(tmp_path):
+    mean = {"body": None, "head": {"kernel": np.zeros((1, 2)), "bias": np.zeros(2)}}
+    with pytest.raises(InputError, match="bias has a scale of 1e-20"):
+        imported(tmp_path, BoundedHead(lambda _, x: x), Gaussian(mean, 1e-20), Gaussian(mean, 1))
+
+
+class WithMethod(NamedTuple):
+    w: np.ndarray
+
+    def unfreeze(self):
+        return {"w": self.w}
+
+
+@pytest.mark.parametrize("kind", [OrderedDict, FrozenDict, WithMethod])
+def test_a_run_opens_with_the_class_of_its_tree_or_asks_for_it(tmp_path, kind):
+    def apply(params, x):
+        assert isinstance(params, kind)
+        return x @ jax.tree.leaves(params)[0]
+
+    params = kind(w=np.ones((1, 2)))
+    imported(tmp_path, apply, Gaussian(params, 1), Gaussian(params, 2))
+    run = esbounds.load_run(tmp_path, model=apply)
+    if kind is WithMethod:
+        with pytest.raises(InputError, match=r"OwnModel\(apply, params\)"):
+            _ = run.posterior
+        run = run.with_model(esbounds.OwnModel(apply, params))
+    np.testing.assert_array_equal(run.model.apply(run.posterior.mean, SIGNS.x[:1]), [[5, 5]])
+
+
+def test_a_model_that_takes_a_root_of_its_weights_is_still_told_from_another(tmp_path):
+    def apply(params, x):
+        return x @ params["w"] / jnp.sqrt(params["variances"]).sum()
+
+    mean, scale = {"w": np.ones((1, 2)), "variances": np.ones((1, 8))}, {"w": 1, "variances": 0}
+    imported(tmp_path, apply, Gaussian(mean, scale), Gaussian(mean, scale))
+    with pytest.raises(InputError, match="this is not the model"):
+        _ = esbounds.load_run(tmp_path, model=lambda params, x: -apply(params, x)).model
 
 
 def test_the_manuals_own_loops_end_in_certificates(tmp_path, monkeypatch, capsys):

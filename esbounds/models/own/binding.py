@@ -30,18 +30,25 @@ class Binding(NamedTuple):
 
 
 def bind(
-    given: OwnModel, shape: tuple[int, ...], task: Task, *, radius: float, seed: int
+    given: OwnModel,
+    shape: tuple[int, ...],
+    task: Task,
+    *,
+    radius: float,
+    seed: int,
+    byte_inputs: bool = False,
 ) -> Binding:
     adapter, x, outputs = adapted(given, shape, seed)
     if not (adapter.values.keys() - adapter.whole or given.bounded_head):
         raise InputError("the model has no floating-point parameters")
+    integer_inputs = x.dtype == jnp.int32 or casts_to_integers(adapter, x)
     model = WrappedModel(
         adapter,
         _task_of(task, given.bounded_head),
         tuple(given.stochastic_names(adapter)),
         radius if given.bounded_head else None,
         outputs.size,
-        integer_inputs=x.dtype == jnp.int32 or casts_to_integers(adapter, x),
+        "uint8" if byte_inputs else "int32" if integer_inputs else "float32",
     )
     if model.has_envelope:
         check_envelope_size(task, model.width)
@@ -49,14 +56,16 @@ def bind(
         wanted = f"{task.outputs} classes" if isinstance(task, Classification) else "one target"
         raise InputError(
             f"the model gives {model.width} outputs for an example, but the data has {wanted}; "
-            "change its last layer, or pass bounded_head=True to take those outputs as features"
+            "change its last layer, or give it a bounded head (bounded_head=True, or for an "
+            "imported posterior a BoundedHead), which takes those outputs as features"
         )
     record = OwnRecord(
         source=given.source,
         seed=seed,
         stochastic=model.stochastic,
         radius=model.radius,
-        integer_inputs=model.integer_inputs,
+        integer_inputs=integer_inputs,
+        byte_inputs=byte_inputs,
         shapes={name: value.shape for name, value in adapter.values.items()},
         probe=probe(model, shape),
     )
@@ -83,9 +92,11 @@ def rebind(
             raise InputError(f"this is not the model of {where}: {name} is {found}, not {wanted}")
     task = _task_of(task, record.radius is not None)
     model = WrappedModel(
-        adapter, task, record.stochastic, record.radius, outputs.size, record.integer_inputs
+        adapter, task, record.stochastic, record.radius, outputs.size, record.input_type
     )
     now, then = (np.array(values, float) for values in (probe(model, shape), record.probe))
+    if np.isnan(then).all():  # version 0.3.0 could store such a probe, which tells nothing
+        now = now * np.nan
     tolerance = _PROBE_TOLERANCE * np.nanmax(np.abs([*then, 1e-30]))
     if now.shape != then.shape or not np.allclose(now, then, 0, tolerance, equal_nan=True):
         raise InputError(

@@ -27,6 +27,8 @@ def probe(model: WrappedModel, input_shape: tuple[int, ...]) -> list[float | Non
             "input. Make every part of it obey module.eval(), or a keyword train of the outer call"
         )
     outputs = np.asarray(_outputs(model, params, x))[:, :16]
+    if not np.isfinite(outputs).any():  # it may take the root of an array, such as a variance
+        outputs = np.asarray(_outputs(model, jax.tree.map(np.abs, params), x))[:, :16]
     return [float(value) if np.isfinite(value) else None for value in outputs.flat]
 
 

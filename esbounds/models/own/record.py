@@ -17,3 +17,8 @@ class OwnRecord(BaseModel):
     probe: list[float | None]
     imported: bool = False  # whether its posterior was trained elsewhere
     structure: JsonValue = None  # of the tree that an imported `apply` takes
+    byte_inputs: bool = False  # whether an imported `apply` was trained on uint8 inputs
+
+    @property
+    def input_type(self) -> str:
+        return "uint8" if self.byte_inputs else "int32" if self.integer_inputs else "float32"

@@ -30,7 +30,7 @@ class WrappedModel(Model):
     stochastic: tuple[str, ...]
     radius: float | None  # None without a head of ours
     width: int  # of the body's output
-    integer_inputs: bool
+    input_type: str
 
     @property
     def has_envelope(self) -> bool:
@@ -114,7 +114,7 @@ class WrappedModel(Model):
         return sample_dense(weights.part("head"), h, key) if self.has_envelope else h
 
     def typed(self, x: jax.Array) -> jax.Array:
-        return x.astype(jnp.int32 if self.integer_inputs else jnp.float32)
+        return x.astype(self.input_type)
 
     def _flat(self, outputs: Any, batch: int) -> jax.Array:
         flat = jnp.reshape(outputs, (batch, self.width)).astype(jnp.float32)

@@ -1,5 +1,6 @@
 """A user's prior and posterior as a run stores them: in float32, by name, with no unpaid move."""
 
+import logging
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +10,8 @@ import numpy as np
 from esbounds.core.gaussian import FIXED, Gaussian, check_alike, checked_gaussian, is_float, name_of
 from esbounds.errors import InputError
 from esbounds.models.own.adapters import Adapter
+
+_log = logging.getLogger(__name__)
 
 
 class Pair(NamedTuple):
@@ -26,6 +29,8 @@ def checked_pair(posterior: Any, prior: Any) -> Pair:
     names = [name_of(path) for path, _ in jax.tree.leaves_with_path(prior.mean)]
     leaves = map(jax.tree.leaves, (*posterior, *prior))
     for name, mean, scale, mean0, scale0 in zip(names, *leaves, strict=True):
+        if is_float(mean) != is_float(mean0):
+            raise InputError(f"{name} holds floats in only one of the posterior and the prior")
         if np.any((scale0 > 0) & (scale == 0)):
             raise InputError(
                 f"the posterior gives {name} a scale of 0 in float32 where the prior does not, so "
@@ -39,6 +44,12 @@ def checked_pair(posterior: Any, prior: Any) -> Pair:
             )
     if not any(np.any(scale) for scale in jax.tree.leaves(prior.scale)):
         raise InputError("every scale is 0, so there is no posterior")
+    means = map(jax.tree.leaves, (posterior.mean, prior.mean))
+    if not any(map(np.any, map(_differ, *means))):
+        _log.warning(
+            "the posterior has exactly the prior's mean. If that mean was trained on these "
+            "examples, the certificates are false: the prior must be from before training"
+        )
     return Pair(posterior, prior)
 
 

@@ -4,6 +4,7 @@ import os
 from typing import Any, Literal
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from esbounds.config import Config
@@ -15,11 +16,13 @@ from esbounds.errors import InputError
 from esbounds.models.own import structure
 from esbounds.models.own.binding import adapted, bind
 from esbounds.models.own.given import OwnModel
+from esbounds.models.own.wrapped import WrappedModel
 from esbounds.networks.learning.given_weights import Pair, checked_pair, named_pair
 from esbounds.networks.learning.setup import describe_data
 from esbounds.networks.learning.user_inputs import with_own_model_defaults
 from esbounds.runs.run import Run
 from esbounds.runs.writer import Snapshot
+from esbounds.targets import TargetRange
 from esbounds.training.defaults import with_defaults_filled
 from esbounds.training.folder import train_in
 from esbounds.training.setup import Setup, first_setup
@@ -31,6 +34,8 @@ _SETTINGS = {
     "train.epochs": 0,
     "head.objective": "none",
 }
+_LEAST_HEAD_SCALE = 1e-15  # sampling the head's output squares it, in float32
+_EXAMPLES_COMPARED, _TOLERANCE = 16, 0.03  # of the outputs' size, which allows for bfloat16
 
 
 def import_posterior(
@@ -95,7 +100,7 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
     """The finished run. It does all the checking, and writes nothing."""
     head = given.network if isinstance(given.network, BoundedHead) else None
     if head:
-        _check_head(head, pair.prior, data)
+        _check_head(head, pair.posterior, data)
         config = config.with_values({"model.radius": head.radius})
     model, seed = _on_prior(given, pair), config.train.seed
     adapter, _, outputs = adapted(model, data.x.shape[1:], seed)
@@ -110,9 +115,12 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
     config, record, split = describe_data(data, config)
     model.stochastic = lambda name: bool(prior.scale["body"][name].any())
     task = record.task(config.data)
-    own = bind(model, record.input_shape, task, radius=config.model.radius, seed=seed)
+    radius, is_bytes = config.model.radius, data.x.dtype == np.uint8
+    own = bind(model, record.input_shape, task, radius=radius, seed=seed, byte_inputs=is_bytes)
     shapes = jax.eval_shape(own.model.init, jax.random.key(0))
     check_alike(prior.mean, "the prior", shapes, "a model for this data")
+    if not given.is_flax:
+        _check_same_outputs(given, pair.posterior, own.model, posterior, data)
 
     config = with_own_model_defaults(config, own, split)
     usual = with_defaults_filled(config, len(data), record.classes).certify
@@ -149,13 +157,39 @@ def _check_data(data: Any) -> None:
             )
 
 
-def _check_head(head: BoundedHead, prior: Gaussian, data: Dataset) -> None:
-    head.check(prior.mean)
+def _check_head(head: BoundedHead, posterior: Gaussian, data: Dataset) -> None:
+    head.check(posterior.mean)
     if head.target_range != data.target_range:
         raise InputError(
             f"the BoundedHead has target_range {head.target_range}, but the data has "
             f"{data.target_range}"
         )
-    for name, scale in prior.scale["head"].items():
-        if not np.all(scale):
-            raise InputError(f"head.{name} has a scale of 0, and a BoundedHead's must be above 0")
+    for name, scale in posterior.scale["head"].items():
+        if np.min(scale) < _LEAST_HEAD_SCALE:
+            raise InputError(
+                f"head.{name} has a scale of {np.min(scale):g}, and a BoundedHead's must be at "
+                f"least {_LEAST_HEAD_SCALE:g}"
+            )
+
+
+def _check_same_outputs(
+    given: OwnModel, weights: Gaussian, model: WrappedModel, stored: Gaussian, data: Dataset
+) -> None:
+    """Refuses an `apply` that, called as in the user's loop, is not what would be certified."""
+    x = jnp.asarray(data.x[:: max(1, len(data) // _EXAMPLES_COMPARED)])
+    with jax.default_matmul_precision("highest"):
+        try:
+            theirs = np.asarray(jax.jit(given.network.__call__)(weights.mean, x), float)
+        except TypeError:  # it needs a mode or tokens, which only we give it
+            return
+        ours = np.asarray(jax.jit(model.apply)(stored.mean, x), float)
+    if isinstance(given.network, BoundedHead) and given.network.target_range:
+        targets = TargetRange(*given.network.target_range)
+        theirs = (theirs - targets.middle) / targets.half
+    allowed = _TOLERANCE * np.abs(ours).max() + 1e-4
+    if theirs.size != ours.size or (np.abs(theirs.ravel() - ours.ravel()) > allowed).any():
+        raise InputError(
+            "apply(params, x) gives other outputs on a batch than on each example alone, in "
+            "evaluation mode, which is how it is certified. Use no statistics of the batch, let a "
+            "keyword such as train default to evaluation, and leave a BoundedHead's call as it is"
+        )
