@@ -166,6 +166,8 @@ def check(certificate: Certificate, claim: Claim) -> None:
         raise InputError(f"the bound {c.bound} is under {due.bound}, which its inputs give")
     if c.side == "lower" and c.bound > due.bound:
         raise InputError(f"the lower bound {c.bound} is over {due.bound}, which its inputs give")
+    if stray := [k for k, value in c.inputs.items() if k not in due.inputs and value is not None]:
+        raise InputError(f"its inputs hold {stray[0]}, which its method does not take")
     claim.check()
     if _is_vacuous(claim, c.bound) and not c.vacuous:
         raise InputError("it is no better than chance, and is not marked vacuous")

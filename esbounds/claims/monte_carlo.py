@@ -88,7 +88,8 @@ class SampledBound:
         if method.is_estimate:
             return Result(self.empirical, method.bound(sampled, terms, deltas))
         if isinstance(method, RecordedBound):
-            return Result(self.empirical + method.record.margin, method.record.value)
+            value, margin = method.record.value, method.record.margin
+            return Result(self.empirical + margin, value, method.inputs(value, margin))
         bounded = {name: self._with_margin(name, deltas) for name in method.statistics}
         bound = method.bound(bounded, terms, deltas, side)
         if "mean" in bounded and not self.further:
@@ -97,7 +98,8 @@ class SampledBound:
         margin = max(0.0, bound - method.bound(sampled, terms, deltas))
         if not isinstance(method, OwnBound):
             return Result(self.empirical + margin, bound)
-        method.check_directions(sampled, bounded, terms, deltas)
+        opposite = {name: self._with_margin(name, deltas, flip=True) for name in method.statistics}
+        method.check_directions(bounded, (sampled, opposite), terms, deltas)
         return Result(self.empirical + margin, bound, method.inputs(bound, margin))
 
     def check(self) -> None:
@@ -112,10 +114,10 @@ class SampledBound:
     def _moments_of(self, name: str) -> Moments:
         return self.further.get(name) or self.moments[name]
 
-    def _with_margin(self, name: str, deltas: Deltas) -> float:
-        """A bound on the statistic's mean over the sample and Q, on the side that is safe."""
+    def _with_margin(self, name: str, deltas: Deltas, flip: bool = False) -> float:
+        """A bound on the statistic's mean over the sample and Q: on the safe side, or flipped."""
         event = monte_carlo_event(name)
-        side: Side = "lower" if name in self.method.from_below else "upper"
+        side: Side = "lower" if (name in self.method.from_below) != flip else "upper"
         if name == "square" and self._square_is_mean:
             name, event = "mean", _MEAN
         elif name == "mean" and self.end == "lower":

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from esbounds.bounds.checked.arguments import untraced
 from esbounds.bounds.method import Deltas, LossKind, Method, Statistic, Terms
 from esbounds.bounds.numerics import Real, Side
 from esbounds.claims.assumptions import Assumption, declared
@@ -42,17 +43,24 @@ class OwnBound(Method):
     def bound(
         self, means: Mapping[str, Real], terms: Terms, deltas: Deltas, side: Side = "upper"
     ) -> Real:
-        if not 0 <= (value := super().bound(means, terms, deltas, side)) < math.inf:
+        terms = terms._replace(ys=tuple(terms.ys), lambdas=tuple(terms.lambdas))  # read-only
+        with untraced():
+            value = super().bound(means, terms, deltas, side)
+        if not 0 <= value < math.inf:
             raise InputError(f"the formula of {self.name} gives {value}, which bounds no risk")
         return value
 
     def check_directions(
-        self, sampled: Deltas, bounded: Deltas, terms: Terms, deltas: Deltas
+        self, bounded: Deltas, others: Iterable[Deltas], terms: Terms, deltas: Deltas
     ) -> None:
-        """Refuses a Monte-Carlo margin that lowers the bound, since it is on the wrong side."""
+        """Refuses a margin on the wrong side: one that gives less than another plausible mean."""
         bound = self.bound(bounded, terms, deltas)
-        for name, mean in sampled.items():
-            if self.bound({**bounded, name: mean}, terms, deltas) > bound * (1 + _ROUNDING):
+        for name, mean in (item for means in others for item in means.items()):
+            try:
+                other = self.bound({**bounded, name: mean}, terms, deltas)
+            except InputError:  # the formula need not be defined on the side that it never takes
+                continue
+            if other > bound * (1 + _ROUNDING):
                 cure = "take it out of" if name in self.from_below else "put it in"
                 raise InputError(
                     f"the Monte-Carlo margin on {name} lowers the bound {self.name}, so it is on "

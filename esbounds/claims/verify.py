@@ -31,7 +31,7 @@ def verify(path: str | os.PathLike[str]) -> AnyListing:
     path = user_path(path)
     if path.is_dir():
         raise InputError(
-            f"{path} is a folder; give a JSON file, such as one in a run's certifications folder"
+            f"cannot read {path}, a folder; give a JSON file, such as a run's certifications hold"
         )
     document = read_versioned_json(path, FORMAT)
     saved = parse_record(listing_type(document), document, path)
@@ -51,7 +51,8 @@ def verify(path: str | os.PathLike[str]) -> AnyListing:
         raise VerificationFailed("\n  ".join([heading, *faults]))
     if contradiction := _contradiction(saved, claims):
         raise VerificationFailed(f"the entries in {path} disagree on {contradiction}")
-    if document.get("headline", saved.headline) != saved.headline:
+    stated = document.get("headline", [])  # a file may keep only some of its certificates
+    if not isinstance(stated, list) or any(i in stated and i not in saved.headline for i in times):
         raise VerificationFailed(f"the headline in {path} should be {json.dumps(saved.headline)}")
     if own := dict.fromkeys(c.method for c in certificates if "own_method" in c.inputs):
         _log.warning("could not recompute %s: a user's own bound is on trust", ", ".join(own))

@@ -44,5 +44,7 @@ def estimate(
         return (1 - p) * statistic(jnp.zeros_like(p)) + p * statistic(jnp.ones_like(p))
 
     means = {name: mean_of(f) + _SMALLEST_MEAN for name, f in method.statistics.items()}
+    if not method.is_estimate:
+        means = {name: jnp.where(mean > 1, 1, mean) for name, mean in means.items()}
     deltas = {event: delta * share for event, share in method.shares.items()}
     return Estimate(jnp.mean(losses), lambda kl: method.bound(means, terms._replace(kl=kl), deltas))

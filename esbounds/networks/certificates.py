@@ -122,7 +122,10 @@ def _of_the_vote(loss: MeasuredLoss) -> MeasuredLoss:
 
 def _unused(own: Sequence[Method], claims: Sequence[Claim]) -> dict[str, str]:
     used = [claim.theorem for claim in claims if isinstance(claim, PosteriorClaim)]
-    reason = "this run has no loss of a kind that it is for; give loss_bound to clip one"
+    reason = (
+        "this run has no loss of a kind that it is for. loss_bound clips one, for a method whose "
+        "losses include 'enveloped'"
+    )
     return {method.name: reason for method in own if method not in used}
 
 

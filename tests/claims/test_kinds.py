@@ -65,7 +65,7 @@ def test_linear_and_gibbs_results_verify_until_a_bound_is_lowered(verify, found)
         (GIBBS, inputs(priors_tried=1), "assumptions"),
         (GIBBS, first(empirical=0.0), "under what these probabilities imply"),
         (GIBBS, lambda d: d["certificates"][1].update(kl=0.0), "kl should be"),
-        (GIBBS, lambda d: d.update(headline=[]), "headline .* should be"),
+        (GIBBS, lambda d: d.update(headline=[d["certificates"][0]["id"]]), "headline .* should be"),
     ],
 )
 def test_an_edited_linear_or_gibbs_result_fails(verify, found, edit, message):
@@ -114,6 +114,22 @@ def test_a_certificate_cannot_leave_the_header_that_it_is_checked_against(verify
 
     with pytest.raises(VerificationFailed, match="in a file of this kind"):
         verify(stored_certificates("regressor-format-1"), bare)
+
+
+def test_some_of_a_files_certificates_verify_without_the_rest(verify):
+    def keep_one(document):
+        del document["certificates"][:-1]
+
+    assert len(verify(stored_certificates("run-format-1"), keep_one)) == 1
+
+
+def test_an_input_that_the_method_does_not_take_is_refused(verify):
+    def add(document):
+        hold_out = next(c for c in document["certificates"] if c["method"] == "hold-out")
+        hold_out["inputs"]["best_of"] = ["catoni"]
+
+    with pytest.raises(VerificationFailed, match="inputs hold best_of"):
+        verify(stored_certificates("run-format-1"), add)
 
 
 def test_a_status_does_not_come_from_the_words_of_a_sentence(verify):

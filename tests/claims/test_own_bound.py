@@ -5,8 +5,10 @@ import json
 import math
 from fractions import Fraction
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import oracle
 import pytest
 from support import python_blocks
@@ -99,6 +101,8 @@ def test_a_declared_moment_pays_for_its_clip_and_its_tail():
         (lambda: method(statistic=lambda loss: jnp.log(loss - 1)), r"must lie in \[0, 1\]"),
         (lambda: method(statistic=math.sqrt), "the statistic risk fails"),
         (lambda: method(lambda risk, delta: jnp.float32(risk)), "in float64"),
+        (lambda: method(lambda risk, delta: maurer(jnp.float32(risk), 1, 9, delta)), "in float64"),
+        (lambda: method(lambda risk, delta, lambdas: lambdas.pop()), "no attribute 'pop'"),
         (lambda: method(lambda risk, delta: [risk, risk]), "one number"),
         (lambda: method(lambda risk, delta: math.nan), "bounds no risk"),
         (lambda: method(lambda risk, delta: risk - 1), "bounds no risk"),
@@ -119,6 +123,27 @@ def test_a_declared_moment_pays_for_its_clip_and_its_tail():
 def test_a_method_that_cannot_be_right_is_refused(make, message):
     with pytest.raises(InputError, match=message):
         of_losses(make())
+
+
+def test_the_wrong_side_is_refused_where_its_margin_is_zero():
+    def formula(risk, kl, n, delta):
+        return 1 - bounds.pac_bayes_kl(empirical_risk=risk, kl=kl, n=n, delta=delta, side="lower")
+
+    with pytest.raises(InputError, match="put it in from_below"):
+        of_losses(method(formula, lambda loss: 1 - loss), np.zeros((10, 1)))
+    (c,) = of_losses(method(formula, lambda loss: 1 - loss, from_below="risk"), np.zeros((10, 1)))
+    assert c.bound == pytest.approx(of_losses(method(), np.zeros((10, 1)))[0].bound)
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_a_statistic_at_the_top_of_its_range_trains(x64):
+    with jax.enable_x64(x64):
+        prior, optimiser = esbounds.Gaussian(jnp.zeros(3), 1.0), optax.sgd(0.1)
+        algorithm = esbounds.pac_bayes(
+            lambda w, _: 0 * w, prior, SPLIT_KL, n=99, optimiser=optimiser
+        )
+        state, info = jax.jit(algorithm.step)(jax.random.key(0), algorithm.init(), None)
+        assert 0 < info.bound < 0.1 and np.isfinite(algorithm.posterior(state).mean).all()
 
 
 @pytest.fixture

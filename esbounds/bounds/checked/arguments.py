@@ -44,6 +44,8 @@ def number(name: str, value: Real, wanted: str, accepts: Callable[[Real], Real])
         value = _traced_floats(name, value)
         with np.errstate(over="ignore"):  # a limit may lie beyond float32
             return _nan_unless(accepts(value) & (abs(value) < math.inf), value)
+    if not _MAY_TRACE.get() and getattr(value, "dtype", None) in ("float32", "float16", "bfloat16"):
+        raise InputError(f"{name} must be in float64 to certify, and not {value.dtype}")
     try:
         converted = float(value)
     except (TypeError, ValueError, OverflowError):

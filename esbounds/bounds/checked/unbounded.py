@@ -9,12 +9,13 @@ from esbounds.bounds import classical, grids
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.efron_stein import FORMS
 from esbounds.bounds.envelope import CrossEntropyEnvelope, SquaredEnvelope
-from esbounds.bounds.method import Form, Method, Terms
+from esbounds.bounds.method import MOMENTS, Form, Method, Terms
 from esbounds.bounds.methods import METHODS, method_named
 from esbounds.bounds.numerics import Grid, Real, Side, round_down, round_up
 from esbounds.errors import InputError
 
-_ENVELOPED = tuple({m.name: m for m in METHODS if "enveloped" in m.losses and not m.is_estimate})
+_OF_MOMENTS = [m for m in METHODS if m.statistics.items() <= MOMENTS.items() and not m.is_estimate]
+_ENVELOPED = tuple(dict.fromkeys(m.name for m in _OF_MOMENTS if "enveloped" in m.losses))
 
 
 def cross_entropy_tails(

@@ -51,9 +51,10 @@ def _has_estimates(c: Certificate, own: Estimates) -> bool:
     sums = {"lower": value, "upper": weight - value}
     divisor = {"efron-stein": max(weight, 1.0), "theorem-7": weight or 1.0}.get(c.method, 1.0)
     weighted = (own.weighted_importance_sampling - low) / (high - low)
+    in_rewards = c.inputs.get("reward_estimate")
     pairs = [
         (c.inputs["estimate"] * divisor, sums[c.side]),
-        (c.inputs.get("reward_estimate", value / divisor) * divisor, value),
+        (value if in_rewards is None else in_rewards * divisor, value),
         (weighted * weight, value),
     ]
     if (c.method, c.side) == ("theorem-7", "lower"):  # a tiny mean weight would hide any gap above

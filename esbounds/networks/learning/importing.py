@@ -176,11 +176,14 @@ def _check_same_outputs(
     given: OwnModel, weights: Gaussian, model: WrappedModel, stored: Gaussian, data: Dataset
 ) -> None:
     """Refuses an `apply` that, called as in the user's loop, is not what would be certified."""
-    x = jnp.asarray(data.x[:: max(1, len(data) // _EXAMPLES_COMPARED)])
+    x = model.typed(jnp.asarray(data.x[:: max(1, len(data) // _EXAMPLES_COMPARED)]))
+    params = jax.tree.map(
+        lambda a: jnp.asarray(a) if isinstance(a, np.ndarray) else a, weights.mean
+    )
     with jax.default_matmul_precision("highest"):
         try:
-            theirs = np.asarray(jax.jit(given.network.__call__)(weights.mean, x), float)
-        except TypeError:  # it needs a mode or tokens, which only we give it
+            theirs = np.asarray(given.network(params, x), float)
+        except Exception:  # their loop cannot have called it so either: it may need a mode
             return
         ours = np.asarray(jax.jit(model.apply)(stored.mean, x), float)
     if isinstance(given.network, BoundedHead) and given.network.target_range:
