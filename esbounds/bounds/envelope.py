@@ -6,8 +6,6 @@ For a clip b, τ_p(b) = ∫_b^∞ p·t^(p−1)·P(ℓ > t) dt is the most that c
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from esbounds.bounds.numerics import (
     Real,
     array_module,
@@ -26,6 +24,7 @@ _OUTWARD = 1 + 1e-8
 _INWARD = 1 - 1e-15
 # Past this many standard deviations they underflow, and the value here stands in as a bound.
 _FURTHEST = 30.0
+_CLASSES_AT_ONCE = 1024
 
 
 class Head(NamedTuple):
@@ -48,12 +47,10 @@ class CrossEntropyEnvelope(NamedTuple):
     @classmethod
     def of(cls, head: Head) -> "CrossEntropyEnvelope":
         mean, scale, bias_mean, bias_scale, radius = head
-        xp, classes = array_module(mean), len(bias_mean)
-        j, k = np.triu_indices(classes, 1)
-        mean_gap = radius * _norm(mean[:, j] - mean[:, k]) + xp.abs(bias_mean[j] - bias_mean[k])
-        widest = xp.max(scale[:, j] ** 2 + scale[:, k] ** 2, axis=0)
-        variance = radius**2 * widest + bias_scale[j] ** 2 + bias_scale[k] ** 2
-        return cls(classes, xp.max(mean_gap), xp.sqrt(xp.max(variance)))
+        # Each class's variance, if all of the input's norm is on one feature.
+        variances = radius**2 * scale**2 + bias_scale**2
+        spread = sqrt(_two_largest(variances).max())
+        return cls(len(bias_mean), _widest_gap(mean, bias_mean, radius), spread)
 
     def loss_at(self, deviations: float) -> Real:
         """The t that lies this many standard deviations into the tail."""
@@ -94,6 +91,29 @@ class SquaredEnvelope(NamedTuple):
 
 
 Envelope = CrossEntropyEnvelope | SquaredEnvelope
+
+
+def _widest_gap(kernel: Real, bias: Real, radius: float) -> Real:
+    """The largest R·‖μ_j − μ_k‖ + |β_j − β_k|, from the columns' inner products."""
+    xp = array_module(kernel)
+    centred = kernel - kernel.mean(axis=1, keepdims=True)  # so that the distances do not cancel
+    # A sum of d products is off by at most d units in the last place of the squared norms.
+    squares = xp.sum(centred**2, axis=0) * (1 + (len(kernel) + 8) * 2.0**-51)
+    gaps = []
+    for first in range(0, len(bias), _CLASSES_AT_ONCE):
+        some = slice(first, first + _CLASSES_AT_ONCE)
+        distances = squares[some, None] + squares - 2 * centred[:, some].T @ centred
+        norms = xp.sqrt(xp.maximum(distances, 0) + 1e-12)  # with a finite gradient at zero
+        gaps.append(xp.max(radius * norms + xp.abs(bias[some, None] - bias)))
+    return xp.max(xp.stack(gaps))
+
+
+def _two_largest(rows: Real) -> Real:
+    """The sum of each row's two largest entries. Equal ones share the gradient."""
+    xp, largest = array_module(rows), rows.max(axis=1)
+    is_largest = rows == largest[:, None]
+    second = xp.where(is_largest, 0, rows).max(axis=1)
+    return largest + xp.where(is_largest.sum(axis=1) > 1, largest, second)
 
 
 def _norm(columns: Real) -> Real:

@@ -16,7 +16,7 @@ from esbounds.core.gaussian import Gaussian, Params
 from esbounds.devices.layout import job_layout
 from esbounds.errors import InputError
 from esbounds.models.features import FeatureMap
-from esbounds.models.model import Model, check_envelope_size, over_batch
+from esbounds.models.model import Model, over_batch
 from esbounds.models.network import Network, ball_l1_bound, bounded
 from esbounds.models.sampling import sample_convolution, sample_dense
 from esbounds.tasks import Policy, Task
@@ -168,7 +168,6 @@ def build_model(config: ModelConfig, input_shape: tuple[int, ...], task: Task) -
     if isinstance(task, Policy):  # it has no envelope or margin, so a linear one needs no bound
         reach = math.inf if config.name == "linear" else config.radius
         return BuiltIn(channels, widths, task, reach, feature_map)
-    check_envelope_size(task, widths[-1])
     radius = None if config.name == "linear" else config.radius
     fixed_body = config.stochastic == "head"
     if config.views and not (fixed_body and len(input_shape) in (2, 3)):

@@ -1,6 +1,5 @@
 """What training and certification need of a model."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -12,11 +11,7 @@ import numpy as np
 from esbounds.bounds.envelope import Envelope
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.core.head import head_of
-from esbounds.errors import InputError
 from esbounds.tasks import Task
-
-# The envelope compares every pair of classes on every feature, at each training step.
-_MOST_ENVELOPE_TERMS = 50_000_000
 
 
 class Model(ABC):
@@ -105,12 +100,3 @@ def over_batch(sample: Callable[..., Any], weights: Gaussian, x: jax.Array, key:
     weight_key, output_key = jax.random.split(key)
     each = jax.vmap(sample, in_axes=(None, 0, None, 0))
     return each(weights, x, weight_key, jax.random.split(output_key, len(x)))
-
-
-def check_envelope_size(task: Task, width: int) -> None:
-    if math.comb(task.outputs, 2) * width > _MOST_ENVELOPE_TERMS:
-        raise InputError(
-            f"{task.outputs} classes on {width} features is too many for the envelope "
-            f"(pairs of classes × features ≤ {_MOST_ENVELOPE_TERMS:,}); "
-            "narrow the last of model.hidden"
-        )

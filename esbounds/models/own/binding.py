@@ -9,7 +9,6 @@ import numpy as np
 
 from esbounds.core.head import BoundedHead
 from esbounds.errors import InputError
-from esbounds.models.model import check_envelope_size
 from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.inspection import casts_to_integers
@@ -50,9 +49,7 @@ def bind(
         outputs.size,
         "uint8" if byte_inputs else "int32" if integer_inputs else "float32",
     )
-    if model.has_envelope:
-        check_envelope_size(task, model.width)
-    elif model.width != task.outputs:
+    if not model.has_envelope and model.width != task.outputs:
         wanted = f"{task.outputs} classes" if isinstance(task, Classification) else "one target"
         raise InputError(
             f"the model gives {model.width} outputs for an example, but the data has {wanted}; "
