@@ -5,10 +5,14 @@ The values need not share one law, except in the binomial bound.
 
 import math
 
+import numpy as np
 from scipy.special import betaincc
 
 from esbounds.bounds.binary_kl import inverse
 from esbounds.bounds.numerics import Real, Side, is_traced, log, lower_end, maximum, minimum, sqrt
+
+# The stakes η of `betting`, as odds η/(1 − η).
+_ODDS = 4.0 ** np.arange(-3, 5)
 
 
 def hoeffding_kl(mean: Real, count: Real, delta: Real, side: Side = "upper") -> Real:
@@ -31,6 +35,25 @@ def empirical_bernstein(
     x = log(2) - log(delta)
     margin = sqrt(2 * variance * x / count) + 7 * x / (3 * (count - 1))
     return minimum(1.0, mean + margin) if side == "upper" else lower_end(mean, margin)
+
+
+def betting(
+    mean: float, mean_square: float, count: int, delta: float, side: Side = "upper"
+) -> float:
+    """(1 − exp(−g − ln(G/δ)/N))/η at the best of G fixed η, where g ≥ the mean of −ln(1 − ηv).
+
+    Π(1 − ηv_i)/(1 − ηm)^N has a mean of at most 1, so this is Markov's inequality. Since the third
+    derivative of −ln(1 − ηv) is positive, the sample of this mean and variance with the largest g
+    has two values, one of them 1. The lower side is the upper one of 1 − v.
+    """
+    variance = max(0.0, mean_square * (1 + 1e-12) - mean**2) + 1e-15
+    room = 1 - mean if side == "upper" else mean  # from the mean to the far end
+    at_end = variance / (room**2 + variance)
+    # In terms of 1 − v: its mean is `room`, it is 0 with probability `at_end`, and else `other`.
+    other, eta = room + variance / max(room, 1e-15), _ODDS / (1 + _ODDS)
+    g = -at_end * np.log1p(-eta) - (1 - at_end) * np.log1p(-eta * (1 - other))
+    bound = float(np.min(-np.expm1(-g - math.log(len(eta) / delta) / count) / eta)) + 1e-12
+    return min(1.0, bound) if side == "upper" else max(0.0, 1 - bound)
 
 
 def clopper_pearson(errors: Real, n: Real, delta: Real) -> Real:
