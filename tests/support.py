@@ -11,7 +11,8 @@ from hypothesis import settings
 
 import esbounds
 from esbounds.core.gaussian import Gaussian, Shift
-from esbounds.data.scaling import Examples, constant_scaling
+from esbounds.data.examples import Examples
+from esbounds.data.scaling import constant_scaling
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"

@@ -1,6 +1,5 @@
 """Feature scaling. It is part of the prior, so it is fitted on the prior's part alone."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,24 +16,6 @@ class Scaling(NamedTuple):
     def sparing(self, spared: np.ndarray) -> "Scaling":
         """This scaling, but leaving the marked inputs as they are."""
         return Scaling(np.where(spared, 0, self.shift), np.where(spared, 1, self.divisor))
-
-
-@dataclass(frozen=True)
-class Examples:
-    """Some rows of a data set, scaled a batch at a time so that the whole is never copied."""
-
-    x: np.ndarray
-    y: np.ndarray
-    rows: np.ndarray
-    scaling: Scaling
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def batch(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = self.rows[positions]
-        with np.errstate(over="ignore"):  # reported later, as a non-finite loss
-            return (self.x[rows] - self.scaling.shift) / self.scaling.divisor, self.y[rows]
 
 
 def constant_scaling(shape: tuple[int, ...], divisor: float = 1.0) -> Scaling:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from esbounds.data.scaling import Examples
+from esbounds.data.examples import Examples
 from esbounds.devices.job import agree, is_alone
 from esbounds.devices.layout import Layout
 

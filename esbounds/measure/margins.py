@@ -10,7 +10,8 @@ import numpy as np
 
 from esbounds.bounds import derandomized
 from esbounds.core.gaussian import Params
-from esbounds.data.scaling import Examples, constant_scaling
+from esbounds.data.examples import Examples
+from esbounds.data.scaling import constant_scaling
 from esbounds.devices.layout import job_layout
 from esbounds.errors import InputError
 from esbounds.measure.chunks import agree_on_pass, chunks_of

@@ -14,7 +14,7 @@ import numpy as np
 
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.core.losses import LossFunction
-from esbounds.data.scaling import Examples
+from esbounds.data.examples import Examples
 from esbounds.devices.layout import Layout, job_layout
 from esbounds.errors import InputError
 from esbounds.measure.chunks import agree_on_pass, chunks_of, exact_for, one_behind

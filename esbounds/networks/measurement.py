@@ -22,7 +22,7 @@ from esbounds.claims.sampled_loss import Clip, SampledInputs, SampledLoss, monte
 from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.core.losses import bounded_cross_entropy
-from esbounds.data.scaling import Examples
+from esbounds.data.examples import Examples
 from esbounds.errors import InputError
 from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, ZERO_ONE
 from esbounds.measure.margins import past_fixed_layers

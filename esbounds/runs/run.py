@@ -21,7 +21,8 @@ from esbounds.data.dataset import (
     check_targets_within,
     fingerprint,
 )
-from esbounds.data.scaling import Examples, Scaling, constant_scaling
+from esbounds.data.examples import Examples
+from esbounds.data.scaling import Scaling, constant_scaling
 from esbounds.data.split import Split
 from esbounds.data.tables.table import listed
 from esbounds.documents import hash_json, read_json

@@ -9,7 +9,7 @@ import numpy as np
 
 from esbounds.core.descent import State
 from esbounds.core.gaussian import Gaussian
-from esbounds.data.scaling import Examples
+from esbounds.data.examples import Examples
 from esbounds.devices.job import agree, together
 from esbounds.devices.layout import job_layout
 from esbounds.errors import TrainingDiverged

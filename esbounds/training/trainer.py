@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from esbounds.core.gaussian import Gaussian
-from esbounds.data.scaling import Examples
+from esbounds.data.examples import Examples
 from esbounds.devices.job import exchange, is_leader, together
 from esbounds.errors import TrainingDiverged
 from esbounds.measure.moments import moments_of_one

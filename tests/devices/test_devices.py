@@ -14,7 +14,7 @@ from on_devices import POLICY
 from support import ROOT, blobs, random_gaussian, small_config, unscaled
 
 import esbounds
-from esbounds.data.scaling import Examples
+from esbounds.data.examples import Examples
 from esbounds.devices import joining
 from esbounds.measure import margins, passes
 from esbounds.offpolicy.learning import passes as policy_passes

@@ -6,7 +6,8 @@ import numpy as np
 
 from esbounds.core.gaussian import Gaussian
 from esbounds.data.dataset import Dataset
-from esbounds.data.scaling import Examples, constant_scaling
+from esbounds.data.examples import Examples
+from esbounds.data.scaling import constant_scaling
 from esbounds.errors import TrainingDiverged
 from esbounds.measure.margins import features_of, past_fixed_layers
 from esbounds.models.model import Model

@@ -12,7 +12,7 @@ import numpy as np
 
 from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian
-from esbounds.data.scaling import Examples
+from esbounds.data.examples import Examples
 from esbounds.devices.job import together
 from esbounds.models.model import Model
 from esbounds.networks.learning.stages import NetworkPosteriorStage

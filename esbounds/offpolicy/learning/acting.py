@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from esbounds.bounds.checked import arguments as check
-from esbounds.data.scaling import Examples
+from esbounds.data.examples import Examples
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, key_for
 from esbounds.offpolicy.columns import Columns, Origin

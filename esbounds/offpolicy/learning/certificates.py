@@ -18,7 +18,7 @@ from esbounds.claims.policies.bounds import (
 from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
 from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian, exact_kl
-from esbounds.data.scaling import Examples
+from esbounds.data.examples import Examples
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, key_for
 from esbounds.offpolicy.diagnostics import warn_of_impossible_weights

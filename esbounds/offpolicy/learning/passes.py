@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from esbounds.core.gaussian import Gaussian, Params
-from esbounds.data.scaling import Examples
+from esbounds.data.examples import Examples
 from esbounds.devices.layout import Layout, job_layout, local_layout
 from esbounds.errors import InputError
 from esbounds.measure.chunks import agree_on_pass, chunks_of, one_behind
