@@ -12,6 +12,7 @@ from esbounds.config import Config, flat
 from esbounds.data.dataset import Dataset
 from esbounds.devices.job import together
 from esbounds.devices.layout import job_layout
+from esbounds.devices.mesh import without_mesh
 from esbounds.errors import InputError
 from esbounds.networks.certificates import data_for, network_certificates
 from esbounds.networks.declared import UsersLoss, declared_for
@@ -33,6 +34,7 @@ _FIRST_DEFAULT_METHODS = (
 )
 
 
+@without_mesh()
 @together()
 def certify(
     run: Run,
@@ -49,6 +51,8 @@ def certify(
     posteriors_tried: int | None = None,
     loss_bound: float | None = None,
     adaptive_search: bool = False,
+    block_size: int | None = None,
+    quadrature: bool | None = None,
 ) -> Certification:
     """Certify a run on the examples that its prior never saw, and append the result to it.
 
@@ -74,6 +78,9 @@ def certify(
         adaptive_search: declare that earlier bounds on these examples guided the choice of prior.
             `priors_tried` must then count all that the search could have reached, and the bounds
             are conditional on that. The run remembers it.
+        block_size: how many examples share each weight draw. `draws` then counts the losses. 1 is
+            the tightest, and the default unless a draw of your own model is very costly.
+        quadrature: False samples the 0-1 loss even where it could be integrated with no draws.
     """
     tries = {
         "prior.priors_tried": priors_tried,
@@ -81,14 +88,22 @@ def certify(
         "train.posteriors_tried": posteriors_tried,
     }
     names, own = split_methods(methods)
-    config = _settings(run, tries, delta=delta, draws=draws, seed=seed, two_sided=two_sided)
+    sampling = {"draws": draws, "seed": seed, "block_size": block_size, "quadrature": quadrature}
+    config = _settings(run, tries, delta=delta, two_sided=two_sided, **sampling)
     config = _with_methods(config, names, may_be_none=bool(own))
     _check_status(run)
+    if job_layout().platform == "tpu":
+        _log.warning(
+            "a TPU's normal numbers are coarser than float32, and JAX cannot ask for better ones; "
+            "esbounds check-device measures them"
+        )
     if run.own_model:  # its code is checked and compiled anew, since a global may have changed
         run = run.with_model(run.own_model)
     if run.kind == "policy":
         if two_sided or own or any(v is not None for v in (loss, second_moment, loss_bound)):
             raise InputError("a policy's certificates are lower bounds on its reward, and no other")
+        if (config.certify.block_size or 1) > 1:
+            raise InputError("block_size is for classifiers and regressions, and not for a policy")
         log = log_for(run) if data is None else checked_log(data)
         source, found = log._origin.source, policy_certificates(run, log, config)
     else:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -13,12 +13,14 @@ from esbounds.bounds.methods import METHODS
 from esbounds.claims.assumptions import Assumption, declared, fixed_among, independent_examples
 from esbounds.claims.certificate import Certificate, Count, Inputs, NonNegative, Positive, required
 from esbounds.claims.claim import Claim, Measurement, Result
-from esbounds.claims.monte_carlo import Moments, Rule, SampledBound
+from esbounds.claims.monte_carlo import Margin, Moments, SampledBound
 from esbounds.claims.own_bound import OwnBoundInputs, RecordedBound, name_of
 from esbounds.claims.results import LossCertification
 from esbounds.claims.units import Units
 from esbounds.documents import parse_record
 from esbounds.errors import InputError
+
+Rule = Literal["kl", "bernstein"]
 
 _Y_GRID_RATIO = 4.0
 _FEWEST_FOR_BERNSTEIN = 100
@@ -195,6 +197,5 @@ class BlockClaim(Claim):
             "square": own.block_squares.over(terms.clip**2),
         }
         empirical, further = own.block_losses.mean, own.statistics or {}
-        return SampledBound(
-            self.theorem, terms, empirical, moments, further, self.draws, own.monte_carlo
-        )
+        margin = Margin(own.monte_carlo, self.draws)
+        return SampledBound(self.theorem, terms, empirical, moments, further, margin)

@@ -1,19 +1,20 @@
 """A method on sampled weights: a margin for each statistic's mean, and then its formula."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from esbounds.bounds import means
 from esbounds.bounds.method import MOMENTS, Deltas, Method, Statistic, Terms, monte_carlo_event
-from esbounds.bounds.numerics import Side
+from esbounds.bounds.numerics import Side, lower_end
 from esbounds.claims.assumptions import Assumption
 from esbounds.claims.certificate import Inputs, NonNegative
 from esbounds.claims.claim import Result
 from esbounds.claims.own_bound import OwnBound, RecordedBound
 from esbounds.errors import InputError
 
-Rule = Literal["kl", "bernstein"]
+Rule = Literal["kl", "bernstein", "betting", "quadrature"]
 
 _MEAN, _SQUARE = map(monte_carlo_event, MOMENTS)
 _LOWER_MEAN = f"{_MEAN}-lower"
@@ -34,11 +35,30 @@ class Moments(Inputs):
         """The moments of the values divided by `top`."""
         return Moments(mean=self.mean / top, mean_square=self.mean_square / top**2)
 
-    def mean_bound(self, rule: Rule, draws: int, delta: float, side: Side) -> float:
-        """A bound on the expected mean of values in [0, 1], with probability 1 − δ."""
-        if rule == "kl":
-            return means.hoeffding_kl(min(1.0, self.mean), draws, delta, side)
-        return means.empirical_bernstein(min(1.0, self.mean), self.mean_square, draws, delta, side)
+
+class Margin(NamedTuple):
+    """How a measured mean of values in [0, 1] becomes a bound on their expected mean."""
+
+    rule: Rule
+    draws: int = 0
+    sum_error: float = 0.0  # how far off each moment may be, as a share of itself
+    width: float = 1.0  # a quadrature's mean is sure from above, and at most this much too high
+
+    @property
+    def is_sure(self) -> bool:
+        return self.rule == "quadrature"
+
+    def bound(self, of: Moments, delta: float, side: Side) -> float:
+        """It holds with probability 1 − δ."""
+        if self.is_sure:
+            return min(1.0, of.mean) if side == "upper" else lower_end(of.mean, self.width)
+        mean = min(1.0, of.mean * (1 + (self.sum_error if side == "upper" else -self.sum_error)))
+        # Enough that the variance, too, is at least the true sums' own.
+        square = of.mean_square * (1 + 6 * self.sum_error)
+        if self.rule == "kl":
+            return means.hoeffding_kl(mean, self.draws, delta, side)
+        of_moments = means.betting if self.rule == "betting" else means.empirical_bernstein
+        return of_moments(mean, square, self.draws, delta, side)
 
 
 def further_statistics(method: Method) -> dict[str, Statistic]:
@@ -55,14 +75,16 @@ class SampledBound:
     empirical: float  # the sampled mean of min(ℓ, b)
     moments: Mapping[str, Moments]  # of `mean` and `square`, in [0, 1]
     further: Mapping[str, Moments]  # of the method's `further_statistics`
-    draws: int
-    rule: Rule
+    margin: Margin
     is_binary: bool = False  # the loss is 0 or 1, and so its own square
     end: Side | None = None  # of an interval, whose two certificates share one ledger
 
     @property
     def shares(self) -> dict[str, float]:
         shares = dict(self.method.shares)
+        if self.margin.is_sure:  # the formula's events get what the draws would have cost
+            gain = math.fsum(shares.values()) / math.fsum(shares[e] for e in self.method.events)
+            return {event: shares[event] * gain for event in self.method.events}
         if self.end:
             shares[_MEAN] = shares[_LOWER_MEAN] = shares[_MEAN] / 2
         if self._square_is_mean:
@@ -122,4 +144,5 @@ class SampledBound:
             name, event = "mean", _MEAN
         elif name == "mean" and self.end == "lower":
             event, side = _LOWER_MEAN, "lower"
-        return self._moments_of(name).mean_bound(self.rule, self.draws, deltas[event], side)
+        delta = 0.0 if self.margin.is_sure else deltas[event]
+        return self.margin.bound(self._moments_of(name), delta, side)

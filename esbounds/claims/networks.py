@@ -20,6 +20,7 @@ from esbounds.errors import InputError
 from esbounds.loss_names import ZERO_ONE
 
 _OF_THE_METHOD = {"lambda_grid", "best_of", "statistics", "own_method"}
+_HOLD_OUT_IN_BLOCKS = {"monte-carlo-mean": 0.5, "hold-out": 0.5}
 
 
 def _majority_vote(mean: float, kl: float, n: int, delta: float) -> float:
@@ -78,7 +79,7 @@ class SampledClaim(Claim):
             "n": measured.n,
             f"{who}'s weights_hash": measured.weights_hash,
             f"{who}'s kl": measured.kl,
-            f"{who}'s draws": measured.draws,
+            **({f"{who}'s draws": (measured.draws, inputs.block_size)} if measured.draws else {}),
             **{f"{key} of {loss}": certificate.inputs[key] for key in sorted(shared)},
             loss: measured.empirical,
         }
@@ -174,8 +175,7 @@ class PosteriorClaim(SampledClaim):
             measured.empirical,
             sample.moments,
             self.statistics,
-            required(measured.draws, "draws"),
-            sample.inputs.monte_carlo,
+            sample.margin,
             is_binary=measured.loss == ZERO_ONE,
             end=self.end,
         )
@@ -184,8 +184,8 @@ class PosteriorClaim(SampledClaim):
 class HoldOutClaim(SampledClaim):
     """A test of the prior, or of its mean, on the examples that it never saw.
 
-    Each example with its own draw is an i.i.d. trial, so there is no Monte-Carlo event. The clip
-    comes from the prior alone, so its grid costs nothing.
+    Each example with its own draw, or its own chance of an error, is an i.i.d. trial. So only draws
+    in blocks have a Monte-Carlo event. The clip comes from the prior alone, so its grid is free.
     """
 
     method = ("hold-out", None)
@@ -205,12 +205,21 @@ class HoldOutClaim(SampledClaim):
             return sample.measurement.loss == ZERO_ONE and sample.kind == "bounded"
         return sample.kind in ("bounded", "enveloped")
 
+    @property
+    def shares(self) -> Mapping[str, float]:
+        return _HOLD_OUT_IN_BLOCKS if self.sample.inputs.block_size else super().shares
+
     def evaluate(self, deltas: Deltas) -> Result:
         (predictor, _, _, n, mean, _, _), delta = self.measurement, deltas["hold-out"]
         if predictor == "prior-mean":
             return Result(mean, means.clopper_pearson(round(mean * n), n, delta))
-        clip, (tail, _) = self.sample.clip, self.sample.tails
-        return Result(mean, clip * means.hoeffding_kl(min(1.0, mean / clip), n, delta) + tail)
+        sample, (tail, _) = self.sample, self.sample.tails
+        risk = mean * (1 + sample.margin.sum_error)
+        if sample.inputs.block_size:
+            sampling = deltas["monte-carlo-mean"]
+            risk = sample.clip * sample.margin.bound(sample.moments["mean"], sampling, "upper")
+        bound = means.hoeffding_kl(min(1.0, risk / sample.clip), n, delta)
+        return Result(risk, sample.clip * bound + tail)
 
 
 def methods_for(sample: SampledLoss, candidates: Collection[str]) -> list[Method]:

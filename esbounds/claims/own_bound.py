@@ -152,12 +152,12 @@ def _for_each_loss(name: str, statistic: Statistic) -> Statistic:
 
 def _in_float64(what: str, function: Callable[..., Any], rank: int = 0) -> Callable[..., Any]:
     """A user's function, run in float64 and checked. `jax.numpy` would round it in float32."""
-    import jax
+    from esbounds.devices.host import in_float64_on_host
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:
-            with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+            with in_float64_on_host():
                 value = np.asarray(function(*arguments, **keywords))
         except Exception as error:  # the user's code can raise anything
             cause = str(error).partition("\n")[0]

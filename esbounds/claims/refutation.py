@@ -22,25 +22,45 @@ _NOT_MOMENTS = "empirical, mean_square and mean_fourth cannot be moments of one 
 
 def check_moments(sample: SampledLoss) -> None:
     """Refuses counts and moments that no pass over the examples could have given."""
-    (predictor, _, loss, n, mean, _, draws), inputs = sample.measurement, sample.inputs
+    (_, _, loss, n, mean, _, _), inputs = sample.measurement, sample.inputs
     if n < FEWEST_EXAMPLES:
         raise InputError(f"n is under {FEWEST_EXAMPLES}")
     if mean < 0:
         raise InputError("empirical is negative")
-    if predictor != "prior-mean" and (draws is None or draws % n):
-        raise InputError("draws is not a whole number for each of the n examples")
-    errors = mean * (n if predictor == "prior-mean" else draws or 0)
-    if loss == ZERO_ONE and not math.isclose(errors, round(errors), rel_tol=1e-12, abs_tol=1e-6):
-        raise InputError("empirical is not a whole number of errors out of n, or out of the draws")
+    _check_counts(sample)
     square, fourth = inputs.mean_square, inputs.mean_fourth
+    rounding = _ROUNDING + 4 * (inputs.sum_error or 0.0)
     for low, high, top in ((mean, square, sample.clip), (square, fourth, sample.clip**2)):
         least = low if loss == ZERO_ONE else low**2
-        if not least * (1 - _ROUNDING) <= high <= low * top * (1 + _ROUNDING):
+        if not least * (1 - rounding) <= high <= low * top * (1 + rounding):
             raise InputError(_NOT_MOMENTS)
-    if square * (1 - _ROUNDING) > mean ** (2 / 3) * fourth ** (1 / 3) + 1e-100:  # by Hölder
+    if square * (1 - rounding) > mean ** (2 / 3) * fourth ** (1 / 3) + 1e-100:  # by Hölder
         raise InputError(_NOT_MOMENTS)
-    if (whole := inputs.sample_second_moment) is not None and whole < square * (1 - _ROUNDING):
+    if (whole := inputs.sample_second_moment) is not None and whole < square * (1 - rounding):
         raise InputError("sample_second_moment is under the clipped loss's own mean_square")
+    of_blocks = (mean, inputs.block_mean_square, square), (square, inputs.block_mean_fourth, fourth)
+    for low, own, high in of_blocks:
+        if own is not None and not (
+            max(low**2, high / (inputs.block_size or 1)) * (1 - rounding)
+            <= own
+            <= high * (1 + rounding)
+        ):
+            raise InputError("the blocks' moments cannot be those of this loss")
+
+
+def _check_counts(sample: SampledLoss) -> None:
+    (predictor, _, loss, n, mean, _, draws), inputs = sample.measurement, sample.inputs
+    is_fixed, size = predictor == "prior-mean", inputs.block_size
+    rule = monte_carlo_rule(loss, has_draws=is_fixed or bool(draws), in_blocks=bool(size))
+    if inputs.monte_carlo != rule:
+        raise InputError(f"monte_carlo should be {rule!r} for this loss and these draws")
+    if rule == "quadrature":
+        return
+    if not is_fixed and (draws is None or (draws % n and not size)):
+        raise InputError("draws is not a whole number for each of the n examples")
+    errors = mean * (n if is_fixed else (draws or 0) * (size or 1))
+    if loss == ZERO_ONE and not math.isclose(errors, round(errors), rel_tol=1e-12, abs_tol=1e-6):
+        raise InputError("empirical is not a whole number of errors out of n, or out of the draws")
 
 
 def check_choices(sample: SampledLoss) -> None:
@@ -52,8 +72,6 @@ def check_choices(sample: SampledLoss) -> None:
         required(inputs.target_range, "inputs.target_range")
     if (most := inputs.loss_bound) and (inputs.second_moment or sample.clip != most):
         raise InputError("a loss with a loss_bound is clipped just there, and has no second_moment")
-    if inputs.monte_carlo != monte_carlo_rule(loss):
-        raise InputError(f"monte_carlo should be {monte_carlo_rule(loss)!r} for this loss")
     if sample.kind != "bounded" and inputs.clip and sample.clip not in inputs.clip.grid:
         raise InputError("the clip is not in its grid")
     if sample.kind == "declared" and inputs.clip:
@@ -73,8 +91,7 @@ def check_envelope(sample: SampledLoss) -> None:
         return
 
     def mean_bound(side: Side) -> float:
-        rule, draws = sample.inputs.monte_carlo, required(sample.measurement.draws, "draws")
-        return sample.clip * sample.moments["mean"].mean_bound(rule, draws, _FALSE_ALARM, side)
+        return sample.clip * sample.margin.bound(sample.moments["mean"], _FALSE_ALARM, side)
 
     envelope = sample.envelope
     if sample.measurement.loss == SQUARED and envelope.mean_gap**2 < sample.unit * (1 - _ROUNDING):

@@ -12,15 +12,17 @@ from esbounds.bounds.method import LossKind, Terms
 from esbounds.claims.assumptions import Assumption, declared
 from esbounds.claims.certificate import (
     Certificate,
+    Count,
     Grid,
     NonNegative,
     Positive,
     Probability,
     Record,
+    Share,
     required,
 )
 from esbounds.claims.claim import UNKNOWN, Measurement
-from esbounds.claims.monte_carlo import Moments, Rule
+from esbounds.claims.monte_carlo import Margin, Moments, Rule
 from esbounds.claims.own_bound import OwnBoundInputs
 from esbounds.claims.prior import PriorInputs
 from esbounds.documents import parse_record
@@ -29,9 +31,16 @@ from esbounds.loss_names import CLIPPED, CROSS_ENTROPY, KINDS, SMOOTH_ZERO_ONE, 
 from esbounds.targets import TargetRange
 
 
-def monte_carlo_rule(loss: str) -> Rule:
-    """The margin to use. kl suits a Bernoulli; other losses vary far less than their range."""
-    return "kl" if loss == ZERO_ONE else "bernstein"
+def monte_carlo_rule(loss: str, *, has_draws: bool, in_blocks: bool) -> Rule:
+    """The margin to use. kl suits a Bernoulli; other losses vary far less than their range.
+
+    Blocks are few and vary little, so the term in 1/N decides, and betting's is the smallest.
+    """
+    if in_blocks:
+        return "betting"
+    if loss != ZERO_ONE:
+        return "bernstein"
+    return "kl" if has_draws else "quadrature"
 
 
 def measured_as(predictor: str) -> str:
@@ -55,6 +64,11 @@ class SampledInputs(PriorInputs):
     mean_fourth: NonNegative
     monte_carlo: Rule
     y_grid: Grid
+    sum_error: Annotated[float, Field(gt=0, le=1e-3)] | None = None  # of float32 partial sums
+    quadrature_width: Share | None = None  # from `empirical` down to a sure lower bound
+    block_size: Count | None = None  # the examples that share each draw
+    block_mean_square: NonNegative | None = None  # of each block's mean loss
+    block_mean_fourth: NonNegative | None = None  # the same, of each block's mean squared loss
     p_min: Probability | None = None
     clip: Clip | None = None
     loss_bound: Positive | None = None
@@ -162,10 +176,22 @@ class SampledLoss:
     def moments(self) -> dict[str, Moments]:
         """The moments of the statistics `mean` and `square`, which are of min(ℓ, b)/b."""
         mean, square = max(0.0, self.measurement.empirical), self.inputs.mean_square
+        second, fourth = square, self.inputs.mean_fourth
+        if self.inputs.block_size:  # a block's mean is one value
+            second = required(self.inputs.block_mean_square, "inputs.block_mean_square")
+            fourth = required(self.inputs.block_mean_fourth, "inputs.block_mean_fourth")
         return {
-            "mean": Moments(mean=mean, mean_square=square).over(self.clip),
-            "square": Moments(mean=square, mean_square=self.inputs.mean_fourth).over(self.clip**2),
+            "mean": Moments(mean=mean, mean_square=second).over(self.clip),
+            "square": Moments(mean=square, mean_square=fourth).over(self.clip**2),
         }
+
+    @property
+    def margin(self) -> Margin:
+        inputs = self.inputs
+        if inputs.monte_carlo == "quadrature":
+            return Margin("quadrature", width=inputs.quadrature_width or 1.0)
+        draws = required(self.measurement.draws, "draws")
+        return Margin(inputs.monte_carlo, draws, inputs.sum_error or 0.0)
 
     @property
     def terms(self) -> Terms:

@@ -144,6 +144,12 @@ def certify(
     delta: Annotated[float | None, Option(help="Each bound's probability of failure.")] = None,
     draws: Annotated[int | None, Option(help="Independent weight draws, in all.")] = None,
     seed: Annotated[int | None, Option(help="Of the weight draws.")] = None,
+    block_size: Annotated[
+        int | None, Option(help="Examples that share a draw: 1 is tightest, more can be faster.")
+    ] = None,
+    quadrature: Annotated[
+        bool | None, Option(help="Integrate a Gaussian last layer's error rate, with no draws.")
+    ] = None,
     priors_tried: Annotated[
         int | None, Option(help="How many priors you compared by their certificates.")
     ] = None,
@@ -185,6 +191,8 @@ def certify(
         delta=delta,
         draws=draws,
         seed=seed,
+        block_size=block_size,
+        quadrature=quadrature,
         priors_tried=priors_tried,
         adaptive_search=adaptive_search,
         posteriors_tried=posteriors_tried,

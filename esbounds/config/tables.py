@@ -152,6 +152,8 @@ class HeadConfig(Table):
 class CertifyConfig(Table):
     delta: Annotated[Probability, AfterValidator(not_tiny)] = 0.05
     draws: Annotated[int, Field(ge=1, lt=2**31), NUMBER] = 300_000
+    block_size: Annotated[Count, Field(le=2**16)] | None = None
+    quadrature: bool = True
     seed: Seed = 0
     methods: Methods = (
         "efron-stein",

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from esbounds.bounds.numerics import Real, array_module, is_traced, round_up
+from esbounds.core.normal import normal
 from esbounds.errors import InputError
 
 Params: TypeAlias = Any
@@ -53,7 +54,7 @@ class Gaussian(_MeanAndScale):
                 return mean
             # Narrower noise has few values, and a mean that is not 0.
             dtype = jnp.promote_types(jnp.result_type(mean), jnp.float32)
-            return mean + scale * jax.random.normal(key, jnp.shape(mean), dtype)
+            return mean + scale * normal(key, jnp.shape(mean), dtype)
 
         leaves, structure = jax.tree.flatten(self.mean)
         keys = jax.tree.unflatten(structure, jax.random.split(key, len(leaves)))

@@ -25,7 +25,7 @@ _FEWEST_BYTES = 4096  # each size is compiled once
 
 
 def is_alone() -> bool:
-    return not jax.distributed.is_initialized() or jax.process_count() == 1
+    return jax.process_count() == 1
 
 
 def is_leader() -> bool:
@@ -60,6 +60,13 @@ def agree(facts: Mapping[str, Any]) -> None:
 @contextlib.contextmanager
 def together() -> Iterator[None]:
     """A context, or a decorator, in which one process's error is raised in all of them."""
+    # On a TPU slice JAX spans the hosts unasked, but then none of them hears of another's death.
+    if not (is_alone() or jax.distributed.is_initialized()):
+        raise InputError(
+            f"JAX's devices span {jax.process_count()} hosts, as on a TPU slice, but they have "
+            "joined no job. Start the command on each with ESBOUNDS_DISTRIBUTED=auto, or in Python "
+            "call jax.distributed.initialize() first"
+        )
     try:
         yield
     except Exception as error:
@@ -122,6 +129,5 @@ def _all_messages(message: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _rows_of_all(row: np.ndarray) -> np.ndarray:
     layout = job_layout()
-    rows = layout.gather(layout.spread(np.tile(row, (jax.local_device_count(), 1))))
     _, firsts = np.unique([device.process_index for device in layout.devices], return_index=True)
-    return np.asarray(rows)[firsts]
+    return layout.gathered(row)[firsts]

@@ -23,6 +23,16 @@ class Layout:
         return len(self.devices)
 
     @property
+    def platform(self) -> str:
+        """`cpu`, `gpu` or `tpu`."""
+        return self.devices[0].platform
+
+    @functools.cached_property
+    def memory(self) -> int | None:
+        """The bytes that JAX may use on each device, if the device says."""
+        return (self.devices[self._own[0]].memory_stats() or {}).get("bytes_limit")
+
+    @property
     def description(self) -> str:
         kinds = " and ".join(sorted({device.device_kind for device in self.devices}))
         processes = len({device.process_index for device in self.devices})
@@ -35,36 +45,23 @@ class Layout:
             return jax.device_put(tree)
         return jax.tree.map(self._copies, tree)
 
-    def own_share(self, positions: np.ndarray) -> np.ndarray:
-        """This process's part of a batch, whose last position is repeated until it divides."""
-        if self.size == 1:
-            return positions
-        padded = np.pad(positions, (0, -len(positions) % self.size), mode="edge")
-        return padded.reshape(self.size, -1)[self._own].reshape(-1)
-
-    def spread(self, share: np.ndarray) -> Any:
-        """The whole batch, from what each process holds at the positions of its `own_share`."""
-        if self.size == 1:
-            return share
-        shape = (len(share) // len(self._own) * self.size, *share.shape[1:])
-        return jax.make_array_from_process_local_data(self._split, share, shape)
-
-    def unpadded(self, batch: Any, size: int) -> Any:
-        """A batch without its padding. For a compiled program, where shares need not be equal."""
-        if self.size == 1:
-            return batch
-        real = jax.tree.map(lambda leaf: leaf[:size], batch)
-        return jax.lax.with_sharding_constraint(real, self._split)
+    def shared_out(self, tree: Any) -> Any:
+        """The tree, split over the devices along its first axis. For use inside a program."""
+        return tree if self.size == 1 else jax.lax.with_sharding_constraint(tree, self._split)
 
     def replicated(self, tree: Any) -> Any:
         """The tree, whole on every device. For use inside a compiled program."""
         return tree if self.size == 1 else jax.lax.with_sharding_constraint(tree, self._whole)
 
-    def gather(self, array: jax.Array) -> jax.Array:
-        """Makes a result readable by NumPy in every process, and does not wait for it."""
-        return array if len(self._own) == self.size else self._all_gather(array)
+    def gathered(self, row: np.ndarray) -> np.ndarray:
+        """For each device, the row that its process gives."""
+        rows = np.tile(row, (len(self._own), 1))
+        spread = jax.make_array_from_process_local_data(self._split, rows, (self.size, len(row)))
+        return np.asarray(self._all_gather(spread))
 
     def _copies(self, leaf: Any) -> jax.Array:
+        if isinstance(leaf, jax.Array) and leaf.sharding.is_equivalent_to(self._whole, leaf.ndim):
+            return leaf
         # `device_put` would send every leaf to every process, to compare them.
         copies = [jax.device_put(leaf, self.devices[index]) for index in self._own]
         return jax.make_array_from_single_device_arrays(copies[0].shape, self._whole, copies)

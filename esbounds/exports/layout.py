@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from esbounds.config.tables import ModelConfig
 from esbounds.data.columns import Column
 from esbounds.data.tabular import encode_rows
+from esbounds.devices.programs import in_full_accuracy
 from esbounds.errors import InputError
 from esbounds.models.built_in import build_model
 from esbounds.models.model import Model
@@ -92,6 +93,5 @@ class Deployed(nnx.Module):
         x = jnp.asarray(x, jnp.float32)
         if x.shape[1:] != self.shift.shape:
             raise InputError(f"x must be a batch of shape n × {self.shift.shape}, not {x.shape}")
-        # The precision that it was certified in.
-        with jax.default_matmul_precision("highest"):
-            return self.network((x - self.shift[...]) / self.divisor[...])
+        scaled = (x - self.shift[...]) / self.divisor[...]
+        return in_full_accuracy(lambda: self.network(scaled))  # as it was certified

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 from flax import nnx
 
+from esbounds.devices.mesh import without_mesh
 from esbounds.documents import read_checksummed
 from esbounds.errors import InputError
 from esbounds.exports.layout import CHECKPOINT, DESCRIPTION, FORMAT, Deployed, Description
@@ -16,6 +17,7 @@ from esbounds.runs.arrays import load_arrays, unflatten
 _CURE = "restore it from a copy, or export it again"
 
 
+@without_mesh()
 def load_network(path: str | os.PathLike[str], *, model: Any = None) -> nnx.Module:
     """The Flax NNX module that `export` wrote. It maps a batch of raw inputs to logits.
 

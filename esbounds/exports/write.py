@@ -11,6 +11,7 @@ from esbounds.claims.verify import verify
 from esbounds.core.gaussian import Params
 from esbounds.data.dataset import Dataset
 from esbounds.devices.job import by_leader, together
+from esbounds.devices.mesh import without_mesh
 from esbounds.documents import write_checksummed
 from esbounds.errors import InputError, VerificationFailed
 from esbounds.exports.layout import CERTIFICATES, CHECKPOINT, DESCRIPTION, Description
@@ -29,6 +30,7 @@ _METHODS = {
 }
 
 
+@without_mesh()
 @together()
 def export(
     run: Run,

@@ -1,136 +1,172 @@
-"""Per-example losses, in chunks of a fixed size, so that memory does not grow with the draws.
-
-Each chunk is a float64 array of losses × examples × draws. A negative or non-finite loss raises.
-"""
+"""The one compiled loop that takes a network over examples, in launches of a fixed size."""
 
 import functools
-import math
+import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from esbounds.core.gaussian import Gaussian, Params
-from esbounds.core.losses import LossFunction
-from esbounds.data.examples import Examples
-from esbounds.devices.layout import Layout, job_layout
+from esbounds.data.examples import Examples, Stored
+from esbounds.devices.layout import Layout, job_layout, local_layout
+from esbounds.devices.programs import in_full_accuracy, peak_bytes
 from esbounds.errors import InputError
-from esbounds.measure.chunks import agree_on_pass, chunks_of, exact_for, one_behind
+from esbounds.measure.agreement import agree_on_pass
+from esbounds.measure.forward import Chunk, Forward
+from esbounds.measure.plan import Cost, Plan, plan_for
 from esbounds.models.model import Model
 
-CHUNK_SIZE = Model.chunk_size  # of a model that asks for no other
-_MOST_DRAWS_PER_CHUNK = 16
+Item = TypeVar("Item")
 
-Losses = tuple[LossFunction, ...]
-
-
-class _Pending(NamedTuple):
-    """A chunk's losses, not yet read from the device, with the rows and draws that count."""
-
-    values: jax.Array  # examples × draws × losses
-    rows: np.ndarray
-    draws: int
+_MANY_LINES = 2**16  # so that what a chunk needs only once does not count for each line
 
 
-def sampled_losses(
-    model: Model,
-    losses: Losses,
-    weights: Gaussian,
-    examples: Examples,
-    *,
-    draws_each: int,
-    key: jax.Array,
-    chunk_size: int | None = None,
-) -> Iterator[np.ndarray]:
-    """Yields the losses of every example, under `draws_each` weight draws of its own."""
-    layout, size = job_layout(), chunk_size or model.chunk_size
-    agree_on_pass(weights, examples, key, draws=draws_each, losses=len(losses), chunk_size=size)
-    blocks = math.ceil(draws_each / min(_MOST_DRAWS_PER_CHUNK, size))
-    width = math.ceil(draws_each / blocks)
-    on_device, key = layout.replicate((weights, key))
+class Slab(NamedTuple):
+    """One launch's part of a pass. It is padded, and may still be in the making."""
 
-    def chunks() -> Iterator[_Pending]:
-        for x, y, rows, real in chunks_of(examples, layout, size // width):
-            for first in range(0, draws_each, width):
-                outputs = sampled_outputs(model, on_device, x, rows, first + np.arange(width), key)
-                values = _apply(layout, losses, outputs, y)
-                yield _Pending(values, real, min(width, draws_each - first))
+    outputs: jax.Array  # down × across × height × width × outputs, as in its `Plan`
+    y: jax.Array  # the labels, to broadcast over the first four of those axes
+    positions: np.ndarray  # of the examples, for its real lines × columns
+    first_column: int
 
-    return _collect(chunks())
+    def table(self, cells: Any) -> np.ndarray:
+        """Values that are laid out as `outputs` is, on the host as real lines × columns × …"""
+        down, across, height, width, *rest = cells.shape
+        whole = np.asarray(cells).swapaxes(1, 2).reshape(down * height, across * width, *rest)
+        return whole[: len(self.positions), : self.positions.shape[1]]
 
 
-def fixed_losses(
-    model: Model,
-    losses: Losses,
-    params: Params,
-    examples: Examples,
-    *,
-    chunk_size: int | None = None,
-) -> Iterator[np.ndarray]:
-    """Yields the losses of every example, under one deterministic network."""
-    layout, size = job_layout(), chunk_size or model.chunk_size
-    agree_on_pass(params, examples, losses=len(losses), chunk_size=size)
-    on_device = layout.replicate(params)
-    return _collect(
-        _Pending(_apply(layout, losses, fixed_outputs(model, on_device, x), y), real, draws=1)
-        for x, y, _, real in chunks_of(examples, layout, size)
-    )
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """`forward` for each of `columns` draws of each example, or for each example of `blocks`."""
 
+    forward: Forward
+    model: Model
+    weights: Any
+    examples: Examples
+    columns: int = 1
+    key: jax.Array | None = None
+    blocks: np.ndarray | None = None  # draws × columns: the positions of each draw's examples
+    locally: bool = False  # leaves the other processes of a job out of it
 
-# Accelerators multiply float32 in fewer bits unless asked, which would be another predictor.
-@functools.partial(jax.jit, static_argnums=0)
-@jax.default_matmul_precision("highest")
-def sampled_outputs(
-    model: Model, weights: Gaussian, x: jax.Array, rows: jax.Array, draws: jax.Array, key: jax.Array
-) -> jax.Array:
-    def own_keys(row: jax.Array, draw: jax.Array) -> jax.Array:
-        # Keyed by row and draw alone, so that the chunk's size and device change nothing.
-        return jax.random.split(jax.random.fold_in(jax.random.fold_in(key, row), draw))
+    @property
+    def layout(self) -> Layout:
+        return local_layout() if self.locally else job_layout()
 
-    keys = jax.vmap(jax.vmap(own_keys, in_axes=(None, 0)), in_axes=(0, None))(rows, draws)
-    return model.sample_draws(weights, x, keys[..., 0], keys[..., 1])
+    def slabs(self, first_column: int = 0) -> Iterator[Slab]:
+        """Launches each part of the table in turn. Its draws are numbered from `first_column`."""
+        layout, plan, (weights, key) = self.layout, self._plan, self._on_devices
+        in_blocks = self.blocks is not None
+        for top in range(0, len(self._positions), plan.lines):
+            for left in range(0, self.columns, plan.columns):
+                real = self._positions[top : top + plan.lines, left : left + plan.columns]
+                if in_blocks or not left:
+                    stored, at = self.examples.on_devices(_chunked(real, plan, in_blocks), layout)
+                corner = layout.replicate(np.array([top, first_column + left], np.int32))
+                static = self.forward, self.model, layout, in_blocks, plan
+                outputs, y = launch(*static, weights, stored, at, corner, key)
+                yield Slab(outputs, y, real, left)
 
+    def table(self, first_column: int = 0) -> np.ndarray:
+        """Every output, on the host, as examples × columns × outputs. All must be finite."""
+        slabs = one_behind(self.slabs(first_column))
+        # Copies, since on a CPU a view would keep the device's array alive.
+        parts = ((slab.first_column, np.array(slab.table(slab.outputs))) for slab in slabs)
+        by_column = itertools.groupby(sorted(parts, key=lambda p: p[0]), lambda p: p[0])
+        table = np.hstack([np.concatenate([part for _, part in own]) for _, own in by_column])
+        self.check_finite(np.isfinite(table).all(axis=(1, 2)))
+        return table
 
-@functools.partial(jax.jit, static_argnums=0)
-@jax.default_matmul_precision("highest")
-def fixed_outputs(model: Model, params: Params, x: jax.Array) -> jax.Array:
-    return model.apply(params, x)[:, None]
+    def check_finite(self, is_finite: np.ndarray) -> None:
+        if not is_finite.all():
+            raise InputError(
+                "the network's output is not finite on example "
+                f"{self.examples.rows[is_finite.argmin()]}: its inputs or the weights are too "
+                "large for float32, so nothing can be certified"
+            )
 
+    def cost_at(self, width: int) -> Cost:
+        """What one line of a chunk of this width takes, by its traced program."""
+        x, count = self.examples.one_input, functools.partial(jax.ShapeDtypeStruct, dtype="int32")
+        cells = (_MANY_LINES,) if self.blocks is None else (_MANY_LINES, width)
+        inputs = jax.ShapeDtypeStruct((*cells, *x.shape), x.dtype)
+        chunk: Any = Chunk._make((inputs, count((_MANY_LINES,)), count((width,)), self.key))
+        program = _on_chunk.trace(self.forward, self.model, self.weights, chunk).jaxpr
+        temporaries = peak_bytes(program) + 4 * inputs.size
+        return Cost(temporaries // _MANY_LINES, 4 * program.out_avals[0].size // _MANY_LINES)
 
-def _apply(layout: Layout, losses: Losses, outputs: jax.Array, y: jax.Array) -> jax.Array:
-    with exact_for(y):
-        return layout.gather(_losses_of(losses, outputs, y))
+    @functools.cached_property
+    def _positions(self) -> np.ndarray:
+        if self.blocks is not None:
+            return self.blocks
+        n = len(self.examples)
+        return np.broadcast_to(np.arange(n)[:, None], (n, self.columns))
 
-
-# A program of its own. Fused with the network, XLA may compute one logit twice and round it in two
-# ways, so that it compares as less than itself. An optimization barrier does not prevent that.
-@functools.partial(jax.jit, static_argnums=0)
-@jax.default_matmul_precision("highest")
-def _losses_of(losses: Losses, outputs: jax.Array, y: jax.Array) -> jax.Array:
-    def each(output: jax.Array, y: jax.Array) -> jax.Array:
-        return jnp.stack([loss(output, y) for loss in losses])
-
-    return jax.vmap(jax.vmap(each, in_axes=(0, None)))(outputs, y)
-
-
-def _collect(chunks: Iterable[_Pending]) -> Iterator[np.ndarray]:
-    return (_fetch(chunk) for chunk in one_behind(chunks))
-
-
-def _fetch(chunk: _Pending) -> np.ndarray:
-    real = np.asarray(chunk.values, np.float64)[: len(chunk.rows), : chunk.draws]
-    finite = np.isfinite(real).all(axis=(1, 2))
-    if not finite.all():
-        raise InputError(
-            f"the loss is not finite on example {chunk.rows[np.argmin(finite)]}: its inputs or "
-            "the weights are too large for float32, or the loss is undefined there, so nothing "
-            "can be certified"
+    @functools.cached_property
+    def _plan(self) -> Plan:
+        most, in_blocks = self.examples.most_at_once(self.layout), self.blocks is not None
+        lines, columns = self._positions.shape
+        return plan_for(
+            lines, columns, self.cost_at, self.layout, most_examples=most, in_blocks=in_blocks
         )
-    if (negative := (real < 0).any(axis=(1, 2))).any():
-        raise InputError(
-            f"the loss is negative on example {chunk.rows[np.argmax(negative)]}, and the bounds "
-            "need one that never is; certify jnp.maximum(loss, 0)"
-        )
-    return np.moveaxis(real, 2, 0)
+
+    @functools.cached_property
+    def _on_devices(self) -> tuple[Any, Any]:
+        if not self.locally:
+            shape = {"draws": self._positions.shape, "the chunks": self._plan}
+            agree_on_pass(self.weights, self.examples, self.key, **shape)
+        return self.layout.replicate((self.weights, self.key))
+
+
+def one_behind(items: Iterable[Item]) -> Iterator[Item]:
+    """Starts each item before it yields the last, so that the device never waits for the host."""
+    waiting: list[Item] = []
+    for item in items:
+        yield from waiting
+        waiting = [item]
+    yield from waiting
+
+
+@functools.partial(jax.jit, static_argnums=range(5))
+def launch(
+    forward: Forward,
+    model: Model,
+    layout: Layout,
+    in_blocks: bool,
+    plan: Plan,
+    weights: Any,
+    stored: Stored,
+    positions: jax.Array,
+    corner: jax.Array,
+    key: Any,
+) -> tuple[jax.Array, jax.Array]:
+    """A slab's outputs and labels. `corner` numbers its first line and its first column."""
+
+    def chunk_at(index: jax.Array) -> jax.Array:
+        down, across = jnp.divmod(index, plan.across)
+        at = layout.shared_out(positions[down, across] if in_blocks else positions[down, 0, :, 0])
+        numbers = corner[0] + down * plan.height + jnp.arange(plan.height)
+        lines = layout.shared_out(numbers) if in_blocks else stored.rows[at]
+        columns = corner[1] + across * plan.width + jnp.arange(plan.width)
+        chunk = Chunk(layout.shared_out(stored.inputs(at)), lines, columns, key)
+        return in_full_accuracy(lambda: forward(model, weights, chunk))
+
+    chunks = jax.lax.map(chunk_at, jnp.arange(plan.down * plan.across))
+    return layout.replicated((chunks.reshape(*plan, -1), stored.y[positions]))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _on_chunk(forward: Forward, model: Model, weights: Any, chunk: Chunk) -> jax.Array:
+    return forward(model, weights, chunk)
+
+
+def _chunked(positions: np.ndarray, plan: Plan, in_blocks: bool) -> np.ndarray:
+    """Positions in a slab's layout, padded with the last. A line's own draws share one."""
+    if not in_blocks:
+        positions, plan = positions[:, :1], plan._replace(across=1, width=1)
+    padding = [(0, plan.lines - len(positions)), (0, plan.columns - positions.shape[1])]
+    padded = np.pad(positions, padding, mode="edge")
+    return padded.reshape(plan.down, plan.height, plan.across, plan.width).swapaxes(1, 2)

@@ -5,6 +5,7 @@ import functools
 import math
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,10 +19,10 @@ from esbounds.errors import InputError
 from esbounds.models.features import FeatureMap
 from esbounds.models.model import Model, over_batch
 from esbounds.models.network import Network, ball_l1_bound, bounded
-from esbounds.models.sampling import sample_convolution, sample_dense
+from esbounds.models.sampling import dense_outputs, sample_convolution, sample_dense
 from esbounds.tasks import Policy, Task
 
-_DRAWS_IN_CACHE = 10 * (os.cpu_count() or 1)
+_PIXELS_IN_CACHE = 8000 * (os.cpu_count() or 1)
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,7 @@ class BuiltIn(Model):
 
     @property
     def head_alone(self) -> Model | None:
-        has_weights = bool(self.channels or self.widths[1:])
-        worth_it = self.fixed_body if has_weights else self.feature_map or self.views
+        worth_it = self.fixed_body if self._has_body else self.feature_map or self.views
         if not worth_it:
             return None
         return HeadAlone(self.channels, self.widths, self.task, self.radius, fixed_body=True)
@@ -66,6 +66,11 @@ class BuiltIn(Model):
     def envelope(self, weights: Gaussian) -> Envelope:
         return self._head_envelope(weights, self.radius or math.sqrt(self.widths[-1]))
 
+    def gaussian_outputs(self, weights: Gaussian, x: jax.Array) -> tuple[Any, Any] | None:
+        if self._has_body and not self.fixed_body:
+            return None
+        return dense_outputs(weights.part("head"), self.features(weights.mean, x[None])[0])
+
     def sample(
         self, weights: Gaussian, x: jax.Array, weight_key: jax.Array, output_key: jax.Array
     ) -> jax.Array:
@@ -78,11 +83,12 @@ class BuiltIn(Model):
 
         A CPU convolves a few draws at a time, so that their patches stay in its cache.
         """
-        first, *others = job_layout().devices
-        if self.fixed_body or not self.channels or others or first.platform != "cpu":
+        layout = job_layout()
+        if self.fixed_body or not self.channels or layout.size > 1 or layout.platform != "cpu":
             return super().sample_draws(weights, x, weight_keys, output_keys)
         pairs = jnp.repeat(x, weight_keys.shape[1], axis=0), weight_keys.ravel()
-        h = jax.lax.map(lambda pair: self._front(weights, *pair), pairs, batch_size=_DRAWS_IN_CACHE)
+        tile = max(1, _PIXELS_IN_CACHE // math.prod(x.shape[1:3]))
+        h = jax.lax.map(lambda pair: self._front(weights, *pair), pairs, batch_size=tile)
         outputs = jax.vmap(self._through_head, (None, 0, 0))(weights, h, output_keys.ravel())
         return outputs.reshape(*output_keys.shape, -1)
 
@@ -135,6 +141,11 @@ class BuiltIn(Model):
             rngs=nnx.Rngs(key),
         )
 
+    @property
+    def _has_body(self) -> bool:
+        """Whether any layer before the head has weights."""
+        return bool(self.channels or self.widths[1:])
+
     @functools.cached_property
     def _graph(self) -> nnx.GraphDef[Network]:
         return nnx.graphdef(nnx.eval_shape(lambda: self.network(jax.random.key(0))))
@@ -142,8 +153,6 @@ class BuiltIn(Model):
 
 class HeadAlone(BuiltIn):
     """A model's last layer, as a model of its features. It takes the whole model's weights."""
-
-    chunk_size = 4096
 
     @property
     def head_alone(self) -> None:

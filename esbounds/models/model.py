@@ -18,8 +18,6 @@ class Model(ABC):
     """A network, as functions of its parameters. It is hashable, to key compiled programs."""
 
     task: Task
-    # Forward passes on each device in one compiled call. Fewer need less memory.
-    chunk_size: int = 512
 
     @property
     def has_envelope(self) -> bool:
@@ -32,6 +30,11 @@ class Model(ABC):
     def scales(self, params: Params, scale: float) -> Params:
         """A prior's scales. An array that is not stochastic gets one 0, whatever its shape."""
         return jax.tree.map(lambda leaf: jnp.full_like(leaf, np.float32(scale)), params)
+
+    def shapes(self) -> Gaussian:
+        """Weights that have only shapes and types."""
+        means = jax.eval_shape(self.init, jax.random.key(0))
+        return Gaussian(means, jax.eval_shape(lambda like: self.scales(like, 1.0), means))
 
     @property
     def statistics(self) -> Params | None:
@@ -60,6 +63,18 @@ class Model(ABC):
     def envelope(self, weights: Gaussian) -> Envelope | None:
         """The tail of the task's unbounded loss, at every possible input."""
 
+    def draw(self, weights: Gaussian, key: jax.Array) -> Params:
+        """One draw of real weights."""
+        return weights.sample(key)
+
+    def normals_per_draw(self, input_shape: tuple[int, ...]) -> int:
+        """How many normal numbers `sample_draws` takes for one example, where that can be many."""
+        return 0
+
+    def gaussian_outputs(self, weights: Gaussian, x: jax.Array) -> tuple[Any, Any] | None:
+        """One example's means and standard deviations, if its outputs are independent normals."""
+        return None
+
     def sample(
         self, weights: Gaussian, x: jax.Array, weight_key: jax.Array, output_key: jax.Array
     ) -> jax.Array:
@@ -68,7 +83,7 @@ class Model(ABC):
         An override may sample a layer's output, from `output_key`, where the distribution is
         the same. Training shares `weight_key` across a batch; certification shares neither key.
         """
-        return self.apply(weights.sample(weight_key), x[None])[0]
+        return self.apply(self.draw(weights, weight_key), x[None])[0]
 
     def sample_draws(
         self, weights: Gaussian, x: jax.Array, weight_keys: jax.Array, output_keys: jax.Array

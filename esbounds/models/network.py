@@ -67,23 +67,24 @@ class Network(nnx.Module):
         return bounded(h, self.radius)
 
 
-def pool_and_rectify(images: jax.Array) -> jax.Array:
-    """2×2 max pooling, which drops an odd last row or column, then ReLU."""
+def pool_and_rectify(images: jax.Array, bias: jax.Array | float = 0.0) -> jax.Array:
+    """2×2 max pooling, which drops an odd last row or column, then a bias and ReLU."""
     *batch, height, width, channels = images.shape
     even = images[..., : height // 2 * 2, : width // 2 * 2, :]
     blocks = even.reshape(*batch, height // 2, 2, width // 2, 2, channels)
-    return jax.nn.relu(_largest(blocks))
+    return jax.nn.relu(_largest(blocks) + bias)
 
 
 @jax.custom_jvp
 def _largest(blocks: jax.Array) -> jax.Array:
-    return functools.reduce(jnp.maximum, _corners(blocks))
+    return blocks.max(axis=(-4, -2))
 
 
 @_largest.defjvp
 def _follow_largest(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     """Max pooling's derivative, from a byte for each block. The usual rule is slow on a CPU."""
-    largest, corners = _largest(*primals), _corners(*primals)
+    corners = _corners(*primals)
+    largest = functools.reduce(jnp.maximum, corners)
     which = jnp.full(largest.shape, 3, jnp.int8)
     for corner in (2, 1, 0):
         which = jnp.where(corners[corner] == largest, corner, which)

@@ -6,13 +6,14 @@ import jax
 import jax.numpy as jnp
 
 from esbounds.core.gaussian import Gaussian
+from esbounds.core.normal import normal
 from esbounds.models.network import KERNEL_SIDE, pool_and_rectify
 
 
 def sample_dense(layer: Gaussian, h: jax.Array, key: jax.Array) -> jax.Array:
     """Samples the output. Each weight is used once, so the units are independent Gaussians."""
     mean, deviation = dense_outputs(layer, h)
-    return mean + deviation * jax.random.normal(key, mean.shape, mean.dtype)
+    return mean + deviation * normal(key, mean.shape, mean.dtype)
 
 
 def dense_outputs(layer: Gaussian, h: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -26,7 +27,7 @@ def sample_convolution(layer: Gaussian, image: jax.Array, key: jax.Array) -> jax
     drawn = layer.sample(key)
     kernel = drawn["kernel"].reshape(-1, len(drawn["bias"]))
     # With a kernel per example, a product with patches is much faster than a grouped convolution.
-    return pool_and_rectify(_patches(image) @ kernel + drawn["bias"])
+    return pool_and_rectify(_patches(image) @ kernel, drawn["bias"])
 
 
 def _patches(image: jax.Array) -> jax.Array:

@@ -18,13 +18,15 @@ from esbounds.config.tables import CertifyConfig
 from esbounds.data.dataset import Dataset
 from esbounds.data.repeats import warn_of_repeats
 from esbounds.errors import InputError
-from esbounds.measure.margins import past_fixed_layers
+from esbounds.measure.features import past_fixed_layers
+from esbounds.models.own.precision import warn_of_low_precision
 from esbounds.models.own.probe import warn_of_probabilities
 from esbounds.models.own.wrapped import WrappedModel
 from esbounds.networks.declared import DeclaredLoss
 from esbounds.networks.deterministic import deterministic_claims
 from esbounds.networks.measurement import MeasuredLoss, Measurer
 from esbounds.networks.omissions import omissions
+from esbounds.networks.test_set import errors_on
 from esbounds.runs.manifest import read_as_stored
 from esbounds.runs.networks import NETWORKS
 from esbounds.runs.run import Run
@@ -40,6 +42,7 @@ def network_certificates(
     run.check_data(data)
     check_own_code(run)
     warn_of_probabilities(run.model, run.data_record.input_shape)
+    warn_of_low_precision(run.model, run.data_record.input_shape)
     _warn_of_a_wider_range(run, data)
     warn_of_repeats(data)
     settings, prior = config.certify, run.prior
@@ -72,9 +75,7 @@ def network_certificates(
     if certificates and data.x_test is not None and data.y_test is not None:
         test = run.examples(data.x_test, data.y_test, np.arange(len(data.y_test)))
         fixed = sorted({c.predictor for c in certificates} & {"margin-head", "single-draw"})
-        errors = measurer.test_errors(
-            run.model, test, {name: NETWORKS[name](run) for name in fixed}
-        )
+        errors = errors_on(test, run, {name: NETWORKS[name](run) for name in fixed}, settings.seed)
         found |= {"test_examples": len(test), "test_errors": errors}
     return found
 

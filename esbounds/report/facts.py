@@ -42,7 +42,10 @@ def _posterior(result: Listing) -> list[str]:
         return [kl, *dict.fromkeys(f"{c.draws:,} weight draws for {c.method}" for c in sampled)]
     draws = f"{first.draws:,} independent weight draws" if first.draws != 1 else "1 weight draw"
     size = first.inputs.get("block_size", 1)
-    return [kl, f"{draws} of {size:,} examples each" if size > 1 else draws]
+    facts = [kl, f"{draws} of {size:,} examples each" if size > 1 else draws]
+    if any(c.inputs.get("monte_carlo") == "quadrature" for c in result):
+        facts.append("none for the error rate, which is integrated")
+    return facts
 
 
 def _choices(result: Listing) -> list[str]:

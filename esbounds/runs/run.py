@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from esbounds.claims.certificate import Declaration
@@ -25,6 +24,7 @@ from esbounds.data.examples import Examples
 from esbounds.data.scaling import Scaling, constant_scaling
 from esbounds.data.split import Split
 from esbounds.data.tables.table import listed
+from esbounds.devices.mesh import without_mesh
 from esbounds.documents import hash_json, read_json
 from esbounds.errors import InputError
 from esbounds.files import user_path
@@ -99,6 +99,7 @@ class Run:
         return self.manifest.declared
 
     @functools.cached_property
+    @without_mesh()
     def model(self) -> Model:
         """The network, as a function of a parameter tree."""
         shape, task = self.data_record.input_shape, self.data_record.task(self.config.data)
@@ -170,9 +171,9 @@ class Run:
         return self.restore(name, self._shapes)
 
     @functools.cached_property
+    @without_mesh()
     def _shapes(self) -> Gaussian:
-        means = jax.eval_shape(self.model.init, jax.random.key(0))
-        return Gaussian(means, jax.eval_shape(lambda like: self.model.scales(like, 1.0), means))
+        return self.model.shapes()
 
     def restore(self, name: str, template: Any) -> Any:
         """A stored component, as a tree of the template's structure."""
@@ -181,6 +182,7 @@ class Run:
         return unflatten(self._arrays[name], template, f"the {name} in {self.path}")
 
 
+@without_mesh()
 def load_run(path: str | os.PathLike[str], *, model: Any = None) -> Run:
     """Open a run folder, and check every array in it against its recorded hash.
 

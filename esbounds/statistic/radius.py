@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import jax
 import numpy as np
 from scipy.optimize import brentq
 
@@ -13,6 +12,7 @@ from esbounds import bounds
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.efron_stein import FORMS
 from esbounds.bounds.method import Form
+from esbounds.devices.host import in_float64_on_host
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, key_for
 from esbounds.statistic.arguments import Statistic
@@ -55,7 +55,7 @@ def concentration(
 
     Args:
         statistic: a JAX function from a sample to one number, fixed before the sample was read.
-            It runs in float64.
+            It runs in float64, on the CPU.
         sample: the variables, along the first axis, in an order that does not depend on them.
         sampler: a JAX function from a random key to a new sample of the same shape and law, for
             a simulated estimate. Or the variables' `FiniteSupport`, to enumerate all outcomes.
@@ -78,7 +78,7 @@ def concentration(
     draws = int(check.up_to("draws", check.whole("draws", draws, 1), _MOST_DRAWS // len(observed)))
     seed = int(check.up_to("seed", check.whole("seed", seed, 0), 2**32 - 1))
     # One replacement moves a mean by 1/n of itself, which float32 would round away.
-    with jax.enable_x64(True), np.errstate(all="ignore"):
+    with in_float64_on_host(), np.errstate(all="ignore"):
         if isinstance(sampler, FiniteSupport):
             found = exact_proxies(statistic, observed, sampler)
         else:

@@ -9,6 +9,7 @@ from typing import Any
 
 from esbounds.config import Config, flat, inherit
 from esbounds.devices.job import agree, by_leader, is_leader, together
+from esbounds.devices.mesh import without_mesh
 from esbounds.documents import hash_json
 from esbounds.errors import InputError, TrainingDiverged
 from esbounds.files import check_can_be_folder, user_path
@@ -30,6 +31,7 @@ from esbounds.training.setup import Setup
 _log = logging.getLogger(__name__)
 
 
+@without_mesh()
 @together()
 def train_in(
     out: str | os.PathLike[str],

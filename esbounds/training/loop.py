@@ -1,22 +1,23 @@
 """The one training loop. Its state after an epoch decides all that follows."""
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from esbounds.core.descent import State
 from esbounds.core.gaussian import Gaussian
-from esbounds.data.examples import Examples
+from esbounds.data.examples import Examples, Stored
 from esbounds.devices.job import agree, together
-from esbounds.devices.layout import job_layout
+from esbounds.devices.layout import Layout, job_layout
 from esbounds.errors import TrainingDiverged
 from esbounds.noise import key_for, permutation
-from esbounds.training.stages import Batch, Metrics, Stage
+from esbounds.training.stages import Metrics, Stage
 
-_STEPS_PER_REPORT = 20  # each report waits for the device
+_STEPS_PER_LAUNCH = 50  # progress and divergence show between launches
 
 
 class Progress(NamedTuple):
@@ -39,14 +40,39 @@ def first_epoch(stage: Stage, start: Gaussian) -> Epoch:
     return Epoch(0, stage.init(start), start, {})
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def step(
-    stage: Stage, state: State, start: Gaussian, batch: Batch, key: jax.Array, index: jax.Array
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def steps(
+    stage: Stage,
+    layout: Layout,
+    state: State,
+    start: Gaussian,
+    key: jax.Array,
+    stored: Stored,
+    batches: jax.Array,
+    span: jax.Array,
 ) -> tuple[State, Metrics]:
-    # The objective sees one whole batch, so its noise and its means ignore the devices.
-    layout = job_layout()
-    batch = layout.unpadded(batch, stage.batch_size)
-    return layout.replicated(stage.step(jax.random.fold_in(key, index), state, start, batch, index))
+    """Steps through `batches[first:stop]`, and gives each one's metrics.
+
+    `span` is first, stop and the index of `batches[0]` in the stage. They are traced, so that one
+    program serves every launch, and the steps give the same bits however they are grouped.
+    """
+    first, stop, offset = span
+
+    @jax.jit  # so that it is traced once, for its shapes and for the loop
+    def step(at: jax.Array, state: State) -> tuple[State, Metrics]:
+        # The objective sees one whole batch, so its noise and its means ignore the devices.
+        positions, index = layout.shared_out(batches[at]), offset + at
+        batch = layout.shared_out((stored.inputs(positions), stored.y[positions]))
+        own_key = jax.random.fold_in(key, index)
+        return layout.replicated(stage.step(own_key, state, start, batch, index))
+
+    def recorded(at: jax.Array, so_far: tuple[State, Metrics]) -> tuple[State, Metrics]:
+        state, metrics = step(at, so_far[0])
+        return state, {name: so_far[1][name].at[at].set(metrics[name]) for name in metrics}
+
+    shapes = step.eval_shape(first, state)[1]
+    empty = {name: jnp.zeros(len(batches), like.dtype) for name, like in shapes.items()}
+    return layout.replicated(jax.lax.fori_loop(first, stop, recorded, (state, empty)))
 
 
 def epochs_after(
@@ -65,27 +91,32 @@ def epochs_after(
     key = key_for(stage.purpose, seed)
     if stream is not None:
         key = jax.random.fold_in(key, stream)
-    agree({"the stage": stage.name, "the first epoch": last.number})
     layout = job_layout()
+    fitting = examples.most_at_once(layout) / stage.batch_size
+    size = max(1, int(min(_STEPS_PER_LAUNCH, per_epoch, fitting)))
+    agree({"the stage": stage.name, "the first epoch": last.number, "the steps at once": size})
     state, start, key = layout.replicate((last.state, start, key))
+
+    def launch(state: State, batches: Any, *span: int) -> tuple[State, Metrics]:
+        numbers = layout.replicate(np.array(span, np.int32))
+        return steps(stage, layout, state, start, key, *batches, numbers)
+
     for epoch in range(last.number, epochs):
-        order = permutation(stage.n, stage.purpose, seed, epoch)
-        seen: list[Metrics] = []
-        for done, positions in enumerate(
-            order[: per_epoch * stage.batch_size].reshape(per_epoch, -1), start=1
-        ):
-            x, y = examples.batch(layout.own_share(positions))
-            batch, index = (layout.spread(x), layout.spread(y)), epoch * per_epoch + done - 1
-            state, metrics = step(stage, state, start, batch, key, index)
-            seen.append(metrics)
-            if done % _STEPS_PER_REPORT == 0 and done < per_epoch:
-                seen = jax.device_get(seen)
+        order = permutation(stage.n, stage.purpose, seed, epoch)[: per_epoch * stage.batch_size]
+        seen: list[Mapping[str, np.ndarray]] = []
+        for done in range(0, per_epoch, size):
+            positions = np.resize(order[done * stage.batch_size :], (size, stage.batch_size))
+            batches, count = examples.on_devices(positions, layout), min(size, per_epoch - done)
+            state, metrics = launch(state, batches, 0, count, epoch * per_epoch + done)
+            seen.append(_read(metrics, slice(count)))
+            if done + count < per_epoch:
                 with together():
-                    means = _finite_means(seen, stage, epoch)
-                    on_progress(Progress(stage.name, epoch + done / per_epoch, epochs, means))
+                    means, share = _finite_means(seen, stage, epoch), (done + count) / per_epoch
+                    on_progress(Progress(stage.name, epoch + share, epochs, means))
         # A step reports on the weights before its update, so the last update is still unchecked.
-        _, after = step(stage, state, start, batch, key, index)
-        seen, after, weights = jax.device_get((seen, after, _result(stage, state, start)))
+        _, metrics = launch(state, batches, count - 1, count, epoch * per_epoch + done)
+        after = _read(metrics, slice(count - 1, count))
+        weights = jax.device_get(_result(stage, layout, state, start))
         with together():
             means = _finite_means(seen, stage, epoch)
             _finite_means([after], stage, epoch)
@@ -94,13 +125,18 @@ def epochs_after(
         yield Epoch(epoch + 1, state, weights, means)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _result(stage: Stage, state: State, start: Gaussian) -> Gaussian:
-    return job_layout().replicated(stage.result(state, start))
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _result(stage: Stage, layout: Layout, state: State, start: Gaussian) -> Gaussian:
+    return layout.replicated(stage.result(state, start))
 
 
-def _finite_means(seen: list[Metrics], stage: Stage, epoch: int) -> dict[str, float]:
-    means = {name: sum(float(metrics[name]) for metrics in seen) / len(seen) for name in seen[0]}
+def _read(metrics: Metrics, taken: slice) -> dict[str, np.ndarray]:
+    return {name: values[taken] for name, values in jax.device_get(metrics).items()}
+
+
+def _finite_means(seen: list[Mapping[str, Any]], stage: Stage, epoch: int) -> dict[str, float]:
+    each = {name: np.concatenate([part[name] for part in seen]).tolist() for name in seen[0]}
+    means = {name: sum(values) / len(values) for name, values in each.items()}
     if not np.isfinite(list(means.values())).all():
         raise _diverged(stage, epoch)
     return {name: mean if name == "kl" else mean * stage.unit for name, mean in means.items()}

@@ -1,5 +1,6 @@
 """Taking a stored run through its remaining epochs, with checkpoints."""
 
+import functools
 import time
 from collections.abc import Callable
 
@@ -10,8 +11,8 @@ from esbounds.core.gaussian import Gaussian
 from esbounds.data.examples import Examples
 from esbounds.devices.job import exchange, is_leader, together
 from esbounds.errors import TrainingDiverged
-from esbounds.measure.moments import moments_of_one
-from esbounds.measure.passes import sampled_losses
+from esbounds.measure.draws import estimating_pass
+from esbounds.measure.moments import moments_of_first
 from esbounds.noise import Purpose, key_for
 from esbounds.runs.manifest import Part
 from esbounds.runs.run import Run
@@ -78,15 +79,17 @@ class Trainer:
 
     def _validate(self, stage: Stage, epoch: Epoch) -> dict[str, float]:
         """The prior's error on its validation slice: the one figure that may guide its tuning."""
-        examples = self.examples("validation")
+        examples = self._validation_examples
         if not (isinstance(stage, PriorStage) and len(examples)):
             return {}
         key = jax.random.fold_in(key_for(Purpose.VALIDATE, stage.config.train.seed), epoch.number)
         error = self.validation
-        losses = sampled_losses(
-            stage.model, (error.of_example,), epoch.weights, examples, draws_each=1, key=key
-        )
-        return {error.name: error.unit * moments_of_one(losses).mean}
+        drawn = estimating_pass(stage.model, epoch.weights, examples, key, draws_each=1)
+        return {error.name: error.unit * moments_of_first(drawn, (error.of_example,)).mean}
+
+    @functools.cached_property
+    def _validation_examples(self) -> Examples:
+        return self.examples("validation")
 
     def _save(self, stage: Stage, epoch: Epoch, status: str = "training") -> None:
         saw = self.run.components["prior"].saw

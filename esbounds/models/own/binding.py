@@ -12,14 +12,13 @@ from esbounds.errors import InputError
 from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.inspection import casts_to_integers
+from esbounds.models.own.precision import tolerance_of
 from esbounds.models.own.probe import probe
 from esbounds.models.own.record import OwnRecord
 from esbounds.models.own.structure import rebuild
 from esbounds.models.own.wrapped import WrappedModel
 from esbounds.noise import Purpose, key_for
 from esbounds.tasks import Classification, Regression, Task, UnscaledRegression
-
-_PROBE_TOLERANCE = 1e-3  # of the outputs' size; devices and library versions round differently
 
 
 class Binding(NamedTuple):
@@ -94,7 +93,7 @@ def rebind(
     now, then = (np.array(values, float) for values in (probe(model, shape), record.probe))
     if np.isnan(then).all():  # version 0.3.0 could store such a probe, which tells nothing
         now = now * np.nan
-    tolerance = _PROBE_TOLERANCE * np.nanmax(np.abs([*then, 1e-30]))
+    tolerance = tolerance_of(model, shape) * np.nanmax(np.abs([*then, 1e-30]))
     if now.shape != then.shape or not np.allclose(now, then, 0, tolerance, equal_nan=True):
         raise InputError(
             f"this is not the model of {where}: with the same weights it computes other outputs. "

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from esbounds.devices.programs import inner_programs
 from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.leaves import Values
 
@@ -30,7 +31,7 @@ def undrawn(first: Adapter, second: Adapter, x: jax.Array) -> str | None:
         return fitted
     if call := callback_of(first, x):
         return f"any behind its {call}"
-    for program in _programs(first.apply, first.values, x):
+    for program in programs_of(first.apply, first.values, x):
         for array in filter(_may_be_weights, _constants(program)):
             return f"an array of shape {array.shape} that its code holds"
     return None
@@ -38,9 +39,9 @@ def undrawn(first: Adapter, second: Adapter, x: jax.Array) -> str | None:
 
 def callback_of(adapter: Adapter, x: jax.Array) -> str | None:
     """A step, in either mode, whose results come from code that JAX cannot see into."""
-    programs = _programs(adapter.apply, adapter.values, x)
+    programs = programs_of(adapter.apply, adapter.values, x)
     with contextlib.suppress(Exception):  # a model with a data-free prior need not be trainable
-        programs += _programs(adapter.train, adapter.values, x, jax.random.key(0))
+        programs += programs_of(adapter.train, adapter.values, x, jax.random.key(0))
     names = (step.primitive.name for program in programs for step in program.eqns if step.outvars)
     return next((name for name in names if "callback" in name or name in _OPAQUE), None)
 
@@ -82,12 +83,11 @@ def _alike(one: np.ndarray, other: np.ndarray) -> bool:
     return np.corrcoef(one, other)[0, 1] > _ALIKE
 
 
-def _programs(function: Callable[..., Any], *arguments: Any) -> list[Any]:
+def programs_of(function: Callable[..., Any], *arguments: Any) -> list[Any]:
     """The function's traced program, and every program inside it."""
     found = [jax.make_jaxpr(function)(*arguments)]
     for program in found:
-        settings = jax.tree.leaves([list(step.params.values()) for step in program.eqns])
-        found += [inner for inner in settings if hasattr(inner, "eqns")]
+        found += [inner for step in program.eqns for inner in inner_programs(step)]
     return found
 
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from esbounds.bounds.numerics import is_traced
 from esbounds.core.gaussian import name_of
 from esbounds.errors import InputError
 
@@ -31,7 +32,7 @@ class Leaves:
         arrays = {name: leaf for name, leaf in self._given.items() if _is_array(leaf)}
         if odd := [name for name, leaf in arrays.items() if jnp.iscomplexobj(leaf)]:
             raise InputError(f"{odd[0]} is complex; hold its real and imaginary parts apart")
-        self.values = {name: jnp.asarray(leaf, jnp.float32) for name, leaf in arrays.items()}
+        self.values = {name: _unsharded(leaf) for name, leaf in arrays.items()}
         self.whole = frozenset(
             name
             for name, v in arrays.items()
@@ -50,6 +51,12 @@ class Leaves:
             return values[name] if name in self.values else given
 
         return jax.tree.unflatten(self._structure, [leaf(*item) for item in self._given.items()])
+
+
+def _unsharded(leaf: Any) -> jax.Array:
+    """The array in float32, free of any mesh that it was made on."""
+    is_placed = isinstance(leaf, jax.Array) and not is_traced(leaf)
+    return jnp.asarray(np.asarray(leaf) if is_placed else leaf, jnp.float32)
 
 
 def _is_array(leaf: Any) -> bool:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from esbounds.core.gaussian import Params
+from esbounds.devices.programs import in_full_accuracy
 from esbounds.errors import InputError
 from esbounds.models.model import Model
 from esbounds.models.own.wrapped import WrappedModel
@@ -69,6 +70,5 @@ def _made_up(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-@jax.default_matmul_precision("highest")
 def _outputs(model: WrappedModel, params: Params, x: jax.Array) -> jax.Array:
-    return model.apply(params, x)
+    return in_full_accuracy(lambda: model.apply(params, x))

@@ -1,11 +1,10 @@
-"""A user's network as a `Model`. It draws real weights, so shared and recurrent ones are right."""
+"""A user's network as a `Model`. Weights that it shares or uses again are drawn for real."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from esbounds.bounds.envelope import Envelope
 from esbounds.core.gaussian import Gaussian, Params
@@ -15,10 +14,9 @@ from esbounds.models.network import ball_l1_bound
 from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.inspection import callback_of
 from esbounds.models.own.leaves import Values
-from esbounds.models.sampling import sample_dense
+from esbounds.models.own.undrawn import Sampler, Undrawn
+from esbounds.models.sampling import dense_outputs, sample_dense
 from esbounds.tasks import Task
-
-_WEIGHTS_PER_CHUNK = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +33,6 @@ class WrappedModel(Model):
     @property
     def has_envelope(self) -> bool:
         return self.radius is not None
-
-    @property
-    def drawn_weights(self) -> int:
-        return sum(self.adapter.values[name].size for name in self.stochastic)
-
-    @property
-    def chunk_size(self) -> int:  # type: ignore[override]
-        """The examples in a chunk, each of which holds a whole draw of the weights."""
-        return int(np.clip(_WEIGHTS_PER_CHUNK // max(1, self.drawn_weights), 1, Model.chunk_size))
 
     def init(self, key: jax.Array) -> Params:
         if not self.has_envelope:
@@ -80,6 +69,40 @@ class WrappedModel(Model):
     def envelope(self, weights: Gaussian) -> Envelope | None:
         return None if self.radius is None else self._head_envelope(weights, self.radius)
 
+    def draw(self, weights: Gaussian, key: jax.Array) -> Params:
+        body_key, head_key = jax.random.split(key)
+        drawn = {"body": weights.mean["body"] | self._drawn(weights, body_key)}
+        if self.has_envelope:
+            drawn["head"] = weights.part("head").sample(head_key)
+        return drawn
+
+    def normals_per_draw(self, input_shape: tuple[int, ...]) -> int:
+        sampler, x = Sampler(), jax.ShapeDtypeStruct(input_shape, jnp.float32)
+        arguments = self.shapes(), x, jax.random.key(0)
+        jax.eval_shape(lambda *given: sampler.drawn(self._body(sampler, *given)), *arguments)
+        return sampler.normals
+
+    def gaussian_outputs(self, weights: Gaussian, x: jax.Array) -> tuple[Any, Any] | None:
+        sampler = Sampler()
+        h = self._body(sampler, weights, x, jax.random.key(0))
+        if sampler.normals:
+            return None
+        if isinstance(h, Undrawn):
+            return h.mean, h.deviation
+        return dense_outputs(weights.part("head"), h) if self.has_envelope else None
+
+    def sample_draws(
+        self, weights: Gaussian, x: jax.Array, weight_keys: jax.Array, output_keys: jax.Array
+    ) -> jax.Array:
+        """The outputs of examples × draws. A layer that is used once has its output sampled."""
+
+        def one(x: jax.Array, weight_key: jax.Array, output_key: jax.Array) -> jax.Array:
+            sampler = Sampler()
+            h = sampler.drawn(self._body(sampler, weights, x, weight_key))
+            return self._through_head(weights, h, output_key)
+
+        return jax.vmap(jax.vmap(one, in_axes=(None, 0, 0)))(x, weight_keys, output_keys)
+
     def sample(
         self, weights: Gaussian, x: jax.Array, weight_key: jax.Array, output_key: jax.Array
     ) -> jax.Array:
@@ -105,9 +128,18 @@ class WrappedModel(Model):
         mean, scale = ({n: tree[n] for n in self.stochastic} for tree in weights.part("body"))
         return Gaussian(mean, scale).sample(key) if mean else {}
 
+    def _body(self, sampler: Sampler, weights: Gaussian, x: jax.Array, key: jax.Array) -> Any:
+        """One example's features, which may be `Undrawn`."""
+        (means, scales), names = weights.part("body"), sorted(self.stochastic)
+        undrawn = {
+            name: Undrawn(means[name], jnp.broadcast_to(scales[name], means[name].shape), own)
+            for name, own in zip(names, jax.random.split(key, len(names)), strict=True)
+        }
+        return sampler.call(self._alone, means | undrawn, x)
+
     def _alone(self, body: Values, x: jax.Array) -> jax.Array:
         """One example's features. In a batch of one, nothing can pass between examples."""
-        return self._flat(self.adapter.apply(body, self.typed(x[None])), 1)[0]
+        return self._flat(self.adapter.apply(body, self.typed(x[None])), 1).reshape(-1)
 
     def _through_head(self, weights: Gaussian, h: jax.Array, key: jax.Array) -> jax.Array:
         """The outputs for features h. Our head is used once, so its output can be sampled."""

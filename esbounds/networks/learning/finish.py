@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from esbounds.core.gaussian import Gaussian
 from esbounds.data.dataset import Dataset
 from esbounds.data.examples import Examples
-from esbounds.data.scaling import constant_scaling
 from esbounds.errors import TrainingDiverged
-from esbounds.measure.margins import features_of, past_fixed_layers
+from esbounds.measure.features import features_of, past_fixed_layers
 from esbounds.models.model import Model
 from esbounds.networks.learning.head import HEAD_STAGES, HeadStage, starting_head
 from esbounds.networks.learning.mixture import mixture_prior
@@ -67,7 +64,6 @@ def _mix(trainer: Trainer, start: Gaussian) -> Gaussian:
 def _fit_head(
     trainer: Trainer, kind: type[HeadStage], model: Model, prior: Gaussian, examples: Examples
 ) -> None:
-    run, h = trainer.run, features_of(model, prior.mean, examples)
-    features = Examples(h, examples.y[examples.rows], np.arange(len(h)), constant_scaling(()))
-    stage = kind(run.model, run.config, len(h), run.has_learnt_prior)
+    run, features = trainer.run, features_of(model, prior.mean, examples)
+    stage = kind(run.model, run.config, len(features), run.has_learnt_prior)
     trainer.fit(stage, starting_head(stage, prior_head(prior, run.has_learnt_prior)), features)

@@ -12,6 +12,7 @@ from esbounds.config.values import NO_OBJECTIVE
 from esbounds.core.gaussian import Gaussian, check_alike
 from esbounds.core.head import BoundedHead
 from esbounds.data.dataset import Dataset
+from esbounds.devices.mesh import without_mesh
 from esbounds.errors import InputError
 from esbounds.models.own import structure
 from esbounds.models.own.binding import adapted, bind
@@ -38,6 +39,7 @@ _LEAST_HEAD_SCALE = 1e-15  # sampling the head's output squares it, in float32
 _EXAMPLES_COMPARED, _TOLERANCE = 16, 0.03  # of the outputs' size, which allows for bfloat16
 
 
+@without_mesh()
 def import_posterior(
     apply: Any,
     posterior: Gaussian,
@@ -122,7 +124,7 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
     if not given.is_flax:
         _check_same_outputs(given, pair.posterior, own.model, posterior, data)
 
-    config = with_own_model_defaults(config, own, split)
+    config = with_own_model_defaults(config, own, split, record.input_shape)
     usual = with_defaults_filled(config, len(data), record.classes).certify
     config = config.with_values({"certify.clip_grid_start": usual.clip_grid_start})
     tree = None if model.is_flax else structure.describe(body.prior.mean)

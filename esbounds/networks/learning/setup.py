@@ -50,7 +50,7 @@ def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
         radius = with_defaults_filled(config, len(data), classes).model.radius
         task, seed = record.task(config.data), config.train.seed
         own = bind(inputs.model, record.input_shape, task, radius=radius, seed=seed)
-        config = with_own_model_defaults(config, own, split)
+        config = with_own_model_defaults(config, own, split, record.input_shape)
     model = own.model if own else None
     config = with_defaults_filled(inputs.with_defaults(config, model), len(data), classes)
     setup = first_setup(config, record, split, x, model)

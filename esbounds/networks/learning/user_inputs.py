@@ -12,6 +12,7 @@ from esbounds.config.values import CUSTOM
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.data.split import Split
 from esbounds.errors import InputError
+from esbounds.measure.draws import has_costly_draws
 from esbounds.models.model import Model
 from esbounds.models.own.binding import Binding
 from esbounds.models.own.given import OwnModel
@@ -35,7 +36,6 @@ _OWN_DEFAULTS: dict[str, Any] = {
     "prior.shift_probability": 0.0,
 }
 _START_DEFAULTS = {"train.kl_warmup": 0.0}
-_DRAWN_WEIGHTS = 2 * 10**9  # the most random weights in a default certification
 _MOST_DRAWS_EACH = 50  # by then the Monte-Carlo margin is small beside the rest
 _DECLARATIONS = (
     "declare='unseen' (--declare unseen) if they were made without these examples, or 'initial' "
@@ -150,14 +150,17 @@ class UserInputs(NamedTuple):
 NO_INPUTS = UserInputs()
 
 
-def with_own_model_defaults(config: Config, own: Binding, split: Split) -> Config:
+def with_own_model_defaults(
+    config: Config, own: Binding, split: Split, input_shape: tuple[int, ...]
+) -> Config:
     """The config with the defaults of a user's network. It refuses a built-in one's settings."""
     usual, values = flat(Config().model_dump()), flat(config.model_dump())
     changed = [key for key in _NOT_FOR_OWN if values[key] != usual[key]]
     if changed := changed + ["model.hidden"] * bool(config.model.hidden):
         raise InputError(f"{changed[0]} is a setting of the built-in models; leave it out")
-    affordable = _DRAWN_WEIGHTS // max(1, own.model.drawn_weights)
-    draws = min(usual["certify.draws"], affordable, _MOST_DRAWS_EACH * len(split.certification))
+    draws = usual["certify.draws"]
+    if not has_costly_draws(own.model, input_shape):  # blocks need all the draws that they can get
+        draws = min(draws, _MOST_DRAWS_EACH * len(split.certification))
     unscaled = {"data.scaling": "none"} if own.record.integer_inputs else {}
     return _under(config, _OWN_DEFAULTS | unscaled | {"certify.draws": max(1, draws)})
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.data.examples import Examples
+from esbounds.devices.mesh import without_mesh
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, key_for
 from esbounds.offpolicy.columns import Columns, Origin
@@ -16,6 +17,7 @@ from esbounds.offpolicy.log import Log
 from esbounds.runs.run import Run
 
 
+@without_mesh()
 def action_probabilities(
     run: Run, context: Any, *, draws: int = 100, seed: int | None = None, predictor: str = "policy"
 ) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The certificates of a learnt policy, on the rows that its prior never saw."""
 
-import dataclasses
 import math
 from typing import Any
 
@@ -117,7 +116,7 @@ class _Measurer:
         assert table is not None
         examples, key = self.examples, key_for(Purpose.CERTIFY_WHOLE_LOG, self.settings.seed)
         behaviour = table[None] if table.ndim == 1 else table[examples.rows]
-        logged, measured = (np.arange(self.n), examples.y[examples.rows]), []
+        logged, measured = (np.arange(self.n), examples.labels), []
         for policy in drawn_policies(
             self.run.model, self.run.posterior, examples, draws=self.settings.draws, key=key
         ):
@@ -131,7 +130,8 @@ class _Measurer:
         by_row = proxy_moments(
             self.run.model,
             self.run.posterior,
-            dataclasses.replace(examples, y=packed(self.log, exact=True)),
+            examples,
+            packed(self.log, exact=True)[examples.rows],
             draws_each=self.draws_each,
             key=key_for(Purpose.CERTIFY, self.settings.seed),
         )

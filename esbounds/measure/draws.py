@@ -1,0 +1,55 @@
+"""How a pass draws its weights. The choice rests on the model and the settings, never on a loss."""
+
+import math
+
+import jax
+import numpy as np
+
+from esbounds.core.gaussian import Gaussian
+from esbounds.data.examples import Examples
+from esbounds.measure import forward
+from esbounds.measure.passes import Pass
+from esbounds.models.model import Model
+
+_COSTLY = 2**17  # normal numbers for one draw: at the default draws, minutes on a CPU
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 128
+_FEWEST_BLOCKS = 2048  # the margin is about 7 over their number
+
+
+def has_costly_draws(model: Model, input_shape: tuple[int, ...]) -> bool:
+    return model.normals_per_draw(input_shape) >= _COSTLY
+
+
+def default_block_size(model: Model, examples: Examples, draws: int) -> int:
+    """1, unless a draw costs so much, and so many are wanted, that examples had better share it."""
+    size = min(_LARGEST_BLOCK, draws // _FEWEST_BLOCKS)
+    return size if size >= _SMALLEST_BLOCK and has_costly_draws(model, examples.x.shape[1:]) else 1
+
+
+def certifying_pass(
+    model: Model, weights: Gaussian, examples: Examples, key: jax.Array, draws: int, block_size: int
+) -> Pass:
+    """A pass of at least `draws` losses, and at least n, whose mean is unbiased for the sample's.
+
+    Either each example has equally many draws of its own, or each draw serves a block of examples
+    that are picked uniformly, with replacement.
+    """
+    if block_size == 1:
+        each = math.ceil(draws / len(examples))
+        return Pass(forward.own_draws, model, weights, examples, each, key)
+    picker = np.random.RandomState(np.asarray(jax.random.key_data(key)))
+    count = math.ceil(max(draws, len(examples)) / block_size)
+    blocks = picker.randint(len(examples), size=(count, block_size))
+    return Pass(forward.block_draws, model, weights, examples, block_size, key, blocks)
+
+
+def estimating_pass(
+    model: Model, weights: Gaussian, examples: Examples, key: jax.Array, draws_each: int
+) -> Pass:
+    """A pass for a test or validation error, which no bound reads. Any blocks go in order."""
+    if not has_costly_draws(model, examples.x.shape[1:]):
+        return Pass(forward.own_draws, model, weights, examples, draws_each, key)
+    size = min(len(examples), _LARGEST_BLOCK)
+    count = math.ceil(len(examples) * draws_each / size)
+    blocks = np.arange(count * size).reshape(count, size) % len(examples)
+    return Pass(forward.block_draws, model, weights, examples, size, key, blocks)

@@ -1,0 +1,77 @@
+"""What a pass computes on one chunk: for each of its lines and columns, a vector."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from esbounds.core.gaussian import Gaussian, Params
+from esbounds.models.model import Model
+
+
+class Chunk(NamedTuple):
+    """Its noise is keyed by these numbers alone, so that its size and device change nothing."""
+
+    x: jax.Array  # an input for each line; in blocks, for each line and column
+    lines: jax.Array  # each example's row in the data set; in blocks, each draw's number
+    columns: jax.Array
+    key: jax.Array
+
+
+Forward = Callable[[Model, Any, Chunk], jax.Array]
+
+
+def own_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
+    """The outputs of each example under weight draws of its own."""
+    keys = draw_keys(chunk.key, chunk.lines, chunk.columns)
+    return model.sample_draws(weights, chunk.x, keys[..., 0], keys[..., 1])
+
+
+def draw_keys(key: jax.Array, rows: jax.Array, draws: jax.Array) -> jax.Array:
+    """For each row and draw, a key for the weights and one for the outputs."""
+
+    def pair(row: jax.Array, draw: jax.Array) -> jax.Array:
+        return jax.random.split(jax.random.fold_in(jax.random.fold_in(key, row), draw))
+
+    return jax.vmap(jax.vmap(pair, in_axes=(None, 0)), in_axes=(0, None))(rows, draws)
+
+
+def block_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
+    """The outputs of each block of examples under one draw of real weights."""
+
+    def block(x: jax.Array, number: jax.Array) -> jax.Array:
+        return model.apply(model.draw(weights, jax.random.fold_in(chunk.key, number)), x)
+
+    if len(chunk.x) == 1:  # spares the compiler a batch of weights
+        return block(chunk.x[0], chunk.lines[0])[None]
+    return jax.vmap(block)(chunk.x, chunk.lines)
+
+
+def shared_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
+    """The outputs of each example under draws of real weights that all the examples share."""
+
+    def column(number: jax.Array) -> jax.Array:
+        return model.apply(model.draw(weights, jax.random.fold_in(chunk.key, number)), chunk.x)
+
+    return jax.vmap(column, out_axes=1)(chunk.columns)
+
+
+def gaussian_outputs(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
+    """The means of each example's outputs, and then their standard deviations."""
+    law: Any = jax.vmap(model.gaussian_outputs, in_axes=(None, 0))(weights, chunk.x)
+    return jnp.concatenate(law, axis=1)[:, None]
+
+
+def outputs(model: Model, params: Params, chunk: Chunk) -> jax.Array:
+    return model.apply(params, chunk.x)[:, None]
+
+
+def features(model: Model, params: Params, chunk: Chunk) -> jax.Array:
+    return model.features(params, chunk.x)[:, None]
+
+
+def logits_and_norm(model: Model, params: Params, chunk: Chunk) -> jax.Array:
+    """The logits, and then ‖h‖²."""
+    h, head = model.features(params, chunk.x), params["head"]
+    return jnp.column_stack([h @ head["kernel"] + head["bias"], jnp.sum(h**2, axis=1)])[:, None]

@@ -1,0 +1,121 @@
+"""Sampling a user's network by its traced program, drawing as few normal numbers as is exact.
+
+An array of independent normals stays undrawn for as long as each entry is used once. Its product
+with one vector, or its sum with something else, is then again such an array, and a smaller one.
+Anything else draws it: a second use, a convolution, a loop, a cast, or any step not named here.
+"""
+
+import collections
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Jaxpr, Literal
+
+from esbounds.core.normal import normal
+from esbounds.devices.programs import variables
+
+_CALLS = ("jit", "pjit")
+# These only move the entries about, if their result has as many.
+_MOVES = ("reshape", "transpose", "squeeze", "slice", "broadcast_in_dim", "convert_element_type")
+
+
+@dataclass(frozen=True)
+class Undrawn:
+    """Independent normals, which nothing has read yet. No other array has its `key`."""
+
+    mean: jax.Array
+    deviation: jax.Array
+    key: jax.Array
+
+
+class Sampler:
+    """Evaluates a function of arrays, some of them `Undrawn`, and counts the `normals` it draws."""
+
+    def __init__(self) -> None:
+        self.normals = 0
+
+    def call(self, function: Callable[..., jax.Array], *arguments: Any) -> jax.Array | Undrawn:
+        means = jax.tree.map(lambda a: a.mean if isinstance(a, Undrawn) else a, arguments)
+        (result,) = self._run(jax.make_jaxpr(function)(*means), jax.tree.leaves(arguments))
+        return result
+
+    def drawn(self, value: Any) -> Any:
+        if not isinstance(value, Undrawn):
+            return value
+        self.normals += value.mean.size
+        return value.mean + value.deviation * normal(value.key, value.mean.shape)
+
+    def _run(self, closed: Any, arguments: list[Any]) -> list[Any]:
+        program, values = closed.jaxpr, {}
+        read = [*(v for step in program.eqns for v in step.invars), *program.outvars]
+        uses = collections.Counter(variables(read))
+
+        def keep(names: Any, results: Any) -> None:
+            for name, value in zip(names, results, strict=True):
+                values[name] = self.drawn(value) if uses[name] > 1 else value
+
+        def fetch(atoms: Any) -> list[Any]:
+            return [atom.val if isinstance(atom, Literal) else values[atom] for atom in atoms]
+
+        keep(program.constvars, closed.consts)
+        keep(program.invars, arguments)
+        for step in program.eqns:
+            keep(step.outvars, self._step(step, fetch(step.invars)))
+        return fetch(program.outvars)
+
+    def _step(self, step: Any, arguments: list[Any]) -> list[Any]:
+        name = step.primitive.name
+        if name in _CALLS and any(isinstance(a, Undrawn) for a in arguments):
+            return self._run(step.params["jaxpr"], arguments)
+        kept = _staying_normal(step, arguments)
+        arguments = [a if i in kept else self.drawn(a) for i, a in enumerate(arguments)]
+        results = _applied(step, [a.mean if isinstance(a, Undrawn) else a for a in arguments])
+        if not kept:
+            return results
+        (mean,), deviations = results, [arguments[i].deviation for i in kept]
+        if name in _MOVES:
+            (deviation,) = _applied(step, deviations)
+        elif name == "add":
+            flat = [d.reshape(mean.shape) for d in deviations]
+            deviation = jnp.hypot(*flat) if len(flat) == 2 else flat[0]
+        else:
+            factors = [a.deviation if isinstance(a, Undrawn) else jnp.abs(a) for a in arguments]
+            deviation = _root_of_product(step, factors)
+        return [Undrawn(mean, deviation, arguments[kept[0]].key)]
+
+
+def _staying_normal(step: Any, arguments: list[Any]) -> list[int]:
+    """Which undrawn arguments have each entry go into one entry of the result, linearly."""
+    name = step.primitive.name
+    if name not in (*_MOVES, "add", "dot_general"):
+        return []
+    result = step.outvars[0].aval
+    if any(atom.aval.dtype != jnp.float32 for atom in (*step.invars, *step.outvars)):
+        return []
+    undrawn = [i for i, argument in enumerate(arguments) if isinstance(argument, Undrawn)]
+    if name != "dot_general":
+        return [i for i in undrawn if arguments[i].mean.size == result.size]
+    summed, batched = step.params["dimension_numbers"]
+
+    def is_vector(side: int) -> bool:
+        shape, bound = step.invars[side].aval.shape, (*summed[side], *batched[side])
+        return math.prod(size for axis, size in enumerate(shape) if axis not in bound) == 1
+
+    return [i for i in undrawn if is_vector(1 - i)][-1:]  # a product of two normals is not one
+
+
+def _root_of_product(step: Any, factors: list[jax.Array]) -> jax.Array:
+    """√(the product of their squares). Each is scaled to 1 first, so that it cannot underflow."""
+    sizes = [jnp.maximum(factor.max(), 1e-30) for factor in factors]
+    (variance,) = _applied(step, [(f / size) ** 2 for f, size in zip(factors, sizes, strict=True)])
+    return jnp.sqrt(variance) * sizes[0] * sizes[1]
+
+
+def _applied(step: Any, arguments: list[Any]) -> list[Any]:
+    given = zip(step.invars, arguments, strict=True)
+    inputs = {atom: value for atom, value in given if not isinstance(atom, Literal)}
+    return jax.core.eval_jaxpr(Jaxpr([], list(inputs), step.outvars, [step]), [], *inputs.values())
