@@ -12,8 +12,9 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from flax import nnx
 from jax._src.lib import _jax
-from support import blobs, random_gaussian, small_config, unscaled
+from support import blobs, losses_of, own_draws, random_gaussian, small_config, unscaled
 
 import esbounds
 from esbounds.cli import main
@@ -41,30 +42,57 @@ def measurements():
     """Of 301 equal examples, so that only their noise and their float64 targets differ."""
     examples = unscaled(np.ones((301, 5)), 1 + 1e-12 * np.arange(301))
     losses = (lambda output, _: abs(output[0]).astype(float), exact_target)
-    stream = passes.sampled_losses(
-        POLICY, losses, random_gaussian(POLICY, 0, 0.3), examples, draws_each=1,
-        key=jax.random.key(0), chunk_size=16,
-    )  # fmt: skip
-    noisy, targets = np.concatenate(list(stream), axis=1)[..., 0].tolist()
+    drawn = own_draws(POLICY, random_gaussian(POLICY, 0, 0.3), examples, 1)
+    noisy, targets = losses_of(drawn, losses, examples.y)[..., 0].tolist()
     return {"noisy": noisy, "targets": targets, "policies": np.array(list(policies())).tolist()}
 
 
 def four_devices():
-    found, step, outputs = {}, loop.step, passes.sampled_outputs
+    found, steps, launch = {}, loop.steps, passes.launch
 
-    def watched_step(stage, *arguments):
+    def watched_steps(stage, *arguments):
         if stage.name not in found:
-            found[stage.name] = step.lower(stage, *arguments).compile().as_text()
-        return step(stage, *arguments)
+            found[stage.name] = steps.lower(stage, *arguments).compile().as_text()
+        return steps(stage, *arguments)
 
-    def watched_outputs(*arguments):
-        result = outputs(*arguments)
-        found["shares"] = [len(s.data) / len(result) for s in result.addressable_shards]
-        return result
+    def watched_launch(*arguments):
+        if "pass" not in found:
+            found["pass"] = launch.lower(*arguments).compile().as_text()
+            found["chunk"] = arguments[4].height * arguments[4].width
+        return launch(*arguments)
 
-    loop.step, passes.sampled_outputs = watched_step, watched_outputs
-    esbounds.certify(esbounds.train(blobs(), small_config(), out="run"), blobs())
-    return found | measurements() | {"compiled steps": step._cache_size()}
+    loop.steps = watched_steps
+    run = esbounds.train(blobs(), small_config(), out="run")
+    passes.launch = watched_launch
+    esbounds.certify(run, blobs())
+    return found | measurements() | {"compiled steps": steps._cache_size()}
+
+
+def under_a_mesh():
+    def bounds(name, **given):
+        config = small_config({"model.hidden": None if given else [16], "prior.epochs": 1})
+        esbounds.train(blobs(), config, out=name, **given)
+        run = esbounds.load_run(name, **given)
+        return [c.bound for c in esbounds.certify(run, blobs(), methods="pac-bayes-kl")]
+
+    def network(annotate):
+        def make(rngs):
+            first = nnx.Linear(5, 8, kernel_init=annotate(nnx.initializers.normal()), rngs=rngs)
+            return nnx.Sequential(first, nnx.relu, nnx.Linear(8, 3, rngs=rngs))
+
+        return make
+
+    found = {"built-in": bounds("a"), "plain": bounds("b", model=network(lambda init: init))}
+    annotated = network(lambda init: nnx.with_partitioning(init, (None, "model")))
+    with jax.set_mesh(jax.make_mesh((2,), ("model",))):
+        found["built-in under a mesh"] = bounds("c")
+        found["annotated"] = bounds("d", model=annotated)
+        sharded = annotated(nnx.Rngs(0))
+        assert not sharded.layers[0].kernel[...].is_fully_replicated
+        config = small_config({"model.hidden": None, "prior.epochs": 1})
+        run = esbounds.train(blobs(), config, out="e", model=sharded, declare="initial")
+        esbounds.certify(run, blobs(), methods="pac-bayes-kl")
+    return found
 
 
 def command(line):

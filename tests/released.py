@@ -47,14 +47,21 @@ def _certified(name, scratch, data=None, model=None, **options):
     return esbounds.certify(esbounds.load_run(copy, model=model), data, **options)
 
 
+def integrated(name, scratch):
+    """What a program that was written for the release now gets, for a Gaussian last layer."""
+    return _own_model(scratch, True) if name.startswith("own") else _certified(name, scratch)
+
+
 def _policy(scratch):
     log = Log(**{name: values for name, values in rounds(4000).items() if name != "target"})
     return _certified("policy-format-1", scratch, log)
 
 
-def _own_model(scratch):
+def _own_model(scratch, quadrature=False):
     model = esbounds.OwnModel(linear, linear_weights, stochastic="b")
-    return _certified("own-model-format-1", scratch, blobs(), model, **_EVERY_ROW)
+    return _certified(
+        "own-model-format-1", scratch, blobs(), model, **_EVERY_ROW, quadrature=quadrature
+    )
 
 
 def _table(scratch):
@@ -91,8 +98,10 @@ def _losses(scratch):
 # Each makes its fixture's kind of result again, in a scratch folder.
 RECOMPUTED = {
     "run-format-1": lambda scratch: _certified("run-format-1", scratch, **_EVERY_ROW),
-    "head-format-1": lambda scratch: _certified("head-format-1", scratch, **_EVERY_ROW),
-    "linear-format-1": lambda scratch: _certified("linear-format-1", scratch),
+    "head-format-1": lambda scratch: _certified(
+        "head-format-1", scratch, **_EVERY_ROW, quadrature=False
+    ),
+    "linear-format-1": lambda scratch: _certified("linear-format-1", scratch, quadrature=False),
     "regressor-format-1": _regressor,
     "table-format-1": _table,
     "own-model-format-1": _own_model,

@@ -17,7 +17,10 @@ def expected_bound(c):
         errors = round(c.empirical * c.n)
         return stats.beta.isf(float(d["hold-out"]), errors + 1, c.n - errors) * (1 - 1e-12)
     if c.method == "hold-out":
-        return b * oracle.kl_root(c.empirical / b, -mp.log(d["hold-out"]) / c.n) + tails[0]
+        mean = c.empirical * (1 + mp.mpf(given.get("sum_error", 0)))
+        if "block_size" in given:
+            mean, _ = _sampled(c, b, d)
+        return b * oracle.kl_root(mean / b, -mp.log(d["hold-out"]) / c.n) + tails[0]
     if c.method == "efron-stein-plug-in":
         proxy = 2 * given["mean_square"] / c.n
         return c.empirical + oracle.radius(proxy, c.kl, d["radius"], given["y_grid"], "tight")
@@ -76,17 +79,45 @@ def _tails(c, b):
 
 def _sampled(c, b, d):
     """A₁ on the entry's side, and A₂."""
+    given, is_lower = c.inputs, c.side == "lower"
+    if given["monte_carlo"] == "quadrature":
+        return max(0, c.empirical - is_lower * given.get("quadrature_width", 1)), c.empirical
+    squares = given["mean_square"], given["mean_fourth"]
+    if "block_size" in given:
+        squares = given["block_mean_square"], given["block_mean_fourth"]
+    event = "monte-carlo-mean-lower" if is_lower else "monte-carlo-mean"
+    a1 = _margin(c, c.empirical, squares[0], b, d[event], is_lower)
     if c.loss == "zero-one":
-        a1 = a2 = oracle.kl_root(c.empirical, -mp.log(d["monte-carlo-mean"]) / c.draws)
-        if c.side == "lower":
-            a1 = oracle.kl_root(c.empirical, -mp.log(d["monte-carlo-mean-lower"]) / c.draws, 0)
-        return a1, a2
-    square, fourth = c.inputs["mean_square"], c.inputs["mean_fourth"]
-    event = "monte-carlo-mean-lower" if c.side == "lower" else "monte-carlo-mean"
-    a1, a2 = oracle.bernstein(c.empirical, square, b, c.draws, d[event]), None
-    if "monte-carlo-square" in d:
-        a2 = oracle.bernstein(square, fourth, b**2, c.draws, d["monte-carlo-square"])
-    return max(0, 2 * c.empirical - a1) if c.side == "lower" else a1, a2
+        return a1, _margin(c, c.empirical, squares[0], b, d["monte-carlo-mean"])
+    if "monte-carlo-square" not in d:
+        return a1, None
+    return a1, _margin(c, given["mean_square"], squares[1], b**2, d["monte-carlo-square"])
+
+
+def _margin(c, mean, square, top, delta, is_lower=False):
+    error, rule = mp.mpf(c.inputs.get("sum_error", 0)), c.inputs["monte_carlo"]
+    mean, square = mean * (1 - error if is_lower else 1 + error), square * (1 + 6 * error)
+    if rule == "kl":
+        return oracle.kl_root(mean, -mp.log(delta) / c.draws, int(not is_lower))
+    if rule == "bernstein":
+        upper = oracle.bernstein(mean, square, top, c.draws, delta)
+        return max(0, 2 * mean - upper) if is_lower else upper
+    variance = (square - mean**2) / top**2
+    if is_lower:
+        return top * (1 - _betting(1 - mean / top, variance, c.draws, delta))
+    return top * _betting(mean / top, variance, c.draws, delta)
+
+
+def _betting(mean, variance, count, delta):
+    """On the sample of two values that has this mean and variance, one of them being 1."""
+    other, at_one = mean - variance / (1 - mean), variance / ((1 - mean) ** 2 + variance)
+    etas = [1 / (1 + mp.mpf(4) ** -k) for k in range(-3, 5)]
+
+    def at(eta):
+        wealth = (1 - eta) ** at_one * (1 - eta * other) ** (1 - at_one)
+        return (1 - wealth * (delta / len(etas)) ** (mp.mpf(1) / count)) / eta
+
+    return min(1, *map(at, etas))
 
 
 def _row(c, name, form, a1, a2, b, tails, d):

@@ -13,6 +13,9 @@ import esbounds
 from esbounds.core.gaussian import Gaussian, Shift
 from esbounds.data.examples import Examples
 from esbounds.data.scaling import constant_scaling
+from esbounds.measure import forward
+from esbounds.measure.losses import loss_tables
+from esbounds.measure.passes import Pass
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -63,6 +66,19 @@ def random_gaussian(model, seed, scale):
 def unscaled(x, y):
     x = np.asarray(x, np.float32)
     return Examples(x, np.asarray(y), np.arange(len(y)), constant_scaling(x.shape[1:]))
+
+
+def own_draws(model, weights, examples, draws_each):
+    return Pass(forward.own_draws, model, weights, examples, draws_each, jax.random.key(0))
+
+
+def losses_of(drawn, losses, targets=None):
+    """Every loss of a pass that has no blocks, as losses × examples × draws."""
+    by_example = [[] for _ in range(len(drawn.examples))]
+    for values, positions in loss_tables(drawn, losses, targets):
+        for line, position in enumerate(positions[:, 0]):
+            by_example[position].append(values[:, line])
+    return np.stack([np.hstack(parts) for parts in by_example], axis=1)
 
 
 def true_risks(run, x, y, repeats, predictor="stochastic"):

@@ -4,7 +4,7 @@ import copy
 import json
 
 import pytest
-from released import RECOMPUTED, exported_logits, stored_certificates, summary
+from released import RECOMPUTED, exported_logits, integrated, stored_certificates, summary
 from support import FIXTURES
 
 # Written by the release itself, and never to be regenerated.
@@ -47,6 +47,17 @@ def test_stored_certificates_verify_and_read_as_they_did(name):
 def test_a_fixture_certifies_as_it_did(name, tmp_path):
     then = SNAPSHOT["recomputed"][name]
     assert_keeps(summary(RECOMPUTED[name](tmp_path)), corrected(then), **MEASURED)
+
+
+@pytest.mark.parametrize("name", ["head-format-1", "linear-format-1", "own-model-format-1"])
+def test_quadrature_keeps_every_id_and_key_and_loosens_no_posteriors_bound(name, tmp_path):
+    now, then = summary(integrated(name, tmp_path))["rows"], SNAPSHOT["recomputed"][name]["rows"]
+    rows = [id_ for id_ in now.keys() & then.keys() if id_.startswith("stochastic/zero-one")]
+    assert rows
+    for id_ in rows:
+        assert set(now[id_]["inputs"].split()) >= set(then[id_]["inputs"].split())
+        if now[id_]["exact"]["status"] != "estimate":
+            assert now[id_]["numbers"]["bound"] <= then[id_]["numbers"]["bound"]
 
 
 def test_the_export_gives_the_logits_that_it_did():

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import esbounds
-from esbounds.cli import losses, offpolicy, options, report
+from esbounds.cli import check_device, losses, offpolicy, options, report
 from esbounds.cli.importing import imported_model, is_import
 from esbounds.files import user_path
 from esbounds.report.text import printable
@@ -253,6 +253,7 @@ def export(
 
 app.command()(losses.certify_losses)
 app.command()(report.report)
+app.command()(check_device.check_device)
 
 
 def _print_labels(run: "esbounds.Run") -> None:

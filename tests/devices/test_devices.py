@@ -10,14 +10,10 @@ import jax
 import numpy as np
 import on_devices
 import pytest
-from on_devices import POLICY
-from support import ROOT, blobs, random_gaussian, small_config, unscaled
+from support import ROOT, blobs, small_config
 
 import esbounds
-from esbounds.data.examples import Examples
 from esbounds.devices import joining
-from esbounds.measure import margins, passes
-from esbounds.offpolicy.learning import passes as policy_passes
 
 
 def run_processes(folder, scenario, environments):
@@ -68,7 +64,8 @@ def assert_same_measurements(found):
 
 def test_four_devices_share_the_work_and_change_nothing(trained, certification, data, tmp_path):
     (found,) = run_processes(tmp_path, "four_devices", [{"JAX_NUM_CPU_DEVICES": "4"}])
-    assert found["shares"] == [0.25] * 4
+    heads = re.findall(r"f32\[(\d+),3\]\S* dot\(", found["pass"])
+    assert set(map(int, heads)) == {found["chunk"] // 4}
     assert found["compiled steps"] == 2
     # Batches of 20 and of 50, through 16 hidden units: no device computes a whole one.
     for stage, whole, share in [("prior", 20, 5), ("posterior", 50, 13)]:
@@ -177,48 +174,19 @@ def test_an_address_is_checked_and_is_all_that_is_listened_on(cli, joined, monke
     assert arguments["coordinator_bind_address"] == "127.0.0.1:1234"
 
 
-@pytest.fixture
-def batches(monkeypatch):
-    """For each batch that is read: its rows, and the bytes that the devices have gained by then."""
-    seen, batch, before = [], Examples.batch, jax.live_arrays()
-
-    def watched(examples, positions):
-        old = set(map(id, before))
-        seen.append((len(positions), sum(a.nbytes for a in jax.live_arrays() if id(a) not in old)))
-        return batch(examples, positions)
-
-    monkeypatch.setattr(Examples, "batch", watched)
-    return seen
+def test_hosts_that_joined_no_job_are_refused_before_anything_is_written(
+    run, data, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(jax, "process_count", lambda: 4)  # as on a TPU slice
+    with pytest.raises(esbounds.InputError, match=r"span 4 hosts.*ESBOUNDS_DISTRIBUTED=auto"):
+        esbounds.train(data, small_config(), out=tmp_path / "new")
+    with pytest.raises(esbounds.InputError, match="span 4 hosts"):
+        esbounds.certify(run, data)
+    assert not (tmp_path / "new").exists()
+    assert not (run.path / "certifications").exists()
 
 
-def test_many_contexts_stream_and_few_stay_on_the_device(batches, monkeypatch):
-    n = 40 * 2048
-    kept = list(on_devices.policies(n))
-    assert len(batches) == 40
-    assert max(held for _, held in batches) > 0.9 * n * 5 * 4
-    batches.clear()
-    monkeypatch.setattr(policy_passes, "_MOST_KEPT_BYTES", n * 5 * 4 - 1)
-    np.testing.assert_array_equal(list(on_devices.policies(n)), kept)
-    assert max(held for _, held in batches) < 0.3 * n * 5 * 4
-
-
-def test_training_and_certifying_read_a_batch_at_a_time(batches, tmp_path):
-    many = blobs(n=10_000)
-    data = esbounds.Dataset(many.x, many.y)
-    config = small_config({"prior.fraction": 0, "train.epochs": 1})
-    run = esbounds.train(data, config, out=tmp_path / "run")
-    esbounds.certify(run, data, methods=["pac-bayes-kl", "single-draw"])
-    rows, held = np.max(batches, axis=0)
-    assert rows == 512
-    assert held < 0.2 * data.x.size * 4
-
-
-def test_a_model_can_ask_for_smaller_chunks(batches):
-    small = type("Small", (type(POLICY),), {"chunk_size": 4})((), (5,), POLICY.task, np.inf)
-    weights, examples = random_gaussian(POLICY, 0, 0.3), unscaled(np.ones((40, 5)), np.ones(40))
-    key, losses = jax.random.key(0), (on_devices.exact_target,)
-    list(passes.sampled_losses(small, losses, weights, examples, draws_each=1, key=key))
-    list(passes.fixed_losses(small, losses, weights.mean, examples))
-    margins.features_of(small, weights.mean, examples)
-    list(policy_passes.drawn_policies(small, weights, examples, draws=1, key=key))
-    assert [rows for rows, _ in batches] == [4] * 30 + [16] * 3
+def test_a_callers_mesh_and_sharding_annotations_change_nothing(tmp_path):
+    (found,) = run_processes(tmp_path, "under_a_mesh", [{"JAX_NUM_CPU_DEVICES": "2"}])
+    assert found["annotated"] == pytest.approx(found["plain"], rel=1e-5)
+    assert found["built-in under a mesh"] == found["built-in"]

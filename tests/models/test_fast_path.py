@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 import sys
 
@@ -8,12 +7,11 @@ import numpy as np
 import oracle
 import pytest
 from scipy import stats
-from support import ROOT, random_gaussian, unscaled
+from support import ROOT, losses_of, own_draws, random_gaussian, unscaled
 
 from esbounds import InputError
 from esbounds.core.losses import cross_entropy, zero_one
-from esbounds.measure import passes
-from esbounds.measure.moments import moments
+from esbounds.measure.moments import moments_of_first
 from esbounds.models.built_in import BuiltIn
 from esbounds.models.model import Model
 from esbounds.tasks import Classification
@@ -22,15 +20,11 @@ MLP = BuiltIn(channels=(), widths=(6, 5, 4), task=Classification(3), radius=2.0)
 CNN = BuiltIn(channels=(2, 3, 2), widths=(4, 4), task=Classification(3), radius=2.0)
 CASES = pytest.mark.parametrize(("model", "shape"), [(MLP, (6,)), (CNN, (9, 5, 2))])
 DRAWS = 20_000
-LOSSES = (zero_one, cross_entropy)
 KEY = jax.random.key(0)
 
 
-def losses_of(model, weights, examples, draws_each, chunk_size=passes.CHUNK_SIZE):
-    stream = passes.sampled_losses(
-        model, LOSSES, weights, examples, draws_each=draws_each, key=KEY, chunk_size=chunk_size
-    )
-    return np.concatenate([chunk[1].ravel() for chunk in stream])
+def nats_of(model, weights, examples, draws_each):
+    return losses_of(own_draws(model, weights, examples, draws_each), (cross_entropy,)).ravel()
 
 
 def one_example(shape):
@@ -70,7 +64,7 @@ def test_logits_have_the_distribution_of_plain_weight_sampling(model, shape, sam
 def test_each_example_and_draw_has_its_own_weights(model, shape, copies, draws_each):
     weights, x = random_gaussian(model, 0, 0.3), one_example(shape)
     examples = unscaled(np.broadcast_to(x, (copies, *shape)), np.zeros(copies, int))
-    fast = losses_of(model, weights, examples, draws_each)
+    fast = nats_of(model, weights, examples, draws_each)
     plain = oracle.cross_entropy(plain_logits(model, weights, x), 0)
     assert stats.ks_2samp(fast, plain).pvalue > 1e-3
     assert len(np.unique(fast)) > 0.99 * DRAWS
@@ -80,35 +74,9 @@ def test_examples_do_not_share_a_convolution_kernel():
     weights = random_gaussian(CNN, 0, 1e-9)
     weights.scale["convolutions"] = random_gaussian(CNN, 0, 0.3).scale["convolutions"]
     examples = unscaled(np.broadcast_to(one_example((9, 5, 2)), (64, 9, 5, 2)), np.zeros(64, int))
-    by_example = losses_of(CNN, weights, examples, 2).reshape(64, 2)
+    by_example = nats_of(CNN, weights, examples, 2).reshape(64, 2)
     assert by_example[:, 0].std() > 0.01
     assert (by_example[:, 0] - by_example[:, 1]).std() > 0.01
-
-
-@CASES
-def test_the_chunk_size_changes_nothing(model, shape):
-    rng = np.random.default_rng(0)
-    examples = unscaled(rng.normal(size=(23, *shape)), rng.integers(3, size=23))
-    weights = random_gaussian(model, 0, 0.3)
-    whole, *ragged = (np.sort(losses_of(model, weights, examples, 19, s)) for s in (512, 50, 4))
-    assert len(whole) == 23 * 19
-    for other in ragged:
-        np.testing.assert_allclose(other, whole, atol=1e-4)
-
-
-@pytest.mark.parametrize(("size", "draws_each"), [(11, 1), (11, 17), (3, 5)])
-def test_a_ragged_last_chunk_counts_each_example_equally(size, draws_each):
-    weights = random_gaussian(MLP, 0, 1e-9)
-    x = np.random.default_rng(0).normal(size=(size, 6)).astype("f4")
-    y = np.array(MLP.apply(weights.mean, x).argmax(axis=1))
-    y[-1] = (y[-1] + 1) % 3  # the only error is in the example that pads the chunk
-    examples, errors = unscaled(x, y), {"errors": lambda chunk: chunk[0]}
-    sampled = passes.sampled_losses(
-        MLP, LOSSES, weights, examples, draws_each=draws_each, key=KEY, chunk_size=8
-    )
-    assert moments(sampled, errors)["errors"][:2] == (size * draws_each, pytest.approx(1 / size))
-    fixed = passes.fixed_losses(MLP, LOSSES, weights.mean, examples, chunk_size=8)
-    assert moments(fixed, errors)["errors"][:2] == (size, pytest.approx(1 / size))
 
 
 def test_no_error_is_lost_to_a_logit_that_was_rounded_twice():
@@ -125,41 +93,19 @@ def count_errors(classes, draws_each):
 
     model, rng = BuiltIn((), (5, 16), Classification(classes), 3.0), np.random.default_rng(0)
     examples = unscaled(rng.normal(size=(400, 5)), rng.integers(classes, size=400))
-    weights, rows = random_gaussian(model, 0, 0.1), examples.rows
-    logits = passes.sampled_outputs(model, weights, examples.x, rows, np.arange(draws_each), KEY)
-    errors = np.argmax(np.asarray(logits), axis=2) != examples.y[:, None]
+    drawn = own_draws(model, random_gaussian(model, 0, 0.1), examples, draws_each)
+    errors = np.argmax(drawn.table(), axis=2) != examples.y[:, None]
     for loss in (zero_one, unguarded):
-        stream = passes.sampled_losses(
-            model, (loss, cross_entropy), weights, examples, draws_each=draws_each, key=KEY
-        )
-        np.testing.assert_array_equal(np.concatenate([chunk[0] for chunk in stream]), errors)
+        np.testing.assert_array_equal(losses_of(drawn, (loss, cross_entropy))[0], errors)
+        assert moments_of_first(drawn, (loss, cross_entropy)).mean == errors.mean()
 
 
-def test_moments_are_those_of_all_values():
-    values = np.random.default_rng(0).exponential(size=(10, 3))
-    chunks = [np.stack([0 * part, part]) for part in np.split(values, [4, 8])]
-    found = moments(chunks, {"loss": lambda chunk: chunk[1]})["loss"]
-    assert found == pytest.approx((30, values.mean(), (values**2).mean(), (values**4).mean()))
+def test_a_label_that_compares_as_less_than_itself_hides_no_error():
+    class RoundedTwice(np.ndarray):
+        def __getitem__(self, label):
+            return np.nextafter(np.asarray(self)[label], np.float32("inf"))
 
-
-def test_more_draws_mean_more_chunks_of_one_compiled_size():
-    weights, examples = random_gaussian(MLP, 0, 0.3), unscaled(np.ones((70, 6)), np.zeros(70, int))
-    losses_of(MLP, weights, examples, 32)
-    compiled = passes.sampled_outputs._cache_size()
-    stream = passes.sampled_losses(MLP, LOSSES, weights, examples, draws_each=3200, key=KEY)
-    assert max(chunk[0].size for chunk in stream) == passes.CHUNK_SIZE
-    assert passes.sampled_outputs._cache_size() == compiled
-
-
-def test_every_product_asks_for_full_precision():
-    weights, x = random_gaussian(CNN, 0, 0.3), np.ones((4, 9, 5, 2), "f4")
-    for lowered in (
-        passes.sampled_outputs.lower(CNN, weights, x, np.arange(4), np.arange(2), KEY),
-        passes.fixed_outputs.lower(CNN, weights.mean, x),
-    ):
-        products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", lowered.as_text())
-        assert len(products) >= 4
-        assert all(line.count("HIGHEST") == 2 for line in products)
+    assert zero_one(np.float32([1, 0, 2]).view(RoundedTwice), 0) == 1
 
 
 @pytest.mark.parametrize("size", [3e19, 3e38])
@@ -167,4 +113,4 @@ def test_an_overflow_is_an_error_that_names_the_example(size):
     x = np.ones((9, 6))
     x[5] = size
     with pytest.raises(InputError, match="not finite on example 5"):
-        losses_of(MLP, random_gaussian(MLP, 0, 0.3), unscaled(x, np.zeros(9, int)), 2)
+        nats_of(MLP, random_gaussian(MLP, 0, 0.3), unscaled(x, np.zeros(9, int)), 2)

@@ -237,9 +237,8 @@ def stored(tmp_path):
 
 def test_a_stored_run_certifies_as_it_did_once_it_is_given_its_code(stored, data):
     then = esbounds.verify(stored / "certifications" / "0001.json")
-    now = esbounds.certify(
-        esbounds.load_run(stored, model=OwnModel(linear, linear_weights, stochastic="b")), data
-    )
+    run = esbounds.load_run(stored, model=OwnModel(linear, linear_weights, stochastic="b"))
+    now = esbounds.certify(run, data, quadrature=False)
     assert [c.bound for c in now] == pytest.approx([c.bound for c in then], abs=2e-3)
     assert now[0].kl == pytest.approx(then[0].kl) and now[0].kl > 0
 
@@ -361,3 +360,24 @@ def test_what_cannot_be_certified_is_refused_before_writing(
     with pytest.raises(InputError, match=message):
         esbounds.train(data, quick(settings), out=tmp_path / "run", **given)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_bfloat16_model_may_round_otherwise_but_not_be_another(tmp_path, caplog):
+    def narrow(params, x, gain=1.0):
+        w, b = (params[name].astype(jnp.bfloat16) for name in ("layer/w", "b"))
+        return gain * (x.astype(jnp.bfloat16) @ w + b).astype(jnp.float32)
+
+    def reloaded(apply, gain, name):
+        return esbounds.load_run(tmp_path / name, model=functools.partial(apply, gain=gain))
+
+    def wide(params, x, gain=1.0):
+        return gain * linear(params, x)
+
+    for apply in (narrow, wide):
+        model = OwnModel(apply, linear_weights)
+        esbounds.train(blobs(), quick(), out=tmp_path / apply.__name__, model=model)
+    esbounds.certify(reloaded(narrow, 1.01, "narrow"), blobs())
+    assert "computes in bfloat16" in caplog.text
+    for apply, gain in [(narrow, 1.2), (wide, 1.01)]:
+        with pytest.raises(InputError, match="not the model"):
+            esbounds.certify(reloaded(apply, gain, apply.__name__), blobs())

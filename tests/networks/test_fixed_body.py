@@ -1,17 +1,18 @@
 """Networks whose last layer alone is stochastic, and the ways to train a stronger prior."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import oracle
 import pytest
 from scipy import integrate, stats
-from support import plain_logits, random_gaussian, same_trees, small_config, unscaled
+from support import losses_of, own_draws, plain_logits, random_gaussian, same_trees, small_config, unscaled
 
 import esbounds
 from esbounds import Dataset, InputError
 from esbounds.core.losses import chance_of_error, cross_entropy
-from esbounds.measure.margins import past_fixed_layers
-from esbounds.measure.passes import sampled_losses
+from esbounds.measure.features import past_fixed_layers
 from esbounds.models.built_in import BuiltIn
 from esbounds.tasks import Classification
 
@@ -102,11 +103,11 @@ def test_stored_features_give_the_whole_networks_losses_draw_for_draw():
     model = BuiltIn((), (5, 4), Classification(3), 2.0, fixed_body=True)
     weights, rng = random_gaussian(model, 0, 0.3), np.random.default_rng(0)
     everything = unscaled(rng.normal(size=(30, 5)), rng.integers(3, size=30))
-    examples = type(everything)(**vars(everything) | {"rows": np.arange(3, 30, 2)})
+    examples = dataclasses.replace(everything, rows=np.arange(3, 30, 2))
     head, features = past_fixed_layers(model, weights.mean, examples)
     assert features.x.shape[1] == 4
     whole, short = (
-        next(sampled_losses(m, (cross_entropy,), weights, e, draws_each=3, key=jax.random.key(0)))
+        losses_of(own_draws(m, weights, e, 3), (cross_entropy,))
         for m, e in ((model, examples), (head, features))
     )
     np.testing.assert_allclose(short, whole, atol=1e-5)

@@ -180,7 +180,7 @@ def test_a_stored_run_gives_its_stored_certificates(stored, tmp_path):
         if declared
         else {}
     )
-    again = esbounds.certify(run, **options)
+    again = esbounds.certify(run, quadrature=False, **options)
     for old in saved:
         assert again[old.id].weights_hash == old.weights_hash
         assert again[old.id].bound == pytest.approx(old.bound, rel=1e-3)

@@ -6,6 +6,7 @@ Anything else draws it: a second use, a convolution, a loop, a cast, or any step
 """
 
 import collections
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Jaxpr, Literal
+from jax.extend.core import Literal
 
 from esbounds.core.normal import normal
 from esbounds.devices.programs import variables
@@ -118,4 +119,10 @@ def _root_of_product(step: Any, factors: list[jax.Array]) -> jax.Array:
 def _applied(step: Any, arguments: list[Any]) -> list[Any]:
     given = zip(step.invars, arguments, strict=True)
     inputs = {atom: value for atom, value in given if not isinstance(atom, Literal)}
-    return jax.core.eval_jaxpr(Jaxpr([], list(inputs), step.outvars, [step]), [], *inputs.values())
+    alone = _empty_program().replace(invars=list(inputs), outvars=step.outvars, eqns=[step])
+    return jax.core.eval_jaxpr(alone, [], *inputs.values())
+
+
+@functools.cache
+def _empty_program() -> Any:
+    return jax.make_jaxpr(tuple)().jaxpr

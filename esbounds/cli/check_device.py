@@ -1,0 +1,34 @@
+"""The `check-device` command."""
+
+import json
+import sys
+from typing import Any
+
+from esbounds.cli import options
+from esbounds.errors import VerificationFailed
+
+
+def check_device(as_json: options.AsJson = False) -> None:
+    """Compare this device's losses and a small certificate with float64 NumPy, and time it."""
+    from esbounds.device_check import verdict
+
+    print("Checking the device against float64 NumPy, for about a minute.", file=sys.stderr)
+    found = verdict.check_device()
+    print(json.dumps(found, indent=2) if as_json else _text(found))
+    if failed := [check["name"] for check in found["checks"] if not check["passed"]]:
+        raise VerificationFailed(f"the device differs from the reference in: {'; '.join(failed)}")
+
+
+def _text(found: dict[str, Any]) -> str:
+    versions = ", ".join(f"{name} {number}" for name, number in found["versions"].items())
+    lines = [f"{found['device']}, with {versions}", "", f"{'':44}difference   allowed"]
+    for check in found["checks"]:
+        mark = "ok" if check["passed"] else "FAIL"
+        lines.append("{:6}{name:38}{difference:10.1e}{allowed:10.1e}".format(mark, **check))
+    speeds = (f"{speed:,} of the {name}" for name, speed in found["draws_per_second"].items())
+    verdict = (
+        "passed. The device agrees with the reference."
+        if found["passed"]
+        else "FAILED. Do not trust its certificates; certify with JAX_PLATFORMS=cpu."
+    )
+    return "\n".join([*lines, "", f"Draws a second: {', '.join(speeds)}.", f"Verdict: {verdict}"])

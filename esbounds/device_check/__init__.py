@@ -1,0 +1,1 @@
+"""`check-device`: whether this device computes what a float64 reference does."""

@@ -1,0 +1,46 @@
+"""Random networks and examples, to check a device on and to time it."""
+
+import math
+from typing import Literal, NamedTuple
+
+import jax
+import numpy as np
+
+from esbounds.config import Config
+from esbounds.core.gaussian import Gaussian
+from esbounds.data.examples import Examples
+from esbounds.data.scaling import constant_scaling
+from esbounds.models.built_in import BuiltIn, build_model
+from esbounds.noise import Purpose, key_for
+from esbounds.tasks import Classification
+from esbounds.training.defaults import with_defaults_filled
+
+KEY = key_for(Purpose.TEST, 0)
+RADIUS = 4.0
+_CLASSES = 10
+_SMALL = {"MLP": {"model.hidden": [12, 8]}, "CNN": {"model.channels": [3, 4], "model.hidden": [8]}}
+
+
+class Problem(NamedTuple):
+    model: BuiltIn
+    weights: Gaussian
+    examples: Examples
+
+
+def problem(name: str, *, examples: int, size: Literal["default", "small"] = "default") -> Problem:
+    """The default "MLP" or "CNN" on 28 × 28 images, or one small enough to draw many times."""
+    own, shape = ({}, (28, 28, 1)) if size == "default" else (_SMALL[name], (4, 4, 2))
+    config = Config().with_values({"model.name": name.lower(), "model.radius": RADIUS} | own)
+    settings = with_defaults_filled(config, examples, _CLASSES).model
+    model = build_model(settings, shape, Classification(_CLASSES))
+    noise = np.random.default_rng(0)
+
+    def mean(like: jax.ShapeDtypeStruct) -> np.ndarray:
+        fan_in = like.size / like.shape[-1]
+        return noise.normal(0, 2 / math.sqrt(fan_in + 8), like.shape).astype(np.float32)
+
+    means = jax.tree.map(mean, model.shapes().mean)
+    scales = jax.tree.map(lambda m: np.float32(m.std() * noise.uniform(0.1, 0.5, m.shape)), means)
+    x, y = noise.normal(size=(examples, *shape)), noise.integers(_CLASSES, size=examples)
+    rows = Examples(x.astype(np.float32), y, np.arange(examples), constant_scaling(()))
+    return Problem(model, Gaussian(means, scales), rows)
