@@ -16,6 +16,7 @@ from esbounds.errors import InputError
 Params: TypeAlias = Any
 
 FIXED = np.float32(0)  # the scale of an array that is not stochastic
+_BLOCK = 2**16  # weights in float64 at once
 
 
 class _MeanAndScale(NamedTuple):
@@ -153,13 +154,12 @@ class Shift(NamedTuple):
 
 def exact_kl(posterior: Gaussian, prior: Gaussian) -> float:
     """KL(posterior‖prior) in float64, from the very weights given, rounded up."""
-    offsets, log_ratios = [], []
+    terms = []
     for _, mean, scale, mean0, scale0 in _stochastic_weights(posterior, prior, posterior.mean):
-        offsets.append((mean - mean0) / scale0)
-        log_ratios.append(np.log(scale / scale0))
-    # Where a scale barely moved, its term's error is absolute, not relative.
-    moved = math.fsum(np.abs(leaf).sum() for leaf in log_ratios)
-    kl = float(Shift(offsets, log_ratios).kl()) + 1e-14 * moved
+        log_ratio = np.log(scale / scale0)
+        # Where a scale barely moved, its term's error is absolute, not relative.
+        terms += _kl_of_shift((mean - mean0) / scale0, log_ratio), 1e-14 * np.abs(log_ratio).sum()
+    kl = math.fsum(terms)
     return round_up(kl) if kl else 0.0
 
 
@@ -259,7 +259,7 @@ def _mismatch(one: Params, what: str, other: Params, what_else: str) -> str:
 def _stochastic_weights(
     posterior: Gaussian, prior: Gaussian, weights: Params
 ) -> Iterator[list[np.ndarray]]:
-    """For each array, in float64: the weights, then the means and scales of Q and of P.
+    """For each block of an array, in float64: the weights, then the means and scales of Q and of P.
 
     No KL pays for a weight that the prior fixes, so it must equal the prior's. It is left out.
     """
@@ -267,18 +267,17 @@ def _stochastic_weights(
     for (path, _), *leaves in zip(
         jax.tree.leaves_with_path(weights), *map(jax.tree.leaves, trees), strict=True
     ):
-        arrays = np.broadcast_arrays(*(np.asarray(leaf, np.float64) for leaf in leaves))
-        drawn, mean, scale, mean0, scale0 = arrays
-        fixed = scale0 == 0
-        if not fixed.any():
-            yield list(arrays)
-        elif (fixed & ((scale != 0) | (mean != mean0) | (drawn != mean0))).any():
-            raise InputError(
-                f"{name_of(path)} is not stochastic, but has left the prior's value, so nothing "
-                "can be certified"
-            )
-        else:
-            yield [array[~fixed] for array in arrays]
+        flat = [array.reshape(-1) for array in np.broadcast_arrays(*map(np.asarray, leaves))]
+        for start in range(0, len(flat[0]), _BLOCK):
+            arrays = [array[start : start + _BLOCK].astype(np.float64) for array in flat]
+            drawn, mean, scale, mean0, scale0 = arrays
+            fixed = scale0 == 0
+            if (fixed & ((scale != 0) | (mean != mean0) | (drawn != mean0))).any():
+                raise InputError(
+                    f"{name_of(path)} is not stochastic, but has left the prior's value, so "
+                    "nothing can be certified"
+                )
+            yield [array[~fixed] for array in arrays] if fixed.any() else arrays
 
 
 def _kl_of_array(mean: Any, scale: Real, mean0: Any, scale0: Real) -> Real:

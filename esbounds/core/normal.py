@@ -13,6 +13,7 @@ import numpy as np
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = np.uint32(0x1BD11BDA)
+_LARGE = 2**15
 _ABOVE_MINUS_ONE = np.nextafter(np.float32(-1), np.float32(0))
 
 
@@ -21,7 +22,15 @@ def normal(key: jax.Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> 
     is_usual = jax.threefry_partitionable.value and str(key.dtype) == "key<fry>"
     if not (is_usual and dtype == jnp.float32 and math.prod(shape) < 2**32):
         return jax.random.normal(key, shape, dtype)
-    return _normal(key, shape)
+    plain = functools.partial(_normal, shape=shape)
+    if math.prod(shape) < _LARGE:
+        return plain(key)
+
+    def once(key: jax.Array) -> jax.Array:
+        # XLA would compute them again for each reader, but fuses nothing across a branch.
+        return jax.lax.cond(jax.random.key_data(key)[0] % 2 == 0, plain, plain, key)
+
+    return jax.lax.platform_dependent(key, cpu=once, default=plain)
 
 
 @functools.partial(jax.jit, static_argnums=1)

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from esbounds.config.tables import PriorConfig
 from esbounds.core.gaussian import Gaussian, exact_kl
@@ -17,10 +18,11 @@ class ChosenPrior(NamedTuple):
 def choose_prior(prior: Gaussian, posterior: Gaussian, settings: PriorConfig) -> ChosenPrior:
     if not (settings.scale_grid and settings.scale):
         return ChosenPrior(prior, exact_kl(posterior, prior), {})
-    stored, base = prior.in_float64(), settings.scale
+    base = settings.scale
 
     def at(scale: float) -> ChosenPrior:
-        weights = stored._replace(scale=jax.tree.map(lambda s: s * (scale / base), stored.scale))
+        scales = jax.tree.map(lambda s: np.asarray(s, np.float64) * (scale / base), prior.scale)
+        weights = prior._replace(scale=scales)
         inputs = {"prior_scale": scale, "prior_scale_grid": list(settings.scale_grid or ())}
         return ChosenPrior(weights, exact_kl(posterior, weights), inputs)
 

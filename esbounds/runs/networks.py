@@ -40,10 +40,14 @@ def single_draw(posterior: Gaussian) -> Params:
     """
     digest = hashlib.sha256(f"single-draw {hash_arrays(flatten(posterior))}".encode()).digest()
     noise = np.random.RandomState(np.frombuffer(digest, "<u4"))
-    return jax.tree.map(
-        lambda mean, scale: mean + scale * noise.standard_normal(mean.shape),
-        *posterior.in_float64(),
-    )
+
+    def draw(mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        drawn = noise.standard_normal(np.shape(mean))
+        drawn *= np.asarray(scale)  # in place, to spare a large layer's float64 copies
+        drawn += np.asarray(mean)
+        return drawn
+
+    return jax.tree.map(draw, *posterior)
 
 
 def in_float32(params: Params) -> Params:
