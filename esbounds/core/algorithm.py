@@ -36,7 +36,7 @@ class PacBayes:
         else:
             check_alike(mean, "the mean", self.prior.mean, "the prior")
             params = self._params(Shift.towards(mean, self.prior))
-        return State(params, self.optimiser.init(params))
+        return State(params, jax.jit(self.optimiser.init)(params))
 
     def step(
         self, key: jax.Array, state: State, batch: Any, kl_weight: Real | None = None

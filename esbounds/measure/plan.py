@@ -13,8 +13,8 @@ from esbounds.devices.memory import budget_of
 
 _MOST_CHUNKS = 128  # in a launch, which cannot be interrupted
 _MOST_CELLS = 2**17  # in a chunk, on each device
-# A CPU is fastest on a chunk that fits its cache, but needs this many cells to share the weights.
-_CPU_CACHE, _FEWEST_CPU_CELLS = 2**23, 1024
+# A CPU is fastest on a chunk that fits its cache, but needs enough cells to share the weights.
+_CPU_CACHE, _FEWEST_CPU_EXAMPLES, _FEWEST_CPU_DRAWS = 2**23, 256, 1024
 _FEWEST_LINES = 32  # that a chunk keeps, before its columns take the room
 
 
@@ -54,7 +54,9 @@ def plan_for(
     """`cost_at` takes a chunk's width. A launch reads at most `most_examples`, if it can."""
     budget, wanted = budget_of(layout), _MOST_CELLS
     if layout.platform == "cpu":
-        wanted = max(_FEWEST_CPU_CELLS, min(wanted, _CPU_CACHE // cost_at(1).temporaries))
+        trial = min(columns, _FEWEST_CPU_DRAWS)  # an example's draws share much of their cost
+        fewest = _FEWEST_CPU_EXAMPLES if columns == 1 else _FEWEST_CPU_DRAWS
+        wanted = max(fewest, min(wanted, _CPU_CACHE * trial // cost_at(trial).temporaries))
     width = _even_parts(columns, wanted if in_blocks else wanted // _FEWEST_LINES)
     while (cost := cost_at(width)).temporaries > budget.chunk and width > 1:
         width = _even_parts(columns, width // 2)

@@ -46,7 +46,8 @@ def gaussian_claim(
         return DeterministicClaim(network, bound)
 
     pairs = list(itertools.product(sigmas, shifts))
-    risks = _rough_risks(leads.astype(np.float32), np.array(pairs, np.float32)).tolist()
+    given = jax.device_put((leads.astype(np.float32), np.array(pairs, np.float32)))
+    risks = _rough_risks(*given).tolist()
     rough = [
         claim(*pair, min(1.0, max(risk, network.empirical)))
         for pair, risk in zip(pairs, risks, strict=True)

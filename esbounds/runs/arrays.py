@@ -13,6 +13,8 @@ from esbounds.runs.orbax_io import load_tree, save_tree
 
 Arrays = dict[str, np.ndarray]
 
+_CURE = "restore the run from a copy, or train it again"
+
 
 def flatten(tree: Any) -> Arrays:
     """Leaves by dotted name, such as `mean.hidden.0.kernel`."""
@@ -52,19 +54,18 @@ def hash_files(folder: Path) -> dict[str, str]:
     return {path.relative_to(folder).as_posix(): _hash_file(path) for path in files}
 
 
-def load_arrays(
-    folder: Path,
-    sha256: str,
-    files: dict[str, str],
-    cure: str = "restore the run from a copy, or train it again",
-) -> Arrays:
-    # Orbax meets a damaged file with tracebacks from its own threads, so it never gets to.
+def check_files(folder: Path, files: dict[str, str], cure: str = _CURE) -> None:
     for name, recorded in files.items():
         if not (folder / name).is_file() or _hash_file(folder / name) != recorded:
             raise InputError(
                 f"the checkpoint file {folder / name} is missing, truncated or changed: "
                 f"it does not match its recorded hash; {cure}"
             )
+
+
+def load_arrays(folder: Path, sha256: str, files: dict[str, str], cure: str = _CURE) -> Arrays:
+    # Orbax meets a damaged file with tracebacks from its own threads, so it never gets to.
+    check_files(folder, files, cure)
     try:
         arrays = flatten(load_tree(folder))
     except Exception as error:  # Orbax raises many types, the bare one among them

@@ -32,7 +32,7 @@ from esbounds.models.built_in import build_model
 from esbounds.models.model import Model
 from esbounds.models.own.binding import rebind
 from esbounds.models.own.given import OwnModel
-from esbounds.runs.arrays import Arrays, load_arrays, unflatten
+from esbounds.runs.arrays import Arrays, check_files, load_arrays, unflatten
 from esbounds.runs.folder import ARRAYS, SPLIT, settle
 from esbounds.runs.manifest import Component, DataRecord, Manifest, read_manifest
 
@@ -202,8 +202,12 @@ def load_run(path: str | os.PathLike[str], *, model: Any = None) -> Run:
             "training; restore it from a copy, or train again"
         )
     split = Split(**{part: np.array(rows[part], np.int64) for part in Split._fields})
-    arrays = {
-        name: load_arrays(folder / ARRAYS / component.folder, component.sha256, component.files)
-        for name, component in manifest.components.items()
-    }
+    arrays = {}
+    for name, component in manifest.components.items():
+        stored = folder / ARRAYS / component.folder
+        # It is thrice the size of the weights, and only further training reads it.
+        if name == "optimiser" and manifest.status == "finished" and component.files:
+            check_files(stored, component.files)
+        else:
+            arrays[name] = load_arrays(stored, component.sha256, component.files)
     return Run(folder, manifest, split, arrays).with_model(model)

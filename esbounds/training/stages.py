@@ -104,7 +104,7 @@ class DescentStage(Stage):
 
     def init(self, start: Gaussian) -> State:
         params = self.first_params(start)
-        return State(params, self.optimiser().init(params))
+        return State(params, jax.jit(self.optimiser().init)(params))
 
     def step(
         self, key: jax.Array, state: State, start: Gaussian, batch: Batch, index: jax.Array

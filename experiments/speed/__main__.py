@@ -20,22 +20,24 @@ from experiments.speed.benchmark import FULL, QUICK, Benchmark
 
 RESULT = Path(__file__).parent / "results" / "benchmark.json"
 # On a TPU a command cannot run once this process has started JAX, so the commands come first.
-PARTS = ("commands", "mlp", "cnn", "general", "epoch", "scaling")
+COMMANDS = ("commands", "record", "large_images")
+PARTS = (*COMMANDS, "mlp", "cnn", "counts", "own_model", "epoch", "scaling")
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", metavar="SOURCE", help="images; mnist, or digits when quick")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART")
+    parser.add_argument("--only", nargs="+", choices=PARTS, metavar="PART")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
     parser.add_argument("--out", type=Path, help="the JSON file; results/benchmark.json")
     options = parser.parse_args(arguments)
+    parts = options.only or set(PARTS) - set(COMMANDS[1:] if options.quick else ())
     source = options.data or ("digits" if options.quick else "mnist")
     print("timing", Path(esbounds.__file__).parent, flush=True)
     figures = {}
     with tempfile.TemporaryDirectory() as folder:
         benchmark = Benchmark(source, QUICK if options.quick else FULL, Path(folder))
-        for part in (part for part in PARTS if part in options.only):
+        for part in (part for part in PARTS if part in parts):
             exact = json.dumps(getattr(benchmark, part)())
             figures[part] = json.loads(exact, parse_float=lambda text: float(f"{float(text):.4g}"))
             print(part, json.dumps(figures[part]), flush=True)

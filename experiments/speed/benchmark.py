@@ -2,12 +2,13 @@
 
 import functools
 import json
+import math
 import os
+import shutil
 import statistics
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -16,8 +17,10 @@ import jax
 import numpy as np
 
 import esbounds
+from experiments.files import CHECKPOINTS
 from experiments.machine import timed
-from experiments.speed import plain_jax
+from experiments.speed import counts, plain_jax
+from experiments.speed.counts import Work
 
 DRAWS_EACH = 10
 BRIEF = {"prior.epochs": 1, "train.epochs": 1, "head.epochs": 1}  # speed does not need good weights
@@ -27,7 +30,7 @@ UNTRAINED = {
     "head.objective": "none",
     "certify.methods": ["pac-bayes-kl"],
 }
-Work = Callable[[], Any]
+ERROR_RATE = "stochastic/zero-one/pac-bayes-kl"
 Figures = dict[str, Any]
 
 
@@ -37,12 +40,12 @@ class Sizes(NamedTuple):
     epoch_batches: tuple[int, ...]  # besides the default
     mlp_examples: int
     cnn_examples: int
-    general_examples: int
+    many_draws: int
     settings: dict[str, Any]
 
 
-FULL = Sizes(3, (64, 125, 250, 500, 1000, 3000), (500, 1000), 3000, 250, 10, {})
-QUICK = Sizes(1, (25,), (25,), 50, 50, 10, {"model.hidden": [16], "certify.draws": 7500})
+FULL = Sizes(3, (64, 125, 250, 500, 1000, 3000), (500, 1000), 3000, 250, 2_000_000, {})
+QUICK = Sizes(1, (25,), (25,), 50, 50, 20_000, {"model.hidden": [16], "certify.draws": 7500})
 
 
 def seconds(works: dict[Any, Work], repeats: int) -> dict[Any, float]:
@@ -120,25 +123,82 @@ class Benchmark:
 
     def mlp(self) -> Figures:
         """A weight draw of the MLP, against a plain pass."""
-        return self._mlp_figures
+        return self._draw_against_pass(self._untrained(self.sizes.mlp_examples, {}))
 
     def cnn(self) -> Figures:
         """A weight draw of the CNN, against a plain pass."""
         untrained = self._untrained(self.sizes.cnn_examples, {"model.name": "cnn"})
         return self._draw_against_pass(untrained)
 
-    def general(self) -> Figures:
-        """A draw of the MLP, against the same as an `OwnModel`, which draws every weight."""
-        own = self._untrained(
-            self.sizes.general_examples,
-            {"model.hidden": None},
-            model=esbounds.OwnModel(plain_jax.logits, self._mlp.run.prior.mean),
-            declare="initial",
+    def own_model(self) -> Figures:
+        """One trained MLP's error bound: built in, as a user's own, and that again in blocks."""
+        data = esbounds.Dataset(np.float32(self.data.x / self.data.x.max()), self.data.y)
+        settings = {"prior.epochs": 1 + self.sizes.repeats, "data.scaling": "none"}
+        run, asked = self._train(data, BRIEF | settings), {"methods": "pac-bayes-kl"}
+        unseen = esbounds.Dataset(*(part[run.split.certification] for part in (data.x, data.y)))
+        out = tempfile.mkdtemp(dir=self.folder)
+        own = esbounds.import_posterior(
+            plain_jax.logits, run.posterior, run.prior, unseen, declare="unseen", out=out
         )
-        # `certify` compiles a user's model anew on each call, and only many draws outweigh that.
-        general = own.microseconds_per_draw(3, 96, repeats=1)
-        ours = self._mlp_figures["microseconds"]
-        return {"microseconds": ours, "general_microseconds": general, "ratio": ours / general}
+        calls = {
+            "built_in": lambda: esbounds.certify(run, data, **asked),
+            "own": lambda: esbounds.certify(own, unseen, **asked),
+            "own_in_blocks": lambda: esbounds.certify(own, unseen, block_size=128, **asked),
+        }
+        figures = {}
+        for name, call in calls.items():
+            jax.clear_caches()  # a user's model is compiled for each call, so ours is too
+            started, row = time.perf_counter(), call()[ERROR_RATE]
+            figures[name] = {"seconds": time.perf_counter() - started, "bound": row.bound}
+        return figures
+
+    def counts(self) -> Figures:
+        """Launches and uploads of whole calls on a small MLP, and the default's compilations."""
+        small = {"model.hidden": [32], "train.batch_size": len(self.data) // 200}
+        untrained = self._untrained(len(self.data), small)
+        certifying = untrained.certifying(math.ceil(self.sizes.many_draws / len(self.data)))
+        certifying()
+        training = functools.partial(
+            self._train, self.data, UNTRAINED | small | {"train.epochs": 5}
+        )
+        training()
+        return {
+            "launches_for_1000_steps": counts.launches(training),
+            "launches_for_the_draws": counts.launches(certifying),
+            "uploads_over_the_data": counts.uploaded_bytes(certifying) / self.data.x.nbytes,
+            "compiling_train": counts.compilations(lambda: self._trained),
+            "compiling_certify": counts.compilations(
+                lambda: esbounds.certify(self._trained, self.data)
+            ),
+        }
+
+    def record(self) -> Figures:
+        """Whole processes that certify the data-free record, with and without the quadrature."""
+        run = shutil.copytree(CHECKPOINTS / "data-free-mnist", self.folder / "record")
+        flags = {
+            "integrated": ["--draws=300000"],
+            "sampled": ["--draws=20000000", "--no-quadrature"],
+        }
+        figures = {}
+        for name, own in flags.items():
+            found = [timed("certify", run, "--json", *own) for _ in range(1 + self.sizes.repeats)]
+            (row,) = (c for c in json.loads(found[0][0])["certificates"] if c["id"] == ERROR_RATE)
+            times = [cost["seconds"] for _, cost in found[1:]]
+            figures[name] = {"seconds": statistics.median(times), "bound": row["bound"]}
+        return figures
+
+    def large_images(self) -> Figures:
+        """A whole process's cost to certify the default CNN on 224 × 224 × 3 images.
+
+        Two virtual devices take the accelerators' branch, and each holds a copy of the weights.
+        """
+        x = np.random.default_rng(0).integers(256, size=(200, 224, 224, 3), dtype=np.uint8)
+        file, run = self.folder / "large.npz", self.folder / "large"
+        np.savez(file, x=x, y=np.arange(len(x)) % 10)
+        settings = [f"--set={key}={json.dumps(value)}" for key, value in UNTRAINED.items()]
+        timed("train", "--data", file, "--out", run, "--model=cnn", *settings)
+        with mock.patch.dict(os.environ, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2"):
+            return timed("certify", run, "--draws=800", "--methods=all")[1]
 
     def epoch(self) -> Figures:
         """An epoch of each stage of the MLP's training, and the posterior's against a plain one."""
@@ -177,12 +237,8 @@ class Benchmark:
         return {f"ten_times_the_{key}": found[key] / found["once"] for key in ("examples", "draws")}
 
     @functools.cached_property
-    def _mlp(self) -> Untrained:
-        return self._untrained(self.sizes.mlp_examples, {})
-
-    @functools.cached_property
-    def _mlp_figures(self) -> Figures:
-        return self._draw_against_pass(self._mlp)
+    def _trained(self) -> esbounds.Run:
+        return self._train(self.data, BRIEF)
 
     def _untrained(self, examples: int, settings: dict[str, Any], **given: Any) -> Untrained:
         x, y = self.data.x[:examples], self.data.y[:examples]

@@ -7,7 +7,15 @@ import numpy as np
 import oracle
 import pytest
 from scipy import integrate, stats
-from support import losses_of, own_draws, plain_logits, random_gaussian, same_trees, small_config, unscaled
+from support import (
+    losses_of,
+    own_draws,
+    plain_logits,
+    random_gaussian,
+    same_trees,
+    small_config,
+    unscaled,
+)
 
 import esbounds
 from esbounds import Dataset, InputError
