@@ -154,7 +154,7 @@ class Shift(NamedTuple):
 
 def exact_kl(posterior: Gaussian, prior: Gaussian) -> float:
     """KL(posterior‖prior) in float64, from the very weights given, rounded up."""
-    terms = []
+    terms: list[float] = []
     for _, mean, scale, mean0, scale0 in _stochastic_weights(posterior, prior, posterior.mean):
         log_ratio = np.log(scale / scale0)
         # Where a scale barely moved, its term's error is absolute, not relative.
