@@ -29,6 +29,9 @@ PROGRAMS = {
     "transposed": (lambda w, b, x: jax.nn.relu(w.T @ x) - b, 8),
     "a batch of one": (lambda w, b, x: (x[None] @ w + b[None])[0], 4),
     "jitted": (jax.jit(lambda w, b, x: jnp.einsum("i,ij->j", x, w) + b), 4),
+    "times a literal": (lambda w, b, x: jnp.einsum("i,ij,->j", x, w, -0.25) + b / 9, 8),
+    "a literal last": (lambda w, b, x: jnp.dot(x @ w + b, 0.1), 4),
+    "batched": (lambda w, b, x: jnp.einsum("ij,ij->j", jnp.outer(x, x**3), w) + b, 4),
     "of two normals": (lambda w, b, x: (x + b) @ w, 8),
     "tied": (lambda w, b, x: jnp.tanh(x @ w) @ w.T + b, 20),
     "tied through a jit": (lambda w, b, x: jax.jit(lambda u, v: x @ u - x @ v + b)(w, w), 20),
@@ -58,3 +61,10 @@ def test_the_outputs_have_the_joint_law_of_real_draws(name):
     for direction in [*np.eye(4), [1, 1, 1, 1], [1, -1, 0, 0], [1, 0, 0, -1]]:
         assert stats.ks_2samp(ours @ direction, real @ direction).pvalue > 1e-4
     assert sampler.normals == normals
+
+
+@pytest.mark.parametrize("huge", [1.7e18, 1e35])
+def test_a_huge_input_with_no_noise_hides_no_others(huge):
+    w = Undrawn(np.zeros((2, 2), "f4"), np.float32([[1.5, 3], [0, 0]]), jax.random.key(0))
+    found = Sampler().call(jnp.matmul, np.float32([0.05, huge]), w)
+    np.testing.assert_allclose(found.deviation, [0.075, 0.15], rtol=1e-6)

@@ -84,8 +84,7 @@ class Sampler:
             flat = [d.reshape(mean.shape) for d in deviations]
             deviation = jnp.hypot(*flat) if len(flat) == 2 else flat[0]
         else:
-            factors = [a.deviation if isinstance(a, Undrawn) else jnp.abs(a) for a in arguments]
-            deviation = _root_of_product(step, factors)
+            deviation = _deviation_of_product(step, arguments, kept[0]).reshape(mean.shape)
         return [Undrawn(mean, deviation, arguments[kept[0]].key)]
 
 
@@ -98,6 +97,8 @@ def _staying_normal(step: Any, arguments: list[Any]) -> list[int]:
     if any(atom.aval.dtype != jnp.float32 for atom in (*step.invars, *step.outvars)):
         return []
     undrawn = [i for i, argument in enumerate(arguments) if isinstance(argument, Undrawn)]
+    if not all(atom.aval.size for atom in step.invars):
+        return []
     if name != "dot_general":
         return [i for i in undrawn if arguments[i].mean.size == result.size]
     summed, batched = step.params["dimension_numbers"]
@@ -109,11 +110,24 @@ def _staying_normal(step: Any, arguments: list[Any]) -> list[int]:
     return [i for i in undrawn if is_vector(1 - i)][-1:]  # a product of two normals is not one
 
 
-def _root_of_product(step: Any, factors: list[jax.Array]) -> jax.Array:
-    """√(the product of their squares). Each is scaled to 1 first, so that it cannot underflow."""
-    sizes = [jnp.maximum(factor.max(), 1e-30) for factor in factors]
-    (variance,) = _applied(step, [(f / size) ** 2 for f, size in zip(factors, sizes, strict=True)])
-    return jnp.sqrt(variance) * sizes[0] * sizes[1]
+def _deviation_of_product(step: Any, arguments: list[Any], side: int) -> jax.Array:
+    """√(Σ x²σ²), for a vector x and the undrawn argument on `side`.
+
+    Each term is scaled by the largest, so that no size of an input or a scale can lose the noise.
+    """
+    summed, batched = step.params["dimension_numbers"]
+
+    def arranged(array: Any, side: int) -> jax.Array:
+        array, axes = jnp.asarray(array), (*batched[side], *summed[side])
+        sizes = (math.prod(array.shape[axis] for axis in own[side]) for own in (batched, summed))
+        return jnp.moveaxis(array, axes, range(len(axes))).reshape(*sizes, -1)
+
+    scales, x = arranged(arguments[side].deviation, side), arranged(arguments[1 - side], 1 - side)
+    widest = scales.max(axis=2, keepdims=True)
+    terms = jnp.abs(x) * widest
+    largest = terms.max(axis=1, keepdims=True)
+    shares = (a / jnp.where(most > 0, most, 1) for a, most in ((terms, largest), (scales, widest)))
+    return jnp.sqrt(jnp.einsum("bcu,bcf->buf", *(share**2 for share in shares))) * largest
 
 
 def _applied(step: Any, arguments: list[Any]) -> list[Any]:
