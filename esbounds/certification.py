@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from importlib import metadata
 from typing import Any
 
+from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.method import Method
 from esbounds.claims.own_bound import split_methods
 from esbounds.claims.results import Certification, RunIdentity
@@ -53,6 +54,7 @@ def certify(
     adaptive_search: bool = False,
     block_size: int | None = None,
     quadrature: bool | None = None,
+    tolerance: float | None = None,
 ) -> Certification:
     """Certify a run on the examples that its prior never saw, and append the result to it.
 
@@ -81,6 +83,8 @@ def certify(
         block_size: how many examples share each weight draw. `draws` then counts the losses. 1 is
             the tightest, and the default unless a draw of your own model is very costly.
         quadrature: False samples the 0-1 loss even where it could be integrated with no draws.
+        tolerance: for a regression, the t of "how often is a prediction further than t from its
+            target?". By default, it is the narrowest of a grid that 90% are certified to be within.
     """
     tries = {
         "prior.priors_tried": priors_tried,
@@ -89,7 +93,12 @@ def certify(
     }
     names, own = split_methods(methods)
     sampling = {"draws": draws, "seed": seed, "block_size": block_size, "quadrature": quadrature}
-    config = _settings(run, tries, delta=delta, two_sided=two_sided, **sampling)
+    if tolerance is not None and run.kind != "regressor":
+        raise InputError(f"a tolerance is for a regression, and {run.path} holds a {run.kind}")
+    grid = None if tolerance is None else [check.magnitude("tolerance", tolerance)]
+    config = _settings(
+        run, tries, delta=delta, two_sided=two_sided, tolerance_grid=grid, **sampling
+    )
     config = _with_methods(config, names, may_be_none=bool(own))
     _check_status(run)
     if job_layout().platform == "tpu":
@@ -112,11 +121,6 @@ def certify(
         found, source = network_certificates(run, examples, config, declared, own), examples.source
     if not found["certificates"]:
         asked = [*config.certify.methods, *(method.name for method in own)]
-        if run.kind == "regressor" and not (run.model.has_envelope or second_moment or loss_bound):
-            raise InputError(
-                "this model has no envelope, so nothing bounds its squared error; give "
-                "second_moment or loss_bound (--second-moment, --loss-bound), or a bounded head"
-            )
         raise InputError(
             f"none of the methods ({', '.join(asked)}) applies to this run"
             + "".join(f"; {reason}" for reason in dict.fromkeys(found["omitted"].values()))

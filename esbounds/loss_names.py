@@ -4,10 +4,18 @@ from esbounds.bounds.method import LossKind
 
 ZERO_ONE = "zero-one"
 REWARD = "reward"
-SMOOTH_ZERO_ONE = "smooth-zero-one"
 CROSS_ENTROPY = "cross-entropy"
 BOUNDED_CROSS_ENTROPY = "bounded-cross-entropy"
 SQUARED = "squared"
+ABSOLUTE = "absolute"
+OUTSIDE_TOLERANCE = "outside-tolerance"
+BINARY = (ZERO_ONE, OUTSIDE_TOLERANCE)  # each value is 0 or 1
+# These are only trained on. Certificates name the predictor, and the plain loss.
+SMOOTH_ZERO_ONE = "smooth-zero-one"
+SMOOTHED_CROSS_ENTROPY = "smoothed-cross-entropy"
+CLIPPED_SQUARED = "clipped-squared"
+SMOOTH_TOLERANCE = "smooth-tolerance"
+FOR_TRAINING = (SMOOTH_ZERO_ONE, SMOOTHED_CROSS_ENTROPY, CLIPPED_SQUARED, SMOOTH_TOLERANCE)
 CLIPPED = "-clipped"  # ends the name of min(ℓ, loss_bound)
 
 KINDS: dict[str, LossKind] = {
@@ -15,5 +23,9 @@ KINDS: dict[str, LossKind] = {
     SQUARED: "enveloped",
     ZERO_ONE: "bounded",
     BOUNDED_CROSS_ENTROPY: "bounded",
+    OUTSIDE_TOLERANCE: "bounded",
     SMOOTH_ZERO_ONE: "bounded",
+    SMOOTH_TOLERANCE: "bounded",
+    SMOOTHED_CROSS_ENTROPY: "enveloped",  # with no tail above the clip
+    CLIPPED_SQUARED: "enveloped",
 }

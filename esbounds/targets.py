@@ -31,6 +31,16 @@ class TargetRange(NamedTuple):
             )
         return cls(float(low), float(high))
 
+    @classmethod
+    def usual(cls, targets: np.ndarray) -> "TargetRange":
+        """Where all but the tails of these lie. It is only a scale, and [−1, 1] given none."""
+        if not len(targets):
+            return cls(-1.0, 1.0)
+        low, high = np.quantile(targets.astype(np.float64), [0.02, 0.98]).tolist()
+        if high - low < max(_NARROWEST, 1e-9 * abs(low)):
+            return cls(low - (abs(low) or 1.0), low + (abs(low) or 1.0))
+        return cls(low, high)
+
     def check_holds(self, name: str, values: np.ndarray, what: str) -> None:
         rows = values.reshape(len(values), -1)
         # As an array's own type, an end could round inwards or overflow.

@@ -15,6 +15,9 @@ from esbounds.errors import InputError
 from esbounds.loss_names import CROSS_ENTROPY, SQUARED, ZERO_ONE
 from esbounds.targets import TargetRange
 
+_KNEE = 0.1
+_FURTHEST = 1e15  # so that training can square any target. No certificate reads these.
+
 
 class Loss(NamedTuple):
     name: str
@@ -35,6 +38,10 @@ class Classification:
     def loss(self) -> Loss:
         """The unbounded loss that the envelope covers."""
         return Loss(CROSS_ENTROPY, losses.cross_entropy)
+
+    def fit(self, outputs: jax.Array, y: jax.Array) -> jax.Array:
+        """What the prior minimises."""
+        return losses.cross_entropy(outputs, y)
 
     @property
     def error(self) -> Loss:
@@ -62,8 +69,19 @@ class Classification:
 @dataclass(frozen=True)
 class Regression:
     targets: TargetRange
+    is_declared: bool = True  # else `targets` only sets the scale, and any target can leave it
 
     outputs = 1
+
+    @property
+    def half(self) -> float:
+        """Half the width of `targets`, in the network's units."""
+        return 1.0
+
+    def fit(self, outputs: jax.Array, y: jax.Array) -> jax.Array:
+        """What the prior minimises. With no range the tails may be heavy, so it grows linearly."""
+        square, knee = losses.squared(outputs, y), (_KNEE * self.half) ** 2
+        return square if self.is_declared else 2 * knee * (jnp.sqrt(1 + square / knee) - 1)
 
     @property
     def loss(self) -> Loss:
@@ -81,7 +99,8 @@ class Regression:
         return SquaredEnvelope.of(head, largest_target=1.0)
 
     def for_network(self, y: np.ndarray) -> np.ndarray:
-        return ((y.astype(np.float64) - self.targets.middle) / self.targets.half).astype(np.float32)
+        scaled = (y.astype(np.float64) - self.targets.middle) / self.targets.half
+        return scaled.clip(-_FURTHEST, _FURTHEST).astype(np.float32)
 
     def for_loss(self, y: np.ndarray) -> np.ndarray:
         """The targets for a user's loss. They are unrounded, since it may have a threshold."""
@@ -99,8 +118,12 @@ class UnscaledRegression(Regression):
     def loss(self) -> Loss:
         return Loss(SQUARED, losses.squared)
 
+    @property
+    def half(self) -> float:
+        return self.targets.half
+
     def for_network(self, y: np.ndarray) -> np.ndarray:
-        return y.astype(np.float32)
+        return (y if self.is_declared else y.clip(-_FURTHEST, _FURTHEST)).astype(np.float32)
 
     def prediction(self, outputs: jax.Array) -> jax.Array:
         return outputs[0].astype(float)

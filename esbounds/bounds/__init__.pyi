@@ -1,4 +1,5 @@
 # The public names. Whatever is not listed here is private.
+from .checked.classical import betting as betting
 from .checked.classical import catoni as catoni
 from .checked.classical import mcallester as mcallester
 from .checked.classical import pac_bayes_kl as pac_bayes_kl
@@ -21,6 +22,7 @@ from .checked.efron_stein import statistic_y_free_radius as statistic_y_free_rad
 from .checked.efron_stein import y_grid as y_grid
 from .checked.means import clopper_pearson as clopper_pearson
 from .checked.means import hold_out as hold_out
+from .checked.means import hold_out_betting as hold_out_betting
 from .checked.means import kl_inverse_lower as kl_inverse_lower
 from .checked.means import kl_inverse_upper as kl_inverse_upper
 from .checked.means import mcdiarmid_radius as mcdiarmid_radius

@@ -1,11 +1,11 @@
 """The classical PAC-Bayes bounds on Q[L], for a loss in [0, 1] and n i.i.d. examples.
 
 Each holds for all Q at once, with probability 1 − δ. `mean` is at least Q[L̂], and `square` at least
-Q[σ̂²], the mean squared loss. A bound may exceed 1; its caller caps it.
+Q[σ̂²], the mean squared loss; `fourth` is the same of ℓ⁴. A bound may exceed 1; its caller caps it.
 """
 
 from esbounds.bounds.binary_kl import inverse
-from esbounds.bounds.method import MEAN, MOMENTS, Method
+from esbounds.bounds.method import MEAN, MOMENTS, POWERS, Method
 from esbounds.bounds.numerics import (
     Grid,
     Real,
@@ -14,6 +14,7 @@ from esbounds.bounds.numerics import (
     least,
     log,
     log1p,
+    minimum,
     sqrt,
     values_and_size,
 )
@@ -96,6 +97,24 @@ def unexpected_bernstein(
     return mean + least(square * weight + c / eta)
 
 
+def betting(
+    mean: Real, square: Real, fourth: Real, kl: Real, n: int, delta: float, lambdas: Grid
+) -> Real:
+    """(1 − exp(−g − (KL + ln(G/δ))/n))/η at the best of G declared η = 1 − e^−λ.
+
+    It holds for any g ≥ Q[mean −ln(1 − ηℓ)], since (1 − ηℓ)/(1 − ηL) has mean 1. Here g is the
+    series Σ(ηℓ)^k/k, with ℓ⁴ for all higher powers, and the Cauchy-Schwarz inequality for ℓ³.
+    After Jang, Jun, Kuzborskij and Orabona, "Tighter PAC-Bayes Bounds Through Coin-Betting".
+    """
+    lam, size = values_and_size(lambdas)
+    eta, square = -expm1(-lam), minimum(square, mean)
+    fourth = minimum(fourth, square)
+    rest = lam * (1 + 1e-15) - eta - eta**2 / 2 - eta**3 / 3  # it cancels at a small λ
+    cube = sqrt(square) * sqrt(fourth)
+    g = eta * mean + eta**2 / 2 * square + eta**3 / 3 * cube + rest * fourth
+    return least(-expm1(-g - (kl + log(size) - log(delta)) / n) / eta)
+
+
 _KL_SHARES = {"monte-carlo-mean": 0.25, "pac-bayes-kl": 0.75}
 
 METHODS = (
@@ -111,5 +130,16 @@ METHODS = (
         MOMENTS,
         {"monte-carlo-mean": 0.2, "monte-carlo-square": 0.05, "unexpected-bernstein": 0.75},
         unexpected_bernstein,
+    ),
+    Method(
+        "betting",
+        POWERS,
+        {
+            "monte-carlo-mean": 0.2,
+            "monte-carlo-square": 0.025,
+            "monte-carlo-fourth": 0.005,
+            "betting": 0.77,
+        },
+        betting,
     ),
 )

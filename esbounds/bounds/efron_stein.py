@@ -7,9 +7,11 @@ side, `mean` is at most Q[mean u]. A loss in [0, 1] has b = 1.
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 from esbounds.bounds.binary_kl import upper_inverse
-from esbounds.bounds.method import MOMENTS, Deltas, Form, Method
+from esbounds.bounds.classical import betting
+from esbounds.bounds.method import MOMENTS, POWERS, Deltas, Form, Method
 from esbounds.bounds.numerics import (
     Grid,
     Real,
@@ -24,14 +26,19 @@ from esbounds.bounds.numerics import (
     values_and_size,
 )
 
-FORMS: tuple[Form, ...] = ("tight", "printed")
+FORMS: tuple[Form, ...] = ("tight", "printed", "sharp")
+# exp(u − 9u²/32) ≤ 1 + u + 9u²/32, so this share of the paper's V meets its moment condition.
+SHARP = 9 / 16
 
 
 def radius(variance_proxy: Real, kl: Real, x: float, y: Real, form: Form) -> Real:
     """The bound on |Q[L̂] − Q[L]| that holds with probability 1 − e⁻ˣ, for a y fixed in advance.
 
-    The printed form is Eq. 15. The tight one is Markov's inequality applied to Eq. 16.
+    The printed form is Eq. 15. The tight one is Markov's inequality applied to Eq. 16. The
+    sharp one is that at 9V/16, and is not the paper's.
     """
+    if form == "sharp":
+        variance_proxy = SHARP * variance_proxy
     mixture_cost = log1p(variance_proxy / y) / 2
     if form == "printed":
         x = maximum(x, 2.0)
@@ -80,6 +87,35 @@ def corollary_1(
     variance_proxy = (a2 + tail_square + m2) / n
     gap = grid_radius(variance_proxy, kl, deltas["radius"], ys, form)
     return a1 + tail + gap if side == "upper" else lower_end(a1, gap)
+
+
+def corollary_1_sharp(
+    mean: Real,
+    square: Real,
+    fourth: Real,
+    kl: Real,
+    n: int,
+    clip: Real,
+    clip_choices: int,
+    tail: Real,
+    tail_square: Real,
+    ys: Grid,
+    lambdas: Grid,
+    deltas: Deltas,
+    side: Side = "upper",
+) -> Real:
+    """Corollary 1 with the sharp radius, and with m₂ bounded by betting on u²."""
+    a1, a2, delta = clip * mean, clip**2 * square, deltas["second-moment"] / clip_choices
+    m2 = clip**2 * _second_moment(square, fourth, kl, n, delta, lambdas) + tail_square
+    gap = grid_radius((a2 + tail_square + m2) / n, kl, deltas["radius"], ys, "sharp")
+    return a1 + tail + gap if side == "upper" else lower_end(a1, gap)
+
+
+def _second_moment(
+    square: Real, fourth: Real, kl: Real, n: int, delta: float, lambdas: Grid
+) -> Real:
+    """Q[E u²], by betting on u². Its own fourth power is at most its square."""
+    return minimum(1.0, betting(square, fourth, fourth, kl, n, delta, lambdas))
 
 
 def corollary_1_declared(
@@ -142,6 +178,23 @@ def theorem_5_tight(
     return mean + gap if side == "upper" else lower_end(mean, gap)
 
 
+def theorem_5_sharp(
+    mean: Real,
+    square: Real,
+    fourth: Real,
+    kl: Real,
+    n: int,
+    ys: Grid,
+    lambdas: Grid,
+    deltas: Deltas,
+    side: Side = "upper",
+) -> Real:
+    """Theorem 5 with the sharp radius, and with betting for the population's second moment."""
+    m2 = _second_moment(square, fourth, kl, n, deltas["second-moment"], lambdas)
+    gap = grid_radius(minimum(1.0, square + m2) / n, kl, deltas["radius"], ys, "sharp")
+    return mean + gap if side == "upper" else lower_end(mean, gap)
+
+
 def equation_14(
     mean: Real, square: Real, kl: Real, n: int, deltas: Deltas, side: Side = "upper"
 ) -> Real:
@@ -178,12 +231,31 @@ _THEOREM_5 = Method(
     two_sided=True,
 )
 
+_SHARP_SHARES = {
+    "monte-carlo-mean": 0.2,
+    "monte-carlo-square": 0.02,
+    "monte-carlo-fourth": 0.005,
+    "second-moment": 0.125,
+    "radius": 0.65,
+}
+
+
+def _in_form(method: Method, form: Form) -> Method:
+    formula = functools.partial(method.formula, form=form)
+    return dataclasses.replace(method, form=form, formula=formula)
+
+
+def _sharp(method: Method, formula: Callable[..., Real]) -> Method:
+    return dataclasses.replace(
+        method, statistics=POWERS, shares=_SHARP_SHARES, formula=formula, form="sharp"
+    )
+
+
 METHODS = (
-    *(
-        dataclasses.replace(method, form=form, formula=functools.partial(method.formula, form=form))
-        for method in (_COROLLARY_1, _DECLARED)
-        for form in FORMS
-    ),
+    _in_form(_COROLLARY_1, "tight"),
+    _in_form(_COROLLARY_1, "printed"),
+    _sharp(_COROLLARY_1, corollary_1_sharp),
+    *(_in_form(_DECLARED, form) for form in FORMS),
     _THEOREM_5,
     dataclasses.replace(
         _THEOREM_5,
@@ -191,6 +263,7 @@ METHODS = (
         shares={"monte-carlo-mean": 0.15, "monte-carlo-square": 0.05, "theorem-5": 0.8},
         formula=theorem_5_printed,
     ),
+    _sharp(_THEOREM_5, theorem_5_sharp),
     dataclasses.replace(_THEOREM_5, name="efron-stein-y-free", form=None, formula=equation_14),
 )
 PLUG_IN = Method(

@@ -11,10 +11,13 @@ from esbounds.bounds.numerics import (
     array_module,
     geometric_grid,
     is_traced,
+    minimum,
     sqrt,
 )
 
 _LARGEST_LAMBDA = 8.0  # 1 − e^−λ is then within 0.04% of its limit
+Y_RATIO, Y_END = 16.0, 16.0  # so the last y is above 1/n
+_USUAL_COST, _MOST_SMOOTHING = 8.0, 0.25
 _LONGEST = 52  # 4⁵⁰ is above the largest n
 
 # For a loss of unknown scale: b from 10⁻⁶ to 4·10¹², and y from 2·10⁻²² to 4·10¹⁵.
@@ -22,9 +25,20 @@ WIDE_CLIPS = geometric_grid(4.0**-10, 4, 32)
 WIDE_YS = geometric_grid(16.0**-18, 16, 32)
 
 
-def y_grid(n: Real, ratio: float) -> Grid:
-    """The values of y, from 1/n² up to 1/n. A traced n needs a ratio of at least 4."""
-    return _geometric(1 / n**2, ratio, _steps(n, ratio))
+def y_grid(n: Real, ratio: float, end: float = 1.0) -> Grid:
+    """The values of y, from 1/n² up to at most end/n. A traced n needs a ratio of at least 4."""
+    return _geometric(1 / n**2, ratio, _steps(n * end, ratio))
+
+
+def smoothing_grid(n: int, *, is_learnt: bool) -> tuple[float, ...]:
+    """The values of α. The best is near (KL + 8)/n, and a learnt prior leaves almost no KL."""
+    least = min(_USUAL_COST / n, _MOST_SMOOTHING)
+    return geometric_grid(least, 4, 1 if is_learnt else 1 + _steps(_MOST_SMOOTHING / least, 4))
+
+
+def usual_smoothing(kl: Real, n: int) -> Real:
+    """The α that trades its own cost, about α, against ln(K/α) times the price of the KL."""
+    return minimum((kl + _USUAL_COST) / n, _MOST_SMOOTHING)
 
 
 def lambda_grid(n: Real) -> Grid:

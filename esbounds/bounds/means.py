@@ -56,6 +56,27 @@ def betting(
     return min(1.0, bound) if side == "upper" else max(0.0, 1 - bound)
 
 
+def constant_bet(mean_log: float, stake: float, count: int, delta: float) -> float:
+    """(1 − exp(−g − ln(1/δ)/N))/η, where g is the mean of −ln(1 − ηv) over i.i.d. values.
+
+    The stake η may be chosen in hindsight. Ming, Shen and Wang, "Optimized combination of
+    independent or simultaneous e-values", Theorem 1.
+    """
+    return -math.expm1(-mean_log + math.log(delta) / count) / stake
+
+
+def best_bet(values: np.ndarray, delta: float) -> tuple[float, float]:
+    """g and η, for the stake at which `constant_bet` is least."""
+    from scipy.optimize import minimize_scalar  # slow to import
+
+    def bet(log_odds: float) -> tuple[float, float]:
+        stake = 1 / (1 + math.exp(-log_odds))
+        return float(-np.log1p(-stake * values).mean()), stake
+
+    found = minimize_scalar(lambda t: constant_bet(*bet(t), len(values), delta), bounds=(-12, 12))
+    return bet(found.x)
+
+
 def clopper_pearson(errors: Real, n: Real, delta: Real) -> Real:
     """The p at which Binomial(n, p) gives at most `errors` with probability δ.
 

@@ -14,7 +14,7 @@ from esbounds.errors import InputError
 
 # What is known of a loss: that it lies in [0, 1], its tail, or its declared second moment.
 LossKind = Literal["bounded", "enveloped", "declared"]
-Form = Literal["tight", "printed"]
+Form = Literal["tight", "printed", "sharp"]
 Deltas = Mapping[str, float]  # each event's probability of failure
 Statistic = Callable[[Real], Real]  # of one loss in [0, 1], and itself in [0, 1]
 
@@ -29,8 +29,13 @@ def square(loss: Real) -> Real:
     return loss * loss
 
 
+def fourth(loss: Real) -> Real:
+    return loss**4
+
+
 MEAN: Mapping[str, Statistic] = {"mean": identity}
 MOMENTS: Mapping[str, Statistic] = {"mean": identity, "square": square}
+POWERS: Mapping[str, Statistic] = {**MOMENTS, "fourth": fourth}  # every pass measures these
 
 
 def monte_carlo_event(statistic: str) -> str:

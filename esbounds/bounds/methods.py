@@ -7,12 +7,23 @@ from esbounds.bounds import classical, efron_stein
 from esbounds.bounds.method import Deltas, Form, Method, Terms
 from esbounds.bounds.numerics import Real, Side
 
-# Where a method has two forms, the first is its default.
 METHODS = (*efron_stein.METHODS, *classical.METHODS, efron_stein.PLUG_IN)
 
 
 def method_named(name: str, form: Form | None = None) -> Method:
-    return next(m for m in METHODS if m.name == name and form in (None, m.form))
+    """The method in that form, or else in its tight or only one. `NAME/sharp` names a form too."""
+    name, _, named = name.partition("/")
+    return next(m for m in METHODS if m.name == name and (form or named) in ("", m.form))
+
+
+def sharpest_form(name: str) -> Form:
+    """The form that a new run trains against. A method without forms counts as tight."""
+    return "sharp" if any((m.name, m.form) == (name, "sharp") for m in METHODS) else "tight"
+
+
+def as_candidate(method: Method) -> str:
+    """Its name among the members of `best`."""
+    return f"{method.name}/sharp" if method.form == "sharp" else method.name
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,7 +39,9 @@ class BestOf(Method):
         self, means: Mapping[str, Real], terms: Terms, deltas: Deltas, side: Side = "upper"
     ) -> Real:
         return self.formula(
-            m.bound(means, terms, {event: deltas[f"{m.name}/{event}"] for event in m.events})
+            m.bound(
+                means, terms, {event: deltas[f"{as_candidate(m)}/{event}"] for event in m.events}
+            )
             for m in self.members
         )
 
@@ -38,7 +51,7 @@ def best_of(members: Sequence[Method]) -> BestOf:
     shares: dict[str, float] = {}
     for method in members:
         for event, share in method.shares.items():
-            key = f"{method.name}/{event}" if event in method.events else event
+            key = f"{as_candidate(method)}/{event}" if event in method.events else event
             shares[key] = shares.get(key, 0.0) + share / len(members)
     return BestOf(
         "best",

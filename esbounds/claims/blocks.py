@@ -47,6 +47,7 @@ class BlockInputs(Inputs):
     block_size: Count
     block_losses: Moments  # of each block's mean loss
     block_squares: Moments  # of each block's mean squared loss
+    block_fourths: Moments | None = None  # the same of its fourth power, over that of any clip
     monte_carlo: Rule
     statistics: dict[str, Moments] | None = None  # of each block's mean of a method's own
     own_method: OwnBoundInputs | None = None
@@ -166,6 +167,10 @@ class BlockClaim(Claim):
             (squares.mean**2, squares.mean_square),
             (squares.mean_square, top**2 * losses.mean_square),
         ]
+        if fourths := own.block_fourths:
+            square = squares.mean / top**2
+            ordered += [(square**2, fourths.mean), (fourths.mean, square)]
+            ordered += [(fourths.mean**2, fourths.mean_square), (fourths.mean_square, fourths.mean)]
         if own.sample_second_moment is not None:
             ordered.append((squares.mean, own.sample_second_moment))
         if any(low > high * (1 + 1e-9) + 1e-290 for low, high in ordered):
@@ -182,7 +187,8 @@ class BlockClaim(Claim):
     @property
     def _bound(self) -> SampledBound:
         own, n = self.blocks, self.n
-        terms = Terms(self.kl, n, grids.y_grid(n, _Y_GRID_RATIO), grids.lambda_grid(n))
+        ys = (grids.Y_RATIO, grids.Y_END) if self.theorem.form == "sharp" else (_Y_GRID_RATIO,)
+        terms = Terms(self.kl, n, grids.y_grid(n, *ys), grids.lambda_grid(n))
         if (moment := own.second_moment) and (clip := own.clipped_at):
             terms = terms._replace(
                 ys=grids.WIDE_YS,
@@ -196,6 +202,7 @@ class BlockClaim(Claim):
             "mean": own.block_losses.over(terms.clip),
             "square": own.block_squares.over(terms.clip**2),
         }
+        moments |= {"fourth": own.block_fourths} if own.block_fourths else {}
         empirical, further = own.block_losses.mean, own.statistics or {}
         margin = Margin(own.monte_carlo, self.draws)
         return SampledBound(self.theorem, terms, empirical, moments, further, margin)

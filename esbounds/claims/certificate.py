@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from esbounds.bounds.method import Form
 from esbounds.bounds.numerics import round_down
 from esbounds.errors import InputError
 
@@ -57,7 +58,7 @@ class Certificate(Record):
 
     id: str
     method: str
-    form: Literal["tight", "printed"] | None
+    form: Form | None
     predictor: str
     weights_hash: str
     loss: str

@@ -1,4 +1,4 @@
-"""Claims on the error rate of one fixed set of weights: by its margins, or as a single draw."""
+"""Claims on the risk of one fixed set of weights: by its margins, or as a single draw."""
 
 import math
 from abc import ABC, abstractmethod
@@ -21,19 +21,20 @@ from esbounds.claims.certificate import (
     required,
 )
 from esbounds.claims.claim import UNKNOWN, Claim, Measurement, Result
-from esbounds.claims.prior import PriorInputs
+from esbounds.claims.limits import LimitInputs
 from esbounds.claims.results import Certificates, Certification
 from esbounds.documents import parse_record
 from esbounds.errors import InputError
-from esbounds.loss_names import ZERO_ONE
+from esbounds.loss_names import ABSOLUTE, BINARY, OUTSIDE_TOLERANCE, SQUARED, ZERO_ONE
 
 
-class DeterministicBound(PriorInputs, ABC):
+class DeterministicBound(LimitInputs, ABC):
     """What one theorem needs of a network, besides its error rate on the sample."""
 
     method: ClassVar[str]
     form: ClassVar[Form | None] = None
     predictors: ClassVar[tuple[str, ...]] = ("margin-head",)
+    losses: ClassVar[tuple[str, ...]] = (ZERO_ONE,)
 
     @property
     @abstractmethod
@@ -164,6 +165,7 @@ class SingleDraw(DeterministicBound):
 
     method = "single-draw"
     predictors = ("single-draw",)
+    losses = (*BINARY, SQUARED, ABSOLUTE)
 
     log_density_ratio: float
     posteriors_tried: Count
@@ -174,7 +176,8 @@ class SingleDraw(DeterministicBound):
 
     def value(self, network: Measurement, delta: float) -> float:
         delta /= self.posteriors_tried
-        return derandomized.single_draw(network.empirical, self.log_density_ratio, network.n, delta)
+        top, ratio = self.limit(network.predictor, network.loss) or 1.0, self.log_density_ratio
+        return top * derandomized.single_draw(network.empirical / top, ratio, network.n, delta)
 
     @property
     def assumptions(self) -> list[Assumption]:
@@ -206,7 +209,7 @@ class DeterministicClaim(Claim):
         c = certificate
         for kind in _BOUNDS:
             if (kind.method, kind.form) == (c.method, c.form):
-                if c.predictor not in kind.predictors or c.loss != ZERO_ONE:
+                if c.predictor not in kind.predictors or c.loss not in kind.losses:
                     raise InputError(UNKNOWN)
                 if c.predictor == "linear":  # nothing enforces its inputs' range
                     required(c.inputs.get("input_range"), "inputs.input_range")
@@ -227,15 +230,22 @@ class DeterministicClaim(Claim):
 
     @property
     def assumptions(self) -> list[Assumption]:
-        return [*self.bound.prior_assumptions, *self.bound.assumptions]
+        of_the_loss = self.bound.limit_assumptions(self.network.loss)
+        return [*self.bound.prior_assumptions, *self.bound.assumptions, *of_the_loss]
 
     @property
     def priors(self) -> int:
-        return self.bound.priors
+        return self.bound.choices
 
     @property
     def chance(self) -> float:
-        return 1 - 1 / required(self.bound.classes, "inputs.classes")
+        if (loss := self.network.loss) == ZERO_ONE:
+            return 1 - 1 / required(self.bound.classes, "inputs.classes")
+        return 1.0 if loss == OUTSIDE_TOLERANCE else self.bound.of_the_middle(loss)
+
+    @property
+    def ceiling(self) -> float:
+        return self.bound.limit(self.network.predictor, self.network.loss) or 1.0
 
     def evaluate(self, deltas: Deltas) -> Result:
         value = self.bound.value(self.network, deltas[self.bound.method])
@@ -245,7 +255,10 @@ class DeterministicClaim(Claim):
         n, errors = self.network.n, self.network.empirical * self.network.n
         if n < classical.FEWEST_EXAMPLES:
             raise InputError(f"n is under {classical.FEWEST_EXAMPLES}")
-        if not 0 <= errors <= n or abs(errors - round(errors)) > 1e-6:
+        self.bound.check_limits(self.network.predictor, self.network.loss)
+        if not 0 <= errors <= n * self.ceiling:
+            raise InputError("empirical is outside the loss's range")
+        if self.network.loss in BINARY and abs(errors - round(errors)) > 1e-6:
             raise InputError("empirical is not a whole number of errors out of n")
 
     def facts(self, certificate: Certificate) -> dict[str, object]:
@@ -255,5 +268,5 @@ class DeterministicClaim(Claim):
             **self.bound.facts,
             "n": network.n,
             f"{network.predictor}'s weights_hash": network.weights_hash,
-            f"{network.predictor}'s {ZERO_ONE}": network.empirical,
+            f"{network.predictor}'s {network.loss}": network.empirical,
         }

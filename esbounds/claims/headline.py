@@ -7,13 +7,23 @@ be a choice among certificates that δ has not paid for.
 from collections.abc import Sequence
 
 from esbounds.claims.certificate import Certificate
-from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, CROSS_ENTROPY, REWARD, SQUARED, ZERO_ONE
+from esbounds.loss_names import (
+    ABSOLUTE,
+    BOUNDED_CROSS_ENTROPY,
+    CROSS_ENTROPY,
+    OUTSIDE_TOLERANCE,
+    REWARD,
+    SQUARED,
+    ZERO_ONE,
+)
 
 # Each in order of preference. Names that are not listed come after, in the result's own order.
 _PREDICTORS = ("stochastic", "margin-head", "single-draw", "majority-vote")
-_LOSSES = (ZERO_ONE, CROSS_ENTROPY, SQUARED)
+_LOSSES = (ZERO_ONE, CROSS_ENTROPY, SQUARED, OUTSIDE_TOLERANCE)
 # The first two are Corollary 1, which only an unbounded loss has.
 _METHODS = ("efron-stein", "efron-stein-declared-moment", "best", "pac-bayes-kl")
+_FORMS = ("sharp", "tight", "printed")
+_LIMITED = ("smoothed", "clipped")  # the stochastic network, with its loss bounded
 
 
 def headline_of(certificates: Sequence[Certificate]) -> list[str]:
@@ -27,29 +37,40 @@ def headline_of(certificates: Sequence[Certificate]) -> list[str]:
 
 def _of_policies(bounds: list[Certificate]) -> list[Certificate]:
     """The first method's bound on each policy. They share δ, and so hold together."""
-    first = bounds[0]
-    return [c for c in bounds if (c.predictor, c.method) == (first.predictor, first.method)]
+    kinds = [(c.predictor, c.method, c.form) for c in bounds]
+    return [c for c, kind in zip(bounds, kinds, strict=True) if kind == kinds[0]]
 
 
 def _of_risks(bounds: list[Certificate]) -> list[Certificate]:
-    """One bound on each loss of one predictor. Each holds at its own δ."""
+    """One bound on each loss of one network. Each holds at its own δ."""
     ranked = sorted(bounds, key=_preference)
     by_loss: dict[str, Certificate] = {}
     for c in ranked:
-        if c.predictor == ranked[0].predictor:
+        if _network(c) == _network(ranked[0]):
             by_loss.setdefault(c.loss, c)
-    if len(by_loss) > 1:
-        by_loss.pop(BOUNDED_CROSS_ENTROPY, None)
-    return list(by_loss.values())
+    return [c for c in by_loss.values() if c is ranked[0] or not _is_secondary(c)]
+
+
+def _network(c: Certificate) -> str:
+    return "stochastic" if c.predictor in _LIMITED else c.predictor
+
+
+def _is_secondary(c: Certificate) -> bool:
+    is_declared = {"second_moment", "loss_bound"} & c.inputs.keys()
+    return c.loss in (BOUNDED_CROSS_ENTROPY, OUTSIDE_TOLERANCE, ABSOLUTE) and not is_declared
 
 
 def _preference(c: Certificate) -> tuple[int, ...]:
+    is_limited = c.predictor in _LIMITED
+    # An unbounded loss leads, unless it is the squared error or training was for the smoothed one.
+    leads = c.loss == SQUARED or "trained_for" in c.inputs
     return (
-        _position(c.predictor, _PREDICTORS),
+        _position(_network(c), _PREDICTORS),
         _position(c.loss, _LOSSES),
-        _position(c.method, _METHODS),
+        (-1 if leads else 1) * is_limited,
+        _position(c.method, ("best", "betting", *_METHODS) if is_limited else _METHODS),
         c.id.endswith("/interval-upper"),
-        c.form == "printed",
+        _position(c.form or "", _FORMS),
     )
 
 

@@ -7,7 +7,8 @@ from esbounds.claims.certificate import Certificate
 from esbounds.claims.claim import UNKNOWN, Claim
 from esbounds.claims.deterministic import DeterministicClaim
 from esbounds.claims.gibbs import GibbsClaim
-from esbounds.claims.networks import HoldOutClaim, PosteriorClaim
+from esbounds.claims.hold_out import HoldOutClaim
+from esbounds.claims.networks import PosteriorClaim
 from esbounds.claims.policies.claim import PolicyClaim
 from esbounds.errors import InputError
 

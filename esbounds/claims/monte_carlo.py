@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from esbounds.bounds import means
-from esbounds.bounds.method import MOMENTS, Deltas, Method, Statistic, Terms, monte_carlo_event
+from esbounds.bounds.method import POWERS, Deltas, Method, Statistic, Terms, monte_carlo_event
 from esbounds.bounds.numerics import Side, lower_end
 from esbounds.claims.assumptions import Assumption
-from esbounds.claims.certificate import Inputs, NonNegative
+from esbounds.claims.certificate import Inputs, NonNegative, required
 from esbounds.claims.claim import Result
 from esbounds.claims.own_bound import OwnBound, RecordedBound
 from esbounds.errors import InputError
 
 Rule = Literal["kl", "bernstein", "betting", "quadrature"]
 
-_MEAN, _SQUARE = map(monte_carlo_event, MOMENTS)
+_MEAN = monte_carlo_event("mean")
 _LOWER_MEAN = f"{_MEAN}-lower"
 _PLUG_IN = Assumption(
     "heuristic",
@@ -62,8 +62,8 @@ class Margin(NamedTuple):
 
 
 def further_statistics(method: Method) -> dict[str, Statistic]:
-    """The statistics that it needs beyond the loss's two moments, which are always measured."""
-    return {name: f for name, f in method.statistics.items() if MOMENTS.get(name) is not f}
+    """The statistics that it needs beyond the loss's `POWERS`, which are always measured."""
+    return {name: f for name, f in method.statistics.items() if POWERS.get(name) is not f}
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,10 @@ class SampledBound:
     method: Method
     terms: Terms
     empirical: float  # the sampled mean of min(ℓ, b)
-    moments: Mapping[str, Moments]  # of `mean` and `square`, in [0, 1]
+    moments: Mapping[str, Moments]  # of the `POWERS`, in [0, 1]
     further: Mapping[str, Moments]  # of the method's `further_statistics`
     margin: Margin
-    is_binary: bool = False  # the loss is 0 or 1, and so its own square
+    is_binary: bool = False  # the loss is 0 or 1, and so is each of its powers
     end: Side | None = None  # of an interval, whose two certificates share one ledger
 
     @property
@@ -87,8 +87,8 @@ class SampledBound:
             return {event: shares[event] * gain for event in self.method.events}
         if self.end:
             shares[_MEAN] = shares[_LOWER_MEAN] = shares[_MEAN] / 2
-        if self._square_is_mean:
-            shares[_MEAN] += shares.pop(_SQUARE)
+        for name in self._same_as_mean:
+            shares[_MEAN] += shares.pop(monte_carlo_event(name))
         return shares
 
     @property
@@ -130,17 +130,18 @@ class SampledBound:
                 raise InputError(f"statistics.{name} cannot be moments of values in [0, 1]")
 
     @property
-    def _square_is_mean(self) -> bool:
-        return self.is_binary and MOMENTS.items() <= self.method.statistics.items()
+    def _same_as_mean(self) -> list[str]:
+        powers = [name for name in self.method.statistics if name not in self.further]
+        return [name for name in powers if name != "mean"] * (self.is_binary and "mean" in powers)
 
     def _moments_of(self, name: str) -> Moments:
-        return self.further.get(name) or self.moments[name]
+        return required(self.further.get(name) or self.moments.get(name), f"the moments of {name}")
 
     def _with_margin(self, name: str, deltas: Deltas, flip: bool = False) -> float:
         """A bound on the statistic's mean over the sample and Q: on the safe side, or flipped."""
         event = monte_carlo_event(name)
         side: Side = "lower" if (name in self.method.from_below) != flip else "upper"
-        if name == "square" and self._square_is_mean:
+        if name in self._same_as_mean:
             name, event = "mean", _MEAN
         elif name == "mean" and self.end == "lower":
             event, side = _LOWER_MEAN, "lower"

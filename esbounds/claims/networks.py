@@ -1,12 +1,12 @@
-"""Claims on a network's sampled losses: PAC-Bayes for the posterior, a hold-out for the prior."""
+"""Claims on a network's sampled losses, and the PAC-Bayes ones on its posterior."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from esbounds.bounds import classical, derandomized, means
+from esbounds.bounds import classical, derandomized
 from esbounds.bounds.method import MEAN, Deltas, Form, Method
-from esbounds.bounds.methods import METHODS, BestOf, best_of, method_named
+from esbounds.bounds.methods import METHODS, BestOf, as_candidate, best_of, method_named
 from esbounds.bounds.numerics import Side
 from esbounds.claims.assumptions import Assumption
 from esbounds.claims.certificate import Certificate, required
@@ -15,12 +15,11 @@ from esbounds.claims.monte_carlo import Moments, SampledBound
 from esbounds.claims.own_bound import RecordedBound, name_of
 from esbounds.claims.refutation import check_choices, check_envelope, check_moments, loss_conflict
 from esbounds.claims.results import Certification
-from esbounds.claims.sampled_loss import SampledLoss, measured_as
+from esbounds.claims.sampled_loss import OF_THE_POSTERIOR, SampledLoss, measured_as
 from esbounds.errors import InputError
-from esbounds.loss_names import ZERO_ONE
+from esbounds.loss_names import BINARY, ZERO_ONE
 
 _OF_THE_METHOD = {"lambda_grid", "best_of", "statistics", "own_method"}
-_HOLD_OUT_IN_BLOCKS = {"monte-carlo-mean": 0.5, "hold-out": 0.5}
 
 
 def _majority_vote(mean: float, kl: float, n: int, delta: float) -> float:
@@ -52,7 +51,7 @@ class SampledClaim(Claim):
 
     @property
     def priors(self) -> int:
-        return self.sample.inputs.priors
+        return self.sample.inputs.choices
 
     @property
     def chance(self) -> float:
@@ -71,7 +70,10 @@ class SampledClaim(Claim):
         measured, inputs = self.sample.measurement, self.sample.inputs
         who = measured_as(measured.predictor)
         # A declared moment has a clip of its own, and so its own measurements.
-        loss = f"{who}'s {measured.loss}" + ", declared" * (inputs.second_moment is not None)
+        whose = measured.predictor if self.sample.limit else who
+        # Clopper-Pearson counts only each example's first draw.
+        draws = f"{who}'s draws" + ", counted" * (inputs.hold_out == "clopper-pearson")
+        loss = f"{whose}'s {measured.loss}" + ", declared" * (inputs.second_moment is not None)
         shared = certificate.inputs.keys() - {"statistics", "own_method"}
         return {
             **super().facts(certificate),
@@ -79,7 +81,7 @@ class SampledClaim(Claim):
             "n": measured.n,
             f"{who}'s weights_hash": measured.weights_hash,
             f"{who}'s kl": measured.kl,
-            **({f"{who}'s draws": (measured.draws, inputs.block_size)} if measured.draws else {}),
+            **({draws: (measured.draws, inputs.block_size)} if measured.draws else {}),
             **{f"{key} of {loss}": certificate.inputs[key] for key in sorted(shared)},
             loss: measured.empirical,
         }
@@ -93,7 +95,7 @@ class SampledClaim(Claim):
 
 @dataclass(frozen=True)
 class PosteriorClaim(SampledClaim):
-    """A method's bound on the risk of the stochastic network, or of its majority vote."""
+    """A method's bound on the risk of the stochastic network, or of a predictor made from it."""
 
     theorem: Method
     end: Side | None = None  # of an interval
@@ -101,12 +103,12 @@ class PosteriorClaim(SampledClaim):
 
     @classmethod
     def parse(cls, certificate: Certificate) -> "PosteriorClaim | None":
-        if certificate.predictor not in ("stochastic", "majority-vote"):
+        if certificate.predictor not in OF_THE_POSTERIOR:
             return None
         sample = SampledLoss.of(certificate)
         inputs, statistics = sample.inputs, sample.inputs.statistics or {}
         known = methods_for(sample, inputs.best_of or ())
-        if inputs.own_method and certificate.predictor == "stochastic":
+        if inputs.own_method and certificate.predictor != "majority-vote":
             known = [RecordedBound.of(certificate.method, statistics, inputs.own_method)]
         ends: list[Side | None] = [None, "lower", "upper"]
         claims = [
@@ -143,7 +145,7 @@ class PosteriorClaim(SampledClaim):
         if self.theorem.takes("lambdas"):
             inputs["lambda_grid"] = required(self.sample.inputs.lambda_grid, "inputs.lambda_grid")
         if isinstance(self.theorem, BestOf):
-            inputs["best_of"] = [member.name for member in self.theorem.members]
+            inputs["best_of"] = [as_candidate(member) for member in self.theorem.members]
         return inputs
 
     @property
@@ -176,50 +178,9 @@ class PosteriorClaim(SampledClaim):
             sample.moments,
             self.statistics,
             sample.margin,
-            is_binary=measured.loss == ZERO_ONE,
+            is_binary=measured.loss in BINARY,
             end=self.end,
         )
-
-
-class HoldOutClaim(SampledClaim):
-    """A test of the prior, or of its mean, on the examples that it never saw.
-
-    Each example with its own draw, or its own chance of an error, is an i.i.d. trial. So only draws
-    in blocks have a Monte-Carlo event. The clip comes from the prior alone, so its grid is free.
-    """
-
-    method = ("hold-out", None)
-
-    @classmethod
-    def parse(cls, certificate: Certificate) -> "HoldOutClaim | None":
-        if certificate.predictor not in ("prior", "prior-mean"):
-            return None
-        sample = SampledLoss.of(certificate)
-        if (certificate.method, certificate.form) != cls.method or not cls.covers(sample):
-            raise InputError(UNKNOWN)
-        return cls(sample)
-
-    @staticmethod
-    def covers(sample: SampledLoss) -> bool:
-        if sample.measurement.predictor == "prior-mean":
-            return sample.measurement.loss == ZERO_ONE and sample.kind == "bounded"
-        return sample.kind in ("bounded", "enveloped")
-
-    @property
-    def shares(self) -> Mapping[str, float]:
-        return _HOLD_OUT_IN_BLOCKS if self.sample.inputs.block_size else super().shares
-
-    def evaluate(self, deltas: Deltas) -> Result:
-        (predictor, _, _, n, mean, _, _), delta = self.measurement, deltas["hold-out"]
-        if predictor == "prior-mean":
-            return Result(mean, means.clopper_pearson(round(mean * n), n, delta))
-        sample, (tail, _) = self.sample, self.sample.tails
-        risk = mean * (1 + sample.margin.sum_error)
-        if sample.inputs.block_size:
-            sampling = deltas["monte-carlo-mean"]
-            risk = sample.clip * sample.margin.bound(sample.moments["mean"], sampling, "upper")
-        bound = means.hoeffding_kl(min(1.0, risk / sample.clip), n, delta)
-        return Result(risk, sample.clip * bound + tail)
 
 
 def methods_for(sample: SampledLoss, candidates: Collection[str]) -> list[Method]:
@@ -227,6 +188,8 @@ def methods_for(sample: SampledLoss, candidates: Collection[str]) -> list[Method
     if sample.measurement.predictor == "majority-vote":
         return [MAJORITY_VOTE] if sample.measurement.loss == ZERO_ONE else []
     known = [method for method in METHODS if sample.kind in method.losses]
-    usable = {method.name for method in known if not method.is_estimate}
+    usable = {as_candidate(method) for method in known if not method.is_estimate}
     members = [method_named(name) for name in dict.fromkeys(candidates) if name in usable]
+    if sample.limit or sample.inputs.tolerance:  # the older forms would add only looser lines
+        known = [method for method in known if method.form in (None, "sharp")]
     return [*known, best_of(members)] if members else known

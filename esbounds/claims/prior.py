@@ -37,6 +37,7 @@ class PriorInputs(Inputs):
     classes: Annotated[int, Field(ge=2)] | None = None
     positive_classes: list[int] | None = None
     target_range: list[float] | None = None
+    regression: Literal[True] | None = None  # with no range
     priors_tried: Count
     adaptive_search: Literal[True] | None = None
     prior_scale: Positive | None = None

@@ -8,11 +8,19 @@ from typing import NamedTuple
 from esbounds.bounds import grids
 from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.bounds.envelope import CrossEntropyEnvelope
-from esbounds.bounds.numerics import Side
+from esbounds.bounds.numerics import Side, geometric_grid
 from esbounds.claims.certificate import required
 from esbounds.claims.sampled_loss import SampledLoss, measured_as, monte_carlo_rule
 from esbounds.errors import InputError
-from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, CLIPPED, CROSS_ENTROPY, SQUARED, ZERO_ONE
+from esbounds.loss_names import (
+    ABSOLUTE,
+    BINARY,
+    BOUNDED_CROSS_ENTROPY,
+    CLIPPED,
+    CROSS_ENTROPY,
+    SQUARED,
+    ZERO_ONE,
+)
 
 _FALSE_ALARM = 1e-9  # the chance that an honest file's draws contradict its envelope
 _FLOAT32 = 1e-3  # two passes over the same draws may round differently
@@ -31,7 +39,7 @@ def check_moments(sample: SampledLoss) -> None:
     square, fourth = inputs.mean_square, inputs.mean_fourth
     rounding = _ROUNDING + 4 * (inputs.sum_error or 0.0)
     for low, high, top in ((mean, square, sample.clip), (square, fourth, sample.clip**2)):
-        least = low if loss == ZERO_ONE else low**2
+        least = low if loss in BINARY else low**2
         if not least * (1 - rounding) <= high <= low * top * (1 + rounding):
             raise InputError(_NOT_MOMENTS)
     if square * (1 - rounding) > mean ** (2 / 3) * fourth ** (1 / 3) + 1e-100:  # by Hölder
@@ -59,17 +67,18 @@ def _check_counts(sample: SampledLoss) -> None:
     if not is_fixed and (draws is None or (draws % n and not size)):
         raise InputError("draws is not a whole number for each of the n examples")
     errors = mean * (n if is_fixed else (draws or 0) * (size or 1))
-    if loss == ZERO_ONE and not math.isclose(errors, round(errors), rel_tol=1e-12, abs_tol=1e-6):
+    if loss in BINARY and not math.isclose(errors, round(errors), rel_tol=1e-12, abs_tol=1e-6):
         raise InputError("empirical is not a whole number of errors out of n, or out of the draws")
 
 
 def check_choices(sample: SampledLoss) -> None:
     """Refuses declarations and grids that cannot have been fixed beforehand, as they stand."""
     inputs, loss, n = sample.inputs, sample.measurement.loss, sample.measurement.n
-    if (inputs.classes is None) == (inputs.target_range is None):
-        raise InputError("inputs must hold either classes or target_range")
-    if loss == SQUARED:
-        required(inputs.target_range, "inputs.target_range")
+    inputs.check_limits(sample.measurement.predictor, loss)
+    if sample.limit and (inputs.clip or inputs.second_moment or inputs.loss_bound):
+        raise InputError("a smoothed or clipped predictor's loss has no other limit than its own")
+    if measured_as(sample.measurement.predictor) == "stochastic" and inputs.hold_out:
+        raise InputError("hold_out is for a prior")
     if (most := inputs.loss_bound) and (inputs.second_moment or sample.clip != most):
         raise InputError("a loss with a loss_bound is clipped just there, and has no second_moment")
     if sample.kind != "bounded" and inputs.clip and sample.clip not in inputs.clip.grid:
@@ -80,14 +89,14 @@ def check_choices(sample: SampledLoss) -> None:
         return
     ys = [y / sample.unit**2 for y in inputs.y_grid]
     ratio = ys[1] / ys[0] if len(ys) > 1 else 2.0 * n
-    due = grids.y_grid(n, ratio) if ratio > 1.01 else ()
-    if len(due) != len(ys) or not all(map(math.isclose, due, ys)):
-        raise InputError("y_grid is not a whole geometric grid from 1/n² to 1/n")
+    due = geometric_grid(1 / n**2, ratio, len(ys)) if ratio > 1.01 else [0.0]
+    if not all(map(math.isclose, due, ys)) or len(ys) < len(grids.y_grid(n, ratio)):
+        raise InputError("y_grid is not a whole geometric grid from 1/n² to at least 1/n")
 
 
 def check_envelope(sample: SampledLoss) -> None:
     """Refuses a mean loss outside what the envelope allows at every input."""
-    if sample.kind != "enveloped" or sample.inputs.loss_bound:
+    if sample.kind != "enveloped" or sample.clip == sample.ceiling:
         return
 
     def mean_bound(side: Side) -> float:
@@ -122,16 +131,17 @@ class ClippedMoments(NamedTuple):
         if base == BOUNDED_CROSS_ENTROPY:
             clip = -math.log(required(inputs.p_min, "inputs.p_min"))
             return cls(CROSS_ENTROPY, clip, {p: mean * clip**p for p, mean in means.items()})
-        if base == "absolute":
-            return cls(SQUARED, sample.clip**2, {1: means[2], 2: means[4]})
-        return cls(base, sample.clip, means)
+        whose = f"{sample.measurement.predictor} " if sample.limit else ""
+        if base == ABSOLUTE:
+            return cls(whose + SQUARED, sample.clip**2, {1: means[2], 2: means[4]})
+        return cls(whose + base, sample.clip, means)
 
 
 def loss_conflict(samples: Iterable[SampledLoss]) -> str | None:
     """Two losses of one predictor that cannot have come from the same draws, if there are any."""
     for one, other in itertools.permutations(samples, 2):
         first, second = one.measurement, other.measurement
-        if measured_as(first.predictor) == measured_as(second.predictor):
+        if len({(measured_as(m.predictor), m.draws) for m in (first, second)}) == 1:
             pair = ClippedMoments.of(one), ClippedMoments.of(other)
             if not all(_is_at_most(*sides) for sides in _ordered(*pair, one.inputs.classes)):
                 losses = f"{first.predictor}'s {first.loss} and {second.loss}"
@@ -146,6 +156,7 @@ def _ordered(
     if one.base == ZERO_ONE and classes:
         # The least that each loss is at an error, and the most that it is elsewhere.
         limits = {CROSS_ENTROPY: (math.log(2), math.log(classes)), "hinge": (1.0, 1.0)}
+        limits[f"smoothed {CROSS_ENTROPY}"] = limits[CROSS_ENTROPY]
         if other.base in limits:
             error, top = one.means[1], other.clip
             wrong, right = (min(limit, top) for limit in limits[other.base])

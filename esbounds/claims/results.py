@@ -91,6 +91,7 @@ class Certification(Listing):
     device: str
     test_examples: int | None
     test_errors: dict[str, float] | None
+    constant_loss: dict[str, float] | None = None  # by loss, of the best constant predictor
     posteriors_tried: Annotated[int, Field(ge=1)] = 1  # kept even where no certificate pays for it
     omitted: dict[str, str] = Field(default_factory=dict)  # why a method has no certificate
     selection: Selection | None = None  # for a learnt policy

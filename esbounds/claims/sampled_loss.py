@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -22,13 +22,24 @@ from esbounds.claims.certificate import (
     required,
 )
 from esbounds.claims.claim import UNKNOWN, Measurement
+from esbounds.claims.limits import LimitInputs
 from esbounds.claims.monte_carlo import Margin, Moments, Rule
 from esbounds.claims.own_bound import OwnBoundInputs
-from esbounds.claims.prior import PriorInputs
 from esbounds.documents import parse_record
 from esbounds.errors import InputError
-from esbounds.loss_names import CLIPPED, CROSS_ENTROPY, KINDS, SMOOTH_ZERO_ONE, SQUARED, ZERO_ONE
-from esbounds.targets import TargetRange
+from esbounds.loss_names import (
+    ABSOLUTE,
+    BINARY,
+    CLIPPED,
+    CROSS_ENTROPY,
+    FOR_TRAINING,
+    KINDS,
+    OUTSIDE_TOLERANCE,
+    SQUARED,
+    ZERO_ONE,
+)
+
+OF_THE_POSTERIOR = ("stochastic", "smoothed", "clipped", "majority-vote")
 
 
 def monte_carlo_rule(loss: str, *, has_draws: bool, in_blocks: bool) -> Rule:
@@ -38,14 +49,14 @@ def monte_carlo_rule(loss: str, *, has_draws: bool, in_blocks: bool) -> Rule:
     """
     if in_blocks:
         return "betting"
-    if loss != ZERO_ONE:
+    if loss not in BINARY:
         return "bernstein"
     return "kl" if has_draws else "quadrature"
 
 
 def measured_as(predictor: str) -> str:
-    """The predictor whose draws measured it. The vote's bound reads the stochastic network's."""
-    return "stochastic" if predictor == "majority-vote" else predictor
+    """The predictor whose draws measured it."""
+    return "stochastic" if predictor in OF_THE_POSTERIOR else predictor
 
 
 class Clip(Record):
@@ -57,7 +68,7 @@ class Clip(Record):
     spread: Positive | None = None
 
 
-class SampledInputs(PriorInputs):
+class SampledInputs(LimitInputs):
     """A sampled loss's higher moments and its grids, in the user's units."""
 
     mean_square: NonNegative
@@ -69,6 +80,9 @@ class SampledInputs(PriorInputs):
     block_size: Count | None = None  # the examples that share each draw
     block_mean_square: NonNegative | None = None  # of each block's mean loss
     block_mean_fourth: NonNegative | None = None  # the same, of each block's mean squared loss
+    hold_out: Literal["betting", "clopper-pearson"] | None = None
+    stake: Probability | None = None  # the hold-out's η
+    mean_log: NonNegative | None = None  # of −ln(1 − ηv), for each example's mean v of min(ℓ, b)/b
     p_min: Probability | None = None
     clip: Clip | None = None
     loss_bound: Positive | None = None
@@ -89,7 +103,7 @@ class SampledLoss:
 
     @classmethod
     def of(cls, certificate: Certificate) -> "SampledLoss":
-        if certificate.loss == SMOOTH_ZERO_ONE:  # it is only trained on
+        if certificate.loss in FOR_TRAINING:
             raise InputError(UNKNOWN)
         inputs = parse_record(SampledInputs, certificate.inputs, "inputs")
         return cls(Measurement.of(certificate), inputs)
@@ -99,7 +113,14 @@ class SampledLoss:
         loss = self.measurement.loss
         if self.inputs.loss_bound is not None:  # a clip with no tail above it
             return "enveloped" if loss.endswith(CLIPPED) else None
+        if self.limit:
+            return "enveloped"
         return KINDS.get(loss) if self.inputs.second_moment is None else "declared"
+
+    @property
+    def limit(self) -> float | None:
+        """The most that the loss of a smoothed or clipped predictor can be."""
+        return self.inputs.limit(self.measurement.predictor, self.measurement.loss)
 
     @property
     def assumptions(self) -> list[Assumption]:
@@ -115,28 +136,25 @@ class SampledLoss:
                 f"the {loss} loss, which is cut off at {inputs.loss_bound!r}, and that bound "
                 "were fixed without the certification examples, and it is never negative."
             )
-        elif loss == SQUARED or inputs.target_range is not None:
-            ends = required(inputs.target_range, "inputs.target_range")
-            limits.append(f"every target of that distribution lies in {ends}.")
-        return [*inputs.prior_assumptions, *map(declared, limits)]
+        own = [*map(declared, limits)] or inputs.limit_assumptions(loss)
+        return [*inputs.prior_assumptions, *own]
 
     @property
     def unit(self) -> float:
         """The scale that the config's grids are multiplied by for this loss."""
-        if self.kind == "enveloped" and self.measurement.loss == SQUARED:
-            ends = required(self.inputs.target_range, "inputs.target_range")
-            return TargetRange.checked(ends).half ** 2
+        if self.kind == "enveloped" and self.measurement.loss in (SQUARED, ABSOLUTE):
+            return self.inputs.of_the_middle(self.measurement.loss)
         return self.inputs.loss_bound or 1.0
 
     @property
     def clip(self) -> float:
         """b: the measured values lie in [0, b]."""
-        return 1.0 if self.kind == "bounded" else self._clip.value
+        return 1.0 if self.kind == "bounded" else self.limit or self._clip.value
 
     @property
     def ceiling(self) -> float:
         """The most that the loss itself can be."""
-        return 1.0 if self.kind == "bounded" else self.inputs.loss_bound or math.inf
+        return 1.0 if self.kind == "bounded" else self.limit or self.inputs.loss_bound or math.inf
 
     @property
     def tails(self) -> tuple[float, float]:
@@ -163,8 +181,10 @@ class SampledLoss:
             return math.sqrt(self.inputs.second_moment)  # by Jensen's inequality
         if self.inputs.loss_bound is not None:
             return self.inputs.loss_bound
-        if loss == SQUARED:
-            return self.unit  # of predicting the middle of the range
+        if loss in (SQUARED, ABSOLUTE):
+            return self.inputs.of_the_middle(loss)
+        if loss == OUTSIDE_TOLERANCE:
+            return 1.0
         if loss == ZERO_ONE:
             return 1 - 1 / self._classes
         if loss == CROSS_ENTROPY:
@@ -174,13 +194,15 @@ class SampledLoss:
 
     @property
     def moments(self) -> dict[str, Moments]:
-        """The moments of the statistics `mean` and `square`, which are of min(ℓ, b)/b."""
+        """The moments of the statistics in `POWERS`, which are of min(ℓ, b)/b."""
         mean, square = max(0.0, self.measurement.empirical), self.inputs.mean_square
         second, fourth = square, self.inputs.mean_fourth
         if self.inputs.block_size:  # a block's mean is one value
             second = required(self.inputs.block_mean_square, "inputs.block_mean_square")
             fourth = required(self.inputs.block_mean_fourth, "inputs.block_mean_fourth")
+        highest = self.inputs.mean_fourth / self.clip**4
         return {
+            "fourth": Moments(mean=highest, mean_square=highest),  # as wide as it can be
             "mean": Moments(mean=mean, mean_square=second).over(self.clip),
             "square": Moments(mean=square, mean_square=fourth).over(self.clip**2),
         }
@@ -202,7 +224,7 @@ class SampledLoss:
             ys=self.inputs.y_grid,
             lambdas=self.inputs.lambda_grid or (),
             clip=self.clip,
-            clip_choices=1 if self.kind == "bounded" else len(self._clip.grid),
+            clip_choices=1 if self.kind == "bounded" or self.limit else len(self._clip.grid),
             tail=tail,
             tail_square=tail_square,
             second_moment=self.inputs.second_moment,

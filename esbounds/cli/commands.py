@@ -86,7 +86,7 @@ def train(
     ] = None,
     objective: Annotated[
         str | None,
-        Option(metavar="NAME", help="efron-stein (default), theorem-5, pac-bayes-kl, catoni, ..."),
+        Option(metavar="NAME", help="efron-stein (default), betting, pac-bayes-kl, catoni, ..."),
     ] = None,
     prior_fraction: options.PriorFraction = None,
     prior_epochs: options.PriorEpochs = None,
@@ -177,6 +177,9 @@ def certify(
     loss_bound: Annotated[
         float | None, Option(help="Or certify that loss cut off at this value.")
     ] = None,
+    tolerance: Annotated[
+        float | None, Option(help="For a regression, bound how often it is further off than this.")
+    ] = None,
     model: OwnCode = None,
     show_all: options.All = False,
     as_json: options.AsJson = False,
@@ -201,6 +204,7 @@ def certify(
         loss=loss,
         second_moment=second_moment,
         loss_bound=loss_bound,
+        tolerance=tolerance,
     )
     if as_json:
         print(certification.to_json().rstrip())

@@ -60,6 +60,7 @@ class DataConfig(Table):
     classes: Annotated[int, Field(ge=2)] | None = None
     positive_classes: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
     target_range: Range | None = None
+    regression: bool = False
     input_range: Range | None = None
     scaling: Literal["auto", "none"] = "auto"
     target: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
@@ -67,6 +68,10 @@ class DataConfig(Table):
     categorical: Names | None = None
     labels: Annotated[Names, Field(min_length=2)] | None = None
     category_width: Annotated[Count, Field(ge=2, le=2**16)] = 64
+
+    @property
+    def is_regression(self) -> bool:
+        return self.regression or self.target_range is not None
 
 
 class ModelConfig(Table):
@@ -126,9 +131,18 @@ class PriorConfig(Table):
 
 class TrainConfig(Table):
     objective: Objective = "efron-stein"
-    form: Form = "tight"
+    form: Form | None = None
     loss: (
-        Literal["cross-entropy", "bounded-cross-entropy", "smooth-zero-one", "zero-one", "squared"]
+        Literal[
+            "cross-entropy",
+            "bounded-cross-entropy",
+            "smoothed-cross-entropy",
+            "smooth-zero-one",
+            "zero-one",
+            "squared",
+            "clipped-squared",
+            "smooth-tolerance",
+        ]
         | None
     ) = None
     temperature: Annotated[float, Field(ge=1e-6, le=1e6), NUMBER] = 0.1
@@ -162,15 +176,21 @@ class CertifyConfig(Table):
         "pac-bayes-kl",
         "catoni",
         "unexpected-bernstein",
+        "betting",
         "hold-out",
         *DETERMINISTIC,
     )
     best_of: Annotated[tuple[Candidate, ...], Field(min_length=1)] = (
-        "efron-stein",
-        "catoni",
-        "unexpected-bernstein",
+        "efron-stein/sharp",
+        "betting",
     )
     two_sided: bool = False
+    hold_out: Literal["betting", "kl"] | None = None
+    smoothing_grid: Annotated[tuple[Annotated[Probability, Field(ge=1e-12)], ...], GRID] | None = (
+        None
+    )
+    tolerance_grid: Annotated[tuple[Annotated[Positive, Field(le=1e30)], ...], GRID] | None = None
+    tolerance_risk: Probability = 0.1
     lambda_grid: Annotated[tuple[Lambda, ...], Field(min_length=1)] | None = None
     gamma_grid: Annotated[tuple[Scale, ...], GRID] | None = None
     sigma_grid: Annotated[tuple[Scale, ...], GRID] = geometric_grid(2.0**-16, 2, 20)
@@ -185,7 +205,8 @@ class CertifyConfig(Table):
         3.0,
     )
     p_min: Probability = 1e-5
-    y_grid_ratio: Annotated[float, Field(ge=1.1)] = 4.0
+    y_grid_ratio: Annotated[float, Field(ge=1.1)] = grids.Y_RATIO
+    y_grid_end: Annotated[float, Field(ge=1, le=1e6), NUMBER] | None = None
     clip_grid_start: Annotated[float, Field(ge=1e-3, le=1e6), NUMBER] = 4.0
     clip_grid_ratio: Annotated[float, Field(gt=1, le=4)] = 1.25
     clip_grid_size: Annotated[int, Field(ge=1, le=100), NUMBER] = 24
@@ -193,6 +214,13 @@ class CertifyConfig(Table):
     @property
     def clip_grid(self) -> tuple[float, ...]:
         return geometric_grid(self.clip_grid_start, self.clip_grid_ratio, self.clip_grid_size)
+
+    def ys(self, n: int, unit: float = 1.0) -> list[float]:
+        """The grid of y, for a loss of about the size `unit`."""
+        return [y * unit**2 for y in grids.y_grid(n, self.y_grid_ratio, self.y_grid_end or 1.0)]
+
+    def smoothings(self, n: int, *, is_learnt: bool) -> tuple[float, ...]:
+        return self.smoothing_grid or grids.smoothing_grid(n, is_learnt=is_learnt)
 
     def lambdas(self, n: int) -> tuple[float, ...]:
         return self.lambda_grid or grids.lambda_grid(n)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from esbounds.bounds.methods import METHODS
+from esbounds.bounds.methods import METHODS, as_candidate
 from esbounds.errors import InputError
 from esbounds.targets import TargetRange
 
@@ -63,7 +63,7 @@ ALL_METHODS = (
     "hold-out",
     *DETERMINISTIC,
 )
-_WITH_POLICIES = (*ALL_METHODS, "log-smoothing", "betting")
+_WITH_POLICIES = (*ALL_METHODS, "log-smoothing")
 CUSTOM = "custom:"  # begins the name of a user's method, of which a run holds no more
 NO_OBJECTIVE = "none"  # an imported posterior's
 Objective = Annotated[
@@ -79,7 +79,7 @@ Methods = Annotated[
     Field(min_length=1),
     BeforeValidator(_listed),
 ]
-Candidate = Annotated[str, _among(m.name for m in _PAC_BAYES if not m.is_estimate)]
+Candidate = Annotated[str, _among(as_candidate(m) for m in _PAC_BAYES if not m.is_estimate)]
 Range = Annotated[tuple[float, float], BeforeValidator(_range)]
 Scale = Annotated[float, Field(ge=1e-12, le=1e6), NUMBER]
 Tries = Annotated[int, Field(ge=1, le=10**18), NUMBER]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -44,6 +45,21 @@ def cross_entropy(logits: jax.Array, label: jax.Array) -> jax.Array:
 def bounded_cross_entropy(unclipped: Real, p_min: float) -> Real:
     """min(ℓ, ln(1/p_min))/ln(1/p_min), which lies in [0, 1]."""
     return array_module(unclipped).minimum(unclipped / -math.log(p_min), 1.0)
+
+
+def smoothed_cross_entropy(unsmoothed: jax.Array, classes: int, alpha: Real) -> jax.Array:
+    """The cross-entropy of (1 − α)·p + α/K, from that of p. It lies in [0, ln(K/α)]."""
+    return jnp.maximum(-jnp.logaddexp(jnp.log1p(-alpha) - unsmoothed, jnp.log(alpha / classes)), 0)
+
+
+@dataclass(frozen=True)
+class Smoothed:
+    """That, as a loss of one example. Equal ones share a compiled program."""
+
+    alpha: float
+
+    def __call__(self, logits: jax.Array, label: jax.Array) -> jax.Array:
+        return smoothed_cross_entropy(cross_entropy(logits, label), len(logits), self.alpha)
 
 
 def hinge(logits: jax.Array, label: jax.Array) -> jax.Array:

@@ -12,7 +12,7 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.bounds.clips import declared_clip
 from esbounds.bounds.method import Method, Terms
-from esbounds.bounds.methods import METHODS
+from esbounds.bounds.methods import METHODS, method_named, sharpest_form
 from esbounds.core.algorithm import PacBayes
 from esbounds.core.estimates import CLIP_DEVIATIONS, Estimate, estimate
 from esbounds.core.gaussian import Gaussian, Params, checked_gaussian, is_fixed
@@ -20,7 +20,7 @@ from esbounds.core.head import BoundedHead
 from esbounds.errors import InputError
 
 # As in a default certification.
-_Y_GRID_RATIO, _CLIP_CHOICES, _DRAWS = 4.0, 24, 300_000
+_CLIP_CHOICES, _DRAWS = 24, 300_000
 _ALIASES = {"corollary-1": "efron-stein"}
 
 
@@ -55,8 +55,8 @@ def pac_bayes(
         loss: `loss(params, batch)` gives one value for each example. A negative one counts as 0.
             The batch is any pytree.
         prior: fixed without the n examples.
-        method: a built-in method's name, or a `Method`. `"efron-stein"` is Corollary 1, which is
-            for an unbounded loss, and needs `second_moment` or `head`.
+        method: a built-in method's name, or a `Method`. `"efron-stein"` is the sharp form of
+            Corollary 1, which is for an unbounded loss, and needs `second_moment` or `head`.
         n: the number of examples in all, not in a batch.
         delta: the probability of failure, which is shared among events as in a certificate.
         optimiser: an Optax one. It moves (μ − μ₀)/σ₀ and ln(σ/σ₀), so one rate suits every weight.
@@ -118,7 +118,7 @@ def _method(method: str | Method, known: str | None = None) -> Method:
         name = check.one_of("method", name, list(dict.fromkeys(m.name for m in METHODS)))
         if name == "efron-stein" and known == "second_moment":
             name = "efron-stein-declared-moment"
-        method = next(m for m in METHODS if m.name == name)
+        method = method_named(name, "sharp" if sharpest_form(name) == "sharp" else None)
     if method.is_estimate:
         if known:
             raise InputError(f"{method.name} takes the loss as it is; leave {known} out")
@@ -146,7 +146,7 @@ def _method(method: str | Method, known: str | None = None) -> Method:
 def _terms(method: Method, n: int, unit: float) -> Terms:
     """The default grids, for a loss of about the size `unit`."""
     y_unit = 1.0 if "bounded" in method.losses else unit**2
-    ys = [y * y_unit for y in grids.y_grid(n, _Y_GRID_RATIO)]
+    ys = [y * y_unit for y in grids.y_grid(n, grids.Y_RATIO, grids.Y_END)]
     return Terms(0.0, n, ys, grids.lambda_grid(n))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from esbounds.data.limit import check_fits
+from esbounds.errors import InputError
 
 _OPTIONAL = Field(exclude_if=lambda value: value is None)
 
@@ -25,6 +26,12 @@ class Column(BaseModel):
     # Of levels that are numbers, dates or booleans. Release 0.3.0 recorded neither.
     typed: Annotated[bool | None, _OPTIONAL] = None  # whether they came as values, and not as text
     spelling: Annotated[Literal["numbers", "booleans", "other"] | None, _OPTIONAL] = None
+    fill: Annotated[float | None, _OPTIONAL] = None  # for a missing number
+    marks_gaps: Annotated[bool | None, _OPTIONAL] = None  # in one more input, after its own
+
+    @property
+    def inputs(self) -> int:
+        return self.width + bool(self.marks_gaps)
 
 
 class Reading(NamedTuple):
@@ -52,15 +59,17 @@ def cells_by_column(
 
 
 def indicators(columns: Sequence[Column]) -> np.ndarray:
-    """Which of the encoded inputs belong to categories."""
-    return np.repeat([c.kind == "category" for c in columns], [c.width for c in columns])
+    """Which of the encoded inputs belong to categories, or mark a missing number."""
+    return np.array(
+        [c.kind == "category" or i >= c.width for c in columns for i in range(c.inputs)]
+    )
 
 
 def encode(columns: Sequence[Column] | None, x: np.ndarray) -> np.ndarray:
-    """A network's inputs: `x`, with each category's code made one-hot."""
-    if columns is None or not indicators(columns).any():
+    """A network's inputs: `x`, with each category's code made one-hot, and each gap filled."""
+    if columns is None or not (indicators(columns).any() or np.isnan(x).any()):
         return x
-    width = sum(column.width for column in columns)
+    width = sum(column.inputs for column in columns)
     check_fits(
         f"the table, as {len(x):,} rows of {width:,} inputs,",
         4 * len(x) * width,
@@ -69,11 +78,22 @@ def encode(columns: Sequence[Column] | None, x: np.ndarray) -> np.ndarray:
     encoded, start = np.zeros((len(x), width), np.float32), 0
     for column, cells in cells_by_column(columns, x):
         if column.kind == "number":
-            encoded[:, start : start + column.width] = cells
+            encoded[:, start : start + column.inputs] = _filled(column, cells)
         else:
             encoded[np.arange(len(x)), start + _slots(column, cells[:, 0].astype(np.int64))] = 1
-        start += column.width
+        start += column.inputs
     return encoded
+
+
+def _filled(column: Column, cells: np.ndarray) -> np.ndarray:
+    if (gaps := np.isnan(cells)).any():
+        if column.fill is None:
+            raise InputError(
+                f"row {gaps.argmax()}, column {column.name!r}: the value is missing, and this run "
+                "has none to put there; train again, or remove the row"
+            )
+        cells = np.where(gaps, column.fill, cells)
+    return np.hstack([cells, gaps]) if column.marks_gaps else cells
 
 
 def _slots(column: Column, codes: np.ndarray) -> np.ndarray:

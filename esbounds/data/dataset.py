@@ -12,6 +12,8 @@ from esbounds.errors import InputError
 from esbounds.targets import TargetRange
 
 _ROWS_PER_HASH_BLOCK = 4096
+_MOST_ODD_LABELS = 20
+_LARGEST_TARGET = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +23,8 @@ class Dataset:
     Images are n × height × width, or n × height × width × channels.
     Labels are 0..K−1, `classes` declares K, and `labels` names them. For regression,
     `target_range` declares the (low, high) that no target can leave; it must not be read off the
-    sample.
+    sample. Without one, `y` is taken for a `regression` if it is plainly a quantity: mostly
+    fractional, or of many values that are not 0..K−1.
     `source` is what `load_data` needs to find the data again.
 
     >>> len(Dataset(np.zeros((20, 3)), np.arange(20) % 2))
@@ -35,6 +38,7 @@ class Dataset:
     _: KW_ONLY
     classes: int | None = None
     target_range: tuple[float, float] | None = None
+    regression: bool = False
     source: str | None = None
     labels: tuple[str, ...] | None = field(default=None, repr=False)
     _reading: Reading | None = field(default=None, repr=False)
@@ -42,9 +46,14 @@ class Dataset:
     def __post_init__(self) -> None:
         if (self.x_test is None) != (self.y_test is None):
             raise InputError("a test set needs both x_test and y_test")
+        is_labelled = self.classes is not None or self.labels is not None
+        if self.target_range is not None or (
+            not is_labelled and is_quantity(real_array("y", self.y))
+        ):
+            object.__setattr__(self, "regression", True)
+        if self.regression and self.classes is not None:
+            raise InputError("give classes, or target_range for regression, not both")
         if self.target_range is not None:
-            if self.classes is not None:
-                raise InputError("give classes, or target_range for regression, not both")
             object.__setattr__(self, "target_range", tuple(TargetRange.checked(self.target_range)))
         self._check_pair("x", "y")
         if self.x_test is not None:
@@ -71,8 +80,9 @@ class Dataset:
         return len(self.y)
 
     def _check_pair(self, x_name: str, y_name: str) -> None:
-        read_y = _labels if self.target_range is None else _targets
-        x, y = _inputs(x_name, getattr(self, x_name)), read_y(y_name, getattr(self, y_name))
+        read_y = _targets if self.regression else _labels
+        x = _inputs(x_name, getattr(self, x_name), may_be_missing=self._reading is not None)
+        y = read_y(y_name, getattr(self, y_name))
         if len(x) != len(y):
             raise InputError(f"{x_name} has {len(x)} examples but {y_name} has {len(y)} labels")
         object.__setattr__(self, x_name, x)
@@ -82,6 +92,10 @@ class Dataset:
 def check_labels_below(data: Dataset, classes: int, cure: str = "") -> None:
     if data.target_range is not None:
         raise InputError("this data has a target_range, so it is for regression and has no classes")
+    if data.regression:
+        raise InputError(
+            "this data's y is a quantity, with no classes; or give Dataset its classes"
+        )
     for name, labels in (("y", data.y), ("y_test", data.y_test)):
         if labels is not None and (outside := (labels < 0) | (labels >= classes)).any():
             row = np.argmax(outside)
@@ -102,7 +116,8 @@ def check_inputs_within(data: Dataset, input_range: tuple[float, float]) -> None
     parts = [("x", data.x), ("x_test", data.x_test)]
     if data._reading:
         columns = cells_by_column(data._reading.columns, data.x)
-        parts = [(repr(column.name), cells) for column, cells in columns if column.kind == "number"]
+        numbers = ((column, cells) for column, cells in columns if column.kind == "number")
+        parts = [(repr(c.name), np.nan_to_num(cells, nan=rounded.low)) for c, cells in numbers]
     for name, inputs in parts:
         if inputs is not None:
             rounded.check_holds(name, inputs, "data.input_range")
@@ -122,7 +137,7 @@ def fingerprint(data: Dataset) -> str:
     return digest.hexdigest()
 
 
-def _inputs(name: str, values: Any) -> np.ndarray:
+def _inputs(name: str, values: Any, *, may_be_missing: bool) -> np.ndarray:
     x = real_array(name, values)
     if x.ndim == 1:
         x = x[:, None]
@@ -130,7 +145,7 @@ def _inputs(name: str, values: Any) -> np.ndarray:
         return x
     with np.errstate(over="ignore"):
         x = x.astype(np.float32, copy=False)
-    finite = np.isfinite(x).all(axis=tuple(range(1, x.ndim)))
+    finite = (~np.isinf(x) if may_be_missing else np.isfinite(x)).all(axis=tuple(range(1, x.ndim)))
     if not finite.all():
         raise InputError(
             f"{name}[{np.argmin(finite)}] holds a NaN, an infinity or a value too large for "
@@ -154,14 +169,27 @@ def _labels(name: str, values: Any) -> np.ndarray:
         row = np.argmin(valid)
         raise InputError(
             f"{name}[{row}] is the label {y[row]}, out of range: labels are whole numbers from 0. "
-            "For regression, declare a target_range: --set 'data.target_range=[0, 100]', or in "
-            "Python the argument of Dataset or load_data"
+            "For regression, declare a target_range, as in --set 'data.target_range=[0, 100]', or "
+            "set data.regression=true. In Python, they are arguments of Dataset and load_data"
         )
     return y.astype(np.int32)
 
 
 def _targets(name: str, values: Any) -> np.ndarray:
-    return _column(name, values, "target", "train one run for each column").astype(np.float64)
+    y = _column(name, values, "target", "train one run for each column").astype(np.float64)
+    if not (usable := np.abs(y) <= _LARGEST_TARGET).all():
+        row = np.argmin(usable)
+        raise InputError(f"{name}[{row}] is {y[row]}; targets must be finite, and within ±1e30")
+    return y
+
+
+def is_quantity(y: np.ndarray) -> bool:
+    """Whether these are plainly no labels. A few odd ones are more likely typing errors."""
+    y = y[np.isfinite(y)].astype(np.float64)
+    distinct = np.unique(y)
+    if len(distinct) > _MOST_ODD_LABELS and distinct[-1] - distinct[0] > 2 * len(distinct):
+        return bool(np.median(np.diff(distinct)) > 1 or len(distinct) > len(y) / 10)
+    return bool(np.sum(y != np.floor(y)) > max(1, len(y) / 10))
 
 
 def are_labels(y: np.ndarray) -> np.ndarray:

@@ -28,13 +28,17 @@ _HEADER_BYTES = 2**14  # NumPy refuses a longer one.
 
 
 def read_npz(
-    path: Path, *, source: str, target_range: tuple[float, float] | None = None
+    path: Path,
+    *,
+    source: str,
+    target_range: tuple[float, float] | None = None,
+    regression: bool = False,
 ) -> Dataset:
     names, found = read_arrays(path, lambda name: name.lower() in _ROLES)
     arrays: dict[str, Any] = {_ROLES[name.lower()]: array for name, array in found.items()}
     if len(arrays) < len(found) or not {"x", "y"} <= arrays.keys():
         raise InputError(f"{path} must hold one array named x and one named y; it has {names}")
-    return Dataset(**arrays, target_range=target_range, source=source)
+    return Dataset(**arrays, target_range=target_range, regression=regression, source=source)
 
 
 def read_arrays(

@@ -25,6 +25,7 @@ def load_data(
     source: str | os.PathLike[str],
     *,
     target_range: tuple[float, float] | None = None,
+    regression: bool = False,
     target: str | None = None,
     ignore: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
@@ -38,6 +39,7 @@ def load_data(
     Args:
         source: a name or a path.
         target_range: with it, `y` is read as the targets of a regression.
+        regression: the same, with no range. It is only needed where `y` could pass for labels.
         target: a table's column to predict. The others are the inputs.
         ignore: a table's columns to leave out.
         categorical: a table's columns whose numbers are codes. Text is categorical anyway.
@@ -49,26 +51,30 @@ def load_data(
     if target_range is not None:
         target_range = TargetRange.checked(target_range)
     table = {"target": target, "ignore": ignore, "categorical": categorical, "labels": labels}
-    return read_source(source, Config(data={"target_range": target_range, **table}).data)
+    targets = {"target_range": target_range, "regression": regression}
+    return read_source(source, Config(data=targets | table).data)
 
 
 def read_source(
     source: str | os.PathLike[str], settings: DataConfig, columns: Sequence[Column] | None = None
 ) -> Dataset:
     """The data set that `source` names. `columns` are those of a run on a table, if any."""
-    if settings.labels and settings.target_range:
-        raise InputError("data.labels names classes, but a target_range makes this a regression")
+    if settings.labels and settings.is_regression:
+        raise InputError("data.labels names classes, but [data] makes this a regression")
     if is_table(path := user_path(source)) and path.is_file():
         return read_tabular(path, settings, columns)
     if path.exists() or not is_table(path):
         for key in TABLE_KEYS:
             if getattr(settings, key):
                 raise InputError(f"data.{key} is for a CSV or Parquet table, and not '{source}'")
-    return _read_arrays(source, settings.target_range)
+    data = _read_arrays(source, settings.target_range, settings.regression)
+    if settings.regression and not data.regression:
+        return dataclasses.replace(data, classes=None, labels=None, regression=True)
+    return data
 
 
 def _read_arrays(
-    source: str | os.PathLike[str], target_range: tuple[float, float] | None
+    source: str | os.PathLike[str], target_range: tuple[float, float] | None, regression: bool
 ) -> Dataset:
     if isinstance(source, str):
         if source == "diabetes":
@@ -84,7 +90,9 @@ def _read_arrays(
     if path.is_dir():
         return read_idx_folder(path, source=str(path.resolve()), target_range=target_range)
     if path.is_file() and path.suffix.lower() == ".npz":
-        return read_npz(path, source=str(path.resolve()), target_range=target_range)
+        return read_npz(
+            path, source=str(path.resolve()), target_range=target_range, regression=regression
+        )
     problem = "is not a kind of file that esbounds reads" if path.exists() else "does not exist"
     raise InputError(
         f"the data source '{source}' {problem}; give --data digits, diabetes, mnist, "

@@ -15,7 +15,7 @@ from esbounds.data.dataset import Dataset
 from esbounds.data.levels import as_trained, category_column
 from esbounds.data.tables import Table, numbers, read_table
 from esbounds.data.tables.table import listed, shown
-from esbounds.data.target_column import read_target
+from esbounds.data.target_column import holds_a_quantity, read_target
 from esbounds.errors import InputError
 from esbounds.files import user_path
 
@@ -37,7 +37,12 @@ def read_tabular(path: Path, settings: DataConfig, columns: Sequence[Column] | N
         )
     target = _named(table, settings.target, "the target")
     columns = tuple(columns or _input_columns(table, target, settings))
-    quantities = _quantities(table, columns) + ([target] if settings.target_range else [])
+    quantities = _quantities(table, columns)
+    if holds_a_quantity(table, target, settings, quantities):
+        settings, quantities = (
+            settings.model_copy(update={"regression": True}),
+            [*quantities, target],
+        )
     y, labels = read_target(table, target, settings, quantities)
     x, levels = _inputs(table, columns, quantities, lambda column: table.categories(column.name))
     return Dataset(
@@ -46,6 +51,7 @@ def read_tabular(path: Path, settings: DataConfig, columns: Sequence[Column] | N
         classes=len(settings.labels) if settings.labels else None,
         labels=labels,
         target_range=settings.target_range,
+        regression=settings.regression,
         source=str(path.resolve()),
         _reading=Reading({key: getattr(settings, key) for key in TABLE_KEYS}, columns, levels),
     )
@@ -158,7 +164,7 @@ def _by_content(table: Table, name: str) -> Column:
 def _numbers(table: Table, name: str, width: int, quantities: Sequence[str]) -> np.ndarray:
     try:
         vectors = table.vectors(name)
-        values = table.numbers(name, quantities)[:, None] if vectors is None else vectors
+        values = table.numbers(name, quantities, gaps=True)[:, None] if vectors is None else vectors
     except InputError as error:
         raise InputError(
             f"{error}. A column of codes goes in data.categorical, and one to leave out in "

@@ -5,12 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from esbounds.config.tables import DataConfig
-from esbounds.data.dataset import are_labels
+from esbounds.data.dataset import are_labels, is_quantity
 from esbounds.data.tables import Table, numbers, spellings
 from esbounds.data.tables.table import listed, shown
 from esbounds.errors import InputError
 
 _DECLARE = """list the labels, as in --set 'data.labels=["a", "b"]'"""
+
+
+def holds_a_quantity(table: Table, name: str, settings: DataConfig, beside: Sequence[str]) -> bool:
+    """Whether the target is a regression's: by the settings, or else plainly by its values."""
+    if settings.is_regression or settings.labels or settings.classes:
+        return settings.is_regression
+    return table.holds_numbers(name) and is_quantity(table.numbers(name, [*beside, name]))
 
 
 def read_target(
@@ -21,6 +28,8 @@ def read_target(
         return _targets(table, name, quantities, *settings.target_range), None
     if settings.labels:
         return _declared(table, name, settings.labels), settings.labels
+    if settings.regression:
+        return table.numbers(name, quantities), None
     if table.holds_numbers(name):
         return _class_numbers(table, name), None
     y, levels = table.categories(name)
@@ -60,7 +69,7 @@ def _class_numbers(table: Table, name: str) -> np.ndarray:
             row,
             f"{y[row]:g} is not a class number (0, 1, 2, ...). For other labels, list them, as in "
             "--set 'data.labels=[-1, 1]'. For regression, declare the range, as in "
-            "--set 'data.target_range=[0, 100]'",
+            "--set 'data.target_range=[0, 100]', or set data.regression=true",
         )
     return y
 

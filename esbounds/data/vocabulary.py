@@ -1,4 +1,4 @@
-"""Which levels get an input. That shapes the prior, so it is decided by the prior's rows alone."""
+"""Which levels get an input, and what fills a gap. The prior's rows alone decide them."""
 
 import logging
 
@@ -12,19 +12,40 @@ _CURE = "If it is an identifier, a date or free text, leave it out with data.ign
 
 
 def fit_columns(
-    reading: Reading, x: np.ndarray, rows: np.ndarray, widest: int
+    reading: Reading, x: np.ndarray, rows: np.ndarray, widest: int, constant: float = 0.0
 ) -> tuple[Column, ...]:
-    """The columns, with the levels that the prior's `rows` show. Given none, levels are hashed."""
+    """The columns, with the levels that the prior's `rows` show. Given none, levels are hashed.
+
+    A missing number becomes the median of those rows, or else the `constant`.
+    """
     fitted = []
     for column, cells in cells_by_column(reading.columns, x):
         if column.kind == "number":
             _warn_of_a_counter(column, cells[:, 0])
+            column = (
+                _with_fill(column, cells[:, 0], rows, constant) if column.width == 1 else column
+            )
         elif len(rows):
             column = _with_vocabulary(column, cells[rows, 0], reading.levels, widest)
         else:
             column = _hashed(column, cells[:, 0], widest)
         fitted.append(column)
     return tuple(fitted)
+
+
+def _with_fill(column: Column, cells: np.ndarray, rows: np.ndarray, constant: float) -> Column:
+    present = cells[rows][~np.isnan(cells[rows])]
+    fill = float(np.quantile(present, 0.5, method="lower")) if len(present) else constant
+    if gaps := int(np.isnan(cells).sum()):
+        whose = "the median of the prior's rows" if len(present) else "a constant"
+        _log.warning(
+            "the column %r has %d missing values; filled with %g, %s",
+            column.name,
+            gaps,
+            fill,
+            whose,
+        )
+    return column.model_copy(update={"fill": fill, "marks_gaps": len(present) < len(rows) or None})
 
 
 def _with_vocabulary(

@@ -58,8 +58,8 @@ def export(
             f"{run.path} holds a stochastic policy, which is not one set of weights; "
             "act on it with esbounds.offpolicy.action_probabilities"
         )
-    if run.config.data.target_range:
-        raise InputError(f"{run.path} is a regression, which has no deterministic certificate")
+    if run.kind == "regressor":
+        raise InputError(f"{run.path} is a regression, and only a classifier can be exported")
     if predictor == "margin-head" and not run.model.has_envelope:
         others = "single-draw or prior-mean" if run.has_learnt_prior else "single-draw"
         raise InputError(f"{run.path} has no bounded head; export {others}")

@@ -91,16 +91,17 @@ def certify_losses(
             clip = declared_clip(second_moment, kl=kl, n=n, draws=draws)
         values = np.minimum(blocks, clip)
         limit = {"clipped_at": clip, "sample_second_moment": _unclipped(blocks, second_moment)}
+    unit = values / limit.get("clipped_at", 1.0)
     inputs = BlockInputs(
         second_moment=second_moment,
         priors_tried=priors_tried,
         block_size=blocks.shape[1],
         block_losses=_moments(values.mean(axis=1)),
         block_squares=_moments(np.square(values).mean(axis=1)),
+        block_fourths=_moments((unit**4).mean(axis=1)),
         monte_carlo=monte_carlo_rule(draws),
         **limit,
     )
-    unit = values / limit.get("clipped_at", 1.0)
 
     def claim(method: Method) -> BlockClaim:
         further = further_statistics(method).items()

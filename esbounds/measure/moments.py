@@ -1,10 +1,11 @@
 """From a pass's losses to the few means that the bounds need."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from esbounds.core.losses import LossFunction
 from esbounds.measure.losses import SUM_ERROR, SUMMABLE, Losses, loss_tables, power_sums
 from esbounds.measure.passes import Pass
 
@@ -12,20 +13,23 @@ Key = TypeVar("Key")
 
 
 class Quantity(NamedTuple):
-    """min(unit·ℓ, clip) for one of a pass's losses, or a `statistic` of that over the clip."""
+    """min(unit·ℓ, clip) for a loss ℓ, or a `statistic` of that over the clip."""
 
-    loss: int = 0
+    loss: LossFunction
     unit: float = 1.0
     clip: float = SUMMABLE[1]
     statistic: Callable[[np.ndarray], np.ndarray] | None = None
+    threshold: float | None = None  # with one, ℓ becomes whether it is above that
 
     @property
     def is_summable(self) -> bool:
-        """Whether a device can sum it. A user's statistic needs float64."""
-        return self.statistic is None and SUMMABLE[0] <= self.clip / self.unit <= SUMMABLE[1]
+        """Whether a device can sum it. A user's statistic and a threshold need float64."""
+        fits = SUMMABLE[0] <= self.clip / self.unit <= SUMMABLE[1]
+        return fits and self.statistic is None and self.threshold is None
 
     def of(self, losses: np.ndarray) -> np.ndarray:
-        clipped = np.minimum(self.unit * losses[self.loss], self.clip)
+        values = losses if self.threshold is None else losses > self.threshold
+        clipped = np.minimum(self.unit * values, self.clip)
         return self.statistic(clipped / self.clip) if self.statistic else clipped
 
 
@@ -38,12 +42,18 @@ class Moments(NamedTuple):
     # In blocks: the mean squares of a block's mean value, and of its mean squared value.
     of_blocks: tuple[float, float] | None = None
 
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Moments":
+        mean, square, fourth = (float(np.mean(values**power)) for power in (1, 2, 4))
+        return cls(values.size, mean, square, fourth)
+
 
 def moments(
-    of: Pass, losses: Losses, quantities: Mapping[Key, Quantity], targets: np.ndarray | None = None
+    of: Pass, quantities: Mapping[Key, Quantity], targets: np.ndarray | None = None
 ) -> dict[Key, Moments]:
     """Each quantity's moments, from the one pass. `targets` are as for `loss_tables`."""
     wanted = list(quantities.values())
+    losses = tuple(dict.fromkeys(quantity.loss for quantity in wanted))
     if targets is None and of.blocks is None and all(q.is_summable for q in wanted):
         found = _summed_on_device(of, losses, wanted)
     else:
@@ -53,12 +63,24 @@ def moments(
 
 def moments_of_first(of: Pass, losses: Losses, targets: np.ndarray | None = None) -> Moments:
     """The moments of the first loss. The others only have to be finite."""
-    return moments(of, losses, {"loss": Quantity()}, targets)["loss"]
+    return moments(of, dict(enumerate(map(Quantity, losses))), targets)[0]
+
+
+def values_of(
+    of: Pass, wanted: Sequence[Quantity], targets: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """Each quantity's values, as examples × draws. It is for a pass of few draws, and no blocks."""
+    losses = tuple(dict.fromkeys(quantity.loss for quantity in wanted))
+    table, filled = np.empty((len(losses), len(of.examples), of.columns)), 0
+    for values, positions in loss_tables(of, losses, targets):
+        table[:, positions[:, 0], filled : filled + values.shape[2]] = values
+        filled = (filled + values.shape[2]) % of.columns
+    return [quantity.of(table[losses.index(quantity.loss)]) for quantity in wanted]
 
 
 def _summed_on_device(of: Pass, losses: Losses, wanted: list[Quantity]) -> list[Moments]:
     clips = [q.clip / q.unit for q in wanted]
-    count, sums = power_sums(of, losses, [q.loss for q in wanted], clips)
+    count, sums = power_sums(of, losses, [losses.index(q.loss) for q in wanted], clips)
     found = []
     for q, own in zip(wanted, sums.tolist(), strict=True):
         powers = zip((1, 2, 4), own, strict=True)
@@ -81,7 +103,7 @@ def _summed_on_host(
             values, begun = np.concatenate(begun, axis=2), []
         count += values[0].size
         for own, quantity in zip(sums, wanted, strict=True):
-            v = quantity.of(values)
+            v = quantity.of(values[losses.index(quantity.loss)])
             own[:3] += v.sum(), (v**2).sum(), (v**4).sum()
             own[3:] += [np.sum((v**p).mean(axis=1) ** 2) * v.shape[1] for p in (1, 2)]
     means = (sums / count).astype(float).tolist()

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from esbounds.bounds.method import Method
-from esbounds.bounds.methods import METHODS
+from esbounds.bounds.methods import METHODS, as_candidate
 from esbounds.bounds.numerics import Side
 from esbounds.claims.claim import Claim, issue
 from esbounds.claims.monte_carlo import further_statistics
-from esbounds.claims.networks import HoldOutClaim, PosteriorClaim, methods_for
+from esbounds.claims.networks import PosteriorClaim, methods_for
 from esbounds.config import Config
 from esbounds.config.tables import CertifyConfig
 from esbounds.data.dataset import Dataset
@@ -22,16 +22,20 @@ from esbounds.measure.features import past_fixed_layers
 from esbounds.models.own.precision import warn_of_low_precision
 from esbounds.models.own.probe import warn_of_probabilities
 from esbounds.models.own.wrapped import WrappedModel
+from esbounds.networks.constant import constant_losses
 from esbounds.networks.declared import DeclaredLoss
 from esbounds.networks.deterministic import deterministic_claims
+from esbounds.networks.hold_out import hold_out_claims
 from esbounds.networks.measurement import MeasuredLoss, Measurer
 from esbounds.networks.omissions import omissions
 from esbounds.networks.test_set import errors_on
+from esbounds.networks.tolerance import tolerance_grid
 from esbounds.runs.manifest import read_as_stored
 from esbounds.runs.networks import NETWORKS
 from esbounds.runs.run import Run
 
 _UNSAMPLED = {"hold-out", "margin-cube", "margin-gaussian", "single-draw"}
+_TESTED = {"classifier": {"margin-head", "single-draw"}, "regressor": set()}
 _log = logging.getLogger(__name__)
 
 
@@ -45,36 +49,41 @@ def network_certificates(
     warn_of_low_precision(run.model, run.data_record.input_shape)
     _warn_of_a_wider_range(run, data)
     warn_of_repeats(data)
-    settings, prior = config.certify, run.prior
-    unseen = run.examples(data.x, data.y, run.unseen_rows())
+    settings, prior, rows = config.certify, run.prior, run.unseen_rows()
+    unseen = run.examples(data.x, data.y, rows)
     model, examples = past_fixed_layers(run.model, prior.mean, unseen)
     names = {*settings.methods, *(settings.best_of if "best" in settings.methods else ())}
-    methods = [*(method for method in METHODS if method.name in names), *own]
+    methods = [*(m for m in METHODS if {m.name, as_candidate(m)} & names), *own]
     measurer = Measurer(model, prior, run.posterior, examples, config, run.declared, methods)
+    if run.kind == "regressor":
+        targets, tolerances = model.task.for_loss(data.y[rows]), tolerance_grid(run, data, settings)
+        measurer = dataclasses.replace(measurer, targets=targets, tolerances=tolerances)
 
     claims: list[Claim] = []
     if own or set(settings.methods) - _UNSAMPLED:
-        losses = measurer.posterior_losses()
+        losses = measurer.posterior_losses
         for loss in [*losses, *map(_of_the_vote, losses)]:
             claims += _posterior_claims(loss, settings, own)
     if "hold-out" in settings.methods and run.has_learnt_prior:
-        claims += map(HoldOutClaim, measurer.prior_losses())
+        claims += hold_out_claims(measurer)
     if declared:
         taken = {claim.id for claim in claims}  # a bound with an envelope needs no declaration
-        more = _posterior_claims(measurer.declared_loss(declared, data.y), settings, own)
+        more = _posterior_claims(measurer.declared_loss(declared), settings, own)
         claims += [claim for claim in more if claim.id not in taken]
-    if not config.data.target_range:
-        claims += deterministic_claims(run, measurer)
+    claims += deterministic_claims(run, measurer)
 
     certificates = [issue(claim, settings.delta) for claim in claims]
     order = [certificate.loss for certificate in certificates]
+    tolerance = next(filter(None, (c.inputs.get("tolerance") for c in certificates)), None)
+    fitted_on = data.y[run.split.prior_part if len(run.split.prior) else rows]
     found: dict[str, Any] = {
+        "constant_loss": constant_losses(model.task, fitted_on, data.y[rows], tolerance),
         "certificates": sorted(certificates, key=lambda c: order.index(c.loss)),
         "omitted": omissions(run, config, certificates) | _unused(own, claims),
     }
     if certificates and data.x_test is not None and data.y_test is not None:
         test = run.examples(data.x_test, data.y_test, np.arange(len(data.y_test)))
-        fixed = sorted({c.predictor for c in certificates} & {"margin-head", "single-draw"})
+        fixed = sorted({c.predictor for c in certificates} & _TESTED[run.kind])
         errors = errors_on(test, run, {name: NETWORKS[name](run) for name in fixed}, settings.seed)
         found |= {"test_examples": len(test), "test_errors": errors}
     return found
@@ -103,7 +112,7 @@ def _posterior_claims(
     """A claim for each method that was asked for and applies, and then any intervals' ends."""
     sample, names = loss.sample, (*settings.methods, "efron-stein-declared-moment")
     methods = [method for method in methods_for(sample, settings.best_of) if method.name in names]
-    if sample.measurement.predictor == "stochastic":
+    if sample.measurement.predictor != "majority-vote":
         methods += [method for method in own if sample.kind in method.losses]
     ends: tuple[Side, ...] = ("lower", "upper") if settings.two_sided else ()
 

@@ -1,4 +1,4 @@
-"""The claims on a classifier's deterministic networks: its margin head, and its single draw."""
+"""The claims on a run's deterministic networks: a classifier's margin head, and the single draw."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from esbounds.bounds import derandomized
 from esbounds.claims.claim import Measurement
 from esbounds.claims.cube import cube_claims
 from esbounds.claims.deterministic import DeterministicClaim, SingleDraw
-from esbounds.core.gaussian import Params, log_density_ratio
+from esbounds.core.gaussian import log_density_ratio
 from esbounds.loss_names import ZERO_ONE
 from esbounds.measure.margins import margins_of
 from esbounds.networks.gaussian_margin import gaussian_claim
@@ -18,17 +18,21 @@ from esbounds.runs.run import Run
 def deterministic_claims(run: Run, measurer: Measurer) -> list[DeterministicClaim]:
     """A claim for each of the config's deterministic methods that applies."""
     methods, claims = measurer.config.certify.methods, []
-    if measurer.model.has_envelope and {"margin-cube", "margin-gaussian"} & set(methods):
+    has_margins = measurer.model.has_envelope and run.kind == "classifier"
+    if has_margins and {"margin-cube", "margin-gaussian"} & set(methods):
         claims += _margin_claims(run, measurer)
     if "single-draw" in methods:
-        claims.append(_single_draw_claim(measurer))
+        claims += _single_draw_claims(measurer)
     return claims
 
 
 def _margin_claims(run: Run, measurer: Measurer) -> list[DeterministicClaim]:
     model, settings, params = measurer.model, measurer.config.certify, networks.margin_network(run)
     measured, head = margins_of(model, params, measurer.examples), params["head"]
-    network = _measurement("margin-head", params, measurer, measured.error_rate)
+    identity = networks.weights_hash(params)
+    network = Measurement(
+        "margin-head", identity, ZERO_ONE, len(measurer.examples), measured.error_rate
+    )
     shared: dict[str, Any] = {"delta": settings.delta, **measurer.prior_inputs}
     claims = []
     if "margin-gaussian" in settings.methods:
@@ -48,22 +52,22 @@ def _margin_claims(run: Run, measurer: Measurer) -> list[DeterministicClaim]:
     return claims
 
 
-def _single_draw_claim(measurer: Measurer) -> DeterministicClaim:
+def _single_draw_claims(measurer: Measurer) -> list[DeterministicClaim]:
     exact, prior = networks.single_draw(measurer.posterior), measurer.chosen_prior
     rounded = networks.in_float32(exact)
     # The theorem is about the exact draw, of which the float32 network is a function. Someone who
     # checks the exported weights gets the other ratio, so the claim covers both.
     ratio = max(log_density_ratio(measurer.posterior, prior.weights, w) for w in (exact, rounded))
-    bound = SingleDraw(
-        log_density_ratio=ratio,
-        posteriors_tried=measurer.config.train.posteriors_tried,
-        **measurer.prior_inputs,
-        **prior.inputs,
-    )
-    error_rate = measurer.errors_of(rounded).mean
-    return DeterministicClaim(_measurement("single-draw", rounded, measurer, error_rate), bound)
-
-
-def _measurement(name: str, params: Params, measurer: Measurer, error_rate: float) -> Measurement:
-    identity, n = networks.weights_hash(params), len(measurer.examples)
-    return Measurement(name, identity, ZERO_ONE, n, error_rate)
+    shared = measurer.prior_inputs | prior.inputs
+    shared |= {
+        "log_density_ratio": ratio,
+        "posteriors_tried": measurer.config.train.posteriors_tried,
+    }
+    identity, n = networks.weights_hash(rounded), len(measurer.examples)
+    return [
+        DeterministicClaim(
+            Measurement("single-draw", identity, loss.name, n, float(values.mean())),
+            SingleDraw(**shared, **loss.inputs),
+        )
+        for loss, values in measurer.fixed_losses(rounded)
+    ]

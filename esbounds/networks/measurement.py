@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from esbounds.bounds import grids
-from esbounds.bounds.clips import declared_clip, enveloped_clip
-from esbounds.bounds.envelope import Envelope, SquaredEnvelope
+from esbounds.bounds.clips import declared_clip
 from esbounds.bounds.method import LossKind, Method, Statistic
 from esbounds.bounds.numerics import Side, round_up
 from esbounds.claims import monte_carlo
@@ -21,19 +19,21 @@ from esbounds.claims.sampled_loss import Clip, SampledInputs, SampledLoss, monte
 from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.data.examples import Examples
-from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, ZERO_ONE
+from esbounds.loss_names import BINARY, ZERO_ONE
 from esbounds.measure import forward
 from esbounds.measure.chances import error_rate_bounds, has_gaussian_outputs
 from esbounds.measure.draws import certifying_pass, default_block_size
-from esbounds.measure.moments import Moments, Quantity, moments, moments_of_first
+from esbounds.measure.moments import Moments, Quantity, moments, values_of
 from esbounds.measure.passes import Pass
 from esbounds.models.model import Model
+from esbounds.networks import certified_losses
+from esbounds.networks.certified_losses import CertifiedLoss
 from esbounds.networks.declared import DeclaredLoss
 from esbounds.networks.prior_scale import ChosenPrior, choose_prior
+from esbounds.networks.tolerance import narrowest
 from esbounds.noise import Purpose, key_for
 from esbounds.runs.arrays import flatten, hash_arrays
-from esbounds.runs.networks import weights_hash
-from esbounds.tasks import Classification, Loss
+from esbounds.tasks import Classification
 
 _log = logging.getLogger(__name__)
 
@@ -45,17 +45,10 @@ class MeasuredLoss(NamedTuple):
     statistics: Mapping[Statistic, monte_carlo.Moments]
 
 
-class _Predictor(NamedTuple):
+class Predictor(NamedTuple):
     name: str
     weights_hash: str
     kl: float | None = None
-
-
-class _LossToMeasure(NamedTuple):
-    name: str
-    clipped: Quantity  # in the user's units
-    kind: LossKind
-    inputs: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -69,10 +62,17 @@ class Measurer:
     config: Config
     declaration: Declaration | None = None
     methods: Sequence[Method] = ()
+    targets: np.ndarray | None = None  # a regression's own, for each example, in float64
+    tolerances: Sequence[float] = ()
 
     @functools.cached_property
     def chosen_prior(self) -> ChosenPrior:
         return choose_prior(self.prior, self.posterior, self.config.prior)
+
+    @functools.cached_property
+    def block_size(self) -> int:
+        settings = self.config.certify
+        return settings.block_size or default_block_size(self.model, self.examples, settings.draws)
 
     @property
     def prior_inputs(self) -> dict[str, Any]:
@@ -84,44 +84,73 @@ class Measurer:
             "prior_declared": self.declaration,
             "own_model": self.config.model.name == "own" or None,
         }
-        if not isinstance(task, Classification):
-            return tried | {"target_range": list(task.targets)}
-        positive = None if task.positive is None else list(task.positive)
-        return tried | {"classes": task.classes, "positive_classes": positive}
+        if isinstance(task, Classification):
+            positive = None if task.positive is None else list(task.positive)
+            return tried | {"classes": task.classes, "positive_classes": positive}
+        ranged = {"target_range": list(task.targets)} if task.is_declared else {"regression": True}
+        return tried | ranged
 
+    @functools.cached_property
     def posterior_losses(self) -> list[MeasuredLoss]:
-        """The task's losses, under the stochastic network."""
-        return self._of_task(self._stochastic, self._posterior_draws, self.methods)
+        """The losses of the stochastic network, and of its smoothed or clipped form."""
+        settings, task, n = self.config.certify, self.model.task, len(self.examples)
+        kl, drawn = self.chosen_prior.kl, self._posterior_draws
+        wanted = self.plain_losses(self.posterior, kl)
+        if isinstance(task, Classification):
+            is_learnt = bool(self.config.prior.fraction) or self.declaration == "unseen"
+            grid = settings.smoothings(n, is_learnt=is_learnt)
+            wanted.append(certified_losses.smoothed(task.classes, self.config, grid, kl, n))
+            return self.measure(self._stochastic, drawn, wanted, self.methods)
+        outside = certified_losses.outside_tolerance(task, self.tolerances)
+        exact = [*certified_losses.clipped(task), *outside]
+        found = self.measure(self._stochastic, drawn, wanted, self.methods)
+        found += self.measure(self._stochastic, drawn, exact, self.methods)
+        found, each = found[: -len(outside)], found[-len(outside) :]
+        return [*found, each[narrowest([measured.sample for measured in each], settings)]]
 
-    def prior_losses(self) -> list[SampledLoss]:
-        """The task's losses under one draw of the prior for each example, and its mean's errors."""
-        predictor = _Predictor("prior", hash_arrays(flatten(self.prior)))
-        draws = len(self.examples) if self._block_size == 1 else self.config.certify.draws
-        drawn = self._draws(self.prior, Purpose.HOLD_OUT, draws)
-        found = [measured.sample for measured in self._of_task(predictor, drawn, ())]
-        if isinstance(self.model.task, Classification):
-            mean = _Predictor("prior-mean", weights_hash(self.prior.mean))
-            errors = self.errors_of(self.prior.mean)
-            found.append(self._sample(mean, ZERO_ONE, errors, y_grid=self._ys(1.0)))
-        return found
+    def plain_losses(self, weights: Gaussian, kl: float) -> list[CertifiedLoss]:
+        """The unbounded loss if it has an envelope, and a classifier's two bounded ones."""
+        settings, task, n = self.config.certify, self.model.task, len(self.examples)
+        wanted = []
+        if self.model.has_envelope and (isinstance(task, Classification) or task.is_declared):
+            wanted.append(certified_losses.enveloped(self.model, weights, settings, kl, n))
+        if isinstance(task, Classification):
+            wanted.append(certified_losses.error_rate())
+            wanted.append(certified_losses.bounded_cross_entropy(settings.p_min))
+        return wanted
 
-    def declared_loss(self, declared: DeclaredLoss, y: np.ndarray) -> MeasuredLoss:
-        """The user's loss, under the stochastic network. `y` is the data's own, unprepared."""
-        (loss, moment, most), predictor, n = declared, self._stochastic, len(self.examples)
-        drawn, exact = self._posterior_draws, self.model.task.for_loss(y[self.examples.rows])
+    def fixed_losses(self, params: Params) -> list[tuple[CertifiedLoss, np.ndarray]]:
+        """One deterministic network's bounded losses, each with its value for each example."""
+        task, outputs = self.model.task, Pass(forward.outputs, self.model, params, self.examples)
+        if isinstance(task, Classification):
+            # The cross-entropy would show an overflow.
+            wanted, checked = [certified_losses.error_rate()], [Quantity(task.loss.of_example)]
+        else:
+            (chosen,) = (
+                m.sample.inputs for m in self.posterior_losses if m.sample.inputs.tolerance
+            )
+            outside = certified_losses.outside_tolerance(task, self.tolerances)
+            wanted, checked = certified_losses.clipped(task), []
+            wanted += [loss for loss in outside if loss.quantity.threshold == chosen.tolerance]
+        found = values_of(outputs, [*(loss.quantity for loss in wanted), *checked], self.targets)
+        return list(zip(wanted, found, strict=False))
+
+    def declared_loss(self, declared: DeclaredLoss) -> MeasuredLoss:
+        """The user's loss, under the stochastic network."""
+        (loss, moment, most), drawn, n = declared, self._posterior_draws, len(self.examples)
         if moment is None:
             assert most is not None
             clip = Clip(value=most, grid=[most])
-            inputs = {"clip": clip, "loss_bound": most, "y_grid": self._ys(most)}
+            inputs: dict[str, Any] = {"clip": clip, "loss_bound": most}
         else:
             draws = n * drawn.columns if drawn.blocks is None else len(drawn.blocks)
-            value = declared_clip(moment, kl=predictor.kl or 0.0, n=n, draws=draws)
+            value = declared_clip(moment, kl=self.chosen_prior.kl, n=n, draws=draws)
             clip = Clip(value=value, grid=list(grids.WIDE_CLIPS))
             inputs = {"clip": clip, "second_moment": moment, "y_grid": list(grids.WIDE_YS)}
         kind: LossKind = "enveloped" if moment is None else "declared"
-        wanted = [_LossToMeasure(loss.name, Quantity(clip=clip.value), kind, inputs)]
-        targets = exact if exact.dtype == np.float64 else None
-        (found,) = self._measure(predictor, drawn, [loss], wanted, self.methods, targets)
+        quantity = Quantity(loss.of_example, clip=clip.value)
+        wanted = CertifiedLoss(loss.name, quantity, kind, inputs, most or 1.0, is_exact=True)
+        (found,) = self.measure(self._stochastic, drawn, [wanted], self.methods)
         if moment and (own := found.sample.inputs.sample_second_moment or 0.0) > moment:
             _log.warning(
                 "the sample's own second moment is %.6g, above the declared %.6g; "
@@ -130,85 +159,78 @@ class Measurer:
             )
         return found
 
-    def errors_of(self, params: Params) -> Moments:
-        """One deterministic classifier's errors. Its cross-entropy would show an overflow."""
-        losses = self.model.task.error.of_example, self.model.task.loss.of_example
-        return moments_of_first(Pass(forward.outputs, self.model, params, self.examples), losses)
+    def draws(self, weights: Gaussian, purpose: Purpose, draws: int) -> Pass:
+        key = key_for(purpose, self.config.certify.seed)
+        return certifying_pass(self.model, weights, self.examples, key, draws, self.block_size)
+
+    def measure(
+        self,
+        predictor: Predictor,
+        drawn: Pass,
+        wanted: list[CertifiedLoss],
+        methods: Sequence[Method] = (),
+    ) -> list[MeasuredLoss]:
+        """Every loss, and every statistic of it that a method needs, in the one pass."""
+        if not wanted:
+            return []
+        integrates = self.config.certify.quadrature and any(w.name == ZERO_ONE for w in wanted)
+        integrates = integrates and has_gaussian_outputs(self.model, drawn.weights, self.examples)
+        quantities: dict[tuple[int, Any], Quantity] = {}
+        for index, loss in enumerate(wanted):
+            if not (integrates and loss.name == ZERO_ONE):
+                quantities[index, "clipped"] = loss.quantity
+                for function in _statistics_for(loss.kind, methods):
+                    quantities[index, function] = loss.quantity._replace(statistic=function)
+            if loss.kind == "declared":
+                quantities[index, "whole"] = Quantity(loss.quantity.loss)
+        found = moments(drawn, quantities, self.targets if wanted[0].is_exact else None)
+
+        def measured(index: int, loss: CertifiedLoss) -> MeasuredLoss:
+            if integrates and loss.name == ZERO_ONE:
+                return self._integrated(predictor, drawn.weights, methods)
+            whole = found.get((index, "whole"))
+            own = {"sample_second_moment": whole.mean_square} if whole else {}
+            sample = self.sample(predictor, loss, found[index, "clipped"], **own)
+            further = _statistics_for(loss.kind, methods)
+            return MeasuredLoss(sample, {f: _of_draws(found[index, f]) for f in further})
+
+        return [measured(index, loss) for index, loss in enumerate(wanted)]
+
+    def sample(
+        self, predictor: Predictor, loss: CertifiedLoss, found: Moments, **own: Any
+    ) -> SampledLoss:
+        """The record of a loss's moments, with all else that its claims need."""
+        n, (name, identity, kl), settings = len(self.examples), predictor, self.config.certify
+        if name == "stochastic":  # the hold-out bounds are about the stored scale
+            name, own = loss.predictor or name, own | self.chosen_prior.inputs
+        if found.of_blocks:
+            own["block_size"] = self.block_size
+            own["block_mean_square"], own["block_mean_fourth"] = found.of_blocks
+        own = {"y_grid": settings.ys(n, loss.unit), **loss.inputs, **own}
+        in_blocks = bool(found.of_blocks)
+        inputs = SampledInputs(
+            mean_square=found.mean_square,
+            mean_fourth=found.mean_fourth,
+            monte_carlo=monte_carlo_rule(
+                loss.name, has_draws=bool(found.draws), in_blocks=in_blocks
+            ),
+            sum_error=None if loss.name in BINARY else found.sum_error,  # counts are exact
+            lambda_grid=list(settings.lambdas(n)),
+            **own | self.prior_inputs,
+        )
+        draws = None if name == "prior-mean" else found.draws or None
+        return SampledLoss(Measurement(name, identity, loss.name, n, found.mean, kl, draws), inputs)
 
     @functools.cached_property
-    def _stochastic(self) -> _Predictor:
-        return _Predictor("stochastic", hash_arrays(flatten(self.posterior)), self.chosen_prior.kl)
-
-    @functools.cached_property
-    def _block_size(self) -> int:
-        settings = self.config.certify
-        return settings.block_size or default_block_size(self.model, self.examples, settings.draws)
+    def _stochastic(self) -> Predictor:
+        return Predictor("stochastic", hash_arrays(flatten(self.posterior)), self.chosen_prior.kl)
 
     @property
     def _posterior_draws(self) -> Pass:
-        return self._draws(self.posterior, Purpose.CERTIFY, self.config.certify.draws)
-
-    def _draws(self, weights: Gaussian, purpose: Purpose, draws: int) -> Pass:
-        key = key_for(purpose, self.config.certify.seed)
-        return certifying_pass(self.model, weights, self.examples, key, draws, self._block_size)
-
-    def _of_task(
-        self, predictor: _Predictor, drawn: Pass, methods: Sequence[Method]
-    ) -> list[MeasuredLoss]:
-        """The unbounded loss if it has an envelope, and a classifier's two bounded ones."""
-        settings, task, n = self.config.certify, self.model.task, len(self.examples)
-        whole = task.loss
-        losses, wanted, ys = [whole], [], {"y_grid": self._ys(whole.unit)}
-        if self.model.has_envelope:
-            envelope = self.model.envelope(_head_in_float64(drawn.weights))
-            assert envelope is not None
-            clip = _envelope_clip(envelope, settings.clip_grid, predictor.kl or 0.0, n, whole.unit)
-            clipped = Quantity(unit=whole.unit, clip=clip.value)
-            wanted.append(_LossToMeasure(whole.name, clipped, "enveloped", ys | {"clip": clip}))
-        if not isinstance(task, Classification):
-            return self._measure(predictor, drawn, losses, wanted, methods) if wanted else []
-        bounded = Quantity(unit=1 / -math.log(settings.p_min), clip=1.0)
-        inputs = ys | {"p_min": settings.p_min}
-        wanted.append(_LossToMeasure(BOUNDED_CROSS_ENTROPY, bounded, "bounded", inputs))
-        if settings.quadrature and has_gaussian_outputs(self.model, drawn.weights, self.examples):
-            *found, last = self._measure(predictor, drawn, losses, wanted, methods)
-            return [*found, self._integrated(predictor, drawn.weights, methods), last]
-        wanted.insert(-1, _LossToMeasure(ZERO_ONE, Quantity(loss=1, clip=1.0), "bounded", ys))
-        return self._measure(predictor, drawn, [whole, task.error], wanted, methods)
-
-    def _ys(self, unit: float) -> list[float]:
-        ratio = self.config.certify.y_grid_ratio
-        return [y * unit**2 for y in grids.y_grid(len(self.examples), ratio)]
-
-    def _measure(
-        self,
-        predictor: _Predictor,
-        drawn: Pass,
-        losses: list[Loss],
-        wanted: list[_LossToMeasure],
-        methods: Sequence[Method],
-        targets: np.ndarray | None = None,
-    ) -> list[MeasuredLoss]:
-        """Every loss, and every statistic of it that a method needs, in the one pass."""
-        quantities: dict[tuple[str, Any], Quantity] = {}
-        for name, clipped, kind, _ in wanted:
-            quantities[name, "clipped"] = clipped
-            if kind == "declared":
-                quantities[name, "whole"] = Quantity()
-            for function in _statistics_for(kind, methods):
-                quantities[name, function] = clipped._replace(statistic=function)
-        functions = tuple(loss.of_example for loss in losses)
-        found, measured = moments(drawn, functions, quantities, targets), []
-        for name, _, kind, inputs in wanted:
-            if whole := found.get((name, "whole")):
-                inputs = inputs | {"sample_second_moment": whole.mean_square}
-            statistics = {f: _of_draws(found[name, f]) for f in _statistics_for(kind, methods)}
-            sample = self._sample(predictor, name, found[name, "clipped"], **inputs)
-            measured.append(MeasuredLoss(sample, statistics))
-        return measured
+        return self.draws(self.posterior, Purpose.CERTIFY, self.config.certify.draws)
 
     def _integrated(
-        self, predictor: _Predictor, weights: Gaussian, methods: Sequence[Method]
+        self, predictor: Predictor, weights: Gaussian, methods: Sequence[Method]
     ) -> MeasuredLoss:
         """The 0-1 loss by quadrature. It is its own square, and a statistic has only two values."""
         further = _statistics_for("bounded", methods)
@@ -217,9 +239,9 @@ class Measurer:
         )
         sides: tuple[Side, ...] = ("upper", "lower") if is_bracketed else ("upper",)
         rates = error_rate_bounds(self.model, weights, self.examples, sides)
-        upper, inputs = rates["upper"], dict[str, Any](y_grid=self._ys(1.0))
+        upper, own = rates["upper"], {}
         if is_bracketed:
-            inputs["quadrature_width"] = min(1.0, round_up(upper - rates["lower"]))
+            own["quadrature_width"] = min(1.0, round_up(upper - rates["lower"]))
 
         def largest(function: Statistic) -> monte_carlo.Moments:
             values = function(np.array([0.0, 1.0]))
@@ -227,27 +249,9 @@ class Measurer:
             mean, square = (float(chances @ values**power) for power in (1, 2))
             return monte_carlo.Moments(mean=mean, mean_square=square)
 
-        sample = self._sample(predictor, ZERO_ONE, Moments(0, upper, upper, upper), **inputs)
+        found = Moments(0, upper, upper, upper)
+        sample = self.sample(predictor, certified_losses.error_rate(), found, **own)
         return MeasuredLoss(sample, {function: largest(function) for function in further})
-
-    def _sample(self, predictor: _Predictor, loss: str, found: Moments, **own: Any) -> SampledLoss:
-        n, (name, identity, kl) = len(self.examples), predictor
-        if name == "stochastic":  # the hold-out bounds are about the stored scale
-            own |= self.chosen_prior.inputs
-        if found.of_blocks:
-            own["block_size"] = self._block_size
-            own["block_mean_square"], own["block_mean_fourth"] = found.of_blocks
-        rule = monte_carlo_rule(loss, has_draws=bool(found.draws), in_blocks=bool(found.of_blocks))
-        inputs = SampledInputs(
-            mean_square=found.mean_square,
-            mean_fourth=found.mean_fourth,
-            monte_carlo=rule,
-            sum_error=None if loss == ZERO_ONE else found.sum_error,  # counts are exact
-            lambda_grid=list(self.config.certify.lambdas(n)),
-            **own | self.prior_inputs,
-        )
-        draws = None if name == "prior-mean" else found.draws or None
-        return SampledLoss(Measurement(name, identity, loss, n, found.mean, kl, draws), inputs)
 
 
 def _statistics_for(kind: LossKind, methods: Sequence[Method]) -> list[Statistic]:
@@ -259,22 +263,3 @@ def _of_draws(found: Moments) -> monte_carlo.Moments:
     """The moments of the independent values, one for each weight draw."""
     square = found.of_blocks[0] if found.of_blocks else found.mean_square
     return monte_carlo.Moments(mean=found.mean, mean_square=square)
-
-
-def _head_in_float64(weights: Gaussian) -> Gaussian:
-    return Gaussian(*({"head": tree} for tree in weights.part("head").in_float64()))
-
-
-def _envelope_clip(
-    envelope: Envelope, grid: tuple[float, ...], kl: float, n: int, unit: float
-) -> Clip:
-    """The clip and the envelope in the user's units. The arguments are in the network's."""
-    shape = float(envelope.mean_gap), float(envelope.spread)
-    if isinstance(envelope, SquaredEnvelope):
-        shape = round_up(shape[0] * math.sqrt(unit)), round_up(shape[1] * math.sqrt(unit))
-    return Clip(
-        value=enveloped_clip(envelope, grid, kl=kl, n=n) * unit,
-        grid=[clip * unit for clip in grid],
-        mean_gap=shape[0],
-        spread=shape[1],
-    )

@@ -12,12 +12,14 @@ def omissions(run: Run, config: Config, certificates: list[Certificate]) -> dict
         reasons["hold-out"] = "it tests a prior that train learnt, and this run was imported"
     elif not run.has_learnt_prior:
         reasons["hold-out"] = "it tests a learnt prior, and this one is data-free"
-    if config.data.target_range:
-        reason = "the deterministic bounds are for error rates, and this run is a regression"
-        reasons |= dict.fromkeys(DETERMINISTIC, reason)
+    if config.data.is_regression:
+        reason = "it is for error rates, and this run is a regression"
+        reasons |= {name: reason for name in DETERMINISTIC if name != "single-draw"}
+        if not config.data.target_range:
+            reasons["efron-stein"] = "a squared error needs data.target_range, or --second-moment"
     elif ("margin-cube", "printed") not in {(c.method, c.form) for c in certificates}:
         reasons["margin-cube/printed"] = "it needs --model linear, two classes and gamma <= 4d"
-    if not run.model.has_envelope:
+    if not (run.model.has_envelope or "efron-stein" in reasons):
         cure = "make it a BoundedHead" if run.is_imported else "train it with bounded_head=True"
         reason = f"this model has no envelope; {cure}"
         moment = f"{reason}, or certify its loss with --second-moment or --loss-bound"
@@ -25,8 +27,11 @@ def omissions(run: Run, config: Config, certificates: list[Certificate]) -> dict
         reasons |= {"efron-stein": moment} | dict.fromkeys(
             ["margin-gaussian", "margin-cube"], reason
         )
-        if any(c.method.startswith("efron-stein") and c.form for c in certificates):
-            del reasons["efron-stein"]
+    plain = (c for c in certificates if c.predictor == "stochastic" and c.form)
+    if any(c.method.startswith("efron-stein") for c in plain):
+        reasons.pop("efron-stein", None)
+    elif "efron-stein" in reasons and any(c.method == "efron-stein" for c in certificates):
+        reasons["efron-stein/unbounded"] = reasons.pop("efron-stein")
     asked = config.certify.methods
     found = {name: reason for name, reason in reasons.items() if name.split("/")[0] in asked}
     if config.certify.two_sided and all(c.side == "upper" for c in certificates):

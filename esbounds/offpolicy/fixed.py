@@ -13,7 +13,7 @@ from esbounds.errors import InputError
 from esbounds.offpolicy.diagnostics import warn_of_weights
 from esbounds.offpolicy.evaluation import evaluation_of, selection_of
 from esbounds.offpolicy.log import Log
-from esbounds.offpolicy.trials import MEASURES, NEED_TABLES, Trial
+from esbounds.offpolicy.trials import MEASURES, NEED_TABLES, Measure, Trial
 
 NEEDS_TABLES = (
     "it needs the probability of every action under the logger (behaviour) and the target, and "
@@ -58,14 +58,15 @@ def evaluate(
     tries = check.whole("policies_tried", tries, len(names))
     roles: list[Role] = ["interval-lower", "interval-upper"] if two_sided else ["alone"]
 
-    def certify(trial: Trial, method: str, roles: list[Role]) -> list[Certificate]:
+    def certify(trial: Trial, measure: Measure, roles: list[Role]) -> list[Certificate]:
         inputs = PolicyInputs.of(log._units, trial.name, tries, adaptive=bool(adaptive))
         ends = [Estimand("policy", trial.weights_hash, inputs, role) for role in roles]
-        lower, *upper = (MEASURES[method](trial, end, delta) for end in ends)
+        lower, *upper = (measure(trial, end, delta) for end in ends)
         upper = [bound.model_copy(update={"reward_estimate": lower.estimate}) for bound in upper]
         return [issue(claim, delta) for claim in map(PolicyClaim, ends, [lower, *upper])]
 
-    certificates, estimates, omitted = [], {}, {}
+    certificates: list[Certificate] = []
+    estimates, omitted = {}, {}
     for name in names:
         trial = Trial(log, name)
         warn_of_weights(trial)
@@ -74,17 +75,18 @@ def evaluate(
             if reason := _obstacle(method, trial, adaptive):
                 omitted[method if len(names) == 1 else f"{method} of {name}"] = reason
             else:
-                certificates += certify(trial, method, roles)
+                certificates += (c for m in MEASURES[method] for c in certify(trial, m, roles))
     if not certificates:
         reasons = "; ".join(dict.fromkeys(omitted.values()))
         raise InputError(f"none of the methods ({', '.join(asked)}) applies: {reasons}")
     headline = next(m for m in asked if any(c.method == m for c in certificates))
     rivals = [c for c in certificates if (c.method, c.side) == (headline, "lower")]
+    rivals = [c for c in rivals if c.form == rivals[0].form]
     winner = Trial(log, max(rivals, key=lambda c: c.bound).inputs["policy"])
     return evaluation_of(
         log,
         estimates=estimates,
-        selection=selection_of(certify(winner, headline, ["selected"])[0], log),
+        selection=selection_of(certify(winner, MEASURES[headline][0], ["selected"])[0], log),
         omitted=omitted,
         certificates=certificates,
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from esbounds.bounds import off_policy
+from esbounds.bounds.efron_stein import SHARP
 from esbounds.bounds.weighted import Laws
 from esbounds.claims.policies import bounds
 from esbounds.claims.policies.claim import Estimand
@@ -124,6 +125,11 @@ def _clipped_normaliser(trial: Trial, estimand: Estimand, delta: float) -> bound
     )
 
 
+def _sharp_clipped_normaliser(trial: Trial, estimand: Estimand, delta: float) -> bounds.ValueBound:
+    tight = dict(_clipped_normaliser(trial, estimand, delta))
+    return bounds.SharpClippedNormaliser(**tight | {"y": SHARP * tight["y"]})
+
+
 def _theorem_7(trial: Trial, estimand: Estimand, delta: float) -> bounds.ValueBound:
     return bounds.Theorem7(
         rows=len(trial.log),
@@ -135,11 +141,12 @@ def _theorem_7(trial: Trial, estimand: Estimand, delta: float) -> bounds.ValueBo
     )
 
 
+Measure = Callable[[Trial, Estimand, float], bounds.ValueBound]
 # The first that is asked for is the headline, so they stand in their usual order of tightness.
-MEASURES: dict[str, Callable[[Trial, Estimand, float], bounds.ValueBound]] = {
-    "betting": _betting,
-    "log-smoothing": _log_smoothing,
-    "efron-stein": _clipped_normaliser,
-    "theorem-7": _theorem_7,
+MEASURES: dict[str, tuple[Measure, ...]] = {
+    "betting": (_betting,),
+    "log-smoothing": (_log_smoothing,),
+    "efron-stein": (_sharp_clipped_normaliser, _clipped_normaliser),
+    "theorem-7": (_theorem_7,),
 }
 NEED_TABLES = ("efron-stein", "theorem-7")

@@ -12,7 +12,7 @@ import numpy as np
 from esbounds.bounds import weighted
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.checked.efron_stein import efron_stein_radius
-from esbounds.bounds.efron_stein import FORMS
+from esbounds.bounds.efron_stein import FORMS, SHARP
 from esbounds.bounds.method import Form
 from esbounds.bounds.weighted import Laws
 from esbounds.errors import InputError
@@ -39,7 +39,7 @@ def exact_variance_proxy(
 ) -> float:
     """The V of Theorem 6, by quadrature that errs upwards, by about 0.02%.
 
-    With W̃_k = W_k/ΣW, and Ũ_k the same after W_k is drawn again, the tight form is
+    With W̃_k = W_k/ΣW, and Ũ_k the same after W_k is drawn again, the tight and sharp forms' is
     Σ_k E[max(W̃_k, Ũ_k)² | W_1..W_k], and the printed one 2·Σ_k E[W̃_k² + Ũ_k² | W_1..W_k].
     The weights' order must not depend on their values. It takes some 500 passes over n × K.
 
@@ -113,7 +113,7 @@ def _usual_y(laws: Laws, n: int, form: Form) -> float:
     """A y from the law alone. The best is about V/9, or V/3.5 in the printed form."""
     scaled = laws.values / (laws.mean(laws.values).mean() or 1.0)
     spread = max(1.0, float(laws.mean(np.minimum(scaled, n) ** 2).mean()))
-    return spread / n * (1.0 if form == "printed" else 1 / 6)
+    return spread / n * {"printed": 1.0, "tight": 1 / 6, "sharp": SHARP / 6}[form]
 
 
 def _weights(name: str, values: Any, *, dimensions: tuple[int, ...]) -> np.ndarray:

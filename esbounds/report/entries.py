@@ -6,7 +6,15 @@ from typing import NamedTuple
 from esbounds.claims.certificate import Certificate
 from esbounds.claims.own_bound import PREFIX
 from esbounds.claims.results import Listing
-from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, CROSS_ENTROPY, REWARD, SQUARED, ZERO_ONE
+from esbounds.loss_names import (
+    ABSOLUTE,
+    BOUNDED_CROSS_ENTROPY,
+    CROSS_ENTROPY,
+    OUTSIDE_TOLERANCE,
+    REWARD,
+    SQUARED,
+    ZERO_ONE,
+)
 from esbounds.report.text import places_for, rounded_down, rounded_up
 
 PARTS = ("empirical", "Monte Carlo", "complexity")
@@ -16,6 +24,8 @@ _SECTIONS = {
     CROSS_ENTROPY: "Cross-entropy",
     BOUNDED_CROSS_ENTROPY: "Bounded cross-entropy",
     SQUARED: "Squared error",
+    ABSOLUTE: "Absolute error",
+    OUTSIDE_TOLERANCE: "Share outside the tolerance",
     REWARD: "Expected reward",
     "custom": "Loss",
 }
@@ -87,7 +97,7 @@ class Entry(NamedTuple):
             return places_for(0.9 * (high - low)) + 2 * is_rare
         if ends := c.inputs.get("loss_range"):
             return places_for((ends[1] - ends[0]) / 10)
-        in_users_units = self.has_declared_loss or "target_range" in c.inputs
+        in_users_units = self.has_declared_loss or c.loss in (SQUARED, ABSOLUTE)
         return places_for(c.empirical or c.bound) if in_users_units else 4
 
     @property

@@ -1,11 +1,11 @@
 """`Outline`: all that is said of one result. The terminal and every file format only draw it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from esbounds.claims.results import Certification, Evaluation, LossCertification
-from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, REWARD
+from esbounds.loss_names import OUTSIDE_TOLERANCE, REWARD
 from esbounds.report import remarks, tables
 from esbounds.report.entries import Entry, entries_of
 from esbounds.report.facts import facts_of
@@ -13,7 +13,7 @@ from esbounds.report.sources import Source
 from esbounds.report.tables import Table
 
 # A short outline sets Efron-Stein beside PAC-Bayes-kl, and beside the two that usually beat it.
-_COMPARED = ("efron-stein", "theorem-5", "pac-bayes-kl", "unexpected-bernstein", "hold-out")
+_COMPARED = ("efron-stein", "theorem-5", "pac-bayes-kl", "betting", "hold-out")
 # These are in a result, or among its omissions, only because the user asked for them.
 _ASKED_FOR = ("best", "intervals")
 
@@ -75,13 +75,15 @@ def outline_of(source: Source, *, short: bool = False) -> Outline:
     headline = [by_id[name] for name in result.headline]
     entries, omitted = everything, getattr(result, "omitted", {})
     if short and headline and result[0].loss != REWARD:
-        entries = [entry for entry in everything if entry in headline or _is_essential(entry)]
-        omitted = {name: why for name, why in omitted.items() if name in _COMPARED + _ASKED_FOR}
+        entries = [e for e in everything if e in headline or _is_essential(e, by_id, headline)]
+        kept = (*_COMPARED, *_ASKED_FOR)
+        omitted = {name: why for name, why in omitted.items() if name.split("/")[0] in kept}
 
     findings, notes, estimates = remarks.guarantees(headline), remarks.omissions(omitted), None
     if selection := getattr(result, "selection", None):
         findings.append(remarks.verdict(selection, is_among_several=len(headline) > 1))
     if isinstance(result, Certification):
+        findings += remarks.against_a_constant(result, headline)
         findings += remarks.measured_errors(result, entries)
     elif isinstance(result, Evaluation):
         estimates = tables.estimates(result, like=entries[0])
@@ -104,13 +106,20 @@ def outline_of(source: Source, *, short: bool = False) -> Outline:
     )
 
 
-def _is_essential(entry: Entry) -> bool:
+def _is_essential(entry: Entry, ids: Collection[str], headline: list[Entry]) -> bool:
     """Whether the user asked for this entry, or it is part of the short comparison."""
     c = entry.certificate
     if entry.has_own_method or entry.has_declared_loss or entry.end or c.method in _ASKED_FOR:
         return True
-    is_variant = c.form == "printed" or c.loss == BOUNDED_CROSS_ENTROPY
-    return c.method in _COMPARED and c.predictor in ("stochastic", "prior") and not is_variant
+    leading = {own.certificate.loss: own.certificate.predictor for own in headline}
+    if c.loss not in leading:
+        return c.id == f"stochastic/{OUTSIDE_TOLERANCE}/pac-bayes-kl"
+    if c.form == "printed" or (c.form == "tight" and c.id.replace("/tight", "/sharp") in ids):
+        return False
+    if c.method == "unexpected-bernstein":  # betting is never above it
+        return c.predictor == leading[c.loss] and c.id.replace(c.method, "betting") not in ids
+    rival = "prior" if "classes" in c.inputs else "prior-mean"
+    return c.method in _COMPARED and c.predictor in (leading[c.loss], rival)
 
 
 def _sections(entries: list[Entry]) -> list[Section]:

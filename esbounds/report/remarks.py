@@ -1,14 +1,24 @@
 """The sentences that go with a result's numbers. `outline` puts them in order."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 from esbounds.bounds.efron_stein import declared_tail
 from esbounds.claims.kinds import conditions
 from esbounds.claims.results import Certification, Evaluation, LossCertification, Selection
-from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, CROSS_ENTROPY, REWARD, SQUARED, ZERO_ONE
+from esbounds.loss_names import (
+    ABSOLUTE,
+    BINARY,
+    BOUNDED_CROSS_ENTROPY,
+    CROSS_ENTROPY,
+    OUTSIDE_TOLERANCE,
+    REWARD,
+    SQUARED,
+    ZERO_ONE,
+)
 from esbounds.report.entries import SELECTION, Entry
 from esbounds.report.sources import Source
-from esbounds.report.text import confidence, places_for
+from esbounds.report.text import confidence, places_for, rounded_up
 
 ON_ITS_OWN = (
     "Each certificate holds on its own, at its own delta. The best of several is not a certificate."
@@ -39,14 +49,19 @@ _TERMS = {
     "fresh weights for each prediction.",
     "prior": "The prior never saw these examples, so it can simply be tested on them.",
     **{name: f"{name} is {what}." for name, what in _PREDICTORS.items()},
+    "smoothed": "smoothed is the stochastic network with probabilities (1 - alpha)p + alpha/K.",
+    "clipped": "clipped is the stochastic network, with fresh weights for each prediction, and "
+    "that prediction clipped to the declared range.",
     "theorem-5": "theorem-5 is the Efron-Stein bound for a loss in [0, 1].",
     "best": "best shares delta among methods that were named beforehand, so it holds.",
 }
 _LOSSES = {
     ZERO_ONE: "error rate",
-    CROSS_ENTROPY: "cross-entropy (unclipped)",
+    CROSS_ENTROPY: "cross-entropy",
     BOUNDED_CROSS_ENTROPY: "bounded cross-entropy",
-    SQUARED: "squared error (unclipped)",
+    SQUARED: "squared error",
+    ABSOLUTE: "absolute error",
+    OUTSIDE_TOLERANCE: "share outside the tolerance",
     "custom": "loss",
 }
 _EXPORTABLE = ("margin-head", "single-draw", "prior-mean")
@@ -71,14 +86,40 @@ def _guarantee(entries: list[Entry], claim: str) -> str:
 
 
 def _risk_claim(entry: Entry) -> str:
-    c = entry.certificate
-    who = "the stochastic network" if c.predictor == "stochastic" else f"the {c.predictor}"
-    most = f"{entry.bound * 100:.2f}%" if c.loss == ZERO_ONE else f"{entry.bound:f}"
-    return (
-        f"{_PREDICTORS.get(c.predictor, who)} has an expected "
-        f"{_LOSSES.get(c.loss, f'{c.loss} loss')} of at most {most} on new examples from the same "
-        f"distribution{', which is vacuous' * c.vacuous}"
-    )
+    c, bound = entry.certificate, entry.bound
+    who = f"the {c.predictor}"
+    if c.predictor in ("stochastic", "smoothed", "clipped"):
+        who = f"the {c.predictor} network"
+    where = f"on new examples from the same distribution{', which is vacuous' * c.vacuous}"
+    if c.loss == OUTSIDE_TOLERANCE:
+        return (
+            f"at least {(1 - bound) * 100:.2f}% of the predictions of "
+            f"{_PREDICTORS.get(c.predictor, who)} are within ±{c.inputs['tolerance']:,} {where}"
+        )
+    loss = _LOSSES.get(c.loss, f"{c.loss} loss")
+    if c.loss in (CROSS_ENTROPY, SQUARED) and c.predictor in ("stochastic", "prior"):
+        loss += " (unclipped)"
+    most = f"{bound * 100:.2f}%" if c.loss == ZERO_ONE else f"{bound:f}"
+    if c.loss == SQUARED:
+        root = math.nextafter(math.sqrt(c.bound), math.inf)
+        most += f" (a root of {rounded_up(root, places_for(root)):f}, in the target's units)"
+    return f"{_PREDICTORS.get(c.predictor, who)} has an expected {loss} of at most {most} {where}"
+
+
+def against_a_constant(result: Certification, headline: list[Entry]) -> list[str]:
+    """The best constant predictor's losses, and which bounds of the headline do not beat them."""
+    known = result.constant_loss or {}
+    pairs = [(e, known[e.certificate.loss]) for e in headline if e.certificate.loss in known]
+    if not pairs:
+        return []
+
+    def score(entry: Entry, value: float) -> str:
+        return f"{value:.2%}" if entry.certificate.loss in BINARY else f"{entry.nearest(value):f}"
+
+    scores = " and ".join(f"{_LOSSES[e.certificate.loss]} {score(e, v)}" for e, v in pairs)
+    beaten = [_LOSSES[e.certificate.loss] for e, value in pairs if e.certificate.bound >= value]
+    verdict = f" The bound on the {' and the '.join(beaten)} does not beat it." if beaten else ""
+    return [f"The best constant predictor has {scores} on these examples.{verdict}"]
 
 
 def _value_claim(entry: Entry) -> str:
@@ -111,7 +152,7 @@ def measured_errors(result: Certification, entries: list[Entry]) -> list[str]:
     errors = result.test_errors or {}
     names = {"stochastic": "the stochastic network", "mean": "its mean weights"}
     names |= {entry.whose: entry.whose for entry in entries if entry.whose not in names}
-    is_squared = "target_range" in result[0].inputs
+    is_squared = "classes" not in result[0].inputs
     measured = [
         f"{errors[key]:.{places_for(errors[key]) if is_squared else 4}f} for {name}"
         for key, name in names.items()
@@ -174,9 +215,17 @@ def readings(entries: list[Entry]) -> list[str]:
         found.append("The two bounds against the logger hold together.")
     if entries[0].certificate.loss == REWARD:
         return found
+    inputs = {key: value for entry in entries for key, value in entry.certificate.inputs.items()}
+    if "smoothing" in inputs:
+        found.append(f"Here alpha is {inputs['smoothing']:.6g}.")
+    if "tolerance" in inputs:
+        found.append(f"The tolerance is ±{inputs['tolerance']:,}.")
+    elif "target_range" in inputs and {"prior-mean", "single-draw"} & whose.keys():
+        found.append("A deterministic network's predictions are clipped too.")
     if "single-draw" in whose:
         found.append("If you try several posteriors, single-draw needs --posteriors-tried.")
-    if "stochastic" in whose and (fixed := [name for name in whose if name in _EXPORTABLE]):
+    fixed = [name for name in whose if name in _EXPORTABLE and "classes" in inputs]
+    if "stochastic" in whose and fixed:
         found.append(f"esbounds export writes the weights of {' or '.join(fixed)}.")
     return found
 

@@ -17,7 +17,8 @@ from esbounds.documents import read_checksummed, write_checksummed
 from esbounds.errors import InputError
 from esbounds.models.own.record import OwnRecord
 from esbounds.runs.folder import MANIFEST
-from esbounds.tasks import Policy, Task, task_for
+from esbounds.targets import TargetRange
+from esbounds.tasks import Policy, Regression, Task, task_for
 
 FORMAT = 1
 _LIBRARIES = ("esbounds", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -48,6 +49,7 @@ class DataRecord(_Record):
     log: LogRecord | None = None
     labels: tuple[str, ...] | None = None  # the classes' names
     columns: tuple[Column, ...] | None = None  # a table's inputs, fitted as the scaling is
+    usual_targets: tuple[float, float] | None = None  # of a regression with no range, likewise
 
     def searched_maps(self, model: ModelConfig) -> int:
         return searched_feature_maps(
@@ -55,9 +57,11 @@ class DataRecord(_Record):
         )
 
     def task(self, settings: DataConfig) -> Task:
-        return (
-            Policy(self.classes) if self.log and self.classes else task_for(settings, self.classes)
-        )
+        if self.usual_targets:
+            return Regression(TargetRange(*self.usual_targets), is_declared=False)
+        if self.log and self.classes:
+            return Policy(self.classes)
+        return task_for(settings, self.classes)
 
 
 class SplitRecord(_Record):

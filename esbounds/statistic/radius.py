@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 
 from esbounds import bounds
 from esbounds.bounds.checked import arguments as check
-from esbounds.bounds.efron_stein import FORMS
+from esbounds.bounds.efron_stein import FORMS, SHARP
 from esbounds.bounds.method import Form
 from esbounds.devices.host import in_float64_on_host
 from esbounds.errors import InputError
@@ -62,7 +62,7 @@ def concentration(
         delta: the probability of failure.
         ys: a grid of y, fixed before the sample was read. The default is the one y that is best
             at V = E[V].
-        form: of the radius.
+        form: of the radius. `"sharp"` is a quarter narrower than the default.
         draws: simulated replacements of each variable.
         seed: of the simulation.
 
@@ -87,7 +87,7 @@ def concentration(
     if not np.isfinite(found).all():
         raise InputError("statistic is not finite on the sample, or on one that its law can give")
     value, proxy, mean_proxy = found
-    grid = grid or (_best_y(mean_proxy, delta),)
+    grid = grid or (_best_y(mean_proxy * (SHARP if form == "sharp" else 1), delta),)
     radius = bounds.efron_stein_grid_radius(
         variance_proxy=proxy, kl=0, delta=delta, ys=grid, form=form
     )

@@ -1,5 +1,7 @@
 """The defaults that depend on the data and on other settings."""
 
+from esbounds.bounds import grids
+from esbounds.bounds.methods import sharpest_form
 from esbounds.config import Config, flat, given_in
 
 _HIDDEN_DEFAULTS = {"linear": (), "mlp": (600, 600, 600), "cnn": (256,), "own": ()}
@@ -32,7 +34,7 @@ _REGRESSION_DEFAULTS = {
 
 def with_defaults_filled(config: Config, examples: int, classes: int | None) -> Config:
     """The config with every default filled in, so that later defaults cannot change a run."""
-    if config.data.target_range:
+    if config.data.is_regression:
         given = given_in(config)
         hidden = {} if config.model.name == "linear" else {"model.hidden": (64,)}
         config = config.with_values(_REGRESSION_DEFAULTS | hidden | given)
@@ -42,6 +44,10 @@ def with_defaults_filled(config: Config, examples: int, classes: int | None) -> 
         "head.batch_size": _default_batch_size(examples * (1 - config.prior.fraction)),
         **_head_defaults(config, classes),
         "model.hidden": _HIDDEN_DEFAULTS[config.model.name],
+        "train.form": sharpest_form(config.train.objective),
+        # A stored run without these two keeps the rules that it was trained under.
+        "certify.y_grid_end": grids.Y_END,
+        "certify.hold_out": "betting",
         "train.sampling": _default_sampling(config),
         **(LEARNT_DEFAULTS if config.prior.fraction else _DATA_FREE_DEFAULTS),
     }

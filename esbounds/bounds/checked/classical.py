@@ -142,6 +142,37 @@ def unexpected_bernstein(
     return capped(classical.unexpected_bernstein(risk, square, kl, n, delta, etas=grid))
 
 
+def betting(
+    *,
+    empirical_risk: Real,
+    empirical_second_moment: Real,
+    empirical_fourth_moment: Real | None = None,
+    kl: Real,
+    n: Real,
+    delta: Real,
+    lambdas: Iterable[Real] | None = None,
+) -> Real:
+    """Q[L] ≤ (1 − exp(−g − (KL + ln(G/δ))/n))/η, at the best of G values of η = 1 − e^−λ.
+
+    g bounds Q[mean −ln(1 − ηℓ)] from the means of ℓ, ℓ² and ℓ⁴. Without the last, the second stands
+    in. The conditions and the default λ are `catoni`'s. It is that bound on a 0-1 loss, and is
+    never above it or `unexpected_bernstein`.
+    After Jang, Jun, Kuzborskij and Orabona, "Tighter PAC-Bayes Bounds Through Coin-Betting".
+
+    >>> round(betting(empirical_risk=0.02, empirical_second_moment=0.002,
+    ...     empirical_fourth_moment=1e-4, kl=10, n=30_000, delta=0.05), 4)
+    0.0215
+    """
+    risk, kl, n, delta = _checked(empirical_risk, kl, n, delta, least=1)
+    square = fourth = check.unit("empirical_second_moment", empirical_second_moment)
+    if empirical_fourth_moment is not None:
+        fourth = check.unit("empirical_fourth_moment", empirical_fourth_moment)
+    grid = (
+        grids.lambda_grid(n) if lambdas is None else check.each("lambdas", lambdas, check.magnitude)
+    )
+    return capped(classical.betting(risk, square, fourth, kl, n, delta, grid))
+
+
 def _checked(
     risk: Real, kl: Real, n: Real, delta: Real, *, least: Real = classical.FEWEST_EXAMPLES
 ) -> tuple[Real, Real, Real, Real]:

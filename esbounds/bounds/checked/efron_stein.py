@@ -15,8 +15,9 @@ def efron_stein_radius(
 ) -> Real:
     """|Q[Δ]| ≤ √(2(V + y)(KL + x + ½·ln(1 + V/y))), with probability 1 − δ and x = ln(1/δ).
 
-    The printed form has x/2 for ½, and raises x to 2. Needs independent examples, V at least
-    the posterior's mean variance proxy, and a y > 0 that was fixed before they were read.
+    The printed form has x/2 for ½, and raises x to 2. The sharp one has 9V/16 for V, and is not the
+    paper's. Needs independent examples, V at least the posterior's mean variance proxy, and a y > 0
+    that was fixed before they were read.
     With kl=0 it is Theorem 1, for any one function of the sample.
     Source: Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities", Eq. 15 and 16.
 
@@ -106,7 +107,8 @@ def bounded_loss_radius(
     With s ≥ Q[σ̂²] and x = max(2, ln(2/δ)): C = KL + x + x·ln√(1 + n), and
     U = s + √(2sC/n) + (2C + 2^¼·√C + 1/√2)/n.
     The tight form, for n ≥ 8, is `efron_stein_grid_radius` on `y_grid` at V = min(1, s + m)/n,
-    where m is `pac_bayes_kl` of s, and each of the two gets δ/2.
+    where m is `pac_bayes_kl` of s, and each of the two gets δ/2. The sharp form has 9V/16, and m by
+    `betting`.
     Source: Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities", Theorem 5.
 
     >>> round(bounded_loss_radius(empirical_second_moment=0.02, kl=10, n=30_000, delta=0.05), 4)
@@ -119,7 +121,11 @@ def bounded_loss_radius(
         return round_up(efron_stein.theorem_5_printed(0.0, moment, kl, n, delta))
     n, half = check.count("n", n, classical.FEWEST_EXAMPLES), check.divisible_delta(delta) / 2
     deltas = {"second-moment": half, "radius": half}
-    return round_up(efron_stein.theorem_5_tight(0.0, moment, kl, n, grids.y_grid(n, 4), deltas))
+    ys = grids.y_grid(n, 4)
+    if form == "tight":
+        return round_up(efron_stein.theorem_5_tight(0.0, moment, kl, n, ys, deltas))
+    lambdas = grids.lambda_grid(n)
+    return round_up(efron_stein.theorem_5_sharp(0.0, moment, moment, kl, n, ys, lambdas, deltas))
 
 
 def _proxies(variance_proxy: Real, mean_variance_proxy: Real) -> tuple[Real, Real]:

@@ -1,10 +1,12 @@
 """The inverses of kl, and bounds with no posterior: on a fixed predictor, or on sampled means."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from esbounds.bounds import binary_kl, means
 from esbounds.bounds.checked import arguments as check
-from esbounds.bounds.numerics import Real, Side, is_traced, minimum, round_down, round_up
+from esbounds.bounds.numerics import Real, Side, capped, is_traced, minimum, round_down, round_up
+from esbounds.errors import InputError
 
 
 def kl_inverse_upper(q: Real, c: Real) -> Real:
@@ -37,6 +39,22 @@ def hold_out(*, empirical_risk: Real, n: Real, delta: Real) -> Real:
     """
     risk = check.unit("empirical_risk", empirical_risk)
     return means.hoeffding_kl(risk, check.count("n", n, 1), check.delta(delta))
+
+
+def hold_out_betting(*, losses: Any, delta: float) -> float:
+    """L ≤ (1 − exp(−g − ln(1/δ)/n))/η at the best η, where g is the mean of −ln(1 − ηℓ).
+
+    The conditions are `hold_out`'s, which it beats where the losses vary little. Give each
+    example's loss, or its mean over draws of its own. They cannot be traced.
+    Source: Ming, Shen and Wang, "Optimized combination of independent or simultaneous e-values".
+
+    >>> round(hold_out_betting(losses=[0.01, 0.03] * 15_000, delta=0.05), 4)
+    0.0202
+    """
+    values, delta = check.finite_array("losses", losses), check.delta(delta)
+    if values.ndim != 1 or values.min() < 0 or values.max() > 1:
+        raise InputError("losses must hold one number in [0, 1] for each example")
+    return capped(means.constant_bet(*means.best_bet(values, delta), len(values), delta))
 
 
 def clopper_pearson(*, errors: Real, n: Real, delta: Real) -> Real:

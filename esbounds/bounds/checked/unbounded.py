@@ -9,12 +9,12 @@ from esbounds.bounds import classical, grids
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.efron_stein import FORMS
 from esbounds.bounds.envelope import CrossEntropyEnvelope, SquaredEnvelope
-from esbounds.bounds.method import MOMENTS, Form, Method, Terms
+from esbounds.bounds.method import POWERS, Form, Method, Terms
 from esbounds.bounds.methods import METHODS, method_named
 from esbounds.bounds.numerics import Grid, Real, Side, round_down, round_up
 from esbounds.errors import InputError
 
-_OF_MOMENTS = [m for m in METHODS if m.statistics.items() <= MOMENTS.items() and not m.is_estimate]
+_OF_MOMENTS = [m for m in METHODS if m.statistics.items() <= POWERS.items() and not m.is_estimate]
 _ENVELOPED = tuple(dict.fromkeys(m.name for m in _OF_MOMENTS if "enveloped" in m.losses))
 
 
@@ -61,6 +61,7 @@ def enveloped_loss_bound(
     form: Form = "tight",
     ys: Iterable[Real] | None = None,
     side: Side = "upper",
+    clipped_fourth_moment: Real | None = None,
 ) -> Real:
     """Q[L] ≤ A₁ + τ₁ + the radius at V = (A₂ + τ₂ + m₂)/n, with probability 1 − δ, for all Q.
 
@@ -79,9 +80,10 @@ def enveloped_loss_bound(
         delta: the probability of failure.
         method: or a classical one, such as "pac-bayes-kl" or "catoni". That gives b times its
             formula on min(ℓ, b)/b at δ/G_b, not capped at 1, plus τ₁.
-        form: of the Efron-Stein radius.
+        form: of the Efron-Stein radius. The sharp one bounds m₂ by `betting`.
         ys: its declared grid; by default `y_grid(n=n)`.
         side: the two sides hold together.
+        clipped_fourth_moment: at least Q[mean min(ℓ, b)⁴], for betting; by default b²·A₂.
 
     >>> round(enveloped_loss_bound(clipped_risk=0.3, clipped_second_moment=0.5, clip=12,
     ...     clip_choices=24, tails=(1e-5, 1e-3), kl=10, n=30_000, delta=0.05), 4)
@@ -102,6 +104,7 @@ def enveloped_loss_bound(
         terms,
         delta,
         side,
+        clipped_fourth_moment,
     )
 
 
@@ -153,13 +156,22 @@ def _terms(
 
 
 def _evaluate(
-    method: Method, risk: Real, square: Real, terms: Terms, delta: Real, side: Side
+    method: Method,
+    risk: Real,
+    square: Real,
+    terms: Terms,
+    delta: Real,
+    side: Side,
+    fourth: Real = None,
 ) -> Real:
     """The method's bound, with all of δ for its own events: the caller paid for any sampling."""
     means = {
         "mean": check.up_to("clipped_risk", risk, terms.clip) / terms.clip,
         "square": check.up_to("clipped_second_moment", square, terms.clip**2) / terms.clip**2,
     }
+    means["fourth"] = means["square"]
+    if fourth is not None:
+        means["fourth"] = check.non_negative("clipped_fourth_moment", fourth) / terms.clip**4
     delta, total = check.divisible_delta(delta), sum(method.shares[e] for e in method.events)
     deltas = {event: delta * method.shares[event] / total for event in method.events}
     if check.side(side) == "lower" and not method.two_sided:

@@ -93,7 +93,7 @@ class ClippedNormaliser(_GivenContexts):
     """The Efron-Stein radius around F = ΣWR/max(ΣW, n)."""
 
     method = "efron-stein"
-    form = "tight"
+    form: ClassVar[Form] = "tight"
     events: ClassVar = {"radius": 1.0}
 
     variance_proxy: NonNegative
@@ -102,7 +102,13 @@ class ClippedNormaliser(_GivenContexts):
     def _given_contexts(self, deltas: Deltas) -> float:
         _check_proxy(self.variance_proxy, self.estimate, self.rows)
         x = -math.log(deltas["radius"])
-        return self.estimate - efron_stein.radius(self.variance_proxy, 0.0, x, self.y, "tight")
+        return self.estimate - efron_stein.radius(self.variance_proxy, 0.0, x, self.y, self.form)
+
+
+class SharpClippedNormaliser(ClippedNormaliser):
+    """The same with the sharp radius."""
+
+    form = "sharp"
 
 
 class Theorem7(_GivenContexts):
@@ -272,7 +278,7 @@ class PosteriorClippedNormaliser(ValueBound):
     """
 
     method = "efron-stein"
-    form = "tight"
+    form: ClassVar[Form] = "tight"
 
     estimate: Share
     kl: NonNegative
@@ -291,18 +297,26 @@ class PosteriorClippedNormaliser(ValueBound):
         return drawn.mean_below(self.draws, deltas)
 
     def proxy_at_most(self, deltas: Deltas) -> float:
-        """Q[V̄] + κ."""
+        """Q[V̄] + κ. The sharp form's 9/16 is for V̄ alone."""
         _check_proxy(self.proxy_by_log.mean, self.estimate, self.rows)
         if self.proxy_by_log.draws != self.draws or self.proxy_by_row.draws % self.rows:
             raise InputError("the proxies' draws do not fit the draws and the rows")
         both = zip((self.proxy_by_log, self.proxy_by_row), _PROXY_EVENTS, strict=True)
         least = min(proxy.at_most(deltas[event]) for proxy, event in both)
-        return least + off_policy.context_proxy(self.rows)
+        return least * (
+            efron_stein.SHARP if self.form == "sharp" else 1
+        ) + off_policy.context_proxy(self.rows)
 
     def _lower(self, deltas: Deltas) -> float:
         proxy, ys = self.proxy_at_most(deltas), grids.y_grid(self.rows, self.y_grid_ratio)
         radius = efron_stein.grid_radius(proxy, self.kl, deltas["radius"], ys, "tight")
         return self.estimate_below(deltas) - radius
+
+
+class SharpPosteriorClippedNormaliser(PosteriorClippedNormaliser):
+    """The same with the sharp radius."""
+
+    form = "sharp"
 
 
 class PosteriorLogSmoothing(ValueBound):
@@ -339,8 +353,16 @@ class PosteriorLogSmoothing(ValueBound):
         )
 
 
-OF_FIXED_POLICIES = (Betting, LogSmoothing, ClippedNormaliser, Theorem7, Theorem8, LoggersMean)
-OF_POSTERIORS = (PosteriorLogSmoothing, PosteriorClippedNormaliser)
+OF_FIXED_POLICIES = (
+    Betting,
+    LogSmoothing,
+    ClippedNormaliser,
+    SharpClippedNormaliser,
+    Theorem7,
+    Theorem8,
+    LoggersMean,
+)
+OF_POSTERIORS = (PosteriorLogSmoothing, PosteriorClippedNormaliser, SharpPosteriorClippedNormaliser)
 
 
 def _raised_to_zero(bound: float) -> float:

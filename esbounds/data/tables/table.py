@@ -86,8 +86,8 @@ class Table:
         values = numbers.parse_plain(text)
         return (values is not None and not np.isnan(values).all()) or numbers.mostly_numbers(text)
 
-    def numbers(self, name: str, beside: Sequence[str] = ()) -> np.ndarray:
-        """Finite float64 values, correctly rounded.
+    def numbers(self, name: str, beside: Sequence[str] = (), *, gaps: bool = False) -> np.ndarray:
+        """Finite float64 values, correctly rounded. With `gaps`, a missing one is NaN.
 
         `beside` are the columns that the caller reads as quantities. Only they can settle a
         decimal mark that this column leaves open: elsewhere, "0,1" may be a list or a code.
@@ -99,7 +99,11 @@ class Table:
             values = self._parse(name, self._text(name, column), beside)
         else:
             raise self._wrong_type(name, column, "numbers")
-        if not (finite := np.isfinite(values)).all():
+        finite = np.isfinite(values)
+        if gaps and not finite.all():
+            missing = numbers.matches(self._text(name, column), numbers.MISSING)
+            values, finite = np.where(missing, np.nan, values), finite | missing
+        if not finite.all():
             row = int(finite.argmin())
             raise self.error(name, row, _why_no_number(column[row].as_py()))
         return values

@@ -128,7 +128,9 @@ def _as_imported(given: OwnModel, record: OwnRecord, task: Task, where: str) -> 
 
 def _task_of(task: Task, has_head: bool) -> Task:
     return (
-        UnscaledRegression(task.targets) if isinstance(task, Regression) and not has_head else task
+        UnscaledRegression(task.targets, task.is_declared)
+        if isinstance(task, Regression) and not has_head
+        else task
     )
 
 

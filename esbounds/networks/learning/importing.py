@@ -112,7 +112,7 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
 
     # The number of classes is part of the architecture, so the sample need not tell it.
     width = len(prior.mean["head"]["bias"]) if head else outputs.size
-    if not (data.target_range or data.classes) and width > 1:
+    if not (data.regression or data.classes) and width > 1:
         config = config.with_values({"data.classes": width})
     config, record, split = describe_data(data, config)
     model.stochastic = lambda name: bool(prior.scale["body"][name].any())
@@ -126,7 +126,8 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
 
     config = with_own_model_defaults(config, own, split, record.input_shape)
     usual = with_defaults_filled(config, len(data), record.classes).certify
-    config = config.with_values({"certify.clip_grid_start": usual.clip_grid_start})
+    kept = ("clip_grid_start", "y_grid_end")
+    config = config.with_values({f"certify.{key}": getattr(usual, key) for key in kept})
     tree = None if model.is_flax else structure.describe(body.prior.mean)
     fields = {
         "own_model": own.record.model_copy(update={"imported": True, "structure": tree}),
@@ -157,10 +158,17 @@ def _check_data(data: Any) -> None:
                 f"the column {column.name!r} is of categories, and only you know how your model "
                 "reads those; give esbounds.Dataset(x, y) with the numbers that it takes"
             )
+    if data._reading and np.isnan(data.x).any():
+        raise InputError(
+            "the table has missing cells, and only you know how your model reads those; give "
+            "esbounds.Dataset(x, y) with the numbers that it takes"
+        )
 
 
 def _check_head(head: BoundedHead, posterior: Gaussian, data: Dataset) -> None:
     head.check(posterior.mean)
+    if data.regression and not data.target_range:
+        raise InputError("a regression's BoundedHead needs a target_range, in it and in the data")
     if head.target_range != data.target_range:
         raise InputError(
             f"the BoundedHead has target_range {head.target_range}, but the data has "

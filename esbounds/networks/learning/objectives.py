@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from esbounds.bounds import grids
 from esbounds.bounds.envelope import Envelope
 from esbounds.bounds.method import Method, Terms
-from esbounds.bounds.methods import METHODS
+from esbounds.bounds.methods import METHODS, sharpest_form
 from esbounds.config import Config
 from esbounds.config.tables import TrainConfig
 from esbounds.config.values import CUSTOM, NO_OBJECTIVE
@@ -16,12 +16,22 @@ from esbounds.core import losses
 from esbounds.core.estimates import CLIP_DEVIATIONS, Estimate, estimate
 from esbounds.core.gaussian import Gaussian
 from esbounds.errors import InputError
-from esbounds.loss_names import BOUNDED_CROSS_ENTROPY, KINDS, SMOOTH_ZERO_ONE, ZERO_ONE
+from esbounds.loss_names import (
+    BOUNDED_CROSS_ENTROPY,
+    CLIPPED_SQUARED,
+    KINDS,
+    SMOOTH_TOLERANCE,
+    SMOOTH_ZERO_ONE,
+    SMOOTHED_CROSS_ENTROPY,
+    ZERO_ONE,
+)
 from esbounds.models.built_in import BuiltIn
 from esbounds.models.model import Model
 from esbounds.models.sampling import dense_outputs
 from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
-from esbounds.tasks import Classification, Task, loss_name
+from esbounds.tasks import Classification, Regression, Task, loss_name
+
+_USUAL_TOLERANCE = 0.25  # of half the usual targets' width
 
 
 class Objective(NamedTuple):
@@ -57,6 +67,8 @@ class Objective(NamedTuple):
             smooth = jax.vmap(losses.smooth_zero_one, in_axes=(0, 0, None))
             return smooth(outputs, y, self.config.train.temperature)
         unclipped = jax.vmap(self.task.loss.of_example)(outputs, y)
+        if isinstance(self.task, Regression) and self.loss == SMOOTH_TOLERANCE:
+            return unclipped / (unclipped + (_USUAL_TOLERANCE * self.task.half) ** 2)
         if self.loss == BOUNDED_CROSS_ENTROPY:
             return losses.bounded_cross_entropy(unclipped, self.config.certify.p_min)
         return unclipped
@@ -64,13 +76,32 @@ class Objective(NamedTuple):
     def estimate(self, values: jax.Array, envelope: Envelope | None) -> Estimate:
         """The method's bound on a batch's losses, with the grids and the δ of a certification."""
         settings, prior = self.config.certify, self.config.prior
-        ys = grids.y_grid(self.n, settings.y_grid_ratio)
-        terms = Terms(0.0, self.n, ys, settings.lambdas(self.n))
-        if envelope is not None and KINDS.get(self.loss) == "enveloped":
+        task, n = self.task, self.n
+        terms = Terms(0.0, n, settings.ys(n), settings.lambdas(n))
+        delta = settings.delta / prior.priors_tried / len(prior.scale_grid or [prior.scale])
+        if self.loss == SMOOTHED_CROSS_ENTROPY:
+            return self._smoothed(values, terms, delta)
+        if isinstance(task, Regression) and self.loss == CLIPPED_SQUARED:
+            # The raw error, which is never less, keeps a gradient outside the range.
+            ys = settings.ys(n, task.half**2) if "bounded" not in self.method.losses else terms.ys
+            terms = terms._replace(clip=4 * task.half**2, ys=ys)
+        elif envelope is not None and KINDS.get(self.loss) == "enveloped":
             clip = envelope.loss_at(CLIP_DEVIATIONS)
             terms = terms._replace(clip=clip, clip_choices=settings.clip_grid_size)
-        delta = settings.delta / prior.priors_tried / len(prior.scale_grid or [prior.scale])
         return estimate(self.method, values, terms, delta, chances=self.loss == ZERO_ONE)
+
+    def _smoothed(self, unsmoothed: jax.Array, terms: Terms, delta: float) -> Estimate:
+        """α follows the KL, as in a certification, and stays within any declared grid."""
+        classes, grid = self.task.outputs, self.config.certify.smoothing_grid or (0.0, 1.0)
+
+        def bound(kl: jax.Array) -> jax.Array:
+            usual = grids.usual_smoothing(jax.lax.stop_gradient(kl), self.n)
+            alpha = jnp.clip(usual, min(grid), max(grid))
+            values = losses.smoothed_cross_entropy(unsmoothed, classes, alpha)
+            limited = terms._replace(clip=jnp.log(classes / alpha))
+            return estimate(self.method, values, limited, delta).bound(kl)
+
+        return Estimate(jnp.mean(unsmoothed), bound)
 
 
 def objective_for(
@@ -78,20 +109,21 @@ def objective_for(
 ) -> Objective:
     """The config's objective. It refuses a bound, a form and a loss that do not go together."""
     settings = config.train
-    method = overrides.objective or _built_in(settings)
+    method = overrides.objective or built_in_objective(settings)
     task = model.task
     if overrides.loss:
         _check_for_own_loss(method, overrides, settings.loss)
         return Objective(method, loss_name(overrides.loss), task, config, n, overrides)
-    offered = [task.loss.name]
     if isinstance(task, Classification):
-        offered = [BOUNDED_CROSS_ENTROPY, SMOOTH_ZERO_ONE, *offered]
+        offered = [BOUNDED_CROSS_ENTROPY, SMOOTH_ZERO_ONE, task.loss.name, SMOOTHED_CROSS_ENTROPY]
         offered += [ZERO_ONE] * isinstance(model, BuiltIn)
+    else:
+        offered = [task.loss.name, CLIPPED_SQUARED] * task.is_declared + [SMOOTH_TOLERANCE]
     fitting = [loss for loss in offered if KINDS[loss] in method.losses]
     if not fitting:
         raise InputError(
-            f"the objective {method.name} needs a loss in [0, 1], and regression has none; "
-            "use efron-stein"
+            f"the objective {method.name} is for the squared error, which needs "
+            "data.target_range; declare that, or use pac-bayes-kl"
         )
     loss = settings.loss or fitting[0]
     if loss not in fitting:
@@ -99,15 +131,16 @@ def objective_for(
             f"here the objective {method.name} takes train.loss = "
             f"{' or '.join(fitting)}, not {loss}"
         )
-    if KINDS[loss] == "enveloped" and not (model.has_envelope or method.is_estimate):
+    if loss == task.loss.name and not (model.has_envelope or method.is_estimate):
         raise InputError(
             f"the objective {method.name} on the {loss} loss needs an envelope, and this model has "
-            "none; give it bounded_head=True, or use another objective, such as efron-stein-plug-in"
+            "none; give it bounded_head=True, or set train.loss = "
+            f"{SMOOTHED_CROSS_ENTROPY if isinstance(task, Classification) else CLIPPED_SQUARED}"
         )
     return Objective(method, loss, task, config, n, overrides)
 
 
-def _built_in(settings: TrainConfig) -> Method:
+def built_in_objective(settings: TrainConfig) -> Method:
     name = settings.objective
     if name.startswith(CUSTOM):
         raise InputError(f"{name} is a Method of your own; give it to esbounds.train as objective=")
@@ -116,9 +149,9 @@ def _built_in(settings: TrainConfig) -> Method:
     forms = {m.form or "tight": m for m in METHODS if m.name == name}
     if not forms:
         raise InputError(f"the objective {name} is for esbounds offpolicy learn")
-    if settings.form not in forms:
-        raise InputError(f"the objective {name} has no train.form = {settings.form}")
-    return forms[settings.form]
+    if (form := settings.form or sharpest_form(name)) not in forms:
+        raise InputError(f"the objective {name} has no train.form = {form}")
+    return forms[form]
 
 
 def _check_for_own_loss(method: Method, overrides: Overrides, named: str | None) -> None:

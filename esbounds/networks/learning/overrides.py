@@ -40,7 +40,7 @@ class Overrides:
     def losses(self, task: Task, outputs: jax.Array, y: jax.Array) -> jax.Array:
         """A batch's losses, in units of `unit`."""
         if self.loss is None:
-            return jax.vmap(task.loss.of_example)(outputs, y)
+            return jax.vmap(task.fit)(outputs, y)
         targets = jax.vmap(task.prediction)(y[:, None]) if isinstance(task, Regression) else y
         return jax.vmap(on_outputs(task, self.loss))(outputs, targets) / self.unit(task)
 

@@ -58,7 +58,7 @@ def prepare(
     is_learnt = config.prior.fraction or setup.manifest_fields["declared"] == "unseen"
     if set(config.certify.methods) == {"hold-out"} and not is_learnt:
         raise InputError("hold-out needs a learnt prior; add another of certify.methods")
-    if config.data.target_range and config.head.objective != "none":
+    if config.data.is_regression and config.head.objective != "none":
         raise InputError("head.objective is a margin bound, and a regression has no margins")
     if config.head.objective != "none" and not setup.model.has_envelope:
         raise InputError("head.objective fits our last layer, so it needs bounded_head=True")
@@ -79,7 +79,7 @@ def _check_prior_settings(config: Config, input_shape: tuple[int, ...]) -> None:
         raise InputError(
             f"prior.mirror and prior.warp are for images, but an example has shape {input_shape}"
         )
-    if prior.label_smoothing and config.data.target_range:
+    if prior.label_smoothing and config.data.is_regression:
         raise InputError("prior.label_smoothing is for classes, and this is a regression")
     if prior.resamples and config.model.stochastic == "head":
         raise InputError('prior.resamples mixes every layer, so it needs model.stochastic = "all"')

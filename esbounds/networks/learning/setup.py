@@ -17,6 +17,7 @@ from esbounds.runs.certifications import tries_after
 from esbounds.runs.manifest import DataRecord
 from esbounds.runs.run import Run
 from esbounds.runs.writer import Snapshot
+from esbounds.targets import TargetRange
 from esbounds.training.defaults import with_defaults_filled
 from esbounds.training.setup import Setup, first_setup
 
@@ -25,12 +26,13 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
     """The config with the data's own settings, the record of the data, and its split."""
     config = config.with_values(settings_as_read(data, config.data))
     config = _with_input_range(_with_target_range(config, data), data)
-    target_range, identity = config.data.target_range, fingerprint(data)
-    config = with_split_seed(config, identity)
-    split = split_for(len(data), config)
-    classes = None if target_range else count_classes(data, split, config.data.classes)
-    width = config.data.category_width
-    columns = fit_columns(data._reading, data.x, split.prior, width) if data._reading else None
+    config = with_split_seed(config, identity := fingerprint(data))
+    settings, split, columns = config.data, split_for(len(data), config), None
+    classes = None if settings.is_regression else count_classes(data, split, settings.classes)
+    if data._reading:
+        middle = sum(settings.input_range or ()) / 2
+        columns = fit_columns(data._reading, data.x, split.prior, settings.category_width, middle)
+    has_no_range = settings.regression and not settings.target_range
     record = DataRecord(
         source=data.source,
         fingerprint=identity,
@@ -39,6 +41,7 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
         classes=classes,
         labels=data.labels if len(data.labels or ()) == classes else None,
         columns=columns,
+        usual_targets=TargetRange.usual(data.y[split.prior]) if has_no_range else None,
     )
     return config, record, split
 
@@ -109,10 +112,13 @@ def _check_same_posterior(given: OwnModel | None, source: Run) -> None:
 
 def _with_target_range(config: Config, data: Dataset) -> Config:
     target_range = config.data.target_range or data.target_range
-    if target_range is None:
+    if not (data.regression or config.data.is_regression):
         return config
     if config.data.classes or config.data.positive_classes or config.data.labels:
-        raise InputError("[data] names classes, but a target_range makes this a regression")
+        cause = "a target_range makes this" if target_range else "the target is that of"
+        raise InputError(f"[data] names classes, but {cause} a regression")
+    if target_range is None:
+        return config.with_values({"data.regression": True})
     check_targets_within(data, target_range)
     return config.with_values({"data.target_range": target_range})
 

@@ -10,6 +10,7 @@ import optax
 from esbounds.core.algorithm import PacBayes
 from esbounds.core.estimates import Estimate
 from esbounds.core.gaussian import Gaussian, Params
+from esbounds.loss_names import SMOOTH_TOLERANCE
 from esbounds.networks.learning.augmentation import mix_pairs, move_images
 from esbounds.networks.learning.objectives import objective_for
 from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
@@ -54,6 +55,11 @@ class NetworkPriorStage(_NetworkStage, PriorStage):
 
 
 class NetworkPosteriorStage(_NetworkStage, PosteriorStage):
+    @property
+    def unit(self) -> float:
+        loss = objective_for(self.config, self.model, self.n, self.overrides).loss
+        return 1.0 if loss == SMOOTH_TOLERANCE else super().unit
+
     def optimiser(self) -> optax.GradientTransformation:
         return self.overrides.optimisers.get("posterior", super().optimiser())
 

@@ -12,12 +12,14 @@ from esbounds.config.values import CUSTOM
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.data.split import Split
 from esbounds.errors import InputError
+from esbounds.loss_names import CLIPPED_SQUARED, SMOOTHED_CROSS_ENTROPY
 from esbounds.measure.draws import has_costly_draws
 from esbounds.models.model import Model
 from esbounds.models.own.binding import Binding
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.inspection import fitted_statistic
 from esbounds.networks.learning.checkpoints import weights_from
+from esbounds.networks.learning.objectives import built_in_objective
 from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
 from esbounds.runs.arrays import flatten, unflatten
 from esbounds.training.defaults import LEARNT_DEFAULTS
@@ -82,15 +84,23 @@ class UserInputs(NamedTuple):
         has_envelope = model is None or model.has_envelope
         if not has_envelope:
             defaults["head.objective"] = "none"
-        if self.overrides.loss or not has_envelope:
-            bounded = (
-                self.overrides.loss_bound if self.overrides.loss else not config.data.target_range
-            )
+        given, is_ranged = given_in(config), bool(config.data.target_range)
+        if self.overrides.loss:
+            bounded = self.overrides.loss_bound
             defaults["train.objective"] = "pac-bayes-kl" if bounded else "efron-stein-plug-in"
+        elif is_ranged:
+            objective = self.overrides.objective or built_in_objective(config.train)
+            if "enveloped" in objective.losses and not objective.is_estimate:
+                defaults["train.loss"] = CLIPPED_SQUARED
+        elif config.data.regression or not has_envelope:
+            is_smoothed = config.train.loss == SMOOTHED_CROSS_ENTROPY
+            defaults["train.objective"] = "efron-stein" if is_smoothed else "pac-bayes-kl"
         if method := self.overrides.objective:
             defaults["train.objective"] = name = CUSTOM + method.name
-            given = given_in(config)
-            if given.get("train.objective", name) != name or config.train.form != "tight":
+            if given.get("train.objective", name) != name or config.train.form not in (
+                None,
+                "tight",
+            ):
                 raise InputError("give an objective of your own, or train.objective and its form")
         return _under(config, defaults)
 

@@ -12,6 +12,7 @@ from esbounds.claims.policies.bounds import (
     PosteriorLogSmoothing,
     SampledMean,
     SampledProxy,
+    SharpPosteriorClippedNormaliser,
     ValueBound,
 )
 from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
@@ -69,7 +70,9 @@ def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
 
     measures = {"log-smoothing": measurer.log_smoothing, "efron-stein": measurer.clipped_normaliser}
     policy, delta, selection = estimand("policy", "posterior"), settings.delta, None
-    claims = [PolicyClaim(policy, measures[method]()) for method in methods if method in measures]
+    claims = [
+        PolicyClaim(policy, b) for name in methods if name in measures for b in measures[name]()
+    ]
     if claims:
         selected = PolicyClaim(policy._replace(role="selected"), claims[0].bound)
         selection = selection_of(issue(selected, delta), log)
@@ -94,11 +97,11 @@ class _Measurer:
         # A row's own draws are n times as many values for the same work, so far fewer are needed.
         self.draws_each = math.ceil(_ROW_DRAWS_PER_ROOT * math.sqrt(self.settings.draws))
 
-    def log_smoothing(self) -> ValueBound:
+    def log_smoothing(self) -> list[ValueBound]:
         chosen, squared = self._chosen(self.run.posterior, Purpose.CERTIFY)
         scaled = self.rewards / self.propensities
         terms = [np.log1p(lam * scaled) for lam in off_policy.smoothing_grid(self.n, fine=True)]
-        return PosteriorLogSmoothing(
+        bound = PosteriorLogSmoothing(
             rows=self.n,
             estimate=np.mean(chosen * scaled),
             kl=self.kl,
@@ -110,8 +113,9 @@ class _Measurer:
                 for t in terms
             ],
         )
+        return [bound]
 
-    def clipped_normaliser(self) -> ValueBound:
+    def clipped_normaliser(self) -> list[ValueBound]:
         table = self.log._behaviour
         assert table is not None
         examples, key = self.examples, key_for(Purpose.CERTIFY_WHOLE_LOG, self.settings.seed)
@@ -136,7 +140,7 @@ class _Measurer:
             key=key_for(Purpose.CERTIFY, self.settings.seed),
         )
         ceilings = off_policy.clipped_proxy_ceilings(self.propensities, behaviour)
-        return PosteriorClippedNormaliser(
+        tight = PosteriorClippedNormaliser(
             rows=self.n,
             estimate=estimate,
             kl=self.kl,
@@ -148,6 +152,7 @@ class _Measurer:
             ),
             y_grid_ratio=self.settings.y_grid_ratio,
         )
+        return [SharpPosteriorClippedNormaliser(**dict(tight)), tight]
 
     def priors_weighted_rewards(self) -> np.ndarray:
         """Each row's W·R under its own draws. They are i.i.d., with the prior's value as mean."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from esbounds.bounds.methods import sharpest_form
 from esbounds.config import Config, flat, given_in
 from esbounds.data.split import Split, split_for, with_split_seed
 from esbounds.errors import InputError
@@ -36,7 +37,7 @@ _TAKEN = {
     "model": "name features cell hidden channels radius",
     "prior": "fraction scale priors_tried adaptive_search initial_gain validation_fraction epochs "
     "batch_size learning_rate weight_decay input_dropout",
-    "train": "objective seed epochs batch_size learning_rate kl_warmup checkpoint_seconds",
+    "train": "objective form seed epochs batch_size learning_rate kl_warmup checkpoint_seconds",
     "certify": "delta draws seed methods y_grid_ratio",
 }
 
@@ -88,6 +89,10 @@ def _check_objective(config: Config, log: Log) -> None:
     objective = config.train.objective
     if objective not in OBJECTIVES:
         raise InputError(f"a policy's objective is {' or '.join(OBJECTIVES)}, not {objective}")
+    if config.train.form not in (None, "tight", sharpest_form(objective)):
+        raise InputError(
+            f"a policy's objective {objective} has no train.form = {config.train.form}"
+        )
     if objective == "efron-stein" and log._behaviour is None:
         raise InputError(
             "the objective efron-stein needs the logger's probability of every action "

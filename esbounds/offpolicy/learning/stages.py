@@ -24,7 +24,8 @@ Objective = Callable[[jax.Array, Feedback, int, Config], Value]
 def _efron_stein(logits: jax.Array, rows: Feedback, n: int, config: Config) -> Value:
     weights, terms = proxy_terms(logits, rows, n)
     estimate = off_policy.clipped_estimate(weights, rows.reward)
-    proxy = n * jnp.mean(terms) + off_policy.context_proxy(n)
+    share = efron_stein.SHARP if config.train.form == "sharp" else 1
+    proxy = share * n * jnp.mean(terms) + off_policy.context_proxy(n)
     ys, delta = grids.y_grid(n, config.certify.y_grid_ratio), _delta(config)
     return estimate, lambda kl: estimate - efron_stein.grid_radius(proxy, kl, delta, ys, "tight")
 

@@ -1,0 +1,52 @@
+"""A regression's tolerance: a grid that no certification example has shaped, and the choice."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from esbounds.bounds.methods import method_named
+from esbounds.bounds.numerics import geometric_grid
+from esbounds.claims.certificate import book
+from esbounds.claims.claim import evaluate
+from esbounds.claims.networks import PosteriorClaim
+from esbounds.claims.sampled_loss import SampledLoss
+from esbounds.config.tables import CertifyConfig
+from esbounds.data.dataset import Dataset
+from esbounds.measure import forward
+from esbounds.measure.passes import Pass
+from esbounds.runs.run import Run
+from esbounds.tasks import Regression
+
+_FEWEST_FOR_VALIDATION = 50
+
+
+def tolerance_grid(run: Run, data: Dataset, settings: CertifyConfig) -> tuple[float, ...]:
+    """The declared grid, or one about the prior's errors on its own part, or else a wide one."""
+    task, split = run.model.task, run.split
+    assert isinstance(task, Regression)
+    if settings.tolerance_grid:
+        return tuple(sorted(set(settings.tolerance_grid)))
+    if run.components["prior"].saw:
+        is_enough = len(split.validation) >= _FEWEST_FOR_VALIDATION
+        rows = split.validation if is_enough else split.prior_part
+        outputs = Pass(
+            forward.outputs, run.model, run.prior.mean, run.examples(data.x, data.y, rows)
+        )
+        predicted: Any = outputs.table()[:, 0]
+        errors = np.abs(np.asarray(task.prediction(predicted.T)) - data.y[rows])
+        usual = max(np.quantile(errors, 1 - settings.tolerance_risk), 1e-6 * task.targets.half)
+        # Errors on the training rows are too small, so that grid must reach further.
+        grid = geometric_grid(0.8 * float(usual), 1.1 if is_enough else 1.25, 12)
+    elif task.is_declared:
+        grid = geometric_grid(task.targets.half / 128, 2**0.5, 17)
+    else:
+        grid = geometric_grid(2.0**-16, 2, 48)
+    return tuple(float(f"{tolerance:.3g}") for tolerance in grid)
+
+
+def narrowest(samples: Sequence[SampledLoss], settings: CertifyConfig) -> int:
+    """Which is the first whose bound is within the wanted risk, or else has the least bound."""
+    claims = [PosteriorClaim(sample, method_named("pac-bayes-kl")) for sample in samples]
+    bounds = [evaluate(claim, book(settings.delta, claim.shares)).bound for claim in claims]
+    return int(np.argmin(np.maximum(bounds, settings.tolerance_risk)))
