@@ -16,7 +16,7 @@ from esbounds.bounds.numerics import (
 )
 
 _LARGEST_LAMBDA = 8.0  # 1 − e^−λ is then within 0.04% of its limit
-Y_RATIO, Y_END = 16.0, 16.0  # so the last y is above 1/n
+Y_RATIO, Y_END = 64.0, 64.0  # the radius is flat in y, and each value costs; the last is above 1/n
 _USUAL_COST, _MOST_SMOOTHING = 8.0, 0.25
 _LONGEST = 52  # 4⁵⁰ is above the largest n
 

@@ -36,7 +36,11 @@ def headline_of(certificates: Sequence[Certificate]) -> list[str]:
 
 
 def _of_policies(bounds: list[Certificate]) -> list[Certificate]:
-    """The first method's bound on each policy. They share δ, and so hold together."""
+    """The first method's bound on each policy. They share δ, and so hold together.
+
+    A learnt prior leads, since its bet pays for no KL and no grid.
+    """
+    bounds = [c for c in bounds if c.predictor == "prior"] or bounds
     kinds = [(c.predictor, c.method, c.form) for c in bounds]
     return [c for c, kind in zip(bounds, kinds, strict=True) if kind == kinds[0]]
 

@@ -125,7 +125,9 @@ def against_a_constant(result: Certification, headline: list[Entry]) -> list[str
 def _value_claim(entry: Entry) -> str:
     c = entry.certificate
     who = f"the policy {entry.whose}" if c.id.startswith("policy:") else f"the {c.predictor}"
-    drawn = " (which draws fresh weights for each decision)" if c.draws else ""
+    who += "'s policy" * (c.predictor == "prior")
+    is_stochastic = c.draws or c.predictor == "prior"
+    drawn = " (which draws fresh weights for each decision)" if is_stochastic else ""
     cost = f" (a cost of at most {entry.bound.copy_negate():zf})" if c.inputs["from_costs"] else ""
     claim = f"{who}{drawn} has an expected reward of at least {entry.bound:f}{cost}"
     return claim + ", which is vacuous" * c.vacuous
@@ -214,7 +216,8 @@ def readings(entries: list[Entry]) -> list[str]:
     if entries[0].section == SELECTION and len(entries) > 1:
         found.append("The two bounds against the logger hold together.")
     if entries[0].certificate.loss == REWARD:
-        return found
+        acting = 'To act on the prior, give action_probabilities predictor="prior".'
+        return found + [acting] * any(e.certificate.predictor == "prior" for e in entries)
     inputs = {key: value for entry in entries for key, value in entry.certificate.inputs.items()}
     if "smoothing" in inputs:
         found.append(f"Here alpha is {inputs['smoothing']:.6g}.")

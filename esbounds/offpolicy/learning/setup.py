@@ -26,6 +26,7 @@ _DEFAULTS = {
     "train.sampling": "outputs",
     "head.objective": "none",
     "certify.draws": 1000,
+    "certify.y_grid_ratio": 4.0,
     "certify.methods": METHODS,
 }
 _LEARNT_DEFAULTS = {"prior.scale": 0.01, "train.epochs": 10, "train.learning_rate": 0.003}
