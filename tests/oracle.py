@@ -33,7 +33,8 @@ def pac_bayes_kl(q, divergence, n, delta):
 
 def radius(v, divergence, delta, ys, form):
     v, x = mp.mpf(v), mp.log(len(ys) / mp.mpf(delta))
-    if form == "tight":
+    v *= mp.mpf(9) / 16 if form == "sharp" else 1
+    if form != "printed":
         return min(mp.sqrt(2 * (v + y) * (divergence + x + mp.log(1 + v / y) / 2)) for y in ys)
     x = max(x, 2)
     return min(mp.sqrt(2 * (v + y) * (divergence + x + x / 2 * mp.log(1 + v / y))) for y in ys)

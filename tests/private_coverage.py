@@ -29,7 +29,7 @@ from experiments.coverage.violations import RESULTS, Problem, main
 from experiments.policies.bandits import Bandit
 
 RESULT = RESULTS / "coverage-private.json"
-_POSTERIOR = ("posterior log-smoothing", "posterior efron-stein")
+_POSTERIOR = ("posterior log-smoothing", "posterior efron-stein", "posterior efron-stein, sharp")
 _SPLITS = {"default": esbounds.Config(), "constant": esbounds.Config(data={"split_seed": 0})}
 
 
@@ -88,12 +88,12 @@ def _drawn_proxy(chosen: np.ndarray, draws: int) -> claims.SampledProxy:
 
 
 def _normaliser_claim(
-    chosen: np.ndarray, for_each_row: np.ndarray, rewards: np.ndarray, kl: float
+    kind: type, chosen: np.ndarray, for_each_row: np.ndarray, rewards: np.ndarray, kl: float
 ) -> Claim:
     weights, (draws, n) = 2 * chosen, chosen.shape
     estimates = np.minimum(1, weights @ rewards / np.maximum(weights.sum(axis=1), n))
     return _from_claim(
-        claims.PosteriorClippedNormaliser(
+        kind(
             rows=n,
             estimate=estimates.mean(),
             kl=kl,
@@ -124,7 +124,9 @@ def posterior(rng: Generator, *, bandit: Bandit, n: int, step: float, draws: int
     if draws:
         second = ndtr(rng.normal(mean, size=(draws, contexts)))
         chosen = np.hstack([1 - second, second])[:, context + contexts * rounds["action"]]
-        found[_POSTERIOR[1]] = _normaliser_claim(chosen, for_each_row, rewards, kl)
+        kinds = claims.PosteriorClippedNormaliser, claims.SharpPosteriorClippedNormaliser
+        for name, kind in zip(_POSTERIOR[1:], kinds, strict=True):
+            found[name] = _normaliser_claim(kind, chosen, for_each_row, rewards, kl)
     return Outcome(bandit.value(ndtr(np.outer(mean, [-1, 1]) / math.sqrt(2))), found)
 
 

@@ -1,5 +1,7 @@
 """Each certificate again, in mpmath, from docs/bounds.md and the entry's own JSON."""
 
+import math
+
 import mpmath as mp
 import oracle
 from scipy import stats
@@ -7,39 +9,58 @@ from scipy import stats
 
 def expected_bound(c):
     given = c.inputs
-    priors = given["priors_tried"] * len(given.get("prior_scale_grid", [None]))
+    grids = (given.get(f"{name}_grid", [0]) for name in ("prior_scale", "smoothing", "tolerance"))
+    priors = given["priors_tried"] * math.prod(map(len, grids))
     d = {event: mp.mpf(share) / priors for event, share in c.delta_spent.items()}
+    limit = _limit(c)
     if c.method in ("margin-cube", "margin-gaussian", "single-draw"):
-        return min(1, _deterministic(c, given, d[c.method]))
-    b = mp.mpf(given["clip"]["value"] if "clip" in given else 1)
+        return min(limit or 1, _deterministic(c, given, d[c.method]))
+    b = mp.mpf(given["clip"]["value"] if "clip" in given else limit or 1)
     tails = _tails(c, b)
-    if c.predictor == "prior-mean":
-        errors = round(c.empirical * c.n)
-        return stats.beta.isf(float(d["hold-out"]), errors + 1, c.n - errors) * (1 - 1e-12)
     if c.method == "hold-out":
-        mean = c.empirical * (1 + mp.mpf(given.get("sum_error", 0)))
-        if "block_size" in given:
-            mean, _ = _sampled(c, b, d)
-        return b * oracle.kl_root(mean / b, -mp.log(d["hold-out"]) / c.n) + tails[0]
+        return _hold_out(c, b, d) + tails[0]
     if c.method == "efron-stein-plug-in":
         proxy = 2 * given["mean_square"] / c.n
         return c.empirical + oracle.radius(proxy, c.kl, d["radius"], given["y_grid"], "tight")
-    a1, a2 = _sampled(c, b, d)
+    moments = _sampled(c, b, d)
     if c.method == "majority-vote":
-        bound = 2 * oracle.pac_bayes_kl(a1, c.kl, c.n, d["pac-bayes-kl"])
+        bound = 2 * oracle.pac_bayes_kl(moments[0], c.kl, c.n, d["pac-bayes-kl"])
     elif c.method == "best":
-        bound = min(
-            _row(c, name, "tight", a1, a2, b, tails, _own(d, name)) for name in given["best_of"]
-        )
+        members = {name: [*name.split("/"), "tight"][:2] for name in given["best_of"]}
+        bound = min(_row(c, *m, moments, b, tails, _own(d, name)) for name, m in members.items())
     else:
-        bound = _row(c, c.method, c.form, a1, a2, b, tails, d)
-    return max(0, bound if "clip" in given else min(1, bound))
+        bound = _row(c, c.method, c.form, moments, b, tails, d)
+    return max(0, bound if "clip" in given else min(b, bound))
+
+
+def _limit(c):
+    if c.predictor == "smoothed":
+        return mp.log(c.inputs["classes"] / mp.mpf(c.inputs["smoothing"]))
+    is_clipped = c.predictor in ("clipped", "prior-mean", "single-draw")
+    if is_clipped and c.loss in ("squared", "absolute"):
+        low, high = map(mp.mpf, c.inputs["target_range"])
+        return (high - low) ** (2 if c.loss == "squared" else 1)
+    return None
+
+
+def _hold_out(c, b, d):
+    given, delta = c.inputs, d["hold-out"]
+    if given.get("hold_out") == "betting":
+        return b * (1 - mp.exp(-given["mean_log"]) * delta ** (mp.mpf(1) / c.n)) / given["stake"]
+    if "hold_out" in given or c.predictor == "prior-mean":
+        errors = round(c.empirical * c.n)
+        return stats.beta.isf(float(delta), errors + 1, c.n - errors) * (1 - 1e-12)
+    mean = c.empirical * (1 + mp.mpf(given.get("sum_error", 0)))
+    if "block_size" in given:
+        mean = _sampled(c, b, d)[0]
+    return b * oracle.kl_root(mean / b, -mp.log(delta) / c.n)
 
 
 def _deterministic(c, given, delta):
     if c.method == "single-draw":
         cost = mp.log(2 * mp.sqrt(c.n) * given["posteriors_tried"] / delta)
-        return oracle.kl_root(c.empirical, max(0, given["log_density_ratio"] + cost) / c.n)
+        b = _limit(c) or 1
+        return b * oracle.kl_root(c.empirical / b, max(0, given["log_density_ratio"] + cost) / c.n)
     if c.method == "margin-gaussian":
         kl = mp.mpf(given["squared_distance"]) / (2 * given["sigma"] ** 2)
         delta /= len(given["sigma_grid"]) * len(given["shift_grid"])
@@ -78,20 +99,25 @@ def _tails(c, b):
 
 
 def _sampled(c, b, d):
-    """A₁ on the entry's side, and A₂."""
+    """A₁ on the entry's side, A₂ and A₄."""
     given, is_lower = c.inputs, c.side == "lower"
     if given["monte_carlo"] == "quadrature":
-        return max(0, c.empirical - is_lower * given.get("quadrature_width", 1)), c.empirical
+        width = is_lower * given.get("quadrature_width", 1)
+        return max(0, c.empirical - width), c.empirical, c.empirical
     squares = given["mean_square"], given["mean_fourth"]
     if "block_size" in given:
         squares = given["block_mean_square"], given["block_mean_fourth"]
     event = "monte-carlo-mean-lower" if is_lower else "monte-carlo-mean"
     a1 = _margin(c, c.empirical, squares[0], b, d[event], is_lower)
-    if c.loss == "zero-one":
-        return a1, _margin(c, c.empirical, squares[0], b, d["monte-carlo-mean"])
-    if "monte-carlo-square" not in d:
-        return a1, None
-    return a1, _margin(c, given["mean_square"], squares[1], b**2, d["monte-carlo-square"])
+    if c.loss in ("zero-one", "outside-tolerance"):
+        return a1, *[_margin(c, c.empirical, squares[0], b, d["monte-carlo-mean"])] * 2
+    a2 = a4 = None
+    if "monte-carlo-square" in d:
+        a2 = _margin(c, given["mean_square"], squares[1], b**2, d["monte-carlo-square"])
+    if "monte-carlo-fourth" in d:
+        fourth = given["mean_fourth"]
+        a4 = _margin(c, fourth, fourth * b**4, b**4, d["monte-carlo-fourth"])
+    return a1, a2, a4
 
 
 def _margin(c, mean, square, top, delta, is_lower=False):
@@ -120,17 +146,20 @@ def _betting(mean, variance, count, delta):
     return min(1, *map(at, etas))
 
 
-def _row(c, name, form, a1, a2, b, tails, d):
+def _row(c, name, form, moments, b, tails, d):
+    a1, a2, a4 = moments
     choices = len(c.inputs["clip"]["grid"]) if "clip" in c.inputs else 1
     tail = 0 if c.side == "lower" else tails[0]
     if name.startswith(("efron-stein", "theorem-5")):
-        radius = _radius(c, name, form, a2, b, tails[1], choices, d)
+        radius = _radius(c, name, form, a2, a4, b, tails[1], choices, d)
         return a1 + tail + (-radius if c.side == "lower" else radius)
+    if name == "betting":
+        return b * _bet(c, a1 / b, a2 / b**2, a4 / b**4, d[name] / choices) + tail
     delta = d[name if name in ("catoni", "unexpected-bernstein") else "pac-bayes-kl"] / choices
     return b * _classical(c, name, a1 / b, a2 and a2 / b**2, delta) + tail
 
 
-def _radius(c, name, form, a2, b, tail_square, choices, d):
+def _radius(c, name, form, a2, a4, b, tail_square, choices, d):
     n, ys = c.n, c.inputs["y_grid"]
     if name == "efron-stein-declared-moment":
         proxy = (a2 + c.inputs["second_moment"]) / n
@@ -138,11 +167,26 @@ def _radius(c, name, form, a2, b, tail_square, choices, d):
     if (name, form) == ("theorem-5", "printed"):
         return oracle.theorem_5(a2, c.kl, n, d["theorem-5"])
     m2 = b**2 * oracle.pac_bayes_kl(a2 / b**2, c.kl, n, d["second-moment"] / choices) + tail_square
+    if form == "sharp":
+        u2, u4 = a2 / b**2, a4 / b**4
+        m2 = b**2 * min(1, _bet(c, u2, u4, u4, d["second-moment"] / choices)) + tail_square
     if name == "efron-stein":
         return oracle.radius((a2 + tail_square + m2) / n, c.kl, d["radius"], ys, form)
     if name == "theorem-5":
-        return oracle.radius(min(1, a2 + m2) / n, c.kl, d["radius"], ys, "tight")
+        return oracle.radius(min(1, a2 + m2) / n, c.kl, d["radius"], ys, form)
     return mp.sqrt(2 * (1 + min(1, a2 + m2)) / n * (c.kl + 2 * mp.log(2 / d["radius"])))
+
+
+def _bet(c, m1, m2, m4, delta):
+    m2 = min(m1, m2)
+    m4, lambdas = min(m2, m4), list(map(mp.mpf, c.inputs["lambda_grid"]))
+
+    def at(eta):
+        first = [eta**k / k for k in (1, 2, 3)]
+        g = mp.fdot(first, [m1, m2, mp.sqrt(m2 * m4)]) - (mp.log(1 - eta) + sum(first)) * m4
+        return (1 - mp.exp(-g - (c.kl + mp.log(len(lambdas) / delta)) / c.n)) / eta
+
+    return min(at(1 - mp.exp(-lam)) for lam in lambdas)
 
 
 def _classical(c, name, q, s, delta):

@@ -45,6 +45,8 @@ def network_certificates(
     """The fields of a `Certification` that measuring gives. `own` are the user's own bounds."""
     run.check_data(data)
     check_own_code(run)
+    if isinstance(run.model, WrappedModel):
+        run.model.check_inputs(data.x)
     warn_of_probabilities(run.model, run.data_record.input_shape)
     warn_of_low_precision(run.model, run.data_record.input_shape)
     _warn_of_a_wider_range(run, data)

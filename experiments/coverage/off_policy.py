@@ -25,7 +25,7 @@ from experiments.coverage.violations import RESULTS, Problem, main
 from experiments.policies.bandits import Bandit, faulty_logger, good_target, sampled_actions
 
 RESULT = RESULTS / "coverage-off-policy.json"
-METHODS = ("betting", "log-smoothing", "efron-stein", "theorem-7")
+METHODS = ("betting", "log-smoothing", "efron-stein", "theorem-7", "efron-stein, sharp")
 INTERVALS = tuple(f"{method}, interval" for method in METHODS)
 UNSHUFFLED = "sequential betting on the sorted rows"
 ONE_SHUFFLE = "sequential betting after one fixed shuffle"
@@ -68,8 +68,12 @@ def _at_least(certificate: Certificate) -> Claim:
     return Claim(certificate.empirical, math.inf, certificate.bound)
 
 
+def _name(certificate: Certificate) -> str:
+    return certificate.method + ", sharp" * (certificate.form == "sharp")
+
+
 def _lower_bounds(rounds: Rounds, **options: Any) -> dict[str, Claim]:
-    return {c.method: _at_least(c) for c in _evaluate(rounds, **options)}
+    return {_name(c): _at_least(c) for c in _evaluate(rounds, **options)}
 
 
 def _betting(rounds: Rounds, **options: Any) -> Claim:
@@ -77,7 +81,7 @@ def _betting(rounds: Rounds, **options: Any) -> Claim:
 
 
 def _intervals(rounds: Rounds, **options: Any) -> dict[str, Claim]:
-    ends = {(c.method, c.side): c for c in _evaluate(rounds, two_sided=True, **options)}
+    ends = {(_name(c), c.side): c for c in _evaluate(rounds, two_sided=True, **options)}
     return {
         f"{method}, interval": Claim(c.empirical, c.bound, ends[method, "lower"].bound)
         for (method, side), c in ends.items()
@@ -109,7 +113,7 @@ def fixed_target(
     rng: Generator, *, bandit: Bandit, target: np.ndarray, n: int, rows: tuple[str, ...], by: str
 ) -> Outcome:
     rounds, found = _rounds(rng, bandit, target, n, by), {}
-    if methods := [method for method in METHODS if method in rows]:
+    if methods := [method for method in METHODS[:4] if method in rows]:
         found |= _lower_bounds(rounds, methods=methods)
     if INTERVALS[0] in rows:
         found |= _intervals(rounds)
@@ -179,7 +183,7 @@ def fitted(rng: Generator, *, contexts: int, n: int) -> Outcome:
     context, rounds = all_equal(contexts, 0.5).rounds(rng, n)
     leads = advantages(context, rounds | {"reward": rounds["reward"] - 0.5}, contexts)
     found = _evaluate(rounds | {"target_action": (leads > 0).astype(int)[context]})
-    rows = {c.method: _at_least(c) for c in found}
+    rows = {_name(c): _at_least(c) for c in found}
     return Outcome(0.5, rows | {BEATS: _beats(found, 0.5)})
 
 
@@ -244,6 +248,9 @@ def _radii(law: TwoWeights, places: tuple[int, ...], exact: bool) -> dict[str, f
     }
     if exact:
         radii["Theorem 6"] = offpolicy.weighted_average_radius(weights, **finite, delta=DELTA)
+        radii["Theorem 6, sharp"] = offpolicy.weighted_average_radius(
+            weights, **finite, delta=DELTA, form="sharp"
+        )
     return radii
 
 
@@ -385,7 +392,7 @@ PROBLEMS = {
     "rare-heavy-weight": problem_of(
         "The mean of a weighted average, a weight of 15 at rate 0.002 and else 1, n = 200",
         partial(weighted_average, law=TwoWeights((1.0, 15.0), (0.5, 1.0), 0.002, 200)),
-        certified=("Theorem 6", *_PROPOSITION_1),
+        certified=("Theorem 6", "Theorem 6, sharp", *_PROPOSITION_1),
     ),
     "zero-weights": problem_of(
         "The same, a weight of 2 at rate 0.5 and else 0, n = 600",

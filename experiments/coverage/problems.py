@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import esbounds
-from experiments.coverage import cells, gibbs, rules
+from experiments.coverage import cells, gibbs, limited, rules
 from experiments.coverage.models import linear_regression, logistic_regression, noisy_threshold
 from experiments.coverage.statistic import gini_trial
 from experiments.coverage.trials import finite_losses, heavy_losses, log_normal, pareto, two_valued
@@ -120,6 +120,30 @@ PROBLEMS = {
         "Cold Gibbs posterior on 100 equal hypotheses, log-normal loss with σ = 1, n = 300, clip 8",
         partial(heavy_losses, law=log_normal(1), n=300, clip=8.0, hypotheses=100, coldness=0.5),
         {"conditional": _UNBOUNDED | rules.EXACT_PROXY},
+    ),
+    "smoothed": Problem(
+        "ERM among 20, a Lomax(1.2) cross-entropy smoothed by the luckiest of 4 α, n = 500",
+        partial(limited.luckiest, family=limited.SMOOTHED, n=500, hypotheses=20),
+        {"certified": limited.POSTERIOR},
+        vacuous_from=1,
+    ),
+    "clipped": Problem(
+        "ERM among 20, the squared error of a Cauchy prediction clipped to the range, n = 500",
+        partial(limited.luckiest, family=limited.CLIPPED, n=500, hypotheses=20),
+        {"conditional": limited.POSTERIOR},
+        vacuous_from=1,
+    ),
+    "outside-tolerance": Problem(
+        "ERM among 20, a Cauchy error outside the luckiest of 6 tolerances, n = 500",
+        partial(limited.luckiest, family=limited.OUTSIDE, n=500, hypotheses=20),
+        {"certified": limited.POSTERIOR},
+        vacuous_from=1,
+    ),
+    "clipped-hold-out": Problem(
+        "One predictor with that clipped squared error, n = 2,000",
+        partial(limited.luckiest, family=limited.CLIPPED, n=2000, hypotheses=1),
+        {"conditional": limited.HOLD_OUT, "control": limited.UNPAID_BET},
+        vacuous_from=1,
     ),
     "weight-draws": Problem(
         "The sample risk of a frozen posterior: 500 unlike examples, 4 passes, a loss of 0 or 3",

@@ -43,6 +43,11 @@ def unexpected_bernstein(t: Trial) -> Claim:
     return classical(t, "unexpected_bernstein", empirical_second_moment=t.square)
 
 
+def betting(t: Trial) -> Claim:
+    moments = {"empirical_second_moment": t.square, "empirical_fourth_moment": t.clipped_fourth}
+    return classical(t, "betting", **moments)
+
+
 def theorem_5(t: Trial, form: str = "tight") -> Claim:
     terms = {"empirical_second_moment": t.square, "kl": t.kl, "n": t.n, "delta": t.delta}
     return around(t.risk, bounds.bounded_loss_radius(**terms, form=form))
@@ -91,7 +96,8 @@ def clipped(t: Trial, name: str, *, two_sided: bool, **options: Any) -> Claim:
 
 
 def enveloped(t: Trial, *, two_sided: bool = False, **options: Any) -> Claim:
-    return clipped(t, "enveloped_loss_bound", two_sided=two_sided, tails=t.tails, **options)
+    known = {"tails": t.tails, "clipped_fourth_moment": t.clipped_fourth}
+    return clipped(t, "enveloped_loss_bound", two_sided=two_sided, **known, **options)
 
 
 def declared_moment(t: Trial, form: str = "tight") -> Claim:
@@ -127,6 +133,7 @@ def one_catoni(lam: float) -> Table:
 BOUNDED: Table = {
     "Theorem 5, tight": theorem_5,
     "Theorem 5, printed": partial(theorem_5, form="printed"),
+    "Theorem 5, sharp": partial(theorem_5, form="sharp"),
     "PAC-Bayes-kl": partial(classical, name="pac_bayes_kl", two_sided=True),
     "PAC-Bayes-kl, any n": partial(classical, name="pac_bayes_kl_any_n", two_sided=True),
     "McAllester": partial(classical, name="mcallester"),
@@ -135,6 +142,7 @@ BOUNDED: Table = {
     "lambda": partial(classical, name="pac_bayes_lambda"),
     "Catoni": partial(classical, name="catoni"),
     "unexpected Bernstein": unexpected_bernstein,
+    "betting": betting,
 }
 BOUNDED["best of 3"] = partial(best, rules=[theorem_5, BOUNDED["Catoni"], unexpected_bernstein])
 
@@ -148,6 +156,7 @@ FIXED_ZERO_ONE: Table = {
 EXACT_PROXY: Table = {
     "radius, tight": partial(one_y_radius, form="tight"),
     "radius, printed": partial(one_y_radius, form="printed"),
+    "radius, sharp": partial(one_y_radius, form="sharp"),
     "radius, y-grid": grid_radius,
 }
 Y_FREE: Table = {
@@ -164,6 +173,7 @@ FIXED_Y_FREE: Table = {
 ENVELOPED: Table = {
     "Corollary 1, tight": partial(enveloped, two_sided=True),
     "Corollary 1, printed": partial(enveloped, two_sided=True, form="printed"),
+    "Corollary 1, sharp": partial(enveloped, two_sided=True, form="sharp"),
     "clipped PAC-Bayes-kl": partial(enveloped, two_sided=True, method="pac-bayes-kl"),
     "clipped PAC-Bayes-kl, any n": partial(enveloped, two_sided=True, method="pac-bayes-kl-any-n"),
     "clipped McAllester": partial(enveloped, method="mcallester"),
@@ -172,6 +182,7 @@ ENVELOPED: Table = {
     "clipped lambda": partial(enveloped, method="lambda"),
     "clipped Catoni": partial(enveloped, method="catoni"),
     "clipped unexpected Bernstein": partial(enveloped, method="unexpected-bernstein"),
+    "clipped betting": partial(enveloped, method="betting"),
 }
 ENVELOPED["clipped best of 3"] = partial(
     best, rules=[enveloped, ENVELOPED["clipped Catoni"], ENVELOPED["clipped unexpected Bernstein"]]
@@ -180,6 +191,7 @@ ENVELOPED["clipped best of 3"] = partial(
 DECLARED: Table = {
     "declared moment, tight": declared_moment,
     "declared moment, printed": partial(declared_moment, form="printed"),
+    "declared moment, sharp": partial(declared_moment, form="sharp"),
 }
 
 MONTE_CARLO: Table = {
@@ -192,6 +204,7 @@ MONTE_CARLO: Table = {
 
 STATISTIC: Table = {
     "Theorem 1, concentration": lambda s: around(s.found.value, s.found.radius),
+    "Theorem 1, sharp": lambda s: around(s.sharp.value, s.sharp.radius),
 }
 
 # Each of these breaks one condition of a bound above.

@@ -15,6 +15,7 @@ from experiments.coverage.trials import DELTA
 class Statistic(NamedTuple):
     truth: float  # E f
     found: esbounds.Concentration
+    sharp: esbounds.Concentration
 
 
 @jax.jit
@@ -36,4 +37,5 @@ def gini_trial(rng: Generator, *, law: esbounds.FiniteSupport, n: int) -> Statis
 @functools.cache
 def _enumerated(sample: tuple[float, ...], law: esbounds.FiniteSupport) -> Statistic:
     found = esbounds.concentration(gini_mean_difference, sample, law, delta=DELTA)
-    return Statistic(expected_gini(law), found)
+    sharp = esbounds.concentration(gini_mean_difference, sample, law, delta=DELTA, form="sharp")
+    return Statistic(expected_gini(law), found, sharp)

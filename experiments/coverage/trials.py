@@ -24,6 +24,7 @@ class Trial(NamedTuple):
     clip: float  # b
     tails: tuple[float, float]
     clip_choices: int = 1
+    clipped_fourth: float | None = None  # at least Q[mean min(ℓ, b)⁴]
     delta: float = DELTA  # what the Monte-Carlo events have left
     risk: float = math.nan  # Q[L̂]
     square: float = math.nan  # Q[σ̂²]
@@ -90,6 +91,7 @@ def finite_losses(
         clipped_risk=seen @ clipped,
         clipped_risk_below=seen @ clipped,
         clipped_square=seen @ clipped**2,
+        clipped_fourth=seen @ clipped**4,
         clip=clip,
         tails=(law @ (values - clipped), law @ (values**2 - clipped**2)),
         risk=seen @ values,
@@ -127,6 +129,7 @@ def heavy_losses(
         clipped_risk=average(clipped),
         clipped_risk_below=average(clipped),
         clipped_square=average(clipped**2),
+        clipped_fourth=average(clipped**4),
         clip=clip,
         tails=(law.excess(1, clip), law.excess(2, clip)),
         risk=average(losses),

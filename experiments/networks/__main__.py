@@ -21,6 +21,11 @@ RUNS = {
     "smooth-zero-one-mnist": every_method("smooth-zero-one-mnist.toml", "mnist"),
     "margin-data-free-mnist": every_method("margin-data-free-mnist.toml", "mnist"),
     "margin-cube-footwear": every_method("margin-cube-footwear.toml", "fashion-mnist"),
+    **{
+        f"{kind}-{data}": every_method(f"{kind}-{data}.toml", data)
+        for kind in ("cross-entropy", "smoothed")
+        for data in ("mnist", "fashion-mnist")
+    },
     "diabetes": every_method("diabetes.toml", "diabetes"),
     "cnn-mnist": every_method("margin-mnist.toml", "mnist", "--model=cnn", "--prior-epochs=10"),
 }

@@ -25,7 +25,7 @@ CONFIGS = [HERE / f"{name}.toml" for name in ("learnt", "data-free")]
 SOURCES = ["mnist", "fashion-mnist"]
 OBJECTIVES = {
     "Corollary 1": {"train.objective": "efron-stein", "train.loss": "cross-entropy"},
-    "Theorem 5": {"train.objective": "theorem-5", "train.loss": "zero-one"},
+    "betting": {"train.objective": "betting", "train.loss": "cross-entropy"},
     "PAC-Bayes-kl": {"train.objective": "pac-bayes-kl", "train.loss": "zero-one"},
 }
 SHARED = {

@@ -11,11 +11,12 @@ from matplotlib.figure import Figure
 
 Row = dict[str, Any]
 COLUMNS = {
-    "stochastic/cross-entropy/efron-stein/tight": "Corollary 1",
+    "stochastic/cross-entropy/efron-stein/sharp": "Corollary 1",
     "stochastic/cross-entropy/pac-bayes-kl": "PAC-Bayes-kl",
     "stochastic/cross-entropy/unexpected-bernstein": "unexpected Bernstein",
+    "stochastic/cross-entropy/betting": "betting",
     "prior/cross-entropy/hold-out": "hold-out",
-    "stochastic/zero-one/theorem-5/tight": "Theorem 5",
+    "stochastic/zero-one/theorem-5/sharp": "Theorem 5",
     "stochastic/zero-one/pac-bayes-kl": "PAC-Bayes-kl",
     "stochastic/zero-one/catoni": "Catoni",
     "prior/zero-one/hold-out": "hold-out",
@@ -26,6 +27,7 @@ STYLES = {
     "Theorem 5": "oC9",
     "PAC-Bayes-kl": "sC1",
     "unexpected Bernstein": "^C2",
+    "betting": "DC3",
     "Catoni": "vC4",
     "hold-out": "--k",
     "test error": "xC7",

@@ -24,7 +24,7 @@ def measure(temperature: float, n: int, samples: int = SAMPLES) -> dict[str, dic
     for _ in range(samples):
         context, rounds = bandit.rounds(rng, n)
         for c in offpolicy.evaluate(offpolicy.Log(**rounds, target=target[context]), delta=DELTA):
-            bounds.setdefault(c.method, []).append(c.bound)
+            bounds.setdefault(c.method + ", sharp" * (c.form == "sharp"), []).append(c.bound)
     return {
         method: {
             "mean": round(float(np.mean(values)), 4),

@@ -11,6 +11,7 @@ from scipy.special import log_softmax, logsumexp
 from scipy.stats import multinomial
 
 from esbounds import bounds
+from esbounds.bounds.efron_stein import SHARP
 
 N = 5
 VALUES = [0.0, 1.0, 7.0]
@@ -46,6 +47,16 @@ def largest_log_moment(problem, shrink=1.0):
 @pytest.mark.parametrize("statistic", STATISTICS)
 def test_the_gap_and_its_proxy_are_a_canonical_pair(statistic, law):
     assert largest_log_moment(enumerated(statistic, law)) <= 1e-13
+
+
+@pytest.mark.parametrize("law", LAWS)
+@pytest.mark.parametrize("statistic", STATISTICS)
+def test_nine_sixteenths_of_the_proxy_is_canonical_too(statistic, law):
+    assert largest_log_moment(enumerated(statistic, law), shrink=SHARP) <= 1e-13
+
+
+def test_half_the_proxy_is_not():
+    assert largest_log_moment(enumerated("mean", "skewed"), shrink=0.5) > 1e-4
 
 
 @pytest.mark.parametrize("law", LAWS)

@@ -11,7 +11,7 @@ from scipy import integrate, stats
 
 from esbounds import bounds
 from esbounds.bounds import off_policy as formulas
-from experiments.coverage import off_policy, problems
+from experiments.coverage import moment_conditions, off_policy, problems
 from experiments.coverage.violations import main, measure
 
 REPETITIONS = 300
@@ -70,6 +70,13 @@ def run_one_problem(name, table=problems, repetitions=REPETITIONS):
 def test_the_bounds_hold_and_the_controls_fail(quick):
     assert_only_the_controls_fail(quick.rows)
     assert quick.status == 0
+
+
+def test_the_moment_conditions_hold_exactly_and_their_controls_fail():
+    found = moment_conditions.measure()
+    assert max(found["conditions"].values()) <= 1 < min(found["controls"].values())
+    committed = json.loads(moment_conditions.RESULT.read_text())
+    assert all(committed[kind] == pytest.approx(found[kind]) for kind in found)
 
 
 def test_every_public_bound_is_exercised(quick):

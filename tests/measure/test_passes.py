@@ -72,7 +72,7 @@ def test_float32_sums_are_within_their_allowance_at_any_size(size):
     drawn = own_draws(MLP, random_gaussian(MLP, 0, 0.3), random_examples(300, (6,)), 70)
     (values,) = np.minimum(3 * losses_of(drawn, (heavy,)), 900 * size)
     assert 0 < np.mean(values == 900 * size) < 0.5
-    found = moments(drawn, (heavy,), {"": Quantity(unit=3, clip=900 * size)})[""]
+    found = moments(drawn, {"": Quantity(heavy, unit=3, clip=900 * size)})[""]
     exact = [np.mean(values**power) for power in (1, 2, 4)]
     assert (found.draws, found.sum_error) == (values.size, SUM_ERROR)
     assert found[1:4] == pytest.approx(exact, rel=SUM_ERROR / 10, abs=0)

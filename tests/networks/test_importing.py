@@ -213,3 +213,23 @@ def test_the_manuals_own_loops_end_in_certificates(tmp_path, monkeypatch, capsys
     exec(loop + bounded_head, {})
     error_rate, cross_entropy = map(float, capsys.readouterr().out.split())
     assert 0 < error_rate < 0.5 and 0 < cross_entropy < np.log(2)
+
+
+def test_a_class_that_is_masked_out_is_integrated_as_it_is_sampled(tmp_path):
+    def masked(w, x):
+        return x @ w + jnp.array([0, 0, -jnp.inf])
+
+    x = np.random.default_rng(0).normal(size=(400, 1))
+    data, weights = esbounds.Dataset(x, x > 0, classes=3), Gaussian(np.float32([[-1, 1, 9]]), 1.5)
+    run = esbounds.import_posterior(masked, weights, weights, data, declare="unseen", out=tmp_path)
+    found = esbounds.certify(run, data)["stochastic/zero-one/pac-bayes-kl"]
+    assert (found.draws, found.empirical) == (None, pytest.approx(0.1729, abs=1e-3))
+
+
+def test_ids_that_float32_would_round_are_refused(tmp_path):
+    data = esbounds.Dataset(2**24 + 1 + 2 * np.arange(50), np.zeros(50, int), classes=2)
+    weights = Gaussian(np.eye(2, dtype="f4"), 0.1)
+    with pytest.raises(InputError, match="float32 rounds them"):
+        esbounds.import_posterior(
+            lambda e, x: e[x[:, 0] % 2], weights, weights, data, declare="unseen", out=tmp_path
+        )

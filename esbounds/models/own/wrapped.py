@@ -5,10 +5,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from esbounds.bounds.envelope import Envelope
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.core.head import bound_norm
+from esbounds.errors import InputError
 from esbounds.models.model import Model
 from esbounds.models.network import ball_l1_bound
 from esbounds.models.own.adapters import Adapter
@@ -17,6 +19,8 @@ from esbounds.models.own.leaves import Values
 from esbounds.models.own.undrawn import Sampler, Undrawn
 from esbounds.models.sampling import dense_outputs, sample_dense
 from esbounds.tasks import Task
+
+_EXACT_INTEGERS = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +124,14 @@ class WrappedModel(Model):
         outputs = through(weights, self._flat(outputs, len(x)), jax.random.split(keys[2], len(x)))
         gaps = [old[name] - jax.lax.stop_gradient(value) for name, value in sorted(new.items())]
         return outputs, sum(jnp.sum(gap**2) / 2 for gap in gaps)
+
+    def check_inputs(self, x: np.ndarray) -> None:
+        """Refuses whole numbers that may have been rounded on their way, which is in float32."""
+        if self.input_type == "int32" and max(x.max(), -float(x.min())) >= _EXACT_INTEGERS:
+            raise InputError(
+                f"the model takes integers, and the inputs reach {_EXACT_INTEGERS:,}, from where "
+                "float32 rounds them to other ones; number them from 0, or hash them first"
+            )
 
     def callback(self, input_shape: tuple[int, ...]) -> str | None:
         return callback_of(self.adapter, self.typed(jnp.zeros((1, *input_shape))))

@@ -119,6 +119,7 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
     task = record.task(config.data)
     radius, is_bytes = config.model.radius, data.x.dtype == np.uint8
     own = bind(model, record.input_shape, task, radius=radius, seed=seed, byte_inputs=is_bytes)
+    own.model.check_inputs(data.x)
     shapes = jax.eval_shape(own.model.init, jax.random.key(0))
     check_alike(prior.mean, "the prior", shapes, "a model for this data")
     if not given.is_flax:
@@ -199,8 +200,9 @@ def _check_same_outputs(
     if isinstance(given.network, BoundedHead) and given.network.target_range:
         targets = TargetRange(*given.network.target_range)
         theirs = (theirs - targets.middle) / targets.half
-    allowed = _TOLERANCE * np.abs(ours).max() + 1e-4
-    if theirs.size != ours.size or (np.abs(theirs.ravel() - ours.ravel()) > allowed).any():
+    allowed = _TOLERANCE * np.abs(ours).max(initial=0, where=np.isfinite(ours)) + 1e-4
+    is_alike = theirs.size == ours.size
+    if not (is_alike and np.allclose(theirs.ravel(), ours.ravel(), 0, allowed, equal_nan=True)):
         raise InputError(
             "apply(params, x) gives other outputs on a batch than on each example alone, in "
             "evaluation mode, which is how it is certified. Use no statistics of the batch, let a "

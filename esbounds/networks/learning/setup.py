@@ -53,6 +53,7 @@ def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
         radius = with_defaults_filled(config, len(data), classes).model.radius
         task, seed = record.task(config.data), config.train.seed
         own = bind(inputs.model, record.input_shape, task, radius=radius, seed=seed)
+        own.model.check_inputs(x)
         config = with_own_model_defaults(config, own, split, record.input_shape)
     model = own.model if own else None
     config = with_defaults_filled(inputs.with_defaults(config, model), len(data), classes)
