@@ -94,7 +94,7 @@ def _risk_claim(entry: Entry) -> str:
     if c.loss == OUTSIDE_TOLERANCE:
         return (
             f"at least {(1 - bound) * 100:.2f}% of the predictions of "
-            f"{_PREDICTORS.get(c.predictor, who)} are within ±{c.inputs['tolerance']:,} {where}"
+            f"{_PREDICTORS.get(c.predictor, who)} are within ±{c.inputs['tolerance']:,.15g} {where}"
         )
     loss = _LOSSES.get(c.loss, f"{c.loss} loss")
     if c.loss in (CROSS_ENTROPY, SQUARED) and c.predictor in ("stochastic", "prior"):
@@ -118,7 +118,7 @@ def against_a_constant(result: Certification, headline: list[Entry]) -> list[str
 
     scores = " and ".join(f"{_LOSSES[e.certificate.loss]} {score(e, v)}" for e, v in pairs)
     beaten = [_LOSSES[e.certificate.loss] for e, value in pairs if e.certificate.bound >= value]
-    verdict = f" The bound on the {' and the '.join(beaten)} does not beat it." if beaten else ""
+    verdict = "".join(f" The bound on the {loss} does not beat it." for loss in beaten)
     return [f"The best constant predictor has {scores} on these examples.{verdict}"]
 
 
@@ -222,7 +222,7 @@ def readings(entries: list[Entry]) -> list[str]:
     if "smoothing" in inputs:
         found.append(f"Here alpha is {inputs['smoothing']:.6g}.")
     if "tolerance" in inputs:
-        found.append(f"The tolerance is ±{inputs['tolerance']:,}.")
+        found.append(f"The tolerance is ±{inputs['tolerance']:,.15g}.")
     elif "target_range" in inputs and {"prior-mean", "single-draw"} & whose.keys():
         found.append("A deterministic network's predictions are clipped too.")
     if "single-draw" in whose:

@@ -21,11 +21,10 @@ _DATA_FREE_DEFAULTS = {
     "train.kl_warmup": 0.2,
     "head.epochs": 30,
 }
-# The squared loss's envelope grows with (R‖μ‖)², so both are kept small.
+# The squared loss's envelope grows with (R‖μ‖)², so the radius is small.
 _REGRESSION_DEFAULTS = {
     "model.radius": 1.0,
-    "prior.learning_rate": 0.003,
-    "prior.weight_decay": 1.0,
+    "prior.learning_rate": 0.01,
     "prior.input_dropout": 0.0,
     "prior.mixup": 0.0,
     "certify.clip_grid_start": 1.0,
@@ -35,9 +34,7 @@ _REGRESSION_DEFAULTS = {
 def with_defaults_filled(config: Config, examples: int, classes: int | None) -> Config:
     """The config with every default filled in, so that later defaults cannot change a run."""
     if config.data.is_regression:
-        given = given_in(config)
-        hidden = {} if config.model.name == "linear" else {"model.hidden": (64,)}
-        config = config.with_values(_REGRESSION_DEFAULTS | hidden | given)
+        config = config.with_values(_regression_defaults(config, examples) | given_in(config))
     defaults = {
         "prior.batch_size": _default_batch_size(examples * config.prior.fraction),
         "train.batch_size": _default_batch_size(examples * (1 - config.prior.fraction)),
@@ -53,6 +50,17 @@ def with_defaults_filled(config: Config, examples: int, classes: int | None) -> 
     }
     values = flat(config.model_dump())
     return config.with_values({key: defaults[key] for key in defaults if values[key] is None})
+
+
+def _regression_defaults(config: Config, examples: int) -> dict[str, object]:
+    defaults: dict[str, object] = dict(_REGRESSION_DEFAULTS)
+    if config.model.name != "linear":
+        defaults["model.hidden"] = (128, 128)
+    if rows := examples * config.prior.fraction:
+        defaults["prior.epochs"] = round(min(120, max(35, 1.5e6 / rows)))
+        defaults["prior.weight_decay"] = float(f"{7.5 / rows**0.5:.2g}")
+        defaults["prior.scale"] = 0.001
+    return defaults
 
 
 def _head_defaults(config: Config, classes: int | None) -> dict[str, object]:
