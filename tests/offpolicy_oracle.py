@@ -110,9 +110,9 @@ def mean_below(mean, count, delta):
     return oracle.kl_root(mean, -mp.log(delta) / count, 0) if mean > 0 else 0
 
 
-def clipped_normaliser(pairs, laws, delta, y):
+def clipped_normaliser(pairs, laws, delta, y, form="tight"):
     proxy = clipped_proxy([w for w, _ in pairs], laws)
-    return max(0, clipped_average(pairs) - oracle.radius(proxy, 0, delta, [y], "tight"))
+    return max(0, clipped_average(pairs) - oracle.radius(proxy, 0, delta, [y], form))
 
 
 def theorem_7(pairs, laws, delta):

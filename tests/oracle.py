@@ -340,3 +340,19 @@ def logits(weights, x, radius):
 
 def cross_entropy(z, y):
     return np.logaddexp.reduce(z, axis=1) - z[np.arange(len(z)), y]
+
+
+def betting(mean, square, fourth, divergence, n, delta, lambdas=None):
+    """With the series of the logarithm, as docs/bounds.md gives it."""
+    m1 = mp.mpf(mean)
+    m2 = min(m1, mp.mpf(square))
+    m4 = m2 if fourth is None else min(m2, mp.mpf(fourth))
+    lambdas = lambdas or [8 / 2**k for k in range(99) if 8 / 2**k >= 4 / n**0.5 * (1 - 1e-9)]
+
+    def at(lam):
+        eta = -mp.expm1(-mp.mpf(lam))
+        first = [eta**k / k for k in (1, 2, 3)]
+        g = mp.fdot(first, [m1, m2, mp.sqrt(m2 * m4)]) + (lam - sum(first)) * m4
+        return -mp.expm1(-g - (divergence + mp.log(len(lambdas) / mp.mpf(delta))) / n) / eta
+
+    return min(map(at, lambdas))

@@ -178,15 +178,7 @@ def _radius(c, name, form, a2, a4, b, tail_square, choices, d):
 
 
 def _bet(c, m1, m2, m4, delta):
-    m2 = min(m1, m2)
-    m4, lambdas = min(m2, m4), list(map(mp.mpf, c.inputs["lambda_grid"]))
-
-    def at(eta):
-        first = [eta**k / k for k in (1, 2, 3)]
-        g = mp.fdot(first, [m1, m2, mp.sqrt(m2 * m4)]) - (mp.log(1 - eta) + sum(first)) * m4
-        return (1 - mp.exp(-g - (c.kl + mp.log(len(lambdas) / delta)) / c.n)) / eta
-
-    return min(at(1 - mp.exp(-lam)) for lam in lambdas)
+    return oracle.betting(m1, m2, m4, c.kl, c.n, delta, c.inputs["lambda_grid"])
 
 
 def _classical(c, name, q, s, delta):

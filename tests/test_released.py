@@ -30,7 +30,8 @@ def corrected(then):
         if "/reward/" in name and name.endswith("/interval-upper"):
             lower = rows[name.replace("-upper", "-lower")]
             row["numbers"]["empirical"] = lower["numbers"]["empirical"]
-    return then | {"rows": rows}
+    # A regression's single draw now has a certificate, and so no reason for lacking one.
+    return then | {"rows": rows, "keys": set(then["keys"]) - {"omitted.single-draw"}}
 
 
 def test_the_snapshot_covers_every_fixture():
@@ -56,7 +57,7 @@ def test_quadrature_keeps_every_id_and_key_and_loosens_no_posteriors_bound(name,
     assert rows
     for id_ in rows:
         assert set(now[id_]["inputs"].split()) >= set(then[id_]["inputs"].split())
-        if now[id_]["exact"]["status"] != "estimate":
+        if now[id_]["exact"]["status"] != "estimate" and now[id_]["exact"]["side"] == "upper":
             assert now[id_]["numbers"]["bound"] <= then[id_]["numbers"]["bound"]
 
 

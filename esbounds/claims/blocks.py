@@ -24,7 +24,7 @@ Rule = Literal["kl", "bernstein"]
 
 _Y_GRID_RATIO = 4.0
 _FEWEST_FOR_BERNSTEIN = 100
-_OF_THE_METHOD = {"statistics", "own_method"}
+_OF_THE_METHOD = {"statistics", "own_method", "block_fourths"}
 
 
 def monte_carlo_rule(draws: int) -> Rule:

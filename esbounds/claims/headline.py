@@ -22,7 +22,6 @@ _PREDICTORS = ("stochastic", "margin-head", "single-draw", "majority-vote")
 _LOSSES = (ZERO_ONE, CROSS_ENTROPY, SQUARED, OUTSIDE_TOLERANCE)
 # The first two are Corollary 1, which only an unbounded loss has.
 _METHODS = ("efron-stein", "efron-stein-declared-moment", "best", "pac-bayes-kl")
-_FORMS = ("sharp", "tight", "printed")
 _LIMITED = ("smoothed", "clipped")  # the stochastic network, with its loss bounded
 
 
@@ -74,7 +73,8 @@ def _preference(c: Certificate) -> tuple[int, ...]:
         (-1 if leads else 1) * is_limited,
         _position(c.method, ("best", "betting", *_METHODS) if is_limited else _METHODS),
         c.id.endswith("/interval-upper"),
-        _position(c.form or "", _FORMS),
+        c.form != "sharp",
+        c.form == "printed",
     )
 
 

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from esbounds.claims.assumptions import Assumption, declared, fixed_among, standing
+from esbounds.claims.assumptions import Assumption, declared, standing
 from esbounds.claims.certificate import Grid, Positive, Probability, required
 from esbounds.claims.claim import UNKNOWN
 from esbounds.claims.prior import PriorInputs
@@ -72,5 +72,5 @@ class LimitInputs(PriorInputs):
 
 
 def _chosen(name: str, grid: list[float] | None) -> Assumption:
-    among = fixed_among(len(required(grid, f"inputs.{name}_grid")))
-    return standing(f"The {name} {among} without the certification examples.")
+    size = len(required(grid, f"inputs.{name}_grid"))
+    return standing(f"The {name} is from a list of {size} that no certification example shaped.")

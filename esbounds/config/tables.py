@@ -181,8 +181,9 @@ class CertifyConfig(Table):
         *DETERMINISTIC,
     )
     best_of: Annotated[tuple[Candidate, ...], Field(min_length=1)] = (
-        "efron-stein/sharp",
-        "betting",
+        "efron-stein",
+        "catoni",
+        "unexpected-bernstein",
     )
     two_sided: bool = False
     hold_out: Literal["betting", "kl"] | None = None

@@ -189,7 +189,7 @@ def is_quantity(y: np.ndarray) -> bool:
     distinct = np.unique(y)
     if len(distinct) > _MOST_ODD_LABELS and distinct[-1] - distinct[0] > 2 * len(distinct):
         return bool(np.median(np.diff(distinct)) > 1 or len(distinct) > len(y) / 10)
-    return bool(np.sum(y != np.floor(y)) > max(1, len(y) / 10))
+    return len(distinct) > 2 and bool(np.sum(y != np.floor(y)) > max(1, len(y) / 10))
 
 
 def are_labels(y: np.ndarray) -> np.ndarray:

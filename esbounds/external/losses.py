@@ -98,7 +98,6 @@ def certify_losses(
         block_size=blocks.shape[1],
         block_losses=_moments(values.mean(axis=1)),
         block_squares=_moments(np.square(values).mean(axis=1)),
-        block_fourths=_moments((unit**4).mean(axis=1)),
         monte_carlo=monte_carlo_rule(draws),
         **limit,
     )
@@ -106,7 +105,9 @@ def certify_losses(
     def claim(method: Method) -> BlockClaim:
         further = further_statistics(method).items()
         statistics = {name: _moments(function(unit).mean(axis=1)) for name, function in further}
-        own = inputs.model_copy(update={"statistics": statistics or None})
+        takes_fourth = "fourth" in method.statistics.keys() - statistics.keys()
+        fourths = _moments((unit**4).mean(axis=1)) if takes_fourth else None
+        own = inputs.model_copy(update={"statistics": statistics or None, "block_fourths": fourths})
         return BlockClaim(method, n, kl, draws, own)
 
     return LossCertification(

@@ -80,7 +80,10 @@ def network_certificates(
     fitted_on = data.y[run.split.prior_part if len(run.split.prior) else rows]
     found: dict[str, Any] = {
         "constant_loss": constant_losses(model.task, fitted_on, data.y[rows], tolerance),
-        "certificates": sorted(certificates, key=lambda c: order.index(c.loss)),
+        "certificates": sorted(
+            certificates,
+            key=lambda c: (order.index(c.loss), c.predictor in ("smoothed", "clipped")),
+        ),
         "omitted": omissions(run, config, certificates) | _unused(own, claims),
     }
     if certificates and data.x_test is not None and data.y_test is not None:

@@ -22,7 +22,7 @@ def omissions(run: Run, config: Config, certificates: list[Certificate]) -> dict
     if not (run.model.has_envelope or "efron-stein" in reasons):
         cure = "make it a BoundedHead" if run.is_imported else "train it with bounded_head=True"
         reason = f"this model has no envelope; {cure}"
-        moment = f"{reason}, or certify its loss with --second-moment or --loss-bound"
+        moment = f"{reason}, or certify its unbounded loss with --second-moment or --loss-bound"
         reasons = {name: why for name, why in reasons.items() if name != "margin-cube/printed"}
         reasons |= {"efron-stein": moment} | dict.fromkeys(
             ["margin-gaussian", "margin-cube"], reason
@@ -30,8 +30,6 @@ def omissions(run: Run, config: Config, certificates: list[Certificate]) -> dict
     plain = (c for c in certificates if c.predictor == "stochastic" and c.form)
     if any(c.method.startswith("efron-stein") for c in plain):
         reasons.pop("efron-stein", None)
-    elif "efron-stein" in reasons and any(c.method == "efron-stein" for c in certificates):
-        reasons["efron-stein/unbounded"] = reasons.pop("efron-stein")
     asked = config.certify.methods
     found = {name: reason for name, reason in reasons.items() if name.split("/")[0] in asked}
     if config.certify.two_sided and all(c.side == "upper" for c in certificates):

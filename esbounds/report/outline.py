@@ -76,8 +76,7 @@ def outline_of(source: Source, *, short: bool = False) -> Outline:
     entries, omitted = everything, getattr(result, "omitted", {})
     if short and headline and result[0].loss != REWARD:
         entries = [e for e in everything if e in headline or _is_essential(e, by_id, headline)]
-        kept = (*_COMPARED, *_ASKED_FOR)
-        omitted = {name: why for name, why in omitted.items() if name.split("/")[0] in kept}
+        omitted = {name: why for name, why in omitted.items() if name in _COMPARED + _ASKED_FOR}
 
     findings, notes, estimates = remarks.guarantees(headline), remarks.omissions(omitted), None
     if selection := getattr(result, "selection", None):

@@ -5,6 +5,7 @@ from esbounds.bounds.methods import sharpest_form
 from esbounds.config import Config, flat, given_in
 
 _HIDDEN_DEFAULTS = {"linear": (), "mlp": (600, 600, 600), "cnn": (256,), "own": ()}
+_BEST_OF = ("efron-stein/sharp", "betting")  # the field's own default is for runs that lack it
 _WIDE = 256  # from here on, the products are most of a step
 # A posterior should barely leave a learnt prior, and has to travel far from a data-free one.
 LEARNT_DEFAULTS = {
@@ -48,6 +49,7 @@ def with_defaults_filled(config: Config, examples: int, classes: int | None) -> 
         "train.sampling": _default_sampling(config),
         **(LEARNT_DEFAULTS if config.prior.fraction else _DATA_FREE_DEFAULTS),
     }
+    config = config.with_values({"certify.best_of": _BEST_OF} | given_in(config))
     values = flat(config.model_dump())
     return config.with_values({key: defaults[key] for key in defaults if values[key] is None})
 

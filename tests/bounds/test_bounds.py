@@ -95,6 +95,17 @@ FORMULAS = {
             every(etas=[None, [1e-4], [1e-9, 0.4, 1 - 1e-9]]),
         ),
     ),
+    "betting": (
+        capped(oracle.betting),
+        joined(
+            every(
+                empirical_risk=FEW_RISKS,
+                empirical_second_moment=[0, 0.003, 1],
+                empirical_fourth_moment=[None, 1e-4],
+            ),
+            SETTINGS + SMALL_SIZES,
+        ),
+    ),
     "hold_out": (oracle.hoeffding, every(empirical_risk=RISKS, n=[1, *SIZES], delta=DELTAS)),
     "monte_carlo_kl": (
         oracle.hoeffding,
@@ -206,6 +217,13 @@ def assert_agrees(name, formula, cases):
         assert_just_outside(value, truth, side, absolute=absolute, case=case)
 
 
+@checks("hold_out_betting")
+@pytest.mark.parametrize("errors", [1, 6, 40])
+def test_the_best_bet_on_errors_is_the_kl_bound(errors):
+    found = bounds.hold_out_betting(losses=[1] * errors + [0] * (60 - errors), delta=0.1)
+    assert_just_outside(found, oracle.hoeffding(errors / 60, 60, 0.1), relative=1e-7)
+
+
 def test_every_public_name_has_an_oracle():
     with_cases = {name for name, (_, cases) in FORMULAS.items() if cases}
     assert with_cases | CHECKED_BY_A_TEST_OF_THEIR_OWN == set(bounds.__all__)
@@ -213,7 +231,7 @@ def test_every_public_name_has_an_oracle():
 
 def test_every_method_for_an_enveloped_loss_has_an_oracle():
     names = {m.name for m in METHODS if "enveloped" in m.losses and not m.is_estimate}
-    assert names == {"efron-stein", *oracle.CLIPPED_ROWS}
+    assert names == {"efron-stein", "betting", *oracle.CLIPPED_ROWS}  # betting is in row_oracle
 
 
 @pytest.mark.parametrize("name", FORMULAS)

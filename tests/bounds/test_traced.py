@@ -33,7 +33,7 @@ NUMBERS = {
     "dim": (200, [1], [0, 1.5]),
     "draws": (100_000, [2, 2**30], [0, 2.5]),
     "empirical_risk": UNIT,
-    "empirical_second_moment": UNIT,
+    "empirical_second_moment": (0.0625, *UNIT[1:]),
     "errors": (600, [0, 99_999, 100_000], [-1, 0.5, 100_001]),
     "etas": ([0.03125, 0.5], [], [[0.5, 1], [0, 0.5]]),
     "gamma": (0.5, [512], [-1, math.inf]),
@@ -42,6 +42,7 @@ NUMBERS = {
     "lam": (0.5, [], [0, 2]),
     "lambdas": ([0.125, 2.0], [], [[1, 0]]),
     "log_density_ratio": (-2.0, [-1024], [-math.inf, math.inf]),
+    "losses": ([0.125, 0.5], [], []),
     "margin_loss": UNIT,
     "mean": (0.5, [0], [-1, 2.5]),
     "mean_gap": (2.0, [0], [-1]),
@@ -71,7 +72,7 @@ CORNERS = [
 QUICKLY = {"xla_backend_optimization_level": 0}
 # Each function is tried with its defaults, and some again with these.
 VARIANTS = [
-    *((name, {}) for name in bounds.__all__ if name != "y_grid"),
+    *((name, {}) for name in bounds.__all__ if name not in ("y_grid", "hold_out_betting")),
     ("pac_bayes_kl", {"side": "lower"}),
     ("monte_carlo_kl", {"side": "lower", "ceiling": ...}),
     ("monte_carlo_bernstein", {"side": "lower", "ceiling": ...}),

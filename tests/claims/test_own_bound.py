@@ -56,7 +56,7 @@ def test_split_kl_agrees_with_mpmath_on_the_raw_losses():
 def test_a_copy_of_ours_gets_our_bound_on_every_loss(run, data, declared):
     found = esbounds.certify(run, data, methods=["pac-bayes-kl", method()], **declared)
     own = [c for c in found if c.method == "custom:mine"]
-    assert len(own) == len(found) / 2 == 3 + bool(declared)
+    assert len(own) == len(found) / 2 == 4 + bool(declared)
     for c in own:
         ours = found[c.id.replace("custom:mine", "pac-bayes-kl")]
         assert c.bound == pytest.approx(ours.bound, rel=1e-12)

@@ -21,7 +21,7 @@ def verify_edited(certification, tmp_path):
 
 def test_every_bound_fails_when_lowered_a_little(certification, verify_edited):
     for c in certification:
-        with pytest.raises(VerificationFailed, match=f"1 of 24(?s:.*){c.id}.*is under"):
+        with pytest.raises(VerificationFailed, match=f"1 of 35(?s:.*){c.id}.*is under"):
             verify_edited(lambda row: row.update(bound=row["bound"] * (1 - 1e-8)), c.id)
 
 

@@ -168,7 +168,7 @@ EDITS = {
 def test_verify_refuses_an_edit(saved, tmp_path, edit):
     path, document = tmp_path / "saved.json", json.loads(saved)
     path.write_text(saved)
-    assert len(esbounds.verify(path)) == 16
+    assert len(esbounds.verify(path)) == 20
     edit(document)
     path.write_text(json.dumps(document))
     with pytest.raises(esbounds.VerificationFailed):
@@ -185,7 +185,7 @@ def test_verify_reads_theorem_8(tmp_path):
 def test_targets_may_have_any_names(tmp_path):
     found = evaluate(Log(**FULL | {"target": dict.fromkeys(["target", "policy"], FULL["target"])}))
     (tmp_path / "saved.json").write_text(found.to_json())
-    assert len(bounds_of(esbounds.verify(tmp_path / "saved.json"))) == 8
+    assert len(bounds_of(esbounds.verify(tmp_path / "saved.json"))) == 10
 
 
 def test_a_stored_evaluation_still_verifies():

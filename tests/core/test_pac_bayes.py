@@ -50,6 +50,7 @@ def test_corollary_1_with_a_declared_moment():
             kl=KL,
             n=N,
             delta=0.05 * 0.75,
+            form="sharp",
         )
 
     found = float(info_of("efron-stein", second_moment=4.0).bound)
@@ -67,7 +68,10 @@ def test_corollary_1_with_a_bounded_head_clips_in_the_envelopes_tail():
         tails=(0, 0),
         kl=KL,
         n=N,
-        delta=0.05 * 0.75,
+        delta=0.05 * 0.775,
+        form="sharp",
+        ys=[64**k / N**2 for k in range(2 + int(math.log(N, 64)))],
+        clipped_fourth_moment=np.mean(LOSSES**4),
     )
     info = info_of("efron-stein", prior, mean, head=BoundedHead(lambda _, x: x, 3))
     assert info.bound == pytest.approx(expected, rel=1e-5)

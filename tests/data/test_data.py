@@ -32,7 +32,7 @@ def split_of(size, fraction, seed=0):
         ({"x": changed(X, (7, 1), 1e300)}, r"x\[7\] .* too large"),
         ({"x": np.ma.masked_less(X, 3)}, "masked"),
         ({"x": X.astype(str)}, "real numbers"),
-        ({"x": X[:0], "y": Y[:0]}, r"non-empty .* shape \(0, 2\)"),
+        ({"x": X[:0], "y": Y[:0]}, r"non-empty .* shape \(0,"),
         ({"y": changed(Y, 3, -1)}, r"y\[3\] .* out of range"),
         ({"y": changed(Y, 3, 0.5)}, r"y\[3\] .* whole numbers"),
         ({"y": changed(Y, 3, np.nan)}, r"y\[3\]"),

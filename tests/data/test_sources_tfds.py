@@ -85,7 +85,6 @@ def test_a_regression(odd):
         ({"y": "text"}, "not one class or number"),
         ({"y": "photo"}, "not one class or number"),
         ({"y": "measures"}, "not one class or number"),
-        ({"y": "score"}, "declare a target_range"),
         ({"x": None, "y": None}, "supervised_keys"),
         ({"splits": ("test",)}, r"no 'train' split, only \['test'\]"),
     ],

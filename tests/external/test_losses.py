@@ -53,6 +53,15 @@ def bounded_row(c, values, draw, d):
         pairs = (values, mean_share), (values**2, square_share)
         return [mean_at_most(v, draw, 1, share * d) for v, share in pairs]
 
+    if c.method == "betting":
+        a4 = mean_at_most(values**4, draw, 1, 0.005 * d)
+        return oracle.betting(*moments(0.2, 0.025), a4, c.kl, c.n, 0.77 * d)
+    if c.form == "sharp":
+        (a1, a2), a4 = moments(0.2, 0.02), mean_at_most(values**4, draw, 1, 0.005 * d)
+        proxy = min(1, a2 + oracle.betting(a2, a4, a4, c.kl, c.n, 0.125 * d)) / c.n
+        return a1 + oracle.radius(
+            proxy, c.kl, 0.65 * d, [64**k / c.n**2 for k in range(3)], "sharp"
+        )
     if c.method == "unexpected-bernstein":
         return oracle.unexpected_bernstein(*moments(0.2), c.kl, c.n, 0.75 * d)
     if c.method in oracle.CLIPPED_ROWS:
@@ -73,7 +82,7 @@ def test_rows_of_a_range_match_the_oracle(size, methods):
     result = certify_losses(
         **stretched, kl=4.0, loss_range=(-3, 7), delta=0.06, priors_tried=3, methods=methods
     )
-    assert len(result) == {"all": 11, None: 5, "catoni": 1}[methods]
+    assert len(result) == {"all": 13, None: 7, "catoni": 1}[methods]
     for c in result:
         due = 10 * bounded_row(c, values, given["draw"], 0.02) - 3
         assert due <= c.bound <= due + 1e-8 < 7, c.id
@@ -87,7 +96,7 @@ def test_rows_of_a_moment_match_the_oracle_at_a_clip_that_ignores_the_losses(siz
     zeros = certify_losses(**given | {"losses": np.zeros(480)}, **MOMENT)
     given["losses"][7] = 9.0
     result, b = certify_losses(**given, **MOMENT), zeros[0].inputs["clipped_at"]
-    assert b < 9 and [c.form for c in result] == ["tight", "printed"]
+    assert b < 9 and [c.form for c in result] == ["tight", "printed", "sharp"]
     values = np.minimum(given["losses"], b)
     a1 = mean_at_most(values, given["draw"], b, 0.2 * 0.05)
     a2 = mean_at_most(values**2, given["draw"], b**2, 0.05 * 0.05)

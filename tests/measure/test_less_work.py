@@ -82,8 +82,8 @@ def test_a_gaussian_last_layers_error_takes_no_draws_and_is_tighter(head, data, 
     assert [c.id for c in found] == [c.id for c in sampled]
     rows = [pair for pair in zip(found, sampled, strict=True) if pair[0].predictor in SAMPLED]
     for ours, theirs in rows:
-        assert (ours.draws is None) == (ours.loss == "zero-one")
-        if ours.loss == "zero-one" and ours.predictor != "prior":
+        assert (ours.draws is None) == (ours.loss == "zero-one" and ours.predictor != "prior")
+        if ours.draws is None:
             assert ours.empirical == pytest.approx(theirs.empirical, abs=2e-3)
             assert not any("monte-carlo" in event for event in ours.delta_spent)
             if ours.status == "certified" and ours.side == "upper":

@@ -132,7 +132,7 @@ def test_large_images_stay_within_the_chunks_share_of_memory(platform, function,
     monkeypatch.setattr(passes, "launch", compile_only)
     monkeypatch.setattr(Layout, "platform", platform)
     monkeypatch.setenv(MEMORY, "4GB")
-    model = BuiltIn((3, 32, 64), (56 * 56 * 64, 2 + len(platform)), Classification(3), 4.0)
+    model = BuiltIn((3, 32, 64), (56 * 56 * 64, 2 + (platform == "gpu")), Classification(3), 4.0)
     weights = random_gaussian(model, 0, 0.1)
     examples = unscaled(np.zeros((100, 224, 224, 3)), np.zeros(100, int))
     drawn = own_draws(model, weights, examples, 300)

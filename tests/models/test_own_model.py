@@ -109,7 +109,7 @@ def test_a_transformer_gets_its_tokens_as_they_are_and_says_what_it_lacks(tmp_pa
     truth = np.mean([apply(weights, x).argmax(axis=1) != y for weights in draws])
     assert found[ERROR].empirical == pytest.approx(truth, abs=0.04)
     assert truth < found[ERROR].bound < 0.2 and found[ERROR].status == "certified"
-    assert {c.loss for c in found} == {"zero-one", "bounded-cross-entropy"}
+    assert {c.predictor for c in found if c.loss == "cross-entropy"} == {"smoothed"}
     assert "bounded_head=True" in found.omitted["efron-stein"]
 
 
@@ -205,10 +205,10 @@ def test_an_own_loss_and_optimiser_train_resume_and_certify(tmp_path, data):
     assert run.history["posterior"][-1]["fit"] == pytest.approx(truth, abs=0.15)
     found = esbounds.certify(run, data, loss=squared_hinge, loss_bound=4.0)
     rows = [c for c in found if c.loss == "custom:squared_hinge-clipped"]
-    assert len(rows) == 3 and all(truth < c.bound < 1.5 and c.status == "conditional" for c in rows)
-    q, c = rows[2].empirical + rows[2].monte_carlo_slack, rows[2].delta_spent["pac-bayes-kl"]
+    assert len(rows) == 4 and all(truth < c.bound < 1.5 and c.status == "conditional" for c in rows)
+    q, c = rows[3].empirical + rows[3].monte_carlo_slack, rows[3].delta_spent["pac-bayes-kl"]
     kl_bound = esbounds.bounds.pac_bayes_kl(empirical_risk=q / 4, kl=0, n=200, delta=c)
-    assert rows[2].bound == pytest.approx(4 * kl_bound)
+    assert rows[3].bound == pytest.approx(4 * kl_bound)
 
     path = run.path / "certifications" / "0001.json"
     assert len(esbounds.verify(path)) == len(found)
@@ -223,8 +223,7 @@ def test_an_own_regression_predicts_in_the_users_units(tmp_path):
     model = OwnModel(lambda w, x: w[0] + w[1] * x, np.array([50.0, 11.0]))
     config = quick({"train.epochs": 0})
     run = esbounds.train(data, config, out=tmp_path / "run", model=model, declare="unseen")
-    with pytest.raises(InputError, match="--second-moment"):
-        esbounds.certify(run, data)
+    assert "--second-moment" in esbounds.certify(run, data).omitted["efron-stein"]
     assert esbounds.certify(run, data, second_moment=1)[0].empirical == pytest.approx(
         1 / 3, rel=0.2
     )
@@ -239,7 +238,7 @@ def test_a_stored_run_certifies_as_it_did_once_it_is_given_its_code(stored, data
     then = esbounds.verify(stored / "certifications" / "0001.json")
     run = esbounds.load_run(stored, model=OwnModel(linear, linear_weights, stochastic="b"))
     now = esbounds.certify(run, data, quadrature=False)
-    assert [c.bound for c in now] == pytest.approx([c.bound for c in then], abs=2e-3)
+    assert [now[c.id].bound for c in then] == pytest.approx([c.bound for c in then], abs=2e-3)
     assert now[0].kl == pytest.approx(then[0].kl) and now[0].kl > 0
 
 
@@ -368,7 +367,9 @@ def test_a_bfloat16_model_may_round_otherwise_but_not_be_another(tmp_path, caplo
         return gain * (x.astype(jnp.bfloat16) @ w + b).astype(jnp.float32)
 
     def reloaded(apply, gain, name):
-        return esbounds.load_run(tmp_path / name, model=functools.partial(apply, gain=gain))
+        return esbounds.load_run(
+            tmp_path / name, model=OwnModel(functools.partial(apply, gain=gain), linear_weights)
+        )
 
     def wide(params, x, gain=1.0):
         return gain * linear(params, x)

@@ -18,6 +18,16 @@ def test_the_rows(certification):
     assert {c.id: c.status for c in certification} == {
         "stochastic/cross-entropy/efron-stein/tight": "certified",
         "stochastic/cross-entropy/efron-stein/printed": "certified",
+        **{
+            f"{who}/cross-entropy/efron-stein/sharp": "certified"
+            for who in ("stochastic", "smoothed")
+        },
+        **{f"stochastic/{loss}/theorem-5/sharp": "certified" for loss in BOUNDED},
+        **{f"stochastic/{loss}/betting": "certified" for loss in (*BOUNDED, "cross-entropy")},
+        **{
+            f"smoothed/cross-entropy/{method}": "certified"
+            for method in ("pac-bayes-kl", "catoni", "unexpected-bernstein", "betting")
+        },
         "stochastic/cross-entropy/efron-stein-plug-in/tight": "estimate",
         "prior-mean/zero-one/hold-out": "certified",
         "majority-vote/zero-one/majority-vote": "certified",
@@ -46,7 +56,7 @@ def test_a_clip_under_the_envelope_pays_for_the_tail(data, tmp_path):
     low_clip = {"certify.clip_grid_start": 1.0, "certify.clip_grid_size": 2}
     rows = esbounds.certify(esbounds.train(data, small_config(low_clip), out=tmp_path / "r"), data)
     for c in rows:
-        if c.loss == "cross-entropy" and c.status == "certified":
+        if "clip" in c.inputs and c.status == "certified":
             assert_agrees(c)
             assert c.bound > c.inputs["clip"]["mean_gap"]
             assert c.vacuous
@@ -63,7 +73,8 @@ def test_n_counts_unseen_examples_and_draws_are_whole_per_example(run, data):
     assert {c.n for c in rows} == {200}
     assert {c.predictor: c.draws for c in rows} == {
         "stochastic": 1200,
-        "prior": 200,
+        "smoothed": 1200,
+        "prior": 800,
         "majority-vote": 1200,
         **dict.fromkeys(("prior-mean", "margin-head", "single-draw")),
     }

@@ -64,13 +64,11 @@ def test_asking_for_more_rows_changes_none(run, data, certification):
 
 def test_best_pays_for_choosing(everything):
     best = everything[BEST]
-    rivals = [c for c in everything if c.loss == best.loss and c.method in best.inputs["best_of"]]
+    rivals = [c for c in everything if c.loss == best.loss and c.predictor == best.predictor]
+    rivals = [c for c in rivals if c.id.endswith(tuple(best.inputs["best_of"]))]
     least = min(c.bound for c in rivals if c.side == "upper")
     assert least < best.bound < 1.2 * least
-    assert everything["stochastic/zero-one/best"].inputs["best_of"] == [
-        "catoni",
-        "unexpected-bernstein",
-    ]
+    assert everything["stochastic/zero-one/best"].inputs["best_of"] == ["betting"]
 
 
 def test_the_candidates_and_the_grid_are_those_of_the_stored_config(data, tmp_path):
@@ -142,7 +140,7 @@ def test_a_declaration_that_the_sample_contradicts_gets_a_warning(run, data, cli
     assert "above the declared 0.01" in err
     assert "mean of at most 0.01 over" in out.replace("\n", " ")
     assert "lower end" in out
-    assert "best of 3" in out
+    assert "best of 2" in out
 
 
 def test_the_warning_sees_losses_above_the_clip(run, data):

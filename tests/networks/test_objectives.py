@@ -26,7 +26,7 @@ UNIT = np.array([0.01, 0.02, 0.0, 0.3, 1.0], "f4")
 
 
 def objective(name, **settings):
-    config = esbounds.Config(train={"objective": name, **settings})
+    config = esbounds.Config(train={"objective": name, **settings}, certify={"y_grid_ratio": 4})
     return objective_for(config, build_model(config.model, (4,), Classification(10)), N)
 
 

@@ -109,7 +109,7 @@ def test_the_scale_with_the_least_kl_is_chosen_and_every_row_that_uses_it_pays(
     assert rows[0].kl == pytest.approx(kl(best))
     assert rows[0].kl == pytest.approx(mixed.history["posterior"][-1]["kl"], rel=0.1)
     for c in rows:
-        uses_it = c.predictor in ("stochastic", "majority-vote", "single-draw")
+        uses_it = c.predictor in ("stochastic", "smoothed", "majority-vote", "single-draw")
         assert c.inputs.get("prior_scale") == (best if uses_it else None)
         assert ("one of 6" in c.assumptions[1]) == uses_it
         assert_agrees(c)

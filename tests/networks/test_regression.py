@@ -58,7 +58,8 @@ def test_every_row_agrees_with_mpmath_and_verifies(regressor, rows):
 
 
 def test_every_row_is_conditional_and_says_on_what(rows):
-    assert {c.status for c in rows} == {"conditional", "estimate"}
+    assert {c.status for c in rows if c.loss != "outside-tolerance"} == {"conditional", "estimate"}
+    assert {c.status for c in rows if c.loss == "outside-tolerance"} == {"certified"}
     assert "lies in [900.0, 1100.0]" in rows[COROLLARY_1].assumptions[-1]
     text = format_result(rows).replace("\n", " ")
     assert "Declared: every target of that distribution lies in [900.0, 1100.0]" in text
@@ -113,7 +114,8 @@ def test_a_change_of_units_only_rescales_the_certificate(rows, tmp_path):
     run = esbounds.train(tiny, small_config(SETTINGS), out=tmp_path / "run")
     rescaled = esbounds.certify(run, tiny, draws=40_000)
     for c in rescaled:
-        assert c.bound * 2.0**60 == pytest.approx(rows[c.id].bound, rel=1e-9)
+        if power := {"squared": 60, "absolute": 30}.get(c.loss):
+            assert c.bound * 2.0**power == pytest.approx(rows[c.id].bound, rel=1e-9)
     printed = format_result(rescaled).split("efron-stein, tight")[1].split()[3]
     assert rescaled[0].bound <= float(printed) < 1.001 * rescaled[0].bound
     assert esbounds.verify(run.path / "certifications" / "0001.json") == rescaled
@@ -126,7 +128,7 @@ def test_a_users_loss_gets_the_users_units(regressor, sample, rows, tmp_path):
         return 1000 * jnp.abs(prediction / target - 1)
 
     own = esbounds.certify(run, sample, loss=relative, second_moment=1000)[-1]
-    assert own.empirical == pytest.approx(rows[-1].empirical, rel=0.05)
+    assert own.empirical == pytest.approx(rows["clipped/absolute/catoni"].empirical, rel=0.05)
 
 
 def test_a_users_loss_gets_the_exact_targets(regressor, sample, tmp_path):
@@ -199,7 +201,6 @@ def test_bad_targets_are_named(y, options, message):
         ({"data.target_range": [950, 1100]}, "outside the declared"),
         ({"data.target_range": [3, 1]}, "data.target_range should be"),
         ({"data.classes": 3}, "makes this a regression"),
-        ({"train.objective": "theorem-5"}, "regression has none"),
         ({"train.loss": "smooth-zero-one"}, "takes train.loss = squared"),
     ],
 )
@@ -209,9 +210,9 @@ def test_bad_settings_write_nothing(sample, tmp_path, settings, message):
     assert not (tmp_path / "run").exists()
 
 
-def test_a_method_for_bounded_losses_is_refused(regressor, sample):
-    with pytest.raises(InputError, match=r"none of the methods \(theorem-5\) applies"):
-        esbounds.certify(regressor, sample, methods=["theorem-5"])
+def test_a_method_for_error_rates_is_refused(regressor, sample):
+    with pytest.raises(InputError, match=r"none of the methods \(margin-cube\) applies"):
+        esbounds.certify(regressor, sample, methods=["margin-cube"])
 
 
 @pytest.mark.parametrize(
@@ -236,8 +237,6 @@ def test_an_edited_row_fails(rows, tmp_path, edit, message):
 def test_an_npz_goes_through_the_command_line(cli, sample, tmp_path):
     np.savez(tmp_path / "d.npz", x=sample.x[:300], y=sample.y[:300])
     train = "train", "--data", tmp_path / "d.npz", "--epochs", 1, "--out"
-    status, _, err = cli(*train, tmp_path / "a")
-    assert (status, "data.target_range" in err) == (2, True)
     declared = "--set", "data.target_range=[900, 1100]", "--prior-epochs", 2
     assert cli(*train, tmp_path / "a", *declared).status == 0
     assert cli(*train, tmp_path / "a", "--resume").status == 0

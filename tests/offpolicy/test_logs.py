@@ -152,7 +152,7 @@ def test_what_is_known_only_after_the_action_is_never_a_context(tmp_path):
 
 def test_a_target_almost_wholly_outside_the_support_gets_zeros():
     log = Log(reward=[1, 0], action=[0, 0], behaviour=[1, 0], target=[1e-170, 1])
-    assert [c.bound for c in evaluate(log)] == [0] * 4
+    assert [c.bound for c in evaluate(log)] == [0] * 5
 
 
 def vw_text():
@@ -306,7 +306,7 @@ def test_a_target_outside_the_loggers_support_is_warned_of_and_still_bounded(cap
     assert "50% of its weight on actions that the logger never takes" in caplog.text
     assert found.estimates["target"].weighted_importance_sampling == 1
     assert all(0.3 < c.bound <= 0.5 if c.side == "lower" else c.bound == 1 for c in found)
-    assert len(found) == 8
+    assert len(found) == 10
 
 
 def test_weights_that_average_far_above_one_are_warned_of(caplog):

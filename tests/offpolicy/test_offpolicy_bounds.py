@@ -101,8 +101,8 @@ def assert_recomputes(c, raw, low=0, high=1):
         assert_just_below(found, exact.log_smoothing(ys, lambdas, spent.pop("log-smoothing")))
     else:
         if c.method == "efron-stein":
-            y = exact.moment(laws, 2) / (4 * n**2)
-            truth = exact.clipped_normaliser(pairs, laws, spent.pop("radius"), y)
+            y = exact.moment(laws, 2) / (4 * n**2) * (9 / 16 if c.form == "sharp" else 1)
+            truth = exact.clipped_normaliser(pairs, laws, spent.pop("radius"), y, c.form)
         else:
             truth = exact.theorem_7(pairs, laws, spent.pop("radius") + spent.pop("weight-sum"))
         if raw.contexts:
@@ -116,8 +116,9 @@ def total_spent(certificates):
 
 
 def assert_each_method_spends(found, delta):
-    for method in METHODS:
-        assert delta * (1 - 1e-9) <= total_spent(c for c in found if c.method == method) <= delta
+    for kind in {(c.method, c.form) for c in found}:
+        spent = total_spent(c for c in found if (c.method, c.form) == kind)
+        assert delta * (1 - 1e-9) <= spent <= delta
 
 
 @pytest.mark.parametrize("name", LOGS)
@@ -125,7 +126,7 @@ def assert_each_method_spends(found, delta):
 def test_every_row_is_just_inside_its_formula(name, two_sided):
     raw = LOGS[name]
     found = evaluate(raw.log(), delta=0.1, two_sided=two_sided)
-    assert len(found) == len(METHODS) * len(raw.targets) * (1 + two_sided)
+    assert len(found) == (len(METHODS) + 1) * len(raw.targets) * (1 + two_sided)
     assert_each_method_spends(found, 0.1)
     for certificate in found:
         assert certificate.status == "certified"

@@ -53,19 +53,21 @@ def test_a_learnt_policy_is_certified_under_its_true_value_and_over_the_loggers(
     found, loggers = esbounds.certify(policy, LOG, draws=200), np.mean(np.sum(LOGGER * RATES, 1))
     assert [(c.predictor, c.method, c.n) for c in found] == [
         ("policy", "log-smoothing", 2000),
-        ("policy", "efron-stein", 2000),
+        *[("policy", "efron-stein", 2000)] * 2,
         ("prior", "betting", 2000),
     ]
     for c in found:
         assert loggers < c.bound < true_value(policy, "posterior" if c.draws else "prior")
         assert sum(c.delta_spent.values()) <= c.delta
     assert found.selection.beats_logger and found.selection.logger.bound > loggers
-    assert len(esbounds.verify(policy.path / "certifications" / "0001.json")) == 3
+    assert len(esbounds.verify(policy.path / "certifications" / "0001.json")) == 4
+    assert found.headline == ["prior/reward/betting"]
+    assert found[1].form == "sharp" and found[1].bound > found[2].bound
 
 
 def test_the_measurements_are_those_of_real_weight_draws(data_free):
     """The posterior is wide here, so a wrong law of the draws would show."""
-    smoothing, clipped = esbounds.certify(data_free, LOG, draws=400)
+    smoothing, _, clipped = esbounds.certify(data_free, LOG, draws=400)
     n, behaviour, reward = 4000, ROUNDS["behaviour"], ROUNDS["reward"]
     policies = plain_policies(data_free, np.eye(3), 400)[:, ROUNDS["context"].argmax(axis=1)]
     ratios = policies / behaviour
@@ -217,4 +219,5 @@ def test_what_cannot_be_learnt_is_refused_before_writing(tmp_path, arrays, setti
 def test_a_stored_policy_opens_and_certifies_as_it_did(tmp_path):
     stored = esbounds.load_run(shutil.copytree(FIXTURES / "policy-format-1", tmp_path / "run"))
     then = esbounds.verify(stored.path / "certifications" / "0001.json")
-    assert bounds_of(esbounds.certify(stored, LOG)) == pytest.approx(bounds_of(then), abs=1e-4)
+    now = esbounds.certify(stored, LOG)
+    assert [now[c.id].bound for c in then] == pytest.approx([c.bound for c in then], abs=1e-4)

@@ -95,7 +95,7 @@ def test_the_short_view_keeps_what_was_asked_for_and_every_caveat():
     shown = labels(text)
     assert "mcallester" not in shown and "best of 3" in shown
     assert sum(" end" in label for label in shown) == sum("/interval-" in c.id for c in result)
-    assert "absolute loss of at most 94.46 on new" in said(text)
+    assert "absolute error of at most 94.46 on new" in said(text)
     for caveat in ("Declared: every target", "at most 8000.0", "is vacuous", "certified 3 times"):
         assert caveat in said(text)
 
@@ -181,7 +181,7 @@ def test_a_users_bound_is_shown_as_one_that_was_not_recomputed(run, data, cli, t
     for c, line in zip(result, checked, strict=True):
         is_own = "hoeffding" in c.id
         assert ("checked the ledger, but could not" in line, line[:2] != "ok") == (is_own, is_own)
-    assert total.startswith("3 of 5 entries follow")
+    assert total.startswith("4 of 6 entries follow")
 
 
 def test_the_released_csv_columns_stay(tmp_path):

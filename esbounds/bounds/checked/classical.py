@@ -161,7 +161,7 @@ def betting(
 
     >>> round(betting(empirical_risk=0.02, empirical_second_moment=0.002,
     ...     empirical_fourth_moment=1e-4, kl=10, n=30_000, delta=0.05), 4)
-    0.0215
+    0.0214
     """
     risk, kl, n, delta = _checked(empirical_risk, kl, n, delta, least=1)
     square = fourth = check.unit("empirical_second_moment", empirical_second_moment)

@@ -49,7 +49,7 @@ def hold_out_betting(*, losses: Any, delta: float) -> float:
     Source: Ming, Shen and Wang, "Optimized combination of independent or simultaneous e-values".
 
     >>> round(hold_out_betting(losses=[0.01, 0.03] * 15_000, delta=0.05), 4)
-    0.0202
+    0.0201
     """
     values, delta = check.finite_array("losses", losses), check.delta(delta)
     if values.ndim != 1 or values.min() < 0 or values.max() > 1:

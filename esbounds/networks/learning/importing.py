@@ -127,7 +127,7 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
 
     config = with_own_model_defaults(config, own, split, record.input_shape)
     usual = with_defaults_filled(config, len(data), record.classes).certify
-    kept = ("clip_grid_start", "y_grid_end")
+    kept = ("clip_grid_start", "y_grid_end", "best_of")
     config = config.with_values({f"certify.{key}": getattr(usual, key) for key in kept})
     tree = None if model.is_flax else structure.describe(body.prior.mean)
     fields = {
