@@ -47,7 +47,9 @@ def test_stored_certificates_verify_and_read_as_they_did(name):
 @pytest.mark.parametrize("name", RECOMPUTED)
 def test_a_fixture_certifies_as_it_did(name, tmp_path):
     then = SNAPSHOT["recomputed"][name]
-    assert_keeps(summary(RECOMPUTED[name](tmp_path)), corrected(then), **MEASURED)
+    # That model's layer now has its output sampled, which has the same law but other noise.
+    tolerance = {"rel": 0.02} if name == "own-model-format-1" else MEASURED
+    assert_keeps(summary(RECOMPUTED[name](tmp_path)), corrected(then), **tolerance)
 
 
 @pytest.mark.parametrize("name", ["head-format-1", "linear-format-1", "own-model-format-1"])

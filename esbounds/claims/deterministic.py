@@ -230,7 +230,7 @@ class DeterministicClaim(Claim):
 
     @property
     def assumptions(self) -> list[Assumption]:
-        of_the_loss = self.bound.limit_assumptions(self.network.loss)
+        of_the_loss = self.bound.limit_assumptions(self.network.predictor, self.network.loss)
         return [*self.bound.prior_assumptions, *self.bound.assumptions, *of_the_loss]
 
     @property

@@ -49,14 +49,16 @@ class LimitInputs(PriorInputs):
         ends = required(self.target_range, "inputs.target_range")
         return TargetRange.checked(ends).half ** _POWERS[loss]
 
-    def limit_assumptions(self, loss: str) -> list[Assumption]:
+    def limit_assumptions(self, predictor: str, loss: str) -> list[Assumption]:
         if loss == OUTSIDE_TOLERANCE:
             return [_chosen("tolerance", self.tolerance_grid)]
         if self.smoothing:
             return [_chosen("smoothing", self.smoothing_grid)]
         if loss in _POWERS:
             ends = required(self.target_range, "inputs.target_range")
-            return [declared(f"every target of that distribution lies in {ends}.")]
+            clipped = standing(f"The network's predictions are clipped to {ends}.")
+            within = declared(f"every target of that distribution lies in {ends}.")
+            return [clipped, within] if predictor in _CLIPPED else [within]
         return []
 
     def check_limits(self, predictor: str, loss: str) -> None:

@@ -136,7 +136,7 @@ class SampledLoss:
                 f"the {loss} loss, which is cut off at {inputs.loss_bound!r}, and that bound "
                 "were fixed without the certification examples, and it is never negative."
             )
-        own = [*map(declared, limits)] or inputs.limit_assumptions(loss)
+        own = [*map(declared, limits)] or inputs.limit_assumptions(self.measurement.predictor, loss)
         return [*inputs.prior_assumptions, *own]
 
     @property

@@ -1,6 +1,7 @@
 """A labelled data set, checked once on the way in."""
 
 import hashlib
+import logging
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ from esbounds.targets import TargetRange
 _ROWS_PER_HASH_BLOCK = 4096
 _MOST_ODD_LABELS = 20
 _LARGEST_TARGET = 1e30
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,9 +189,16 @@ def is_quantity(y: np.ndarray) -> bool:
     """Whether these are plainly no labels. A few odd ones are more likely typing errors."""
     y = y[np.isfinite(y)].astype(np.float64)
     distinct = np.unique(y)
-    if len(distinct) > _MOST_ODD_LABELS and distinct[-1] - distinct[0] > 2 * len(distinct):
-        return bool(np.median(np.diff(distinct)) > 1 or len(distinct) > len(y) / 10)
-    return len(distinct) > 2 and bool(np.sum(y != np.floor(y)) > max(1, len(y) / 10))
+    if np.sum(y != np.floor(y)) > max(1, len(y) / 10):
+        return len(distinct) > 2
+    if len(distinct) <= _MOST_ODD_LABELS or distinct[-2] - distinct[1] <= 2 * len(distinct):
+        return False
+    _log.warning(
+        "the target has %d values from %g to %g, so it is taken as a quantity. Set "
+        "data.regression=true to say so, or else give its labels or its classes",
+        *(len(distinct), distinct[0], distinct[-1]),
+    )
+    return True
 
 
 def are_labels(y: np.ndarray) -> np.ndarray:

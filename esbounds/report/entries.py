@@ -98,7 +98,7 @@ class Entry(NamedTuple):
         if ends := c.inputs.get("loss_range"):
             return places_for((ends[1] - ends[0]) / 10)
         in_users_units = self.has_declared_loss or c.loss in (SQUARED, ABSOLUTE)
-        return places_for(c.empirical or c.bound) if in_users_units else 4
+        return places_for(max(c.empirical, c.bound / 100) or 1.0) if in_users_units else 4
 
     @property
     def bound(self) -> Decimal:

@@ -87,14 +87,18 @@ def _guarantee(entries: list[Entry], claim: str) -> str:
 
 def _risk_claim(entry: Entry) -> str:
     c, bound = entry.certificate, entry.bound
-    who = f"the {c.predictor}"
+    who = _PREDICTORS.get(c.predictor, f"the {c.predictor}")
     if c.predictor in ("stochastic", "smoothed", "clipped"):
-        who = f"the {c.predictor} network"
+        who = "the stochastic network"
+    if c.predictor == "smoothed":
+        who += f", smoothed by alpha = {c.inputs['smoothing']:.6g},"
+    elif c.loss in (SQUARED, ABSOLUTE) and c.predictor not in ("stochastic", "prior"):
+        who += ", clipped to [{:.15g}, {:.15g}],".format(*c.inputs["target_range"])
     where = f"on new examples from the same distribution{', which is vacuous' * c.vacuous}"
     if c.loss == OUTSIDE_TOLERANCE:
         return (
             f"at least {(1 - bound) * 100:.2f}% of the predictions of "
-            f"{_PREDICTORS.get(c.predictor, who)} are within ±{c.inputs['tolerance']:,.15g} {where}"
+            f"{who} are within ±{c.inputs['tolerance']:,.15g} {where}"
         )
     loss = _LOSSES.get(c.loss, f"{c.loss} loss")
     if c.loss in (CROSS_ENTROPY, SQUARED) and c.predictor in ("stochastic", "prior"):
@@ -103,7 +107,7 @@ def _risk_claim(entry: Entry) -> str:
     if c.loss == SQUARED:
         root = math.nextafter(math.sqrt(c.bound), math.inf)
         most += f" (a root of {rounded_up(root, places_for(root)):f}, in the target's units)"
-    return f"{_PREDICTORS.get(c.predictor, who)} has an expected {loss} of at most {most} {where}"
+    return f"{who} has an expected {loss} of at most {most} {where}"
 
 
 def against_a_constant(result: Certification, headline: list[Entry]) -> list[str]:
@@ -162,7 +166,7 @@ def measured_errors(result: Certification, entries: list[Entry]) -> list[str]:
     ]
     if not (measured and result.test_examples):
         return []
-    what = "Mean squared test error" if is_squared else "Test error"
+    what = "Mean squared test error, unclipped," if is_squared else "Test error"
     examples = f"{result.test_examples:,} examples"
     return [f"{what} on {examples} (measured, not guaranteed): {', '.join(measured)}."]
 

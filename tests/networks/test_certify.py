@@ -43,7 +43,7 @@ def test_the_rows(certification):
         },
         **{f"prior/{loss}/hold-out": "certified" for loss in (*BOUNDED, "cross-entropy")},
     }
-    assert len({(c.predictor, c.weights_hash) for c in certification}) == 6
+    assert len({(c.predictor, c.weights_hash) for c in certification}) == 7
     assert len({c.weights_hash for c in certification}) == 5  # the vote is the posterior's
 
 

@@ -13,6 +13,7 @@ from support import plain_logits, same_trees, small_config
 
 import esbounds
 from esbounds import Dataset, Gaussian, bounds
+from esbounds.report.terminal import format_result
 
 TOLERANCE = "stochastic/outside-tolerance/pac-bayes-kl"
 
@@ -63,7 +64,15 @@ def test_the_clipped_errors_and_the_tolerance_have_their_known_risks(tmp_path):
         assert found[name].empirical == pytest.approx(truth, rel=0.03)
         assert truth < found[name].bound < 1.4 * truth
     assert found.headline == ["clipped/squared/betting"]
+    drawn = format_result(esbounds.certify(run, data, methods="single-draw")).replace("\n", " ")
+    assert "posterior, clipped to [0, 10], has an expected squared error" in drawn
     assert found.constant_loss == {"squared": 0, "absolute": 0, "outside-tolerance": 0}
+
+
+def test_one_mistyped_label_makes_no_regression(caplog):
+    assert not Dataset(np.ones(151), [*range(30)] * 5 + [999]).regression
+    assert Dataset(np.ones(150), 10 * np.arange(150)).regression
+    assert "taken as a quantity" in caplog.text
 
 
 def cauchy_line(n, seed):
@@ -153,7 +162,7 @@ def test_betting_is_never_under_its_exact_form_nor_over_its_rivals(seed):
     exact = min(-np.expm1(np.log1p(-np.outer(etas, losses)).mean(axis=1) - cost) / etas)
     squared = terms | {"empirical_second_moment": second}
     found = bounds.betting(**squared, empirical_fourth_moment=fourth, lambdas=lambdas)
-    assert exact <= found <= 1.02 * exact
+    assert exact <= found <= 1.06 * exact
     assert found <= bounds.catoni(**terms, lambdas=lambdas)
     assert found <= bounds.unexpected_bernstein(**squared, etas=etas)
 

@@ -26,7 +26,7 @@ HEADLINES = {
         "stochastic/absolute/efron-stein-declared-moment/tight",
     ],
     "export-format-1": ["margin-head/zero-one/margin-gaussian"],
-    "policy-format-1": ["policy/reward/log-smoothing"],
+    "policy-format-1": ["prior/reward/betting"],
     "evaluation-format-1.json": [
         "policy:good/reward/betting/interval-lower",
         "policy:uniform/reward/betting/interval-lower",
