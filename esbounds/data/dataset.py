@@ -48,9 +48,9 @@ class Dataset:
     def __post_init__(self) -> None:
         if (self.x_test is None) != (self.y_test is None):
             raise InputError("a test set needs both x_test and y_test")
-        is_labelled = self.classes is not None or self.labels is not None
+        is_settled = self.regression or self.classes is not None or self.labels is not None
         if self.target_range is not None or (
-            not is_labelled and is_quantity(real_array("y", self.y))
+            not is_settled and is_quantity(real_array("y", self.y))
         ):
             object.__setattr__(self, "regression", True)
         if self.regression and self.classes is not None:
