@@ -28,21 +28,23 @@ def tolerance_grid(run: Run, data: Dataset, settings: CertifyConfig) -> tuple[fl
     if settings.tolerance_grid:
         return tuple(sorted(set(settings.tolerance_grid)))
     if run.components["prior"].saw:
-        is_enough = len(split.validation) >= _FEWEST_FOR_VALIDATION
-        rows = split.validation if is_enough else split.prior_part
-        outputs = Pass(
-            forward.outputs, run.model, run.prior.mean, run.examples(data.x, data.y, rows)
-        )
-        predicted: Any = outputs.table()[:, 0]
-        errors = np.abs(np.asarray(task.prediction(predicted.T)) - data.y[rows])
-        usual = max(np.quantile(errors, 1 - settings.tolerance_risk), 1e-6 * task.targets.half)
-        # Errors on the training rows are too small, so that grid must reach further.
-        grid = geometric_grid(0.8 * float(usual), 1.1 if is_enough else 1.25, 12)
+        parts = (rows for rows in (split.prior, split.validation) if len(rows))
+        errors = (_errors_of_the_prior(run, data, rows) for rows in parts)
+        usual = max(float(np.quantile(own, 1 - settings.tolerance_risk)) for own in errors)
+        # A few validation examples place it only roughly, so then it must reach further.
+        ratio = 1.1 if len(split.validation) >= _FEWEST_FOR_VALIDATION else 1.25
+        grid = geometric_grid(0.8 * max(usual, 1e-6 * task.targets.half), ratio, 12)
     elif task.is_declared:
         grid = geometric_grid(task.targets.half / 128, 2**0.5, 17)
     else:
         grid = geometric_grid(2.0**-16, 2, 48)
     return tuple(float(f"{tolerance:.3g}") for tolerance in grid)
+
+
+def _errors_of_the_prior(run: Run, data: Dataset, rows: np.ndarray) -> np.ndarray:
+    examples = run.examples(data.x, data.y, rows)
+    outputs: Any = Pass(forward.outputs, run.model, run.prior.mean, examples).table()[:, 0]
+    return np.abs(np.asarray(run.model.task.prediction(outputs.T)) - data.y[rows])
 
 
 def narrowest(samples: Sequence[SampledLoss], settings: CertifyConfig) -> int:
