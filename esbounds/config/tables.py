@@ -68,6 +68,9 @@ class DataConfig(Table):
     categorical: Names | None = None
     labels: Annotated[Names, Field(min_length=2)] | None = None
     category_width: Annotated[Count, Field(ge=2, le=2**16)] = 64
+    text: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    backbone: Annotated[str, Field(min_length=1)] | None = None
+    image_size: Annotated[Count, Field(le=2048)] | None = None
 
     @property
     def is_regression(self) -> bool:

@@ -20,7 +20,7 @@ class Column(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
-    kind: Literal["number", "category"]
+    kind: Literal["number", "category", "text"]
     width: int = 1  # how many inputs it becomes
     levels: tuple[str, ...] | None = None  # a last input is for all others; None if hashed
     # Of levels that are numbers, dates or booleans. Release 0.3.0 recorded neither.
@@ -40,6 +40,7 @@ class Reading(NamedTuple):
     settings: dict[str, Any]  # the keys of [data] that it was read with
     columns: tuple[Column, ...]  # a category's width and levels are not yet fitted
     levels: dict[int, str]  # by their codes
+    texts: dict[bytes, str]  # by their cells
 
 
 def level_code(level: str) -> int:
@@ -53,7 +54,7 @@ def cells_by_column(
     """Views of a `Dataset`'s x, in which a category is one code."""
     start = 0
     for column in columns:
-        end = start + (column.width if column.kind == "number" else 1)
+        end = start + (1 if column.kind == "category" else column.width)
         yield column, x[:, start:end]
         start = end
 
@@ -77,7 +78,7 @@ def encode(columns: Sequence[Column] | None, x: np.ndarray) -> np.ndarray:
     )
     encoded, start = np.zeros((len(x), width), np.float32), 0
     for column, cells in cells_by_column(columns, x):
-        if column.kind == "number":
+        if column.kind != "category":
             encoded[:, start : start + column.inputs] = _filled(column, cells)
         else:
             encoded[np.arange(len(x)), start + _slots(column, cells[:, 0].astype(np.int64))] = 1

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,13 @@ _ROWS_PER_HASH_BLOCK = 4096
 _MOST_ODD_LABELS = 20
 _LARGEST_TARGET = 1e30
 _log = logging.getLogger(__name__)
+
+
+class Computed(NamedTuple):
+    """What a `Dataset` of a backbone's features remembers."""
+
+    backbone: Any  # its record
+    fingerprint: str  # of the raw examples, since features differ a little between devices
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +51,7 @@ class Dataset:
     source: str | None = None
     labels: tuple[str, ...] | None = field(default=None, repr=False)
     _reading: Reading | None = field(default=None, repr=False)
+    _backbone: Computed | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if (self.x_test is None) != (self.y_test is None):
@@ -127,6 +135,8 @@ def check_inputs_within(data: Dataset, input_range: tuple[float, float]) -> None
 
 def fingerprint(data: Dataset) -> str:
     """SHA-256 of the training examples in order, as the network sees them, whatever their dtype."""
+    if data._backbone:
+        return data._backbone.fingerprint
     digest = hashlib.sha256(str(data.x.shape).encode())
     for start in range(0, len(data), _ROWS_PER_HASH_BLOCK):
         digest.update(

@@ -30,6 +30,7 @@ def load_data(
     ignore: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
     labels: Sequence[str | int] | None = None,
+    text: str | None = None,
 ) -> Dataset:
     """Read a named set, `tfds:NAME`, a folder of IDX files, an `.npz`, or a CSV or Parquet table.
 
@@ -44,6 +45,7 @@ def load_data(
         ignore: a table's columns to leave out.
         categorical: a table's columns whose numbers are codes. Text is categorical anyway.
         labels: all the values that a table's target can take, in the order of the classes.
+        text: a table's column of free text, for a backbone to read.
 
     >>> load_data("digits").x.shape
     (1500, 8, 8)
@@ -52,7 +54,7 @@ def load_data(
         target_range = TargetRange.checked(target_range)
     table = {"target": target, "ignore": ignore, "categorical": categorical, "labels": labels}
     targets = {"target_range": target_range, "regression": regression}
-    return read_source(source, Config(data=targets | table).data)
+    return read_source(source, Config(data=targets | table | {"text": text}).data)
 
 
 def read_source(

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from esbounds.config.tables import DataConfig
-from esbounds.data.columns import Column, Reading, encode, level_code
+from esbounds.data.columns import Column, Reading, level_code
 from esbounds.data.dataset import Dataset
 from esbounds.data.levels import as_trained, category_column
 from esbounds.data.tables import Table, numbers, read_table
 from esbounds.data.tables.table import listed, shown
 from esbounds.data.target_column import holds_a_quantity, read_target
+from esbounds.data.texts import HASH_CELLS, text_cells
 from esbounds.errors import InputError
 from esbounds.files import user_path
 
-TABLE_KEYS = ("target", "ignore", "categorical", "labels")
+TABLE_KEYS = ("target", "ignore", "categorical", "labels", "text")
 _log = logging.getLogger(__name__)
 
 
@@ -44,7 +45,7 @@ def read_tabular(path: Path, settings: DataConfig, columns: Sequence[Column] | N
             [*quantities, target],
         )
     y, labels = read_target(table, target, settings, quantities)
-    x, levels = _inputs(table, columns, quantities, lambda column: table.categories(column.name))
+    x, reading = _inputs(table, columns, quantities, lambda column: table.categories(column.name))
     return Dataset(
         x,
         y,
@@ -53,7 +54,7 @@ def read_tabular(path: Path, settings: DataConfig, columns: Sequence[Column] | N
         target_range=settings.target_range,
         regression=settings.regression,
         source=str(path.resolve()),
-        _reading=Reading({key: getattr(settings, key) for key in TABLE_KEYS}, columns, levels),
+        _reading=reading._replace(settings={key: getattr(settings, key) for key in TABLE_KEYS}),
     )
 
 
@@ -71,8 +72,8 @@ def settings_as_read(data: Dataset, settings: DataConfig) -> dict[str, Any]:
     return {f"data.{key}": value for key, value in used.items()}
 
 
-def encode_rows(columns: Sequence[Column], rows: Any) -> np.ndarray:
-    """A network's inputs for new rows: a table's path, or whatever `pyarrow.table` takes."""
+def read_rows(columns: Sequence[Column], rows: Any) -> tuple[np.ndarray, Reading]:
+    """New rows as a `Dataset`'s x: from a table's path, or whatever `pyarrow.table` takes."""
     import pyarrow as pa
 
     if isinstance(rows, str | os.PathLike):
@@ -86,8 +87,7 @@ def encode_rows(columns: Sequence[Column], rows: Any) -> np.ndarray:
             ) from error
         if not len(table := Table(Path("the table"), cells.column_names, cells)):
             raise InputError("the table has no rows")
-    x, _ = _inputs(table, columns, _quantities(table, columns), partial(as_trained, table))
-    return encode(columns, x)
+    return _inputs(table, columns, _quantities(table, columns), partial(as_trained, table))
 
 
 def _inputs(
@@ -95,14 +95,19 @@ def _inputs(
     columns: Sequence[Column],
     quantities: Sequence[str],
     categories: Callable[[Column], tuple[np.ndarray, list[str]]],
-) -> tuple[np.ndarray, dict[int, str]]:
-    """The cells, with a code for each category; and the level that each code stands for."""
+) -> tuple[np.ndarray, Reading]:
+    """The cells, with a code for each category and each text; and what the codes stand for."""
     parts = []
+    texts: dict[bytes, str] = {}
     names: dict[int, str] = {}
     for column in columns:
         name = _named(table, column.name, "an input")
         if column.kind == "number":
             parts.append(_numbers(table, name, column.width, quantities))
+            continue
+        if column.kind == "text":
+            cells, texts = text_cells(table.texts(name))
+            parts.append(cells)
             continue
         which, levels = categories(column)
         if marks := [level for level in levels if numbers.means_missing(level)]:
@@ -112,7 +117,8 @@ def _inputs(
             _log.warning("%d levels of the column %r share their hash with another", shared, name)
         names |= dict(zip(codes, levels, strict=True))
         parts.append(np.array(codes, np.float32)[which, None])
-    return np.hstack(parts), names
+    read = (c.model_copy(update={"width": HASH_CELLS}) if c.kind == "text" else c for c in columns)
+    return np.hstack(parts), Reading({}, tuple(read), names, texts)
 
 
 def _named(table: Table, name: str, role: str) -> str:
@@ -134,10 +140,31 @@ def _input_columns(table: Table, target: str, settings: DataConfig) -> list[Colu
         raise InputError(f"{target!r} is the target, so take it out of data.ignore")
     if not (names := [name for name in table.names if name not in ignored | {target}]):
         raise InputError(f"{table.path} has no column left to predict {target!r} from")
-    return [
-        category_column(table, name) if name in categorical else _by_content(table, name)
-        for name in names
-    ]
+    text = _text_column(table, [name for name in names if name not in categorical], settings)
+
+    def column(name: str) -> Column:
+        if name == text:
+            return Column(name=name, kind="text")
+        return category_column(table, name) if name in categorical else _by_content(table, name)
+
+    return list(map(column, names))
+
+
+def _text_column(table: Table, inputs: Sequence[str], settings: DataConfig) -> str | None:
+    """The column for a backbone: the one that is named, or else the only one of words."""
+    if settings.text:
+        if (name := _named(table, settings.text, "data.text")) not in inputs:
+            raise InputError(f"{name!r} is data.text, so it cannot be a target, code or ignored")
+        return name
+    if not settings.backbone:
+        return None
+    words = [name for name in inputs if not (table.is_typed(name) or table.holds_numbers(name))]
+    if len(words) != 1:
+        raise InputError(
+            f"a backbone reads one column of text, and {table.path} has "
+            f"{listed(words) or 'none'}; name it with --set data.text=COLUMN"
+        )
+    return words[0]
 
 
 def _by_content(table: Table, name: str) -> Column:

@@ -25,6 +25,8 @@ def fit_columns(
             column = (
                 _with_fill(column, cells[:, 0], rows, constant) if column.width == 1 else column
             )
+        elif column.kind == "text":
+            pass  # a backbone has made it numbers
         elif len(rows):
             column = _with_vocabulary(column, cells[rows, 0], reading.levels, widest)
         else:

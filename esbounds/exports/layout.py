@@ -9,8 +9,8 @@ from flax import nnx
 from pydantic import BaseModel, ConfigDict
 
 from esbounds.config.tables import ModelConfig
-from esbounds.data.columns import Column
-from esbounds.data.tabular import encode_rows
+from esbounds.data.columns import Column, encode
+from esbounds.data.tabular import read_rows
 from esbounds.devices.programs import in_full_accuracy
 from esbounds.errors import InputError
 from esbounds.models.built_in import build_model
@@ -87,7 +87,7 @@ class Deployed(nnx.Module):
         """The inputs for a table's rows: a CSV or Parquet file, or a dict of columns."""
         if self.columns is None:
             raise InputError("this network was not trained on a table; give it arrays as they are")
-        return encode_rows(self.columns, rows)
+        return encode(self.columns, read_rows(self.columns, rows)[0])
 
     def __call__(self, x: jax.Array) -> jax.Array:
         x = jnp.asarray(x, jnp.float32)

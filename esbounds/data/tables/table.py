@@ -167,6 +167,11 @@ class Table:
         levels, codes = np.unique(np.array(tidy, object), return_inverse=True)
         return codes[which], levels.tolist()
 
+    def texts(self, name: str) -> list[str]:
+        """Each cell's text. A missing one is empty."""
+        cells = self._text(name, self._column(name)).to_pylist()
+        return [unicodedata.normalize("NFC", cell).replace("\r\n", "\n") for cell in cells]
+
     def _spellings(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Each row's index into the column's distinct texts, and those texts."""
         import pyarrow.compute as pc
