@@ -24,6 +24,9 @@ _DECLARATIONS = {
     "imported": "the prior's means and scales, the architecture and any scaling of the inputs were "
     "fixed without the certification examples.",
 }
+_BACKBONE = declared(
+    "the pretrained backbone never saw the certification examples, and was chosen without them."
+)
 _OWN_CODE = Assumption(
     "unchecked",
     "The model's code and its initialiser hold nothing that came from the certification examples.",
@@ -44,6 +47,7 @@ class PriorInputs(Inputs):
     prior_scale_grid: Grid | None = None
     prior_declared: Declaration | None = None
     own_model: Literal[True] | None = None
+    backbone: str | None = None  # the SHA-256 of its weights
 
     @property
     def priors(self) -> int:
@@ -63,6 +67,7 @@ class PriorInputs(Inputs):
             independent_examples(labels),
             adaptive_search(self.priors) if self.adaptive_search else standing(chosen),
             *([declared(_DECLARATIONS[self.prior_declared])] if self.prior_declared else []),
+            *([_BACKBONE] if self.backbone else []),
             *([_OWN_CODE] if self.own_model else []),
         ]
 

@@ -10,8 +10,9 @@ import typer
 from typer import Argument, Option
 
 import esbounds
-from esbounds.cli import check_device, losses, offpolicy, options, report
+from esbounds.cli import check_device, losses, offpolicy, options, predictions, report
 from esbounds.cli.importing import imported_model, is_import
+from esbounds.cli.runs import data_for, print_labels
 from esbounds.files import user_path
 from esbounds.report.text import printable
 
@@ -28,15 +29,7 @@ _SOURCES = (
     "digits, diabetes, mnist, fashion-mnist, tfds:NAME, a folder of IDX files, an .npz, "
     "or a CSV or Parquet table."
 )
-_LABELS_SHOWN = 20
 _DEMO_CONFIG = Path(__file__).with_name("demo.toml")
-Data = Annotated[
-    str | None,
-    Option(metavar="SOURCE", help="Where the run's data or log is now, if it has moved."),
-]
-OwnCode = Annotated[
-    str | None, Option(metavar="FILE.py:NAME", help="Import this, for a run of your own model.")
-]
 
 
 def _print_version(asked: bool) -> None:
@@ -84,6 +77,10 @@ def train(
     model: Annotated[
         str | None, Option(metavar="NAME", help="mlp (default), cnn, linear, or FILE.py:NAME.")
     ] = None,
+    backbone: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A frozen Hugging Face model, or its folder; needs --declare."),
+    ] = None,
     objective: Annotated[
         str | None,
         Option(metavar="NAME", help="efron-stein (default), betting, pac-bayes-kl, catoni, ..."),
@@ -101,7 +98,7 @@ def train(
     ] = None,
     declare: Annotated[
         str | None,
-        Option(metavar="WHAT", help="The prior's weights are unseen (of this data), or initial."),
+        Option(metavar="WHAT", help="Given weights are unseen (of this data), or initial."),
     ] = None,
     epochs: options.Epochs = None,
     seed: options.TrainingSeed = None,
@@ -114,6 +111,7 @@ def train(
         assignments,
         target=target,
         model=None if is_import(model) else model,
+        backbone=backbone,
         objective=objective,
         prior_fraction=prior_fraction,
         prior_epochs=prior_epochs,
@@ -132,7 +130,7 @@ def train(
         resume=resume,
         overwrite=overwrite,
     )
-    _print_labels(run)
+    print_labels(run)
     how = f"esbounds certify --model {model}" if is_import(model) else "esbounds certify"
     print(printable(f"Saved the run in {out}. Certify it with {how}."))
 
@@ -140,7 +138,7 @@ def train(
 @app.command()
 def certify(
     run: Annotated[Path, Argument(metavar="RUN", help="A folder that train wrote.")],
-    data: Data = None,
+    data: options.Data = None,
     delta: Annotated[float | None, Option(help="Each bound's probability of failure.")] = None,
     draws: Annotated[int | None, Option(help="Independent weight draws, in all.")] = None,
     seed: Annotated[int | None, Option(help="Of the weight draws.")] = None,
@@ -180,17 +178,18 @@ def certify(
     tolerance: Annotated[
         float | None, Option(help="For a regression, bound how often it is further off than this.")
     ] = None,
-    model: OwnCode = None,
+    model: options.OwnCode = None,
+    backbone: options.MovedBackbone = None,
     show_all: options.All = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Certify a saved run. Options left out come from the run's config."""
     from esbounds.report.terminal import format_result
 
-    loaded = esbounds.load_run(run, model=imported_model(model))
+    loaded = esbounds.load_run(run, model=imported_model(model), backbone=backbone)
     certification = esbounds.certify(
         loaded,
-        _data_for(loaded, data),
+        data_for(loaded, data),
         delta=delta,
         draws=draws,
         seed=seed,
@@ -235,48 +234,11 @@ def verify(
     print("The measurements, the declarations and the counts of tries are taken on trust.")
 
 
-@app.command()
-def export(
-    run: Annotated[Path, Argument(metavar="RUN", help="A folder that train wrote.")],
-    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder for the network.")],
-    predictor: Annotated[
-        str, Option(metavar="NAME", help="margin-head, single-draw or prior-mean.")
-    ] = "margin-head",
-    data: Data = None,
-    model: OwnCode = None,
-) -> None:
-    """Write a certified deterministic network as a Flax NNX checkpoint, with its certificates."""
-    from esbounds.report.terminal import format_result
-
-    loaded = esbounds.load_run(run, model=imported_model(model))
-    certification = esbounds.export(loaded, out, _data_for(loaded, data), predictor=predictor)
-    print(format_result(certification, is_latest=False))
-    print(f"\nSaved {predictor} in {printable(str(out))}.")
-    _print_labels(loaded)
-
-
+app.command()(predictions.predict)
+app.command()(predictions.export)
 app.command()(losses.certify_losses)
 app.command()(report.report)
 app.command()(check_device.check_device)
-
-
-def _print_labels(run: "esbounds.Run") -> None:
-    if run.labels:
-        pairs = [f"{i} = {label!r}" for i, label in enumerate(run.labels[:_LABELS_SHOWN])]
-        more = ", and more in run.json" if len(run.labels) > _LABELS_SHOWN else ""
-        print(printable(f"The classes are {', '.join(pairs)}{more}."))
-
-
-def _data_for(run: "esbounds.Run", source: str | None) -> Any:
-    from esbounds.runs.manifest import read_as_stored
-
-    if source is None:
-        return None
-    if run.kind == "policy":
-        from esbounds.offpolicy.learning.certificates import log_for
-
-        return log_for(run, source)
-    return read_as_stored(source, run.manifest)
 
 
 def _train(

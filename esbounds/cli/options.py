@@ -25,8 +25,19 @@ Resume = Annotated[bool, Option("--resume", help="Continue an interrupted run.")
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run that is in --out.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, not a table.")]
 All = Annotated[bool, Option("--all", help="Print every bound, and not only the main ones.")]
+Data = Annotated[
+    str | None,
+    Option(metavar="SOURCE", help="Where the run's data or log is now, if it has moved."),
+]
+OwnCode = Annotated[
+    str | None, Option(metavar="FILE.py:NAME", help="Import this, for a run of your own model.")
+]
+MovedBackbone = Annotated[
+    str | None, Option(metavar="NAME", help="Where the run's backbone is now, if it has moved.")
+]
 
 _KEYS = {
+    "backbone": "data.backbone",
     "model": "model.name",
     "objective": "train.objective",
     "prior_fraction": "prior.fraction",

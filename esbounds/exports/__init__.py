@@ -1,1 +1,1 @@
-"""A certified deterministic network, as a Flax NNX checkpoint with its certificates beside it."""
+"""A certified predictor, as an Orbax checkpoint with its certificates beside it."""

@@ -4,29 +4,30 @@ import os
 import shutil
 from pathlib import Path
 
-from esbounds.bounds.checked import arguments as check
 from esbounds.certification import certify
 from esbounds.claims.results import Certification
-from esbounds.claims.verify import verify
-from esbounds.core.gaussian import Params
 from esbounds.data.dataset import Dataset
 from esbounds.devices.job import by_leader, together
 from esbounds.devices.mesh import without_mesh
 from esbounds.documents import write_checksummed
 from esbounds.errors import InputError, VerificationFailed
-from esbounds.exports.layout import CERTIFICATES, CHECKPOINT, DESCRIPTION, Description
+from esbounds.exports.layout import CERTIFICATES, CHECKPOINT, DESCRIPTION, Description, state_of
 from esbounds.exports.read import load_network
 from esbounds.files import check_can_be_folder, staged, user_path, write_atomically
 from esbounds.networks.certificates import check_own_code
+from esbounds.offpolicy.log import Log
+from esbounds.predictions.catalogue import checked_name, latest_certification, predictor_of
+from esbounds.predictions.predictor import Predictor
 from esbounds.runs.arrays import flatten, hash_arrays, hash_files, save_arrays
-from esbounds.runs.certifications import declared_tries, saved_certifications
-from esbounds.runs.networks import NETWORKS, weights_hash
 from esbounds.runs.run import Run
 
+# Enough to certify a classifier's predictor. Any other gets the methods of the run's config.
 _METHODS = {
-    "margin-head": ("margin-gaussian", "margin-cube"),
+    "margin-head": ("margin-gaussian", "margin-cube", "hold-out"),  # the last for comparison
     "single-draw": ("single-draw",),
     "prior-mean": ("hold-out",),
+    "prior": ("hold-out",),
+    "majority-vote": ("majority-vote",),
 }
 
 
@@ -35,37 +36,26 @@ _METHODS = {
 def export(
     run: Run,
     out: str | os.PathLike[str],
-    data: Dataset | None = None,
+    data: Dataset | Log | None = None,
     *,
-    predictor: str = "margin-head",
+    predictor: str | None = None,
 ) -> Certification:
-    """Write a deterministic network with its certificates, and return those.
+    """Write a predictor with its certificates, and return those.
 
-    They come from the run's latest certification of that network. If there is none, or more tries
+    They come from the run's latest certification of that predictor. If there is none, or more tries
     have been declared since, it is certified first.
 
     Args:
-        run: a classifier's, from `train` or `load_run`.
+        run: from `train`, `import_posterior`, `offpolicy.learn` or `load_run`.
         out: a new or empty folder.
         data: as for `certify`, if that is needed.
-        predictor: `margin-head`, `single-draw` or `prior-mean`. The stochastic network and the
-            majority vote are not one set of weights, and the posterior's mean has no certificate.
+        predictor: any that `Run.predict` takes but `mean`, which has no certificate. A classifier's
+            default is `margin-head`, which is not always the tightest; the others' is as there.
     """
     folder = user_path(out).absolute()
-    check.one_of("predictor", predictor, list(NETWORKS))
-    if run.kind == "policy":
-        raise InputError(
-            f"{run.path} holds a stochastic policy, which is not one set of weights; "
-            "act on it with esbounds.offpolicy.action_probabilities"
-        )
-    if run.kind == "regressor":
-        raise InputError(f"{run.path} is a regression, and only a classifier can be exported")
-    if predictor == "margin-head" and not run.model.has_envelope:
-        others = "single-draw or prior-mean" if run.has_learnt_prior else "single-draw"
-        raise InputError(f"{run.path} has no bounded head; export {others}")
-    if predictor == "prior-mean" and not run.has_learnt_prior:
-        kind = "an imported" if run.is_imported else "a data-free"
-        raise InputError(f"{run.path} has {kind} prior, whose mean has no certificate")
+    if predictor == "mean":
+        raise InputError("predictor must be a certified one, and the posterior's mean is not")
+    name = checked_name(run, predictor or ("margin-head" if run.kind == "classifier" else None))
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder; give a new one")
     check_can_be_folder(folder)
@@ -74,33 +64,36 @@ def export(
             f"{folder} is a mount point, which cannot be replaced; give a folder in it"
         )
     check_own_code(run)
-    whole = _latest(run, predictor) or certify(run, data, methods=_METHODS[predictor])
-    params, certificates = NETWORKS[predictor](run), [c for c in whole if c.predictor == predictor]
-    if {c.weights_hash for c in certificates} != {weights_hash(params)}:
-        raise InputError(f"the run's {predictor} is not the one that was certified; certify again")
-    own_error = {name: e for name, e in (whole.test_errors or {}).items() if name == predictor}
-    certification = whole.model_copy(
-        update={"certificates": certificates, "omitted": {}, "test_errors": own_error or None}
-    )
-    by_leader(lambda: _write(folder, run, params, certification))
+    methods = None if run.kind == "policy" else _METHODS.get(name)
+    whole = latest_certification(run, name) or certify(run, data, methods=methods)
+    if not any(c.predictor == name for c in whole):
+        raise InputError(f"no method gave {name} a certificate; certify --methods all says why")
+    chosen = predictor_of(run, name, whole)
+    certification = chosen.certification
+    assert certification is not None
+    by_leader(lambda: _write(folder, run, chosen, certification))
     by_leader(lambda: _read_back(folder, run))
     return certification
 
 
-def _write(folder: Path, run: Run, params: Params, certification: Certification) -> None:
-    first = certification.certificates[0]
-    state = {"network": params, **run.scaling._asdict()}
+def _write(folder: Path, run: Run, predictor: Predictor, certification: Certification) -> None:
+    state, record = state_of(predictor.weights, predictor.scaling), run.data_record
     with staged(folder) as partial:
         save_arrays(partial / CHECKPOINT, state)
         description = Description(
-            predictor=first.predictor,
-            weights_hash=first.weights_hash,
+            kind=run.manifest.kind,
+            predictor=predictor.name,
+            weights_hash=certification[0].weights_hash,
             model=run.config.model,
-            input_shape=run.data_record.input_shape,
-            classes=run.model.task.outputs,
+            input_shape=record.input_shape,
+            classes=record.classes and run.model.task.outputs,
             positive_classes=run.config.data.positive_classes,
+            target_range=run.config.data.target_range,
+            usual_targets=record.usual_targets,
             labels=run.labels,
-            columns=run.data_record.columns,
+            columns=record.columns,
+            log=record.log,
+            backbone=record.backbone,
             own_model=run.manifest.own_model,
             sha256=hash_arrays(flatten(state)),
             files=hash_files(partial / CHECKPOINT),
@@ -113,18 +106,7 @@ def _read_back(folder: Path, run: Run) -> None:
     """Removes an export that its user could not open."""
     try:
         load_network(folder, model=run.own_model)
-        verify(folder / CERTIFICATES)
     except (InputError, VerificationFailed) as error:
         shutil.rmtree(folder.resolve())
         message = f"the export in {folder} did not read back, so it was removed: {error}"
         raise type(error)(message) from error
-
-
-def _latest(run: Run, predictor: str) -> Certification | None:
-    tries = {key.split(".")[1]: count for key, count in declared_tries(run).items()}
-    for saved in reversed(saved_certifications(run)):
-        if certificates := [c for c in saved if c.predictor == predictor]:
-            stated = [{"adaptive_search": False} | c.inputs for c in certificates]
-            paid = all(own.get(key, n) >= n for own in stated for key, n in tries.items())
-            return saved if paid else None
-    return None

@@ -1,6 +1,7 @@
 """What a pass computes on one chunk: for each of its lines and columns, a vector."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -35,6 +36,25 @@ def draw_keys(key: jax.Array, rows: jax.Array, draws: jax.Array) -> jax.Array:
         return jax.random.split(jax.random.fold_in(jax.random.fold_in(key, row), draw))
 
     return jax.vmap(jax.vmap(pair, in_axes=(None, 0)), in_axes=(0, None))(rows, draws)
+
+
+def fresh_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
+    """As `own_draws`, and then a uniform number, with which a policy picks its action.
+
+    The input keys its noise too. Else one seed would give all calls of one row the same weights.
+    """
+    bits = jax.lax.bitcast_convert_type(chunk.x.reshape(len(chunk.x), -1), jnp.uint32)
+    multipliers = jax.random.bits(chunk.key, bits.shape[1:], jnp.uint32) | 1
+    digests = jnp.sum((bits ^ (bits >> 16)) * multipliers, axis=1, dtype=jnp.uint32)
+
+    def keys_of(line: jax.Array, digest: jax.Array, column: jax.Array) -> jax.Array:
+        return jax.random.split(reduce(jax.random.fold_in, (line, digest, column), chunk.key), 3)
+
+    over_columns = jax.vmap(keys_of, in_axes=(None, None, 0))
+    keys = jax.vmap(over_columns, in_axes=(0, 0, None))(chunk.lines, digests, chunk.columns)
+    drawn = model.sample_draws(weights, chunk.x, keys[..., 0], keys[..., 1])
+    uniform = jax.vmap(jax.vmap(lambda key: jax.random.uniform(key, (1,), drawn.dtype)))
+    return jnp.concatenate([drawn, uniform(keys[..., 2])], axis=-1)
 
 
 def block_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:

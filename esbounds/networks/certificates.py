@@ -43,7 +43,7 @@ def network_certificates(
     run: Run, data: Dataset, config: Config, declared: DeclaredLoss | None, own: Sequence[Method]
 ) -> dict[str, Any]:
     """The fields of a `Certification` that measuring gives. `own` are the user's own bounds."""
-    run.check_data(data)
+    data = run.checked_data(data)
     check_own_code(run)
     if isinstance(run.model, WrappedModel):
         run.model.check_inputs(data.x)
@@ -57,6 +57,8 @@ def network_certificates(
     names = {*settings.methods, *(settings.best_of if "best" in settings.methods else ())}
     methods = [*(m for m in METHODS if {m.name, as_candidate(m)} & names), *own]
     measurer = Measurer(model, prior, run.posterior, examples, config, run.declared, methods)
+    if backbone := run.data_record.backbone:
+        measurer = dataclasses.replace(measurer, backbone=backbone.weights_sha256)
     if run.kind == "regressor":
         targets, tolerances = model.task.for_loss(data.y[rows]), tolerance_grid(run, data, settings)
         measurer = dataclasses.replace(measurer, targets=targets, tolerances=tolerances)

@@ -64,6 +64,7 @@ class Measurer:
     methods: Sequence[Method] = ()
     targets: np.ndarray | None = None  # a regression's own, for each example, in float64
     tolerances: Sequence[float] = ()
+    backbone: str | None = None  # the hash of its weights
 
     @functools.cached_property
     def chosen_prior(self) -> ChosenPrior:
@@ -82,6 +83,7 @@ class Measurer:
             "priors_tried": self.config.prior.priors_tried,
             "adaptive_search": self.config.prior.adaptive_search or None,
             "prior_declared": self.declaration,
+            "backbone": self.backbone,
             "own_model": self.config.model.name == "own" or None,
         }
         if isinstance(task, Classification):

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from esbounds.backbones.record import BackboneRecord
 from esbounds.claims.certificate import Declaration
 from esbounds.config import Config
 from esbounds.config.tables import DataConfig, ModelConfig
@@ -50,6 +51,7 @@ class DataRecord(_Record):
     labels: tuple[str, ...] | None = None  # the classes' names
     columns: tuple[Column, ...] | None = None  # a table's inputs, fitted as the scaling is
     usual_targets: tuple[float, float] | None = None  # of a regression with no range, likewise
+    backbone: BackboneRecord | None = None  # `input_shape` is then that of its features
 
     def searched_maps(self, model: ModelConfig) -> int:
         return searched_feature_maps(

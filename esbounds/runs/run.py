@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from esbounds.backbones.features import through_backbone
 from esbounds.claims.certificate import Declaration
 from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian
@@ -41,8 +42,8 @@ from esbounds.runs.manifest import Component, DataRecord, Manifest, read_manifes
 class Run:
     """A prior and a posterior in a folder, with the record of what they were trained on.
 
-    Programs can rely on `path`, `config`, `kind`, `status`, `history`, `labels`, `split`, `prior`
-    and `posterior`. The other members serve the rest of esbounds, and may change.
+    Programs can rely on `path`, `config`, `kind`, `status`, `history`, `labels`, `split`, `prior`,
+    `posterior` and `predict`. The other members serve the rest of esbounds, and may change.
     """
 
     path: Path
@@ -50,6 +51,7 @@ class Run:
     split: Split = field(repr=False)
     _arrays: dict[str, Arrays] = field(repr=False)
     own_model: OwnModel | None = field(default=None, repr=False)
+    backbone_at: str | None = field(default=None, repr=False)  # if it has moved
 
     @property
     def config(self) -> Config:
@@ -82,6 +84,34 @@ class Run:
     @property
     def posterior(self) -> Gaussian:
         return self._gaussian("posterior")
+
+    def predict(
+        self,
+        x: Any,
+        predictor: str | None = None,
+        seed: int | None = None,
+        *,
+        probabilities: bool = False,
+        quiet: bool = False,
+    ) -> Any:
+        """A certified predictor's label, action or value for each new input, as an array.
+
+        It says on standard error which certificate covers them.
+
+        Args:
+            x: a batch of raw inputs, a `Dataset` or a file. For a table, also a data frame or a
+                dict of columns, in any order and with or without the target.
+            predictor: as certificates name it, or `mean`, which has none. By default `stochastic`,
+                which draws fresh weights for each input; `clipped` for a regression with a range;
+                and `policy` for a policy, which samples its action.
+            seed: of the draws; by default a fresh one.
+            probabilities: also return each class's or action's, as n × K, from the same draws.
+            quiet: do not say which certificate covers them.
+        """
+        from esbounds.predictions.predict import certified_predictor, predict
+
+        chosen = certified_predictor(self, predictor)
+        return predict(chosen, x, seed, probabilities=probabilities, quiet=quiet)
 
     @property
     def data_record(self) -> DataRecord:
@@ -140,8 +170,8 @@ class Run:
         everything = np.arange(self.data_record.examples)
         return np.setdiff1d(everything, np.concatenate([everything[:0], *seen]))
 
-    def check_data(self, data: Dataset) -> None:
-        """Refuses any data but that which the run was trained on."""
+    def checked_data(self, data: Dataset) -> Dataset:
+        """The data, through any backbone. Refuses all but that which the run was trained on."""
         own = self.data_record
         if own.log:
             raise InputError(f"{self.path} holds a policy, which esbounds offpolicy learn trains")
@@ -160,12 +190,14 @@ class Run:
             raise InputError(
                 f"{self.path} has the labels {listed(own.labels)}, and not {listed(data.labels)}"
             )
+        data = through_backbone(data, own.backbone, self.backbone_at)
         if input_range := self.config.data.input_range:
             check_inputs_within(data, input_range)
         if target_range := self.config.data.target_range:
             check_targets_within(data, target_range)
         elif own.classes:
             check_labels_below(data, own.classes)
+        return data
 
     def _gaussian(self, name: str) -> Gaussian:
         return self.restore(name, self._shapes)
@@ -183,10 +215,13 @@ class Run:
 
 
 @without_mesh()
-def load_run(path: str | os.PathLike[str], *, model: Any = None) -> Run:
+def load_run(
+    path: str | os.PathLike[str], *, model: Any = None, backbone: str | None = None
+) -> Run:
     """Open a run folder, and check every array in it against its recorded hash.
 
     It never imports code. To use the weights of a run of your own model, give that `model` again.
+    `backbone` is where the run's backbone is now, if it has moved.
     """
     folder = user_path(path).absolute()
     settle(folder)
@@ -195,6 +230,8 @@ def load_run(path: str | os.PathLike[str], *, model: Any = None) -> Run:
         raise InputError(
             f"{folder} was interrupted before its first checkpoint; use train --resume"
         )
+    if backbone is not None and not manifest.data.backbone:
+        raise InputError(f"{folder} has no backbone, so it takes none")
     rows = read_json(folder / SPLIT)
     if hash_json(rows) != manifest.split.sha256:
         raise InputError(
@@ -210,4 +247,4 @@ def load_run(path: str | os.PathLike[str], *, model: Any = None) -> Run:
             check_files(stored, component.files)
         else:
             arrays[name] = load_arrays(stored, component.sha256, component.files)
-    return Run(folder, manifest, split, arrays).with_model(model)
+    return Run(folder, manifest, split, arrays, backbone_at=backbone).with_model(model)

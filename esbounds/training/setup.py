@@ -8,7 +8,7 @@ import numpy as np
 
 from esbounds.config import Config
 from esbounds.data.columns import indicators
-from esbounds.data.scaling import constant_scaling, fit_scaling, range_scaling
+from esbounds.data.scaling import Scaling, constant_scaling, fit_scaling, range_scaling
 from esbounds.data.split import Split
 from esbounds.models.built_in import build_model
 from esbounds.models.model import Model
@@ -16,6 +16,7 @@ from esbounds.runs.manifest import DataRecord, Part
 from esbounds.runs.writer import RunWriter, Snapshot
 from esbounds.training.stages import initial_prior
 
+_DEVIATIONS_IN_THE_CUBE = 3  # the network clips what lies further out
 _PRIOR_PART: tuple[Part, ...] = ("prior", "validation")
 
 
@@ -36,12 +37,25 @@ class Setup(NamedTuple):
         writer.commit(self.components, history=history, **self.manifest_fields)
 
 
+def has_fitted_cube(config: Config, x: np.ndarray) -> bool:
+    """Whether the prior's examples, and not a range, scale a linear model's inputs to [−1, 1].
+
+    A range that holds a feature's rare peaks would squeeze its usual values into a corner.
+    """
+    is_plain = config.model.name == "linear" and config.model.features == "none"
+    may_fit = config.prior.fraction > 0 and config.data.scaling == "auto"
+    return is_plain and may_fit and x.dtype != np.uint8 and x.ndim == 2
+
+
 def first_setup(
     config: Config, record: DataRecord, split: Split, x: np.ndarray, model: Model | None = None
 ) -> Setup:
     """A setup with the scaling of the inputs `x`, and an untrained prior."""
     model = model or build_model(config.model, record.input_shape, record.task(config.data))
-    if config.data.input_range:
+    if has_fitted_cube(config, x):
+        shift, deviation = fit_scaling(x[split.prior])
+        scaling = Scaling(shift, _DEVIATIONS_IN_THE_CUBE * deviation)
+    elif config.data.input_range:
         scaling = range_scaling(record.input_shape, config.data.input_range)
     elif config.data.scaling == "auto":
         scaling = fit_scaling(x[split.prior])

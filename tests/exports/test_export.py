@@ -51,11 +51,9 @@ def test_nothing_is_overwritten_and_no_other_predictor_is_exported(run, data, tm
     for out in (tmp_path / "mine", tmp_path / "mine" / "notes.txt", run.path):
         with pytest.raises(InputError, match="already exists"):
             esbounds.export(run, out, data)
-    for predictor in ("stochastic", "majority-vote", "mean"):
+    for predictor in ("clipped", "mean"):
         with pytest.raises(InputError, match="predictor must be"):
             esbounds.export(run, tmp_path / "net", data, predictor=predictor)
-    with pytest.raises(InputError, match="regression"):
-        esbounds.export(esbounds.load_run(FIXTURES / "regressor-format-1"), tmp_path / "net")
     assert not (tmp_path / "net").exists()
 
 

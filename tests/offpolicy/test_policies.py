@@ -187,7 +187,6 @@ def test_another_log_or_kind_of_run_is_refused(policy, run, data, tmp_path):
         (lambda: esbounds.certify(policy, LOG, two_sided=True), "lower bounds"),
         (lambda: esbounds.certify(policy, LOG, methods="catoni"), "none of the methods"),
         (lambda: esbounds.certify(run, LOG), "needs a Dataset"),
-        (lambda: esbounds.export(policy, tmp_path / "out"), "action_probabilities"),
         (lambda: esbounds.train(data, out=policy.path, resume=True), "holds a policy"),
         (lambda: learn(LOG, out=run.path, resume=True), "not a policy"),
     ]:

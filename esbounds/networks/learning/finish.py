@@ -26,7 +26,7 @@ def finish(
 
     New and resumed runs both set out from the disk, so they cannot come to differ.
     """
-    run.check_data(data)
+    data = run.checked_data(data)
     if run.status == "finished":
         return run
     config, components = run.config, run.components

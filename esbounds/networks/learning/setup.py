@@ -19,11 +19,13 @@ from esbounds.runs.run import Run
 from esbounds.runs.writer import Snapshot
 from esbounds.targets import TargetRange
 from esbounds.training.defaults import with_defaults_filled
-from esbounds.training.setup import Setup, first_setup
+from esbounds.training.setup import Setup, first_setup, has_fitted_cube
 
 
 def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Split]:
     """The config with the data's own settings, the record of the data, and its split."""
+    if config.data.backbone and not data._backbone:
+        raise InputError("data.backbone is only for train")
     config = config.with_values(settings_as_read(data, config.data))
     config = _with_input_range(_with_target_range(config, data), data)
     config = with_split_seed(config, identity := fingerprint(data))
@@ -42,6 +44,7 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
         labels=data.labels if len(data.labels or ()) == classes else None,
         columns=columns,
         usual_targets=TargetRange.usual(data.y[split.prior]) if has_no_range else None,
+        backbone=data._backbone.backbone if data._backbone else None,
     )
     return config, record, split
 
@@ -68,7 +71,7 @@ def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
 
 def setup_with_prior_of(data: Dataset, config: Config, source: Run, inputs: UserInputs) -> Setup:
     """A setup with the prior of `source`, and so with its split and its scaling."""
-    source.check_data(data)
+    source.checked_data(data)
     if source.is_imported:
         raise InputError(f"{source.path} was imported; give its prior's mean as prior_weights")
     if "posterior" not in source.components:
@@ -131,6 +134,8 @@ def _with_input_range(config: Config, data: Dataset) -> Config:
             raise InputError(
                 "data.input_range is for --model linear; the others bound their features"
             )
+        return config
+    if not config.data.input_range and has_fitted_cube(config, data.x):
         return config
     input_range = config.data.input_range or ((0, 255) if data.x.dtype == np.uint8 else (-1, 1))
     try:

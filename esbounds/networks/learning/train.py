@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any, Literal
 
+from esbounds.backbones.features import through_new_backbone
 from esbounds.bounds.method import Method
 from esbounds.config import Config
 from esbounds.core.losses import LossFunction
@@ -18,6 +19,7 @@ from esbounds.runs.manifest import Manifest
 from esbounds.runs.run import Run, load_run
 from esbounds.training.folder import train_in
 from esbounds.training.loop import Progress
+from esbounds.training.setup import Setup
 
 
 def train(
@@ -37,6 +39,7 @@ def train(
     prior_weights: Any = None,
     start_weights: Any = None,
     declare: Literal["unseen", "initial"] | None = None,
+    backbone: str | os.PathLike[str] | None = None,
 ) -> Run:
     """Train a prior (unless it is data-free), then a posterior, and save both in `out`.
 
@@ -58,15 +61,27 @@ def train(
         start_weights: the same for the posterior. These may have been trained on all of `data`.
         declare: of the prior's weights, if esbounds did not draw them: `"unseen"` if they were
             made without `data`, or `"initial"` if they are untrained. The bounds are conditional.
+        backbone: a Hugging Face model's name or folder. It is frozen, turns images or a table's
+            text into the network's inputs, and needs `declare="unseen"`.
 
     Raises:
         InputError: for bad data or settings, which are checked before `out` is touched.
         TrainingDiverged: if the objective stops being finite.
     """
-
     own = None if model is None else OwnModel.of(model)
     overrides = checked_overrides(loss, loss_bound, optimiser, objective)
     inputs = UserInputs(own, prior_weights, start_weights, declare, overrides)
+    if backbone is not None:
+        config = (config or Config()).with_values({"data.backbone": os.fspath(backbone)})
+
+    def setup_for(settings: Config, _: bool) -> Setup:
+        nonlocal data  # so that a backbone is loaded only once
+        if prior_from is not None:
+            data = load_run(prior_from).checked_data(data)
+            return prepare(data, settings, prior_from, inputs)
+        own_inputs = _after_declaring(settings.data.backbone, inputs)
+        data = through_new_backbone(data, settings.data)
+        return prepare(data, settings, None, own_inputs)
 
     def check_resumed(manifest: Manifest) -> None:
         if manifest.status != "finished" and manifest.recipe != overrides.record:
@@ -74,7 +89,7 @@ def train(
                 f"the run was begun with {manifest.recipe}, and not {overrides.record}; to resume "
                 "it, give the same loss, loss_bound and optimiser, and the same objective"
             )
-        if declare not in (None, manifest.declared):
+        if declare not in (None, "unseen" if manifest.data.backbone else manifest.declared):
             raise InputError(f"the run to resume was begun with declare = {manifest.declared}")
         if prior_from is not None:
             _check_same_prior(manifest, load_run(prior_from))
@@ -82,12 +97,25 @@ def train(
     return train_in(
         out,
         config,
-        prepare=lambda settings, _: prepare(data, settings, prior_from, inputs),
+        prepare=setup_for,
         finish=lambda run: finish(run.with_model(own), data, on_progress, overrides),
         resume=resume,
         overwrite=overwrite,
         check_resumed=check_resumed,
     )
+
+
+def _after_declaring(backbone: str | None, inputs: UserInputs) -> UserInputs:
+    """The inputs, with the declaration only if it is about more than the backbone."""
+    if backbone is None:
+        return inputs
+    if inputs.declare != "unseen":
+        raise InputError(
+            f"esbounds cannot check that {backbone} never saw these examples, and that you chose "
+            "it without them. If so, give --declare unseen (in Python, declare='unseen')"
+        )
+    has_weights = inputs.model is not None or inputs.prior_weights is not None
+    return inputs if has_weights else inputs._replace(declare=None)
 
 
 def _check_same_prior(manifest: Manifest, source: Run) -> None:

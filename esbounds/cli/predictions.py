@@ -1,0 +1,93 @@
+"""The `predict` and `export` commands."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import esbounds
+from esbounds.cli import options
+from esbounds.cli.importing import imported_model
+from esbounds.cli.runs import data_for, print_labels
+from esbounds.errors import InputError
+from esbounds.files import user_path, write_atomically
+from esbounds.report.text import printable
+
+if TYPE_CHECKING:
+    from esbounds.predictions.predictor import Predictor
+
+_OTHERS = "smoothed, clipped, majority-vote, margin-head, single-draw, prior or prior-mean"
+
+
+def predict(
+    source: Annotated[Path, Argument(metavar="RUN_OR_EXPORT", help="From train or export.")],
+    data: Annotated[str, Argument(metavar="DATA", help="New inputs; they need no target.")],
+    predictor: Annotated[
+        str | None, Option(metavar="NAME", help=f"stochastic, {_OTHERS}; or the uncertified mean.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Of the weight draws; by default a fresh one.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="For the CSV, in place of the standard output.")
+    ] = None,
+    model: options.OwnCode = None,
+    backbone: options.MovedBackbone = None,
+) -> None:
+    """Run a certified predictor on new inputs, and write a row of CSV for each."""
+    from esbounds.predictions.predict import notice
+    from esbounds.predictions.spreadsheet import as_csv
+
+    if out:
+        _check_loses_nothing(user_path(out), source, data)
+    chosen = _predictor_in(source, predictor, imported_model(model), backbone)
+    text = as_csv(chosen, chosen(data, seed))
+    print(notice(chosen), file=sys.stderr)
+    if out:
+        write_atomically(user_path(out), text.encode())
+    else:
+        sys.stdout.write(text)
+
+
+def export(
+    run: Annotated[Path, Argument(metavar="RUN", help="A folder that train wrote.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder for the network.")],
+    predictor: Annotated[
+        str | None,
+        Option(metavar="NAME", help=f"stochastic, {_OTHERS}. A classifier's is margin-head."),
+    ] = None,
+    data: options.Data = None,
+    model: options.OwnCode = None,
+    backbone: options.MovedBackbone = None,
+) -> None:
+    """Write a certified predictor as an Orbax checkpoint, with its certificates."""
+    from esbounds.exports.tightest import tightest
+    from esbounds.report.terminal import format_result
+
+    loaded = esbounds.load_run(run, model=imported_model(model), backbone=backbone)
+    certification = esbounds.export(loaded, out, data_for(loaded, data), predictor=predictor)
+    name = certification[-1].predictor if predictor != "smoothed" else predictor
+    print(format_result(certification, is_latest=False))
+    print(f"\nSaved {name} in {printable(str(out))}.")
+    print_labels(loaded)
+    if predictor is None and (comparison := tightest(loaded, name)):
+        print(comparison)
+
+
+def _predictor_in(folder: Path, name: str | None, model: Any, backbone: str | None) -> "Predictor":
+    from esbounds.exports.layout import DESCRIPTION
+    from esbounds.exports.read import exported_predictor
+    from esbounds.predictions.predict import certified_predictor
+
+    if not (user_path(folder) / DESCRIPTION).exists():
+        return certified_predictor(esbounds.load_run(folder, model=model, backbone=backbone), name)
+    found = exported_predictor(folder, model, backbone)
+    if name not in (None, found.name):
+        raise InputError(f"{folder} holds {found.name} alone; for {name}, predict from its run")
+    return found
+
+
+def _check_loses_nothing(out: Path, folder: Path, data: str) -> None:
+    if out.exists() and any(
+        out.resolve().is_relative_to(user_path(p).resolve()) for p in (folder, data)
+    ):
+        raise InputError(f"--out {out} would overwrite what is being read; give another file")

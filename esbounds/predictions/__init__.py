@@ -1,0 +1,1 @@
+"""Running a certified predictor on new inputs."""

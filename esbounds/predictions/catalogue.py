@@ -1,0 +1,117 @@
+"""The predictors that a run holds, by name, each with the certificates that are about it."""
+
+from esbounds.bounds.checked import arguments as check
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.results import Certification
+from esbounds.core.gaussian import Gaussian, Params
+from esbounds.errors import InputError
+from esbounds.loss_names import ZERO_ONE
+from esbounds.networks.certificates import check_own_code
+from esbounds.predictions.inputs import InputReader
+from esbounds.predictions.predictor import Predictor
+from esbounds.runs.arrays import flatten, hash_arrays
+from esbounds.runs.certifications import declared_tries, saved_certifications
+from esbounds.runs.networks import NETWORKS, weights_hash
+from esbounds.runs.run import Run
+
+_OF_ANY_NETWORK = ("single-draw", "prior", "prior-mean", "mean")
+_NAMES = {
+    "classifier": ("stochastic", "smoothed", "majority-vote", "margin-head", *_OF_ANY_NETWORK),
+    "regressor": ("stochastic", "clipped", *_OF_ANY_NETWORK),
+    "policy": ("policy", "prior", "mean"),
+}
+
+
+def checked_name(run: Run, name: str | None) -> str:
+    """The predictor of that name, if this run has one; by default, its stochastic network."""
+    if run.status == "training":
+        raise InputError(f"{run.path} has not finished training; continue it with train --resume")
+    is_ranged = run.config.data.target_range is not None
+    if run.kind == "policy" and name in (None, "stochastic"):
+        return "policy"
+    if name is None:
+        return "clipped" if is_ranged else "stochastic"
+    check.one_of("predictor", name, _NAMES[run.kind])
+    if name == "clipped" and not is_ranged:
+        raise InputError(f"{run.path} has no data.target_range to clip to; use stochastic")
+    if name == "margin-head" and not run.model.has_envelope:
+        others = ", single-draw or prior-mean" if run.has_learnt_prior else " or single-draw"
+        raise InputError(f"{run.path} has no bounded head; use --predictor stochastic{others}")
+    if name in ("prior", "prior-mean") and not run.has_learnt_prior:
+        kind = "an imported" if run.is_imported else "a data-free"
+        what = "which" if name == "prior" else "whose mean"
+        raise InputError(f"{run.path} has {kind} prior, {what} has no certificate")
+    return name
+
+
+def predictor_of(run: Run, name: str, certification: Certification | None) -> Predictor:
+    """A predictor with a checked name, and with its own part of the run's `certification`."""
+    check_own_code(run)
+    weights, record = _weights(run, name), run.data_record
+    own = certification and _part_about(certification, name)
+    if own and {c.weights_hash for c in own} != {hash_of(weights)}:
+        raise InputError(f"the run's {name} is not the one that was certified; certify again")
+    if name == "smoothed" and not own:
+        raise InputError(
+            f"certifying sets the smoothed predictor's alpha; certify {run.path} first"
+        )
+    reader = InputReader(
+        record.input_shape, record.columns, record.log, record.backbone, run.backbone_at
+    )
+    labels = output_labels(run.labels, run.config.data.positive_classes)
+    return Predictor(name, run.model, weights, run.scaling, reader, labels, own)
+
+
+def latest_certification(run: Run, name: str) -> Certification | None:
+    """The last to have this predictor, unless more tries have been declared since."""
+    tries = {key.split(".")[1]: count for key, count in declared_tries(run).items()}
+    tries["tries"] = tries["priors_tried"]  # as a policy's certificates call it
+    for saved in reversed(saved_certifications(run)):
+        if certificates := [c for c in saved if c.predictor == name]:
+            stated = [{"adaptive_search": False} | c.inputs for c in certificates]
+            paid = all(own.get(key, n) >= n for own in stated for key, n in tries.items())
+            return saved if paid else None
+    return None
+
+
+def hash_of(weights: Gaussian | Params) -> str:
+    """The `weights_hash` of its certificates."""
+    return hash_arrays(flatten(weights)) if isinstance(weights, Gaussian) else weights_hash(weights)
+
+
+def output_labels(
+    labels: tuple[str, ...] | None, positive: tuple[int, ...] | None
+) -> tuple[str, ...] | None:
+    """The names of a network's outputs, where `positive` may have grouped the data's classes."""
+    if not (labels and positive):
+        return labels
+    return tuple(
+        " or ".join(label for i, label in enumerate(labels) if (i in positive) == side)
+        for side in (False, True)
+    )
+
+
+def _weights(run: Run, name: str) -> Gaussian | Params:
+    if name in NETWORKS:
+        return NETWORKS[name](run)
+    if name == "mean":
+        return run.posterior.mean
+    return run.prior if name == "prior" else run.posterior
+
+
+def _part_about(whole: Certification, name: str) -> Certification | None:
+    def is_about(c: Certificate) -> bool:  # smoothing changes no label
+        shares = name == "smoothed" and (c.predictor, c.loss) == ("stochastic", ZERO_ONE)
+        return c.predictor == name or shares
+
+    if not any(c.predictor == name for c in whole):
+        return None
+    errors = {key: error for key, error in (whole.test_errors or {}).items() if key == name}
+    return whole.model_copy(
+        update={
+            "certificates": list(filter(is_about, whole)),
+            "omitted": {},
+            "test_errors": errors or None,
+            "selection": whole.selection if name == "policy" else None,
+        }
+    )
