@@ -29,6 +29,10 @@ RewardRange = Annotated[
 CostRange = Annotated[
     tuple[float, float] | None, Option(metavar="LOW HIGH", help="For a log of costs.")
 ]
+ActionNames = Annotated[
+    str | None,
+    Option(metavar="A,B,...", help="All the actions, in the order of any tables of probabilities."),
+]
 _TARGET_FILE = "[NAME=]FILE"
 
 
@@ -46,6 +50,7 @@ def evaluate(
     target_action: Annotated[
         list[str] | None, Option(metavar=_TARGET_FILE, help="A deterministic policy's actions.")
     ] = None,
+    action_names: ActionNames = None,
     column: ColumnNames = None,
     reward_range: RewardRange = None,
     cost_range: CostRange = None,
@@ -75,6 +80,7 @@ def evaluate(
         columns=_pairs("--column", column),
         reward_range=reward_range,
         cost_range=cost_range,
+        action_names=action_names,
         target=_pairs("--target", target, UNNAMED),
         target_propensity=_pairs("--target-propensity", target_propensity, UNNAMED),
         target_action=_pairs("--target-action", target_action, UNNAMED),
@@ -106,6 +112,7 @@ def learn(
     epochs: options.Epochs = None,
     seed: options.TrainingSeed = None,
     actions: Annotated[int | None, Option(metavar="K", help="How many there are.")] = None,
+    action_names: ActionNames = None,
     column: ColumnNames = None,
     reward_range: RewardRange = None,
     cost_range: CostRange = None,
@@ -117,6 +124,7 @@ def learn(
 ) -> None:
     """Train a stochastic policy against a lower bound on its value, and save it as a run."""
     from esbounds import offpolicy
+    from esbounds.offpolicy.actions import some
     from esbounds.report.progress import progress_display
 
     settings = options.config_from(
@@ -135,12 +143,15 @@ def learn(
         columns=_pairs("--column", column),
         reward_range=reward_range,
         cost_range=cost_range,
+        action_names=action_names,
         hashed_features=hashed_features,
     )
     with progress_display() as show:
-        offpolicy.learn(
+        run = offpolicy.learn(
             loaded, settings, out=out, resume=resume, overwrite=overwrite, on_progress=show
         )
+    if run.labels:
+        print(printable(f"The actions are, in order, {some(run.labels, 20)}."))
     print(f"Saved the run in {printable(str(out))}. Certify it with esbounds certify.")
 
 

@@ -24,12 +24,19 @@ class Origin(NamedTuple):
     costs: bool = False  # each reward is minus a cost
     reading: Mapping[str, Any] = MappingProxyType({})  # the options that read it from `source`
     contents: tuple[str, ...] = ()  # its columns
+    action_names: tuple[str, ...] | None = None  # as its header gives them
+    offered: np.ndarray | None = None  # each round's number of actions, if it lists them
+    absent: Mapping[str, str] = MappingProxyType({})  # why it lacks a role, if its reader knows
+    # What a run records of its contexts. Only learning asks, since finding out reads them.
+    layout: Callable[[], Mapping[str, Any]] = lambda: {"form": "arrays", "positions": False}
 
     @property
     def name(self) -> str:
         return self.source or "the log"
 
     def lacks(self, what: str) -> str:
+        if what in self.absent:
+            return f"{self.name} {self.absent[what]}"
         if not self.contents:
             return f"{self.name} has no array named {what}"
         columns = ", ".join(self.contents[:20]) + (", ..." * (len(self.contents) > 20))
@@ -77,7 +84,7 @@ class Columns(NamedTuple):
 
     def ids(self, name: str, values: Any) -> np.ndarray:
         """The ids, in a type that holds every digit and can go below 0."""
-        ids = self._flat(name, np.atleast_1d(id_array(name, values)))
+        ids = self.flat(name, np.atleast_1d(id_array(name, values)))
         self.require(~rounded(ids), lambda k: f"{name} {ids[k]} {ROUNDED}")
         if ids.dtype.kind == "f":
             return self._vector(name, ids)
@@ -142,12 +149,16 @@ class Columns(NamedTuple):
         )
         return x
 
+    def with_positions(self, context: Any, positions: np.ndarray) -> np.ndarray:
+        x = self.contexts(context() if callable(context) else context)
+        return np.column_stack([x, positions]) if x.ndim == 2 else x
+
     def _vector(self, name: str, values: Any) -> np.ndarray:
-        vector = self._flat(name, check.real_array(name, values)).astype(np.float64)
+        vector = self.flat(name, check.real_array(name, values)).astype(np.float64)
         self.require(~np.isnan(vector), lambda k: f"{name} is NaN; fill it in")
         return vector
 
-    def _flat(self, name: str, array: np.ndarray) -> np.ndarray:
+    def flat(self, name: str, array: np.ndarray) -> np.ndarray:
         self._check_length(name, array)
         if array.size != self.n:
             raise InputError(f"{name} must hold one number for each row, not shape {array.shape}")

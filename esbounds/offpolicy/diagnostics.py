@@ -8,7 +8,7 @@ from esbounds.bounds import off_policy
 from esbounds.offpolicy.log import UNNAMED, Log
 from esbounds.offpolicy.trials import NEGLIGIBLE_MASS, Trial
 
-_FALSE_ALARM = 1e-6
+FALSE_ALARM = 1e-6
 _STANDARD_ERRORS = 5
 _LEAST_SHORTFALL = 0.01  # rounded probabilities explain less
 _WORST_CASE = "the bounds hold, because each assumes the worst reward for those actions"
@@ -61,7 +61,7 @@ def warn_of_impossible_weights(weights: np.ndarray, who: str) -> None:
     """Warns if a lower bound on E W is above 1, which no fixed policy's can be."""
     lam = len(weights) ** -0.5
     smoothed = off_policy.smoothed_mean(weights, lam)
-    if off_policy.log_smoothing(smoothed, lam, 0, len(weights), _FALSE_ALARM) > 1:
+    if off_policy.log_smoothing(smoothed, lam, 0, len(weights), FALSE_ALARM) > 1:
         _log.warning(
             "the weights of %s average %.4g, too far above 1 for chance. Either the logger's "
             "probabilities are wrong, or rows were left out, or the policy was fitted on this log "

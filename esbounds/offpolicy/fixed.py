@@ -102,10 +102,11 @@ def checked_log(log: Any) -> Log:
 
 def target_names(log: Log) -> list[str]:
     if not checked_log(log)._targets:
+        why = log._origin.absent.get("target")
         raise InputError(
             f"{log._origin.name} has no target policy to evaluate; give it target, "
             "target_propensity or target_action, or use --column target_propensity=NAME, or "
-            "--target FILE"
+            "--target FILE" + (f". It {why}" if why else "")
         )
     return list(log._targets)
 

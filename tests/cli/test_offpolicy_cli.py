@@ -74,6 +74,17 @@ def test_the_flags_reach_the_reader(cli, tmp_path):
     assert document["selection"]["winner"] == "new"
 
 
+def test_the_actions_names_give_the_order_of_a_targets_columns(cli, tmp_path):
+    log = {"action": ["red", "blue"] * 10, "reward": [1, 0] * 10, "propensity": [0.5] * 20}
+    (tmp_path / "t.txt").write_text("0.9 0.1\n")
+    command = "offpolicy", "evaluate", write_csv(tmp_path / "log.csv", log), "--json"
+    command += "--target", tmp_path / "t.txt"
+    assert "--action-names" in cli(*command).err
+    for names, value in [("red,blue", 0.9), ("blue, red", 0.1)]:
+        found = json.loads(cli(*command, "--action-names", names).out)["estimates"]["target"]
+        assert found["importance_sampling"] == pytest.approx(value)
+
+
 def test_the_logger_itself_is_not_certified_to_beat_the_logger(cli, tmp_path):
     name = "target_[red]\x1b[2J"
     np.savez(

@@ -199,7 +199,6 @@ def test_vowpal_wabbit_features_are_hashed_with_their_namespace(tmp_path):
         ("1:0:0.5 | a\n2:nan:0.5 | b\n", None, "line 2"),
         ("1:0:0.5 2:1:0.5 | a\n", None, "line 1: .*one action:cost:probability"),
         ("1:0:0,5 | a\n", None, "line 1"),
-        ("shared | s\n0:1:0.5 | a\n| b\n", None, "cb_adf"),
         ("\n", None, "no lines"),
     ],
 )
@@ -288,6 +287,15 @@ def test_a_targets_file_with_a_header_or_a_lying_size_is_refused(tmp_path):
     (tmp_path / "t.npy").write_bytes((tmp_path / "t.npy").read_bytes()[:1000])
     with pytest.raises(InputError, match="cannot read"):
         load_log(log, target=tmp_path / "t.npy")
+
+
+def test_a_logs_faults_are_reported_together(tmp_path):
+    bad = spoilt(spoilt(spoilt(FULL, "reward", 2), "action", 5), "behaviour", [0.3, 0.3, 0.3])
+    with pytest.raises(InputError, match=r"3 faults:\n.*reward is 2.*\n.*0.9.*\n.*action is 5"):
+        Log(**bad)
+    bad = spoilt(spoilt(CHOSEN, "reward", np.nan), "target_propensity", np.inf)
+    with pytest.raises(InputError, match=r"line 9, column 'reward'.*\n.*'target_propensity'"):
+        load_log(write_csv(tmp_path / "log.csv", bad))
 
 
 def test_the_callers_arrays_are_left_alone():

@@ -23,6 +23,7 @@ from esbounds.errors import InputError
 from esbounds.noise import Purpose, key_for
 from esbounds.offpolicy.diagnostics import warn_of_impossible_weights
 from esbounds.offpolicy.evaluation import selection_of
+from esbounds.offpolicy.learning.action_set import logged_for
 from esbounds.offpolicy.learning.feedback import packed
 from esbounds.offpolicy.learning.learn import check_log
 from esbounds.offpolicy.learning.passes import chosen_moments, drawn_policies, proxy_moments
@@ -47,6 +48,7 @@ def log_for(run: Run, source: str | None = None) -> Log:
         reward_range=None if record.from_costs else (low, high),
         cost_range=(-high, -low) if record.from_costs else None,
         hashed_features=record.hashed_features,
+        action_names=record.action_names,
     )
 
 
@@ -91,8 +93,9 @@ class _Measurer:
 
     def __init__(self, run: Run, log: Log, config: Config, rows: np.ndarray) -> None:
         self.run, self.log, self.settings, self.n = run, log, config.certify, len(rows)
-        self.examples = Examples(log._context, log._needed_action("certify"), rows, run.scaling)
-        self.rewards, self.propensities = log._reward[rows], log._propensity[rows]
+        action, propensity = logged_for(log, run.labels)
+        self.examples = Examples(log._context, action, rows, run.scaling)
+        self.rewards, self.propensities = log._reward[rows], propensity[rows]
         self.kl = exact_kl(run.posterior, run.prior)
         # A row's own draws are n times as many values for the same work, so far fewer are needed.
         self.draws_each = math.ceil(_ROW_DRAWS_PER_ROOT * math.sqrt(self.settings.draws))
@@ -135,7 +138,7 @@ class _Measurer:
             self.run.model,
             self.run.posterior,
             examples,
-            packed(self.log, exact=True)[examples.rows],
+            packed(self.log, self.run.labels, exact=True)[examples.rows],
             draws_each=self.draws_each,
             key=key_for(Purpose.CERTIFY, self.settings.seed),
         )

@@ -8,6 +8,8 @@ import numpy as np
 
 from esbounds.bounds.off_policy import clipped_proxy_terms
 from esbounds.bounds.weighted import Laws
+from esbounds.offpolicy.actions import Names
+from esbounds.offpolicy.learning.action_set import logged_for
 from esbounds.offpolicy.log import Log
 
 _LEAST = 1e-12  # for training only: a float32 weight's square must not overflow
@@ -24,9 +26,10 @@ class Feedback(NamedTuple):
         return cls(y[..., 0].astype(jnp.int32), y[..., 1], y[..., 2], y[..., 3:])
 
 
-def packed(log: Log, *, exact: bool = False) -> np.ndarray:
+def packed(log: Log, names: Names | None = None, *, exact: bool = False) -> np.ndarray:
     least = 0 if exact else _LEAST
-    parts = [log._needed_action("learning"), log._reward, np.maximum(log._propensity, least)]
+    action, propensity = logged_for(log, names)
+    parts = [action, log._reward, np.maximum(propensity, least)]
     if (table := log._behaviour) is not None:
         table = np.where(table > 0, np.maximum(table, least), 0)
         parts.append(np.broadcast_to(table, (len(log), table.shape[-1])))

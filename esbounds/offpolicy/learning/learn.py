@@ -48,7 +48,7 @@ def learn(
         check_log(run, log)
         if run.status == "finished":
             return run
-        trainer = Trainer(run, log._context, packed(log), on_progress, _VALIDATION)
+        trainer = Trainer(run, log._context, packed(log, run.labels), on_progress, _VALIDATION)
         split, model = run.split, run.model
         n = len(split.certification)
         prior = trainer.fit_prior(PolicyPriorStage(model, run.config, len(split.prior), n))
@@ -72,5 +72,7 @@ def check_log(run: Run, log: Log) -> None:
         raise InputError(
             f"this is not the log that {run.path} was learnt from: the fingerprint differs. "
             f"The run needs the same {own.examples:,} rows, in the same order and with the same "
-            "range of rewards" + (f"; they came from {own.source}" if own.source else "")
+            "range of rewards"
+            + (" and names of actions" if own.labels else "")
+            + (f"; they came from {own.source}" if own.source else "")
         )

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
 from esbounds.bounds.methods import sharpest_form
 from esbounds.config import Config, flat, given_in
-from esbounds.data.split import Split, split_for, with_split_seed
+from esbounds.data.split import split_for, with_split_seed
 from esbounds.errors import InputError
 from esbounds.offpolicy.diagnostics import warn_of_a_deterministic_logger
+from esbounds.offpolicy.learning.action_set import action_set
 from esbounds.offpolicy.learning.stages import OBJECTIVES
 from esbounds.offpolicy.log import Log
 from esbounds.runs.manifest import DataRecord, LogRecord
@@ -50,7 +49,8 @@ def prepare(log: Log, config: Config, *, stored: bool) -> Setup:
     _check_objective(config, log)
     config = with_split_seed(config, fingerprint := log._fingerprint())
     split, x = split_for(len(log), config), log._context
-    actions = _count_actions(log, split, config.data.classes)
+    actions, names = action_set(log, split, config.data.classes)
+    reading = {**log._origin.reading, **log._origin.layout()}
     low, high, from_costs = log._units
     record = DataRecord(
         source=log._origin.source,
@@ -58,7 +58,8 @@ def prepare(log: Log, config: Config, *, stored: bool) -> Setup:
         examples=len(log),
         input_shape=x.shape[1:],
         classes=actions,
-        log=LogRecord(reward_range=(low, high), from_costs=from_costs, **log._origin.reading),
+        labels=names,
+        log=LogRecord(reward_range=(low, high), from_costs=from_costs, **reading),
     )
     warn_of_a_deterministic_logger(log)
     return first_setup(with_defaults_filled(config, len(log), actions), record, split, x)
@@ -100,25 +101,3 @@ def _check_objective(config: Config, log: Log) -> None:
             f"(behaviour), and {log._origin.name} has only the logged action's; "
             "use --objective log-smoothing"
         )
-
-
-def _count_actions(log: Log, split: Split, declared: int | None) -> int:
-    """The number of actions K. It shapes the prior, so the rows that certify never set it."""
-    action, cure = log._needed_action("learning"), "declare the number of actions with --actions K"
-    if declared and log._actions not in (None, declared):
-        raise InputError(f"{declared} actions are declared, but behaviour has {log._actions}")
-    if not (count := declared or log._actions):
-        if not len(split.prior):
-            raise InputError(f"a data-free prior cannot count the actions in the log; {cure}")
-        count = int(action[split.prior_part].max()) + 1
-        if count > max(1000, 10 * len(np.unique(action))):
-            raise InputError(
-                f"the largest action is {count - 1}, and most below never occur; {cure}"
-            )
-    try:
-        log._columns.actions("action", action, count)
-    except InputError as error:
-        raise InputError(f"{error}; {cure}") from None
-    if count < 2:
-        raise InputError(f"a policy needs two actions, and the log has one; {cure}")
-    return count

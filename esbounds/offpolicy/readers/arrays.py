@@ -10,19 +10,25 @@ from esbounds.errors import InputError
 from esbounds.offpolicy.readers.roles import Fields, Role, leak, reveals_the_action, roles_by_name
 
 
-def fields_of_dict(arrays: Mapping[Any, Any], chosen: dict[Role, list[str]]) -> Fields:
-    given = [name for name in arrays if isinstance(name, str) and arrays[name] is not None]
-    return {role: arrays[name] for role, name in _names(given, chosen, "the log").items()}
+def fields_of_arrays(
+    source: Mapping[Any, Any] | Path, chosen: dict[Role, list[str]], only: Collection[Role] = ()
+) -> Fields:
+    """The arrays by role: of all roles, or of `only` these."""
 
+    def wanted(names: dict[Role, str]) -> list[tuple[Role, str]]:
+        return [(role, name) for role, name in names.items() if not only or role in only]
 
-def fields_of_npz(path: Path, chosen: dict[Role, list[str]]) -> Fields:
+    if isinstance(source, Mapping):
+        given = [name for name in source if isinstance(name, str) and source[name] is not None]
+        return {role: source[name] for role, name in wanted(_names(given, chosen, "the log"))}
+
     def read(name: str) -> Any:
-        return read_arrays(path, name.__eq__)[1][name]
+        return read_arrays(source, name.__eq__)[1][name]
 
-    names = _names(read_arrays(path, lambda _: False)[0], chosen, str(path))
+    names = _names(read_arrays(source, lambda _: False)[0], chosen, str(source))
     return {
         role: functools.partial(read, name) if role.kind == "context" else read(name)
-        for role, name in names.items()
+        for role, name in wanted(names)
     }
 
 

@@ -1,14 +1,16 @@
 """What each array or column of a log is for, by its name or by the user's word."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from esbounds.data.tables import normalised
 from esbounds.errors import InputError
+from esbounds.offpolicy.actions import Names
 from esbounds.offpolicy.log import UNNAMED
 
 PLAIN = ("reward", "cost", "propensity", "action", "position", "behaviour", "context")
+OF_EVERY_ACTION = ("behaviour", "target")
 TARGETS = ("target_propensity", "target_action", "target")
 # A policy that read one of these would be told what was logged, which no new context tells it.
 AFTER_THE_ACTION = ("reward", "cost", "propensity", "action", "target_propensity")
@@ -32,6 +34,16 @@ class Role(NamedTuple):
 
 
 Fields = dict[Role, Any]
+
+
+class Request(NamedTuple):
+    """What the caller of `load_log` said of a log, for its reader."""
+
+    chosen: dict[Role, list[str]]
+    costs: bool
+    buckets: int
+    action_names: Names | None
+    targets: Collection[Role]  # those that are given beside it
 
 
 def role_of(name: str) -> Role | None:
@@ -90,7 +102,3 @@ def leak(name: str) -> InputError:
         f"{name!r} cannot be a context: it is known only after the action, so a policy that read "
         "it would get a false certificate. Leave it out, or rename it if it means something else"
     )
-
-
-def unused_outcome(*, costs: bool) -> Role:
-    return Role("reward" if costs else "cost")

@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 
 from esbounds.bounds.checked import arguments as check
-from esbounds.data.tables import is_table
 from esbounds.errors import InputError
-from esbounds.files import user_path
+from esbounds.offpolicy.actions import declared_names, is_text
 from esbounds.offpolicy.columns import Columns, Origin
 from esbounds.offpolicy.log import UNNAMED, Log
-from esbounds.offpolicy.readers import vowpal_wabbit
-from esbounds.offpolicy.readers.arrays import fields_of_dict, fields_of_npz
-from esbounds.offpolicy.readers.roles import TARGETS, Fields, Role, chosen_roles, unused_outcome
-from esbounds.offpolicy.readers.table import fields_of_table, open_table
+from esbounds.offpolicy.readers.arrays import fields_of_arrays
+from esbounds.offpolicy.readers.formats import format_of, located
+from esbounds.offpolicy.readers.roles import TARGETS, Fields, Request, Role, chosen_roles
+from esbounds.offpolicy.readers.table import read_log_table
 from esbounds.offpolicy.readers.targets import target_values
+from esbounds.offpolicy.readers.vowpal_wabbit import read_vw
 from esbounds.targets import TargetRange
 
 _log = logging.getLogger(__name__)
 
 
 def load_log(
-    source: str | os.PathLike[str] | Mapping[str, Any],
+    source: str | os.PathLike[str] | Mapping[str, Any] | Any,
     *,
     columns: Mapping[str, str | Sequence[str]] | None = None,
     reward_range: tuple[float, float] | None = None,
@@ -34,20 +34,22 @@ def load_log(
     target_propensity: Any = None,
     target_action: Any = None,
     hashed_features: int = 256,
+    action_names: Sequence[str] | None = None,
 ) -> Log:
-    """Read an `.npz`, a CSV or Parquet table, Vowpal Wabbit lines, or a dict of arrays.
+    """Read an `.npz`, a table, Vowpal Wabbit lines, or a dict of arrays.
 
     The dict can be Open Bandit Pipeline's feedback, with its `action_dist` as `target`.
 
     Args:
-        source: the file or the dict.
+        source: the file, the dict or a data frame.
         columns: its own names for `Log`'s arguments, such as `{"reward": "sales"}`.
         reward_range: the (low, high) that no reward can leave, if not (0, 1).
         cost_range: the same for a log of costs. Each reward is then minus its cost.
         target: as for `Log`; an array can also be a `.npy` or a text file of numbers.
         target_propensity: likewise.
-        target_action: likewise, with the actions numbered as in the log.
+        target_action: likewise, with the actions numbered or named as in the log.
         hashed_features: how many columns the contexts' named features are hashed into.
+        action_names: every action's name, in the order of the tables of probabilities.
 
     >>> feedback = {"action": [0, 1], "reward": [1, 0], "pscore": [0.5, 0.5], "position": None}
     >>> load_log(feedback, target=np.full((2, 2, 1), 0.5))
@@ -55,22 +57,26 @@ def load_log(
     """
     if reward_range is not None and cost_range is not None:
         raise InputError("give a range of rewards or a range of costs, not both")
-    chosen, buckets = (
-        chosen_roles(columns or {}),
-        check.whole("hashed_features", hashed_features, 1),
+    costs, names = cost_range is not None, declared_names(action_names)
+    buckets = check.whole("hashed_features", hashed_features, 1)
+    targets = _by_role(target_propensity, target_action, target)
+    fields, origin = _read(
+        source, Request(chosen_roles(columns or {}), costs, buckets, names, targets)
     )
-    costs = cost_range is not None
-    fields, origin = _read(source, chosen, unused_outcome(costs=costs), buckets)
-    reading = {"columns": dict(columns or {}), "hashed_features": buckets}
-    origin = origin._replace(costs=costs, reading=reading)
-    for kind, given in zip(TARGETS, (target_propensity, target_action, target), strict=True):
-        named = given if isinstance(given, Mapping) else {} if given is None else {UNNAMED: given}
-        for name, values in named.items():
-            if Role(kind, name) in fields:
-                raise InputError(
-                    f"{origin.name} has a target named {name!r}; name yours, NAME=FILE"
-                )
-            fields[Role(kind, name)] = target_values(values, kind)
+    reading = {"columns": dict(columns or {}), "hashed_features": buckets, "action_names": names}
+    layout, positions = origin.layout, Role("position") in fields
+    origin = origin._replace(
+        costs=costs, reading=reading, layout=lambda: {**layout(), "positions": positions}
+    )
+    names, action = names or origin.action_names, fields.get(Role("action"))
+    for role, values in targets.items():
+        if role in fields:
+            raise InputError(
+                f"{origin.name} has a target named {role.name!r}; name yours, NAME=FILE"
+            )
+        fields[role] = target_values(
+            values, role.kind, named=bool(names) or callable(action) or is_text(action)
+        )
     reward = _rewards(fields, origin)
     if costs:
         low, high = TargetRange.checked(cost_range, "cost_range")
@@ -79,35 +85,29 @@ def load_log(
         reward=reward,
         reward_range=reward_range,
         **_arguments(fields, Columns(len(reward), origin)),
+        action_names=names,
         _origin=origin,
     )
 
 
-def _read(
-    source: Any, chosen: dict[Role, list[str]], unused: Role, buckets: int
-) -> tuple[Fields, Origin]:
-    if isinstance(source, Mapping):
-        return fields_of_dict(source, chosen), Origin()
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"a log is a path or a dict of arrays, not {type(source).__name__}")
-    path = user_path(source)
-    name, origin = path.name.lower(), Origin(str(path.resolve()))
-    if path.is_file():
-        if name.endswith(".npz"):
-            return fields_of_npz(path, chosen), origin
-        if name.endswith(vowpal_wabbit.SUFFIXES) or vowpal_wabbit.starts_like_vw(path):
-            if chosen:
-                raise InputError(f"{path} holds Vowpal Wabbit lines, which have no named columns")
-            fields, lines = vowpal_wabbit.fields_of_vw(path, buckets)
-            return fields, origin._replace(place=lambda k: f"line {lines[k]}", first_action=1)
-        if is_table(path):
-            table = open_table(path, chosen)
-            origin = origin._replace(place=table.place, contents=table.names)
-            return fields_of_table(table, chosen, unused, buckets), origin
-    problem = "is not a kind of file that esbounds reads" if path.exists() else "does not exist"
-    raise InputError(
-        f"the log '{source}' {problem}; give an .npz, a CSV or Parquet table, or a .vw file"
-    )
+def _by_role(*targets: Any) -> Fields:
+    """The targets of each kind in `TARGETS`: none, one, or a dict of them by name."""
+    found: Fields = {}
+    for kind, given in zip(TARGETS, targets, strict=True):
+        named = given if isinstance(given, Mapping) else {} if given is None else {UNNAMED: given}
+        found |= {Role(kind, name): values for name, values in named.items()}
+    return found
+
+
+def _read(source: Any, request: Request) -> tuple[Fields, Origin]:
+    source, origin = located(source)
+    if (kind := format_of(source)) == "arrays":
+        return fields_of_arrays(source, request.chosen), origin
+    if kind == "table":
+        return read_log_table(source, origin, request)
+    if request.chosen:
+        raise InputError(f"{source} holds Vowpal Wabbit lines, which have no named columns")
+    return read_vw(source, origin, request)
 
 
 def _rewards(fields: Fields, origin: Origin) -> np.ndarray:
@@ -141,9 +141,10 @@ def _arguments(fields: Fields, columns: Columns) -> dict[str, Any]:
                 role.kind, check.real_array(role.kind, values), positions, columns
             )
         elif role.kind in ("action", "target_action") and columns.origin.first_action:
-            values = columns.ids(role.kind, values) - columns.origin.first_action
+            if not is_text(values):
+                values = columns.ids(role.kind, values) - columns.origin.first_action
         elif role.kind == "context" and positions is not None:
-            values = functools.partial(_with_positions, values, positions, columns)
+            values = functools.partial(columns.with_positions, values, positions)
         if role.kind in TARGETS:
             arguments.setdefault(role.kind, {})[role.name] = values
         elif role.kind not in ("reward", "cost", "position"):
@@ -169,8 +170,3 @@ def _at_positions(name: str, table: np.ndarray, position: Any, columns: Columns)
         position = position - 1
     columns.require(position < slots, lambda k: f"its position is past the {slots} of {name}")
     return table[np.arange(columns.n) % len(table), :, position]
-
-
-def _with_positions(context: Any, positions: Any, columns: Columns) -> np.ndarray:
-    x = columns.contexts(context() if callable(context) else context)
-    return np.column_stack([x, positions]) if x.ndim == 2 else x

@@ -1,64 +1,129 @@
-"""A log as a CSV or Parquet table, the Open Bandit Dataset's among them."""
+"""A log as a table, the Open Bandit Dataset's among them."""
 
 import fnmatch
 import functools
 import re
 from collections.abc import Collection
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from esbounds.data.tables import Table, normalised, read_table
 from esbounds.errors import InputError
-from esbounds.offpolicy.readers.hashing import hashed
+from esbounds.offpolicy.actions import Names
+from esbounds.offpolicy.columns import Origin
+from esbounds.offpolicy.faults import Faults
+from esbounds.offpolicy.readers.named_columns import columns_by_name
 from esbounds.offpolicy.readers.roles import (
     ALIASES,
+    OF_EVERY_ACTION,
     PLAIN,
+    TARGETS,
     Fields,
+    Request,
     Role,
     leak,
     reveals_the_action,
     role_of,
     roles_by_name,
 )
+from esbounds.offpolicy.readers.table_contexts import ContextColumns, read_numbers
 
-_OF_EVERY_ACTION = ("behaviour", "target")
 _IDS = ("action", "target_action", "position")
 _NUMBERED = re.compile(r"(.*?)[\s_-]*(\d+)", re.S)
 # The last two are the Open Bandit Dataset's.
 _CONTEXT = re.compile(r"context(_.*|\d+)?|user_feature_\d+|user_item_affinity_\d+")
 
 
-def open_table(path: Path, chosen: dict[Role, list[str]]) -> Table:
+_ACTION, _CONTEXTS = Role("action"), Role("context")
+
+
+def open_table(source: Any, chosen: dict[Role, list[str]]) -> Table:
     own = [name for names in chosen.values() for name in names]
-    return read_table(path, header_has=[*PLAIN, *ALIASES, *own])
+    return read_table(source, header_has=[*PLAIN, *ALIASES, *own])
 
 
-def fields_of_table(
-    table: Table, chosen: dict[Role, list[str]], unused: Role, buckets: int
-) -> Fields:
-    columns = {r: _expanded(table, r, own, ()) for r, own in chosen.items() if r.kind != "context"}
-    taken = {name for own in columns.values() for name in own}
-    if patterns := chosen.get(Role("context")):
-        barred = [name for name in table.names if reveals_the_action(name, columns)]
-        columns[Role("context")] = _expanded(table, Role("context"), patterns, barred)
-    columns = _found_by_name(table, [n for n in table.names if n not in taken], columns) | columns
-    columns.pop(unused, None)
+def read_log_table(source: Any, origin: Origin, request: Request) -> tuple[Fields, Origin]:
+    table = open_table(source, request.chosen)
+    action = columns_by_role(table, request.chosen, only=[_ACTION]).get(_ACTION)
+    is_named = bool(action and (request.action_names or not table.holds_numbers(action[0])))
+    named, names = _named_tables(table, action[0], request) if action and is_named else ({}, None)
+    columns = columns_by_role(table, request.chosen | named)
+    columns.pop(Role("reward" if request.costs else "cost"), None)
     # Without the contexts, which only learning reads.
     quantities = [n for r, own in columns.items() if r.kind not in (*_IDS, "context") for n in own]
-    fields: Fields = {}
-    for role, names in columns.items():
-        if role.kind == "context":
-            fields[role] = functools.partial(_context, table, names, quantities, buckets)
-        elif role.kind in _OF_EVERY_ACTION:
-            fields[role] = _numbers(table, names, quantities)
-        elif len(names) > 1:
-            raise InputError(f"the {role.kind} must be one column, and not {', '.join(names)}")
-        elif role.kind not in _IDS:
-            fields[role] = table.numbers(names[0], quantities)
-        elif role.kind == "target_action" or table.holds_numbers(names[0]):
-            fields[role] = table.ids(names[0], quantities)
-    return fields
+    contexts = functools.cache(lambda: ContextColumns.of(table, columns[_CONTEXTS]))
+    fields, faults = Fields(), Faults()
+    for role, own in columns.items():
+        with faults.noted():
+            if role == _CONTEXTS:
+                fields[role] = lambda: contexts().read(table, quantities, request.buckets)
+            elif role.kind in OF_EVERY_ACTION:
+                fields[role] = read_numbers(table, own, quantities, faults)
+            elif len(own) > 1:
+                raise InputError(f"the {role.kind} must be one column, and not {', '.join(own)}")
+            elif role.kind not in _IDS:
+                fields[role] = table.numbers(own[0], quantities)
+            elif is_named and role == _ACTION:
+                fields[role] = functools.partial(_words, table, own[0])
+            elif is_named and role.kind == "target_action":
+                fields[role] = _words(table, own[0])
+            elif role.kind == "target_action" or table.holds_numbers(own[0]):
+                fields[role] = table.ids(own[0], quantities)
+    faults.raise_any()
+    # Any other table's columns may be in another order than the header's names.
+    if all(role in named for role in (*columns, *request.targets) if role.kind in OF_EVERY_ACTION):
+        origin = origin._replace(action_names=names)
+
+    def layout() -> dict[str, Any]:
+        numeric, text = contexts()
+        return {"form": "table", "numeric_contexts": numeric, "text_contexts": text}
+
+    return fields, origin._replace(place=table.place, contents=table.names, layout=layout)
+
+
+def columns_by_role(
+    table: Table,
+    chosen: dict[Role, list[str]],
+    elsewhere: dict[Role, list[str]] | None = None,
+    only: Collection[Role] = (),
+) -> dict[Role, list[str]]:
+    """The columns of every role, or of `only` these.
+
+    `elsewhere` are the user's names for roles that the table need not have.
+    """
+    columns = {r: _expanded(table, r, own, ()) for r, own in chosen.items() if r != _CONTEXTS}
+    spare = {r: [table.find(n) or n for n in own] for r, own in (elsewhere or {}).items()}
+    taken = {name for own in (spare | columns).values() for name in own}
+    if patterns := chosen.get(_CONTEXTS):
+        barred = [name for name in table.names if reveals_the_action(name, spare | columns)]
+        columns[_CONTEXTS] = _expanded(table, _CONTEXTS, patterns, barred)
+    free = [name for name in table.names if name not in taken]
+    if only:
+        free = [name for name in free if _is_context(name) or role_of(name) in only]
+    return _found_by_name(table, free, columns) | columns
+
+
+def _named_tables(
+    table: Table, action: str, request: Request
+) -> tuple[dict[Role, list[str]], Names | None]:
+    """The tables of probabilities whose columns end in the actions' names, and those names."""
+    kinds = {role.kind for role in (*map(role_of, table.names), *request.chosen) if role}
+    others = (kinds - {"target"} | {role.kind for role in request.targets}) & set(TARGETS)
+    # Such a log is whole without its actions, and further columns must not change its bounds.
+    if "propensity" in kinds and others == {"target_propensity"} and not request.action_names:
+        return {}, None
+    found, names = columns_by_name(table, action, request.action_names)
+    return {role: own for role, own in found.items() if role not in request.chosen}, names
+
+
+def _words(table: Table, name: str) -> np.ndarray:
+    codes, levels = table.categories(name)
+    return np.array(levels, object)[codes]
+
+
+def _is_context(name: str) -> bool:
+    return bool(_CONTEXT.fullmatch(normalised(name)))
 
 
 def _found_by_name(
@@ -69,15 +134,15 @@ def _found_by_name(
     for name in names:
         parts = _NUMBERED.fullmatch(name)
         stem, own = parts and role_of(parts[1]), role_of(name)
-        if parts and stem and stem.kind in _OF_EVERY_ACTION:
+        if parts and stem and stem.kind in OF_EVERY_ACTION:
             numbered.setdefault(stem, []).append(name)
         # A plain column such as target_group has another meaning.
-        elif own and (own.kind not in _OF_EVERY_ACTION or table.vectors(name) is not None):
+        elif own and (own.kind not in OF_EVERY_ACTION or table.vectors(name) is not None):
             single.append(name)
     found = {role: [name] for role, name in roles_by_name(single, str(table.path), chosen).items()}
     found |= {r: _by_action(table, own) for r, own in numbered.items() if r not in chosen}
-    if context := [name for name in names if _CONTEXT.fullmatch(normalised(name))]:
-        found[Role("context")] = sorted(context, key=_natural)
+    if context := [name for name in names if _is_context(name)]:
+        found[_CONTEXTS] = sorted(context, key=_natural)
     return found
 
 
@@ -92,7 +157,7 @@ def _expanded(table: Table, role: Role, patterns: list[str], barred: Collection[
         elif "," in pattern:
             names += _expanded(table, role, [part.strip() for part in pattern.split(",")], barred)
         elif matches := [n for n in allowed if fnmatch.fnmatch(n.lower(), pattern.lower())]:
-            of_actions = role.kind in _OF_EVERY_ACTION and len(matches) > 1
+            of_actions = role.kind in OF_EVERY_ACTION and len(matches) > 1
             names += _by_action(table, matches) if of_actions else sorted(matches, key=_natural)
         else:
             raise InputError(
@@ -116,23 +181,3 @@ def _by_action(table: Table, names: list[str]) -> list[str]:
             "a gap, as the actions are; renumber them, or list them in the actions' order"
         )
     return [numbered[action] for action in range(len(names))]
-
-
-def _numbers(table: Table, names: list[str], quantities: list[str]) -> np.ndarray:
-    def read(name: str) -> np.ndarray:
-        vectors = table.vectors(name)
-        return table.numbers(name, quantities) if vectors is None else vectors
-
-    return np.column_stack([np.zeros((len(table), 0)), *map(read, names)])
-
-
-def _context(table: Table, names: list[str], quantities: list[str], buckets: int) -> np.ndarray:
-    numeric = [n for n in names if table.holds_numbers(n) or table.vectors(n) is not None]
-    parts = [_numbers(table, numeric, quantities + numeric).astype(np.float32)]
-    if text := [name for name in names if name not in numeric]:
-        parts.append(np.zeros((len(table), buckets), np.float32))
-    for name in text:
-        codes, levels = table.categories(name)
-        words = [[(f"{normalised(name)}={level}", 1.0)] for level in levels]
-        parts[1] += hashed(words, buckets)[codes].toarray()
-    return np.hstack(parts)

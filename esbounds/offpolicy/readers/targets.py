@@ -1,4 +1,4 @@
-"""A target policy that is given beside its log: an array, a `.npy`, or lines of bare numbers."""
+"""A target policy that is given beside its log: an array, a `.npy`, or lines of text."""
 
 import os
 import re
@@ -13,14 +13,26 @@ from esbounds.data.tables.spellings import INTEGER
 from esbounds.errors import InputError
 from esbounds.files import user_path
 
+_SCORE = r"\d{1,9}:[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?"
+# What `vw --predictions` writes of a policy: action:probability pairs from 0, and then any tag.
+_SCORES = re.compile(rf"\s*({_SCORE}(?:,{_SCORE})*)(?:\s+[^\s:]+)?\s*")
 
-def target_values(given: Any, kind: str) -> Any:
+
+def target_values(given: Any, kind: str, *, named: bool) -> Any:
+    """A target's array. If the log's actions are `named`, a text of actions has a name a line."""
     if not isinstance(given, str | os.PathLike):
         return given
     path = user_path(given)
     if not path.is_file():
         raise InputError(f"the {kind} '{given}' is not a file; give a .npy, or a text of numbers")
-    values = _read_npy(path) if path.suffix.lower() == ".npy" else _read_text(path, kind)
+    if path.suffix.lower() == ".npy":
+        values = _read_npy(path)
+    else:
+        lines = numbered_lines(path)
+        if named and kind == "target_action":
+            return [line for _, line in lines]
+        is_vw = kind == "target" and lines and _SCORES.fullmatch(lines[0][1])
+        values = _read_scores(path, lines) if is_vw else _read_numbers(path, lines, kind)
     return values[0] if kind == "target" and values.ndim == 2 and len(values) == 1 else values
 
 
@@ -31,9 +43,26 @@ def _read_npy(path: Path) -> np.ndarray:
         raise InputError(f"cannot read {path} as one numeric array: {error}") from error
 
 
-def _read_text(path: Path, kind: str) -> np.ndarray:
+def _read_scores(path: Path, lines: list[tuple[int, str]]) -> np.ndarray:
+    """Each line's probabilities by action, with zeros after those of a round that has fewer."""
+    rows = []
+    for number, line in lines:
+        scores = _SCORES.fullmatch(line)
+        pairs = [pair.split(":") for pair in scores[1].split(",")] if scores else []
+        row = {int(action): float(probability) for action, probability in pairs}
+        if not row or sorted(row) != list(range(len(pairs))):
+            raise InputError(
+                f"{path}, line {number}: {line[:40]!r} does not give each action from 0 one "
+                "probability; write it like 1:0.9,0:0.1"
+            )
+        rows.append(row)
+    width = max(map(len, rows))
+    return np.array([[row.get(action, 0.0) for action in range(width)] for row in rows])
+
+
+def _read_numbers(path: Path, lines: list[tuple[int, str]], kind: str) -> np.ndarray:
     rows: list[list[float]] = []
-    for number, line in numbered_lines(path):
+    for number, line in lines:
         # One separator to a line: "0,0 1,0" is two numbers with decimal commas, and not four.
         words = line.strip().rstrip(",").split("," if "," in line else None)
         try:

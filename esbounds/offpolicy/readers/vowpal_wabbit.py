@@ -1,74 +1,108 @@
-"""Vowpal Wabbit's contextual-bandit lines: `action:cost:probability [tag]| features`."""
+"""A log in Vowpal Wabbit's text, for `--cb`, `--cb --eval` or `--cb_adf`."""
 
 import functools
-import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from esbounds.data.tables import numbered_lines
-from esbounds.errors import InputError
-from esbounds.offpolicy.readers.hashing import hashed
-from esbounds.offpolicy.readers.roles import Fields, Role
-
-SUFFIXES = (".vw", ".dat", ".vw.gz", ".dat.gz")
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-# Bare numbers beside the label list the actions that were available. A tag touches the bar.
-_LABEL = re.compile(
-    rf"\s*(?:\d+\s+)*(\d{{1,300}}):({_NUMBER}):({_NUMBER})(?:\s+\d+)*(?:\s+'[^\s|]*\s*|\s+[^\s|:]*)?(?:\||$)"
+from esbounds.offpolicy.columns import Origin
+from esbounds.offpolicy.diagnostics import FALSE_ALARM
+from esbounds.offpolicy.faults import Faults
+from esbounds.offpolicy.readers.roles import Fields, Request, Role
+from esbounds.offpolicy.readers.vw_line import Line
+from esbounds.offpolicy.readers.vw_rounds import (
+    Round,
+    contexts_of,
+    is_multiline,
+    read_lines,
+    rounds_of,
 )
-_SINGLE_LINES = "esbounds reads one line for each round, and not the --cb_adf form"
+
+_REORDERED = (
+    "has the label on the {} line of every round, which its probabilities rule out: the lines "
+    "were put in order after the action was drawn, so a line's place names no action. Write them "
+    "in an order that does not depend on it"
+)
 
 
-def starts_like_vw(path: Path) -> bool:
-    """Whether a `.txt` file, which could also be a table, starts with such a line."""
-    with path.open("rb") as file:
-        start = file.read(4096).replace(b"\0", b"").decode("ascii", "ignore").lstrip()
-    return bool(re.match(r"shared\s*\||(\d+ )*\d+:[^\s:]+:[^\s:]+ [^|\n]*\|", start))
-
-
-def fields_of_vw(path: Path, buckets: int) -> tuple[Fields, list[int]]:
-    """The log's fields, and each row's line number."""
-    lines = numbered_lines(path)
-    if not lines:
-        raise InputError(f"{path} has no lines; give a log of action:cost:probability | features")
-    labels = []
-    for number, line in lines:
-        if not (label := _LABEL.match(line)):
-            adf = line.lstrip().startswith(("shared", "|"))
-            cure = _SINGLE_LINES if adf else "write it like 2:0.5:0.25 | features"
-            raise InputError(
-                f"{path}, line {number}: {line[:40]!r} does not start with one "
-                f"action:cost:probability; {cure}"
-            )
-        labels.append(label.groups())
-    _, cost, probability = np.array(labels, np.float64).T
-    fields = {
-        Role("action"): [int(action) for action, _, _ in labels],
-        Role("cost"): cost,
-        Role("propensity"): probability,
-        Role("context"): functools.partial(_context, lines, buckets),
+def read_vw(path: Path, origin: Origin, request: Request) -> tuple[Fields, Origin]:
+    lines = read_lines(path)
+    multiline = is_multiline(lines)
+    rounds = rounds_of(path, lines, multiline=multiline)
+    labelled = _labelled_lines(path, rounds)
+    action, cost, propensity = zip(*(line.logged[0] for line in labelled), strict=True)
+    fields: Fields = {
+        Role("action"): list(action),
+        Role("cost"): np.array(cost),
+        Role("propensity"): np.array(propensity),
+        Role("context"): functools.partial(contexts_of, rounds, request.buckets),
     }
-    return fields, [number for number, _ in lines]
+    origin = origin._replace(
+        place=lambda k: f"line {labelled[k].number}",
+        layout=lambda: {"form": "cb_adf" if multiline else "cb"},
+    )
+    if multiline:
+        return _with_places(fields, origin, rounds, labelled)
+    return _with_eval_target(fields, origin._replace(first_action=1), lines, request)
 
 
-def _context(lines: list[tuple[int, str]], buckets: int) -> np.ndarray:
-    return hashed((_features(line) for _, line in lines), buckets).toarray()
+def _with_places(
+    fields: Fields, origin: Origin, rounds: list[Round], labelled: list[Line]
+) -> tuple[Fields, Origin]:
+    """As in Vowpal Wabbit, an action is its line's place, whatever number the label has."""
+    places = np.array([r.actions.index(line) for r, line in zip(rounds, labelled, strict=True)])
+    offered = np.array([len(each.actions) for each in rounds])
+    # The product of a fixed policy's weights has a mean of at most 1, so it is rarely large.
+    is_unlikely = np.prod(np.clip(fields[Role("propensity")], 0, 1)) < FALSE_ALARM
+    for end, place in (("first", 0), ("last", offered - 1)):
+        if is_unlikely and (places == place).all():
+            del fields[Role("action")]
+            return fields, origin._replace(absent={"action": _REORDERED.format(end)})
+    return fields | {Role("action"): places}, origin._replace(offered=offered)
 
 
-def _features(line: str) -> Iterator[tuple[str, float]]:
-    for section in line.split("|")[1:]:
-        words = section.split()
-        space, scale = _valued(words.pop(0)) if section[:1].strip() else ("", 1.0)
-        for name, value in map(_valued, words):
-            yield f"{space}^{name}", scale * value
+def _with_eval_target(
+    fields: Fields, origin: Origin, lines: list[Line], request: Request
+) -> tuple[Fields, Origin]:
+    if request.targets:  # Then the leading numbers may only list the available actions.
+        return fields, origin
+    if why_not := _why_no_eval_form(lines):
+        return fields, origin._replace(absent={"target": why_not})
+    return fields | {Role("target_action"): [line.label[0].action for line in lines]}, origin
 
 
-def _valued(word: str) -> tuple[str, float]:
-    """A feature's name and value. `age:3` has the value 3; `city:paris` and `a` have 1."""
-    name, colon, value = word.rpartition(":")
-    try:
-        return (name, float(value)) if colon else (word, 1.0)
-    except ValueError:
-        return word, 1.0
+def _labelled_lines(path: Path, rounds: list[Round]) -> list[Line]:
+    """Each round's line that holds the logged action."""
+    labelled, faults = [], Faults()
+    for each in rounds:
+        labelled += (found := [line for line in each.lines for _ in line.logged])
+        if not found:
+            faults.append(
+                f"{path}, line {each.lines[0].number}: this round has no action:cost:probability; "
+                "give every round one, since leaving rounds out can void a bound"
+            )
+        elif len(found) > 1:
+            cure = "end each round with a blank line"
+            if found[0] is found[1]:
+                cure = "write the others as action:cost"
+            faults.append(
+                f"{path}, line {found[1].number}: a round has one action:cost:probability, for "
+                f"the action that was taken, and this is its second; {cure}"
+            )
+    faults.raise_any()
+    return labelled
+
+
+def _why_no_eval_form(lines: list[Line]) -> str | None:
+    """Why the lines do not each start with a target's action. Bare actions can also be a list."""
+    for line in lines:
+        first, *rest = line.label
+        is_action = first.cost is None and 1 <= first.action < 2**63
+        if not is_action or any(entry.cost is None for entry in rest):
+            return (
+                f"is not in the --eval form, since line {line.number} does not have one bare "
+                "action from 1, before its costs"
+            )
+    if all(line.label[0].action != line.logged[0].action for line in lines):
+        return "never starts a line with the logged action, so it seems to list the other actions"
+    return None
