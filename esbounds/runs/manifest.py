@@ -38,6 +38,12 @@ class LogRecord(_Record):
     from_costs: bool
     columns: dict[str, str | list[str]] = {}
     hashed_features: int = 256
+    action_names: tuple[str, ...] | None = None  # as declared
+    # How its contexts were laid out, for new rows. An older run has None.
+    form: Literal["arrays", "table", "cb", "cb_adf"] | None = None
+    positions: bool | None = None
+    numeric_contexts: tuple[str, ...] = ()
+    text_contexts: tuple[str, ...] = ()
 
 
 class DataRecord(_Record):
@@ -47,7 +53,7 @@ class DataRecord(_Record):
     input_shape: tuple[int, ...]
     classes: int | None  # None for regression; a policy's actions
     log: LogRecord | None = None
-    labels: tuple[str, ...] | None = None  # the classes' names
+    labels: tuple[str, ...] | None = None  # the classes' names, or a policy's actions'
     columns: tuple[Column, ...] | None = None  # a table's inputs, fitted as the scaling is
     usual_targets: tuple[float, float] | None = None  # of a regression with no range, likewise
 
