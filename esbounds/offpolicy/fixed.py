@@ -1,6 +1,5 @@
 """`evaluate`: bounds on the values of policies that were fixed without the log."""
 
-import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -109,13 +108,6 @@ def target_names(log: Log) -> list[str]:
             "--target FILE" + (f". It {why}" if why else "")
         )
     return list(log._targets)
-
-
-def seed_or_fresh(seed: int | None) -> int:
-    if seed is None:
-        return secrets.randbits(32)
-    wanted = "a whole number from 0 to 2^32 - 1"
-    return int(check.number("seed", seed, wanted, lambda v: 0 <= v < 2**32 and v.is_integer()))
 
 
 def _asked(methods: str | Sequence[str] | None) -> list[str]:

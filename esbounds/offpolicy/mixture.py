@@ -13,9 +13,9 @@ from esbounds.claims.policies.bounds import Theorem8
 from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
 from esbounds.claims.results import Evaluation
 from esbounds.errors import InputError
-from esbounds.noise import Purpose, permutation
+from esbounds.noise import Purpose, permutation, seed_or_fresh
 from esbounds.offpolicy.evaluation import evaluation_of
-from esbounds.offpolicy.fixed import NEEDS_TABLES, seed_or_fresh, target_names
+from esbounds.offpolicy.fixed import NEEDS_TABLES, target_names
 from esbounds.offpolicy.log import Log
 from esbounds.offpolicy.trials import NEGLIGIBLE_MASS, Trial
 

@@ -4,8 +4,7 @@ import csv
 import io
 
 from esbounds.predictions.predictor import Predictions, Predictor
-from esbounds.report.document.spreadsheet import _inert as inert
-from esbounds.report.text import printable
+from esbounds.report.text import inert, printable
 
 
 def as_csv(predictor: Predictor, found: Predictions) -> str:

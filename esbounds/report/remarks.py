@@ -64,7 +64,7 @@ _LOSSES = {
     OUTSIDE_TOLERANCE: "share outside the tolerance",
     "custom": "loss",
 }
-_EXPORTABLE = ("margin-head", "single-draw", "prior-mean")
+_FIXED = ("margin-head", "single-draw", "prior-mean")
 
 
 def guarantees(headline: list[Entry]) -> list[str]:
@@ -220,7 +220,7 @@ def readings(entries: list[Entry]) -> list[str]:
     if entries[0].section == SELECTION and len(entries) > 1:
         found.append("The two bounds against the logger hold together.")
     if entries[0].certificate.loss == REWARD:
-        acting = 'To act on the prior, give action_probabilities predictor="prior".'
+        acting = "To act on the prior, give predict --predictor prior."
         return found + [acting] * any(e.certificate.predictor == "prior" for e in entries)
     inputs = {key: value for entry in entries for key, value in entry.certificate.inputs.items()}
     if "smoothing" in inputs:
@@ -231,7 +231,7 @@ def readings(entries: list[Entry]) -> list[str]:
         found.append("A deterministic network's predictions are clipped too.")
     if "single-draw" in whose:
         found.append("If you try several posteriors, single-draw needs --posteriors-tried.")
-    fixed = [name for name in whose if name in _EXPORTABLE and "classes" in inputs]
+    fixed = [name for name in whose if name in _FIXED]
     if "stochastic" in whose and fixed:
         found.append(f"esbounds export writes the weights of {' or '.join(fixed)}.")
     return found

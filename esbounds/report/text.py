@@ -3,6 +3,7 @@
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 _WIDE = Context(prec=400)  # room for any float64
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def rounded_up(value: float, places: int = 4) -> Decimal:
@@ -27,3 +28,11 @@ def confidence(delta: float) -> str:
 def printable(text: str) -> str:
     """The text with control characters spelt out, so that a name cannot drive the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def inert(cell: object) -> object:
+    """The cell as mere text. A spreadsheet runs even a quoted cell that starts like a formula."""
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

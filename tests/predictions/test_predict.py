@@ -188,7 +188,7 @@ def test_the_command_names_the_labels_of_rows_with_no_target_in_any_order(cli, t
     assert wrong[run.split.certification].mean() == row.empirical
     assert list(found[0]) == ["prediction", *(f"probability_{name}" for name in run.labels)]
 
-    status, said, _ = cli("export", run.path, "--out", tmp_path / "net")
+    status, said, _ = cli("export", run.path, "--out", tmp_path / "net", "--data", TREES)
     assert (status, "The tightest fixed network is prior-mean; export it" in said) == (0, True)
     assert cli("predict", tmp_path / "net", TREES, "--out", tmp_path / "p.csv")[:2] == (0, "")
     written = [line["prediction"] for line in rows_of((tmp_path / "p.csv").read_text())]

@@ -8,9 +8,8 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.data.examples import Examples
 from esbounds.devices.mesh import without_mesh
 from esbounds.errors import InputError
-from esbounds.noise import Purpose, key_for
+from esbounds.noise import Purpose, key_for, seed_or_fresh
 from esbounds.offpolicy.columns import Columns, Origin
-from esbounds.offpolicy.fixed import seed_or_fresh
 from esbounds.offpolicy.learning.learn import check_policy
 from esbounds.offpolicy.learning.passes import drawn_policies
 from esbounds.offpolicy.log import Log

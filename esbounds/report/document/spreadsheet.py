@@ -8,10 +8,8 @@ from esbounds.report.document import comparison
 from esbounds.report.document.groups import Group, summaries_of
 from esbounds.report.entries import Entry
 from esbounds.report.outline import Outline
-from esbounds.report.tables import Cell, Line, delta_of, numbers_of, shares_of, significant
-from esbounds.report.text import printable
-
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+from esbounds.report.tables import Line, delta_of, numbers_of, shares_of, significant
+from esbounds.report.text import inert
 
 
 def as_csv(outlines: list[Outline], groups: list[Group]) -> bytes:
@@ -19,7 +17,7 @@ def as_csv(outlines: list[Outline], groups: list[Group]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerow(key.lower().replace(" ", "_").replace("δ", "delta") for key in lines[0])
-    writer.writerows(map(_inert, line.values()) for line in lines)
+    writer.writerows(map(inert, line.values()) for line in lines)
     return text.getvalue().encode()
 
 
@@ -65,11 +63,3 @@ def _summaries(groups: list[Group]) -> list[Line]:
 def _identity(entry: Entry) -> Line:
     keys = ("id", "predictor", "loss", "method", "form")
     return {key: getattr(entry.certificate, key) for key in keys}
-
-
-def _inert(cell: Cell) -> Cell:
-    """The cell as mere text. A spreadsheet runs even a quoted cell that starts like a formula."""
-    if not isinstance(cell, str):
-        return cell
-    text = printable(cell)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
