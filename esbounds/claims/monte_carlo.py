@@ -66,6 +66,10 @@ def further_statistics(method: Method) -> dict[str, Statistic]:
     return {name: f for name, f in method.statistics.items() if POWERS.get(name) is not f}
 
 
+def _summing_to(total: float, shares: Mapping[str, float]) -> dict[str, float]:
+    return {event: share / math.fsum(shares.values()) * total for event, share in shares.items()}
+
+
 @dataclass(frozen=True)
 class SampledBound:
     """A method, with the sampled means that it is to be evaluated on."""
@@ -78,6 +82,7 @@ class SampledBound:
     margin: Margin
     is_binary: bool = False  # the loss is 0 or 1, and so is each of its powers
     end: Side | None = None  # of an interval, whose two certificates share one ledger
+    monte_carlo_share: float | None = None  # of δ, in place of the method's own
 
     @property
     def shares(self) -> dict[str, float]:
@@ -85,6 +90,10 @@ class SampledBound:
         if self.margin.is_sure:  # the formula's events get what the draws would have cost
             gain = math.fsum(shares.values()) / math.fsum(shares[e] for e in self.method.events)
             return {event: shares[event] * gain for event in self.method.events}
+        if self.monte_carlo_share and not self.method.is_estimate:
+            own = {event: shares.pop(event) for event in self.method.events}
+            shares = _summing_to(self.monte_carlo_share, shares)
+            shares |= _summing_to(1 - self.monte_carlo_share, own)
         if self.end:
             shares[_MEAN] = shares[_LOWER_MEAN] = shares[_MEAN] / 2
         for name in self._same_as_mean:

@@ -180,6 +180,7 @@ class PosteriorClaim(SampledClaim):
             sample.margin,
             is_binary=measured.loss in BINARY,
             end=self.end,
+            monte_carlo_share=sample.inputs.monte_carlo_share,
         )
 
 

@@ -74,6 +74,7 @@ class SampledInputs(LimitInputs):
     mean_square: NonNegative
     mean_fourth: NonNegative
     monte_carlo: Rule
+    monte_carlo_share: Probability | None = None  # of δ, if the config set it
     y_grid: Grid
     sum_error: Annotated[float, Field(gt=0, le=1e-3)] | None = None  # of float32 partial sums
     quadrature_width: Share | None = None  # from `empirical` down to a sure lower bound

@@ -84,6 +84,11 @@ class ModelConfig(Table):
     upright: bool = False
     hidden: tuple[Count, ...] | None = None
     channels: Annotated[tuple[Count, ...], Field(min_length=1)] = (32, 64)
+    kernels: tuple[Annotated[Count, Field(le=15)], ...] | None = None
+    strides: tuple[Count, ...] | None = None
+    pooled: tuple[bool, ...] | None = None
+    padded: bool = True
+    bounded_head: bool = True
     radius: Annotated[Positive, Field(le=1e6)] = 4.0
     stochastic: Literal["all", "head"] = "all"
     views: tuple[Literal["mirror", "shifts"], ...] = ()
@@ -93,15 +98,18 @@ class PriorConfig(Table):
     fraction: Share = 0.5
     scale: Scale | None = None
     scale_grid: Annotated[tuple[Scale, ...], GRID] | None = None
+    scale_by_fan_in: bool = False
     priors_tried: Tries = 1
     adaptive_search: bool = False
     initial_gain: NonNegative = 1.0
     validation_fraction: Share = 0.05
     epochs: Whole = 35
     batch_size: Count | None = None
-    optimiser: Literal["adamw", "muon"] = "adamw"
+    optimiser: Literal["adamw", "muon", "sgd"] = "adamw"
+    momentum: Share = 0.9
     learning_rate: Positive = 1.5e-3
     weight_decay: NonNegative = 0.3
+    dropout: Share | None = None
     input_dropout: Share = 0.1
     mixup: NonNegative = 0.2
     shift_probability: Annotated[float, Field(ge=0, le=1), NUMBER] = 0.3
@@ -155,6 +163,8 @@ class TrainConfig(Table):
     learning_rate: Positive | None = None
     kl_warmup: Share | None = None
     sampling: Literal["outputs", "weights"] | None = None
+    draws: Count = 1
+    examples: Literal["unseen", "all"] = "unseen"
     checkpoint_seconds: NonNegative = 10.0
     posteriors_tried: Tries = 1
 
@@ -170,6 +180,7 @@ class CertifyConfig(Table):
     delta: Annotated[Probability, AfterValidator(not_tiny)] = 0.05
     draws: Annotated[int, Field(ge=1, lt=2**31), NUMBER] = 300_000
     block_size: Annotated[Count, Field(le=2**16)] | None = None
+    monte_carlo_share: Annotated[Probability, Field(ge=1e-6, le=0.9)] | None = None
     quadrature: bool = True
     seed: Seed = 0
     methods: Methods = (

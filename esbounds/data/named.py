@@ -1,9 +1,10 @@
-"""MNIST and Fashion-MNIST by name: from a local folder if there is one, else downloaded."""
+"""Published data sets by name: from a local folder if there is one, else downloaded."""
 
 import os
 from pathlib import Path
 from typing import NamedTuple
 
+from esbounds.data.cifar import ARCHIVE, read_cifar_folder
 from esbounds.data.dataset import Dataset
 from esbounds.data.idx import read_idx_folder
 from esbounds.errors import InputError
@@ -55,11 +56,18 @@ PUBLISHED = {
         },
         debian_folder=Path("/usr/share/datasets/fashion-mnist"),
     ),
+    "cifar-10": Published(
+        "https://www.cs.toronto.edu/~kriz/",
+        {ARCHIVE: "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"},
+    ),
 }
 
 
 def read_named(name: str) -> Dataset:
-    return read_idx_folder(_local_folder(name) or _download(name), source=name, classes=10)
+    folder = _local_folder(name) or _download(name)
+    if name == "cifar-10":
+        return read_cifar_folder(folder, source=name)
+    return read_idx_folder(folder, source=name, classes=10)
 
 
 def _local_folder(name: str) -> Path | None:
@@ -73,10 +81,7 @@ def _download(name: str) -> Path:
 
     published = PUBLISHED[name]
     folder = Path(pooch.os_cache("esbounds")) / name
-    cure = (
-        f"Put its four IDX files (train-images-idx3-ubyte.gz and the rest) in DIR/{name} "
-        "and set ESBOUNDS_DATA=DIR"
-    )
+    cure = f"Put {', '.join(published.sha256)} in DIR/{name} and set ESBOUNDS_DATA=DIR"
     if published.debian_folder:
         cure += f", or install Debian's package dataset-{name}"
     for file, sha256 in published.sha256.items():

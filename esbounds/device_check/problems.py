@@ -10,7 +10,8 @@ from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian
 from esbounds.data.examples import Examples
 from esbounds.data.scaling import constant_scaling
-from esbounds.models.built_in import BuiltIn, build_model
+from esbounds.models.building import build_model
+from esbounds.models.built_in import BuiltIn
 from esbounds.noise import Purpose, key_for
 from esbounds.tasks import Classification
 from esbounds.training.defaults import with_defaults_filled

@@ -23,7 +23,7 @@ from esbounds.exports.layout import (
 )
 from esbounds.exports.module import Deployed
 from esbounds.files import user_path
-from esbounds.models.built_in import build_model
+from esbounds.models.building import build_model
 from esbounds.models.model import Model
 from esbounds.models.own.binding import rebind
 from esbounds.models.own.given import OwnModel

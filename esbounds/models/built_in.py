@@ -12,15 +12,14 @@ import jax.numpy as jnp
 from flax import nnx
 
 from esbounds.bounds.envelope import Envelope
-from esbounds.config.tables import ModelConfig
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.devices.layout import job_layout
-from esbounds.errors import InputError
+from esbounds.models.convolution import Convolution
 from esbounds.models.features import FeatureMap
 from esbounds.models.model import Model, over_batch
 from esbounds.models.network import Network, ball_l1_bound, bounded
 from esbounds.models.sampling import dense_outputs, sample_convolution, sample_dense
-from esbounds.tasks import Policy, Task
+from esbounds.tasks import Task
 
 _PIXELS_IN_CACHE = 8000 * (os.cpu_count() or 1)
 
@@ -30,10 +29,15 @@ class BuiltIn(Model):
     channels: tuple[int, ...]
     widths: tuple[int, ...]
     task: Task
-    radius: float | None  # None for the linear model
+    radius: float | None  # None for the linear model, and infinite with no bounded head
     feature_map: FeatureMap | None = None
     fixed_body: bool = False  # only the head is stochastic
     views: tuple[str, ...] = ()  # need a fixed body, since each one uses its weights again
+    layouts: tuple[Convolution, ...] | None = None  # by default 3×3, padded and pooled
+
+    @property
+    def has_envelope(self) -> bool:
+        return self.radius != math.inf
 
     def init(self, key: jax.Array) -> Params:
         return nnx.to_pure_dict(nnx.state(self.network(key), nnx.Param))
@@ -63,7 +67,9 @@ class BuiltIn(Model):
             return self.widths[-1] + 1.0
         return ball_l1_bound(self.radius, self.widths[-1])
 
-    def envelope(self, weights: Gaussian) -> Envelope:
+    def envelope(self, weights: Gaussian) -> Envelope | None:
+        if not self.has_envelope:
+            return None
         return self._head_envelope(weights, self.radius or math.sqrt(self.widths[-1]))
 
     def gaussian_outputs(self, weights: Gaussian, x: jax.Array) -> tuple[Any, Any] | None:
@@ -105,15 +111,24 @@ class BuiltIn(Model):
     ) -> tuple[jax.Array, jax.Array | float]:
         return dataclasses.replace(self, views=()).sample_batch(weights, x, key), 0.0
 
+    def under_dropout(self, params: Params, x: jax.Array, key: jax.Array, rate: float) -> jax.Array:
+        """A batch's outputs, with a share of every layer's outputs but the head's dropped."""
+        network, rngs = nnx.merge(self._graph, params), nnx.Rngs(dropout=key)
+        dropout = nnx.Dropout(rate, deterministic=False)
+        return network.head(network.features_of_view(x, lambda h: dropout(h, rngs=rngs)))
+
     def _front(self, weights: Gaussian, x: jax.Array, weight_key: jax.Array) -> jax.Array:
         """One example through all that comes before the first layer whose output is sampled."""
         if self.fixed_body:
             return self.features(weights.mean, x[None])[0]
         if self.feature_map:
             x = self.feature_map(x)
-        for depth in range(len(self.channels) - 1):
-            layer = weights.part("convolutions").part(depth)
-            x = sample_convolution(layer, jnp.atleast_3d(x), jax.random.fold_in(weight_key, depth))
+        for depth, layout in enumerate(self._layouts):
+            layer, key = (
+                weights.part("convolutions").part(depth),
+                jax.random.fold_in(weight_key, depth),
+            )
+            x = sample_convolution(layer, layout, jnp.atleast_3d(x), key)
         return x.reshape(-1)
 
     def _through_hidden(
@@ -135,11 +150,16 @@ class BuiltIn(Model):
             self.channels,
             self.widths,
             self.task.outputs,
+            layouts=self._layouts,
             radius=self.radius,
             feature_map=self.feature_map,
             views=self.views,
             rngs=nnx.Rngs(key),
         )
+
+    @property
+    def _layouts(self) -> tuple[Convolution, ...]:
+        return self.layouts or (Convolution(),) * len(self.channels[1:])
 
     @property
     def _has_body(self) -> bool:
@@ -163,59 +183,3 @@ class HeadAlone(BuiltIn):
 
     def features(self, params: Params, x: jax.Array) -> jax.Array:
         return x
-
-
-def build_model(config: ModelConfig, input_shape: tuple[int, ...], task: Task) -> BuiltIn:
-    if config.name not in _FRONT_ENDS:
-        raise InputError("a model of your own is for train, and must be given to it as model=")
-    feature_map = _feature_map(config, input_shape)
-    shape = feature_map.output_shape(input_shape) if feature_map else input_shape
-    channels, features = _FRONT_ENDS[config.name](config, shape)
-    if config.name == "linear" and config.hidden:
-        raise InputError("the linear model has no hidden layers; leave model.hidden out")
-    widths = (features, *(config.hidden or ()))
-    if isinstance(task, Policy):  # it has no envelope or margin, so a linear one needs no bound
-        reach = math.inf if config.name == "linear" else config.radius
-        return BuiltIn(channels, widths, task, reach, feature_map)
-    radius = None if config.name == "linear" else config.radius
-    fixed_body = config.stochastic == "head"
-    if config.views and not (fixed_body and len(input_shape) in (2, 3)):
-        raise InputError(
-            'model.views needs images, and model.stochastic = "head": the views would share the '
-            "other layers' weights"
-        )
-    return BuiltIn(channels, widths, task, radius, feature_map, fixed_body, config.views)
-
-
-def _feature_map(config: ModelConfig, shape: tuple[int, ...]) -> FeatureMap | None:
-    if config.features == "none":
-        if config.upright:
-            raise InputError(
-                'model.upright needs model.features; "pooled" with cell 1 is the pixels'
-            )
-        return None
-    if len(shape) not in (2, 3) or min(shape[:2]) < config.cell:
-        raise InputError(
-            f"model.features = {config.features} needs images of height × width (× channels), at "
-            f"least model.cell = {config.cell} on each side, but an example has shape {shape}"
-        )
-    return FeatureMap(config.features, config.cell, config.upright)
-
-
-def _flat(config: ModelConfig, shape: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
-    return (), math.prod(shape)
-
-
-def _convolutional(config: ModelConfig, shape: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
-    shrink = 2 ** len(config.channels)
-    if len(shape) not in (2, 3) or min(shape[:2]) < shrink:
-        raise InputError(
-            f"this cnn needs images of height × width (× channels), at least {shrink} × {shrink}, "
-            f"but an example has shape {shape}; reshape x, or use --model mlp"
-        )
-    height, width, depth = (*shape, 1)[:3]
-    return (depth, *config.channels), (height // shrink) * (width // shrink) * config.channels[-1]
-
-
-# Each gives the convolutions' channels and the number of features that the dense layers get.
-_FRONT_ENDS = {"linear": _flat, "mlp": _flat, "cnn": _convolutional}

@@ -205,6 +205,7 @@ class Measurer:
         n, (name, identity, kl), settings = len(self.examples), predictor, self.config.certify
         if name == "stochastic":  # the hold-out bounds are about the stored scale
             name, own = loss.predictor or name, own | self.chosen_prior.inputs
+            own["monte_carlo_share"] = settings.monte_carlo_share
         if found.of_blocks:
             own["block_size"] = self.block_size
             own["block_mean_square"], own["block_mean_fourth"] = found.of_blocks

@@ -29,7 +29,7 @@ from esbounds.devices.mesh import without_mesh
 from esbounds.documents import hash_json, read_json
 from esbounds.errors import InputError
 from esbounds.files import user_path
-from esbounds.models.built_in import build_model
+from esbounds.models.building import build_model
 from esbounds.models.model import Model
 from esbounds.models.own.binding import rebind
 from esbounds.models.own.given import OwnModel

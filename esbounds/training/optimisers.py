@@ -16,6 +16,8 @@ def prior_optimiser(settings: PriorConfig, rate: optax.Schedule) -> optax.Gradie
     decay = settings.weight_decay
     if settings.optimiser == "adamw":
         return optax.adamw(rate, weight_decay=decay)
+    if settings.optimiser == "sgd":
+        return optax.chain(optax.add_decayed_weights(decay), optax.sgd(rate, settings.momentum))
     return optax.contrib.muon(
         rate,
         weight_decay=decay,

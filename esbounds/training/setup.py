@@ -10,7 +10,7 @@ from esbounds.config import Config
 from esbounds.data.columns import indicators
 from esbounds.data.scaling import Scaling, constant_scaling, fit_scaling, range_scaling
 from esbounds.data.split import Split
-from esbounds.models.built_in import build_model
+from esbounds.models.building import build_model
 from esbounds.models.model import Model
 from esbounds.runs.manifest import DataRecord, Part
 from esbounds.runs.writer import RunWriter, Snapshot

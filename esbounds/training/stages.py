@@ -1,5 +1,6 @@
 """What every stage of training shares, and the two main ones: a prior's mean, then a posterior."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -172,10 +173,18 @@ class PosteriorStage(Stage):
 def initial_prior(model: Model, config: Config) -> Gaussian:
     """The data-free prior, which is also where a learnt one starts."""
     drawn = model.init(key_for(Purpose.INITIALISE, config.train.seed))
-    return Gaussian(
-        jax.tree.map(lambda leaf: config.prior.initial_gain * leaf, drawn),
-        model.scales(drawn, config.prior.scale or 0.0),
-    )
+    scales = model.scales(drawn, config.prior.scale or 0.0)
+    if config.prior.scale_by_fan_in:
+        scales = _over_root_fan_in(scales, drawn)
+    return Gaussian(jax.tree.map(lambda leaf: config.prior.initial_gain * leaf, drawn), scales)
+
+
+def _over_root_fan_in(scales: Params, means: Params) -> Params:
+    """Each layer's scales, divided by the root of the number of inputs to one of its units."""
+    if "kernel" not in means:
+        return {name: _over_root_fan_in(scales[name], part) for name, part in means.items()}
+    root = math.sqrt(math.prod(means["kernel"].shape[:-1]))
+    return {name: scale / root for name, scale in scales.items()}
 
 
 def drop_inputs(x: jax.Array, key: jax.Array, rate: float) -> jax.Array:

@@ -10,7 +10,7 @@ from support import ROOT, plain_logits, random_gaussian
 
 import esbounds
 from esbounds.config import flat, given_in
-from esbounds.models.built_in import build_model
+from esbounds.models.building import build_model
 from esbounds.tasks import Classification
 from experiments.objectives import table
 from experiments.objectives.__main__ import main as compare

@@ -12,7 +12,7 @@ from esbounds import Dataset, InputError, bounds
 from esbounds.bounds.envelope import CrossEntropyEnvelope
 from esbounds.config.values import ALL_METHODS, DETERMINISTIC
 from esbounds.core import losses
-from esbounds.models.built_in import build_model
+from esbounds.models.building import build_model
 from esbounds.networks.learning.objectives import objective_for
 from esbounds.tasks import Classification
 from esbounds.training import loop

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from esbounds.core.gaussian import Gaussian
 from esbounds.data.dataset import Dataset
 from esbounds.data.examples import Examples
@@ -37,11 +39,17 @@ def finish(
     )
     if config.prior.resamples and not run.history.get("resample"):
         prior = _mix(trainer, prior)
-    model, examples = past_fixed_layers(run.model, prior.mean, trainer.examples("certification"))
+    unseen = run.split.certification
+    rows = np.concatenate([unseen, run.split.prior, run.split.validation])
+    rows = rows if config.train.examples == "all" else unseen
+    model, examples = past_fixed_layers(run.model, prior.mean, run.examples(data.x, data.y, rows))
     if "head" not in components:  # once it is, the stored optimiser is the head's
-        stage = NetworkPosteriorStage(model, config, len(examples), overrides=overrides)
+        seen = len(rows) - len(unseen)
+        stage = NetworkPosteriorStage(model, config, len(rows), overrides=overrides, seen=seen)
         trainer.fit(stage, prior, examples)
     if config.head.objective in HEAD_STAGES:
+        if len(rows) > len(unseen):
+            model, examples = run.model, trainer.examples("certification")
         _fit_head(trainer, HEAD_STAGES[config.head.objective], model, prior, examples)
     return trainer.finished()
 

@@ -26,6 +26,9 @@ from esbounds.training.defaults import LEARNT_DEFAULTS
 
 _NOT_FOR_OWN = (
     *(f"model.{key}" for key in ("features", "upright", "channels", "stochastic", "views")),
+    *(f"model.{key}" for key in ("kernels", "strides", "pooled", "padded", "bounded_head")),
+    "prior.dropout",
+    "prior.scale_by_fan_in",
     "prior.initial_gain",
     "prior.resamples",
 )
@@ -81,7 +84,7 @@ class UserInputs(NamedTuple):
             defaults |= _START_DEFAULTS
         elif self.declare == "unseen":
             defaults |= LEARNT_DEFAULTS
-        has_envelope = model is None or model.has_envelope
+        has_envelope = config.model.bounded_head if model is None else model.has_envelope
         if not has_envelope:
             defaults["head.objective"] = "none"
         given, is_ranged = given_in(config), bool(config.data.target_range)
