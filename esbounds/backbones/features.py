@@ -20,8 +20,9 @@ def through_new_backbone(data: Dataset, settings: DataConfig) -> Dataset:
     if settings.backbone is None:
         if _has_text(data._reading):
             raise InputError("a column of text needs a backbone to read it; give --backbone NAME")
-        if settings.image_size:
-            raise InputError("data.image_size is for a backbone; give --backbone NAME")
+        if settings.image_size or settings.backbone_precision != "float32":
+            key = "image_size" if settings.image_size else "backbone_precision"
+            raise InputError(f"data.{key} is for a backbone; give --backbone NAME")
         return data
     return _through(load_backbone(settings.backbone, _inputs_of(data, settings)), data)
 
@@ -68,7 +69,7 @@ def _inputs_of(data: Dataset, settings: DataConfig) -> Inputs:
     if _has_text(data._reading):
         if settings.image_size:
             raise InputError("data.image_size is for images, and this backbone reads text")
-        return Inputs(kind="text")
+        return Inputs(kind="text", precision=settings.backbone_precision)
     if data._reading:
         raise InputError("a backbone reads one of a table's columns; give load_data its text=")
     shape = data.x.shape[1:]
@@ -78,7 +79,13 @@ def _inputs_of(data: Dataset, settings: DataConfig) -> Inputs:
             f"but an example has shape {shape}"
         )
     white = 255 if data.x.dtype == np.uint8 else 1
-    return Inputs(kind="image", shape=shape, white=white, image_size=settings.image_size)
+    return Inputs(
+        kind="image",
+        shape=shape,
+        white=white,
+        image_size=settings.image_size,
+        precision=settings.backbone_precision,
+    )
 
 
 def _has_text(reading: Reading | None) -> bool:

@@ -25,13 +25,14 @@ _MOST_BY_ROUNDING = 1e-5
 
 
 class Pretrained(ABC):
-    """A frozen model in float32, on an accelerator if there is one.
+    """A frozen model, on an accelerator if there is one.
 
     A batch's shape depends on each of its examples alone, and a short one is filled with repeats.
     So an example's features are the same, to the bit, whichever others are computed with it.
     """
 
     def __init__(self, name: str, inputs: Inputs) -> None:
+        transformers.logging.disable_progress_bar()
         # No pickle and no code from the hub: either could hold anything.
         model, loaded = transformers.AutoModel.from_pretrained(
             name,
@@ -43,7 +44,10 @@ class Pretrained(ABC):
         drawn = set(loaded["missing_keys"])
         if used := sorted(key for key in drawn if "pooler" not in key):
             raise InputError(f"{name} has no weights for {used[0]}, which would be random")
-        self.device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+        self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device(
+            "cpu"
+        )
+        self.in_bfloat16 = inputs.precision == "bfloat16"
         weights_sha256 = _hash_weights(model, without=drawn)
         self.network = self._encoder(model).eval().to(self.device)
         self._check_examples_stay_apart(name)
@@ -70,8 +74,10 @@ class Pretrained(ABC):
     def _features(self, examples: list[Any]) -> np.ndarray:
         batch = {key: value.to(self.device) for key, value in self._batch(examples).items()}
         exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-        with torch.inference_mode(), exact:
-            return torch.nn.functional.normalize(self._pooled(batch), dim=1).cpu().numpy()
+        rounded = torch.autocast(self.device.type, torch.bfloat16, self.in_bfloat16)
+        with torch.inference_mode(), exact, rounded:
+            pooled = self._pooled(batch).float()
+        return torch.nn.functional.normalize(pooled, dim=1).cpu().numpy()
 
     def _check_examples_stay_apart(self, name: str) -> None:
         one, other = self._probes

@@ -7,11 +7,11 @@ from pydantic import BaseModel, ConfigDict
 
 from esbounds.errors import InputError
 
-_TOLERANCE = 1e-3  # of a unit vector's entries; devices differ by about 1e-6
+_TOLERANCES = {"float32": 1e-4, "bfloat16": 2e-3}  # of a unit vector's entries, for rounding
 
 
 class Inputs(BaseModel):
-    """What a backbone is given: texts, or images of one shape."""
+    """What a backbone is given: texts, or images of one shape; and in what precision."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -19,6 +19,7 @@ class Inputs(BaseModel):
     shape: tuple[int, ...] | None = None
     white: Literal[1, 255] | None = None  # the value of a full pixel
     image_size: int | None = None  # in place of the model's own resizing and cropping
+    precision: Literal["float32", "bfloat16"] = "float32"
 
 
 class BackboneRecord(BaseModel):
@@ -34,11 +35,12 @@ class BackboneRecord(BaseModel):
     def check_is(self, other: "BackboneRecord") -> None:
         """Refuses a backbone that computes other features. Its name and place may differ."""
         changed = [k for k, v in self.preprocessing.items() if other.preprocessing.get(k, v) != v]
+        rounding = _TOLERANCES[self.inputs.precision]
         if other.weights_sha256 != self.weights_sha256:
             fault = "its weights have another hash"
         elif changed:
             fault = f"its preprocessing has another {changed[0]}"
-        elif other.width != self.width or not np.allclose(other.probe, self.probe, 0, _TOLERANCE):
+        elif other.width != self.width or not np.allclose(other.probe, self.probe, 0, rounding):
             fault = "with the same weights it computes other features"
         else:
             return

@@ -70,6 +70,7 @@ class DataConfig(Table):
     category_width: Annotated[Count, Field(ge=2, le=2**16)] = 64
     text: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
     backbone: Annotated[str, Field(min_length=1)] | None = None
+    backbone_precision: Literal["float32", "bfloat16"] = "float32"
     image_size: Annotated[Count, Field(le=2048)] | None = None
 
     @property

@@ -36,6 +36,8 @@ def with_defaults_filled(config: Config, examples: int, classes: int | None) -> 
     """The config with every default filled in, so that later defaults cannot change a run."""
     if config.data.is_regression:
         config = config.with_values(_regression_defaults(config, examples) | given_in(config))
+    elif config.data.backbone:
+        config = config.with_values(_backbone_defaults(config) | given_in(config))
     defaults = {
         "prior.batch_size": _default_batch_size(examples * config.prior.fraction),
         "train.batch_size": _default_batch_size(examples * (1 - config.prior.fraction)),
@@ -63,6 +65,14 @@ def _regression_defaults(config: Config, examples: int) -> dict[str, object]:
         defaults["prior.weight_decay"] = float(f"{7.5 / rows**0.5:.2g}")
         defaults["prior.scale"] = 0.001
     return defaults
+
+
+def _backbone_defaults(config: Config) -> dict[str, object]:
+    """Its features have a norm of 1, and need little more than a last layer."""
+    is_mlp = config.model.name == "mlp"
+    if config.prior.fraction or config.model.name == "own":
+        return {"model.hidden": (256,)} if is_mlp else {}
+    return {"model.hidden": (), "prior.initial_gain": 0, "prior.scale": 1.0 if is_mlp else 4.0}
 
 
 def _head_defaults(config: Config, classes: int | None) -> dict[str, object]:
