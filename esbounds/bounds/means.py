@@ -99,6 +99,14 @@ def clopper_pearson(errors: Real, n: Real, delta: Real) -> Real:
     return min(1.0, high * (1 + 1e-9))
 
 
+def non_negative(mean: float, second_moment: float, count: int, delta: float) -> float:
+    """mean + √(2M·ln(1/δ)/N), for unbounded values v ≥ 0 whose mean square is at most M.
+
+    e^(−λv) ≤ 1 − λv + λ²v²/2, so the lower tail of their mean is sub-Gaussian, with variance M/N.
+    """
+    return mean + math.sqrt(-2 * second_moment * math.log(delta) / count)
+
+
 def mcdiarmid(differences: Real, delta: Real) -> Real:
     """√(½·Σc_k²·ln(2/δ)), the two-sided radius of a function with bounded differences c_k.
 

@@ -68,11 +68,7 @@ class HoldOutClaim(SampledClaim):
             if measured.loss not in BINARY or measured.draws != draws:
                 raise InputError("clopper-pearson needs one outcome of 0 or 1 for each example")
         elif self._rule == "betting":
-            (mean_log, stake), mean = self._bet, measured.empirical / self.sample.clip
-            # −ln(1 − ηv) is convex: its mean is above its value at the mean, and under its chord.
-            least, most = -math.log1p(-stake * mean), -math.log1p(-stake) * mean
-            if not least * (1 - 1e-9) <= mean_log <= most * (1 + 1e-9):
-                raise InputError("mean_log is not that of any losses with this mean")
+            check_bet(*self._bet, measured.empirical / self.sample.clip)
 
     @property
     def _rule(self) -> str:
@@ -83,3 +79,10 @@ class HoldOutClaim(SampledClaim):
     def _bet(self) -> tuple[float, float]:
         inputs = self.sample.inputs
         return required(inputs.mean_log, "inputs.mean_log"), required(inputs.stake, "inputs.stake")
+
+
+def check_bet(mean_log: float, stake: float, mean: float) -> None:
+    # −ln(1 − ηv) is convex: its mean is above its value at the mean, and under its chord.
+    least, most = -math.log1p(-stake * mean), -math.log1p(-stake) * mean
+    if not least * (1 - 1e-9) <= mean_log <= most * (1 + 1e-9):
+        raise InputError("mean_log is not that of any losses with this mean")

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import esbounds
-from esbounds.cli import check_device, losses, offpolicy, options, report
+from esbounds.cli import check_device, import_posterior, losses, offpolicy, options, report
 from esbounds.cli.importing import imported_model, is_import
 from esbounds.files import user_path
 from esbounds.report.text import printable
@@ -255,6 +255,7 @@ def export(
     _print_labels(loaded)
 
 
+app.command()(import_posterior.import_posterior)
 app.command()(losses.certify_losses)
 app.command()(report.report)
 app.command()(check_device.check_device)

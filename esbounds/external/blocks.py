@@ -13,6 +13,7 @@ from esbounds.external.sample import Labels, Sample
 def blocks_of(sample: Sample) -> np.ndarray:
     """The losses as a draws × block size matrix, whatever order they came in."""
     example, draw = sample.example, sample.draw
+    assert draw is not None
     order = np.lexsort((example.codes, draw.codes))
     repeats = (np.diff(example.codes[order]) == 0) & (np.diff(draw.codes[order]) == 0)
     if repeats.any():

@@ -14,13 +14,14 @@ from esbounds.bounds.clips import declared_clip
 from esbounds.bounds.method import Method
 from esbounds.bounds.methods import METHODS
 from esbounds.claims.blocks import BlockClaim, BlockInputs, kind_of, monte_carlo_rule
-from esbounds.claims.claim import issue
+from esbounds.claims.claim import Claim, issue
 from esbounds.claims.monte_carlo import Moments, further_statistics
 from esbounds.claims.own_bound import split_methods
 from esbounds.claims.results import LossCertification, LossSummary
 from esbounds.config.tables import CertifyConfig
 from esbounds.errors import InputError
 from esbounds.external.blocks import blocks_of
+from esbounds.external.fixed_model import counted_claim, moment_claim, ranged_claim
 from esbounds.external.sample import KEEP_THE_ROW, Sample, sample_from
 from esbounds.targets import TargetRange
 
@@ -31,20 +32,24 @@ _LARGEST_LOSS = 1e100  # the sum of the squares must stay finite
 def certify_losses(
     losses: ArrayLike | str | os.PathLike[str],
     *,
-    kl: float,
+    kl: float | None = None,
     draw: ArrayLike | None = None,
     example: ArrayLike | None = None,
     loss_range: tuple[float, float] | None = None,
     second_moment: float | None = None,
+    zero_one: bool = False,
     delta: float = 0.05,
     priors_tried: int = 1,
     methods: str | Method | Sequence[str | Method] | None = None,
 ) -> LossCertification:
-    """Bound a stochastic predictor's risk from per-example losses that any framework measured.
+    """Bound a predictor's risk from per-example losses that any framework measured.
 
     Losses that share a weight draw count as one value. Every draw must serve equally many
     examples, and every example must appear equally often. Each certificate holds with probability
     1 − δ on its own, and is `conditional`: the KL, the labels and the loss's limit are declared.
+
+    With no `kl` and no `draw`, the model is deterministic and has one loss for each example. It
+    gets a hold-out bound, so it must never have seen these examples.
 
     Args:
         losses: a vector, a matrix with a row for each example, or the path of an `.npz`, CSV or
@@ -56,8 +61,9 @@ def certify_losses(
         loss_range: the (low, high) that no loss can leave.
         second_moment: instead, for a loss that is never negative, a bound on the mean of its
             square over new examples and the posterior's weights.
+        zero_one: instead, for a deterministic model, that the loss can only be 0 or 1.
         delta: the probability of failure that each certificate is allowed.
-        priors_tried: how many priors were compared by their certificates.
+        priors_tried: how many priors, or deterministic models, were compared by their certificates.
         methods: the names of the methods to show, or "all", and any `Method` of your own.
 
     >>> errors = np.random.default_rng(0).random((2000, 500)) < 0.1  # examples × draws
@@ -65,23 +71,63 @@ def certify_losses(
     >>> c = found["stochastic/custom/pac-bayes-kl"]
     >>> c.draws, round(c.bound, 2), c.status
     (500, 0.17, 'conditional')
+    >>> round(certify_losses(np.arange(1000) < 30, zero_one=True)[0].bound, 4)
+    0.0405
     """
+    if zero_one:
+        if any(given is not None for given in (kl, loss_range, second_moment)):
+            raise InputError(
+                "zero_one (--zero-one) is for a deterministic model, in place of a range or a "
+                "moment. With a kl, declare loss_range (--loss-range 0 1)"
+            )
+        loss_range = 0, 1
     if (loss_range is None) == (second_moment is None):
         raise InputError(
             "declare one of loss_range (--loss-range LOW HIGH), which no loss can leave, and "
             "second_moment (--second-moment M), a bound on the loss's mean square over new examples"
+            + ". Or zero_one (--zero-one), for a deterministic model's errors"
+            * (kl is None)
         )
-    kl, delta = check.non_negative("kl", kl), check.divisible_delta(delta)
+    kl = None if kl is None else check.non_negative("kl", kl)
+    delta = check.divisible_delta(delta)
     priors_tried = check.whole("priors_tried", priors_tried, 1)
     if second_moment is None:
         low, high = TargetRange.checked(loss_range, "loss_range")
     else:
         second_moment = check.magnitude("second_moment", second_moment)
         low, high = 0.0, _LARGEST_LOSS
-    chosen = _chosen(methods, second_moment)
-    sample = sample_from(losses, example, draw)
+    chosen = [] if kl is None else _chosen(methods, second_moment)
+    sample = sample_from(losses, example, draw, has_draws=kl is not None)
     _check_within(sample, low, high, is_range=second_moment is None)
-    blocks = blocks_of(sample)
+    claims: Sequence[Claim]
+    if kl is not None:
+        claims = _block_claims(sample, chosen, kl, (low, high), second_moment, priors_tried)
+    elif methods not in (None, "all", "hold-out", ["hold-out"], ("hold-out",)):
+        raise InputError(f"with no kl, the only method is hold-out, and not {methods!r}")
+    elif zero_one:
+        claims = [counted_claim(sample, priors_tried)]
+    elif second_moment is None:
+        claims = [ranged_claim(sample, priors_tried, low, high, delta)]
+    else:
+        measured = _unclipped(sample.loss, second_moment)
+        claims = [moment_claim(sample, priors_tried, second_moment, measured)]
+    return LossCertification(
+        version=metadata.version("esbounds"),
+        losses=LossSummary(source=sample.source, count=len(sample.loss)),
+        certificates=[issue(claim, delta) for claim in claims],
+    )
+
+
+def _block_claims(
+    sample: Sample,
+    methods: list[Method],
+    kl: float,
+    ends: tuple[float, float],
+    second_moment: float | None,
+    priors_tried: int,
+) -> list[BlockClaim]:
+    """Each method's claim on a stochastic predictor."""
+    blocks, (low, high) = blocks_of(sample), ends
     n, draws = len(sample.example.names), len(blocks)
     limit: dict[str, Any]
     if second_moment is None:
@@ -110,11 +156,7 @@ def certify_losses(
         own = inputs.model_copy(update={"statistics": statistics or None, "block_fourths": fourths})
         return BlockClaim(method, n, kl, draws, own)
 
-    return LossCertification(
-        version=metadata.version("esbounds"),
-        losses=LossSummary(source=sample.source, count=blocks.size),
-        certificates=[issue(claim(method), delta) for method in chosen],
-    )
+    return [claim(method) for method in methods]
 
 
 def _chosen(methods: Any, second_moment: float | None) -> list[Method]:

@@ -17,10 +17,15 @@ from esbounds.files import user_path
 KEEP_THE_ROW = "Do not drop the row, which would bias the mean"
 _NAMES = ("loss", "example", "draw")
 _MEANINGS = {
-    "loss": "one example's loss under one weight draw",
+    "loss": "one example's loss",
     "example": "which example each loss is of",
-    "draw": "which weight draw produced each loss; losses that share weights share a label",
+    "draw": "which weight draw produced each loss; losses that share weights share a label. A "
+    "deterministic model has no draws, and no kl",
 }
+_NEEDS_KL = (
+    "these losses are labelled by draw, so their model is stochastic; give its kl (--kl). A "
+    "deterministic model's have no draw"
+)
 
 
 class Labels(NamedTuple):
@@ -35,59 +40,75 @@ class Labels(NamedTuple):
 class Sample(NamedTuple):
     loss: np.ndarray  # flat, in float64
     example: Labels
-    draw: Labels
+    draw: Labels | None  # None for a deterministic model
     place: Callable[[int], str]  # of a loss, as the user would look it up
     source: str | None
 
 
-def sample_from(losses: Any, example: Any, draw: Any) -> Sample:
+def sample_from(losses: Any, example: Any, draw: Any, *, has_draws: bool) -> Sample:
+    """The sample. A deterministic model's needs no labels, and may not have those of draws."""
     if not isinstance(losses, str | os.PathLike):
-        return _of_arrays(losses, example, draw, None)
+        return _of_arrays(losses, example, draw, None, has_draws)
     path = user_path(losses)
     if example is not None or draw is not None:
         raise InputError(f"example and draw are read from {path}; leave them out")
     if path.is_file() and path.name.lower().endswith(".npz"):
-        return _of_npz(path)
+        return _of_npz(path, has_draws)
     if path.is_file() and is_table(path):
-        return _of_table(read_table(path, header_has=_NAMES))
+        return _of_table(read_table(path, header_has=_NAMES), has_draws)
     problem = "is not a kind of file that esbounds reads" if path.exists() else "does not exist"
     raise InputError(f"'{path}' {problem}; give an .npz, or a CSV or Parquet table")
 
 
-def _of_npz(path: Path) -> Sample:
+def _of_npz(path: Path, has_draws: bool) -> Sample:
     names, found = read_arrays(path, lambda name: normalised(name) in _NAMES)
     arrays = {normalised(name): array for name, array in found.items()}
     if len(arrays) < len(found) or "loss" not in arrays:
-        raise InputError(f"{path} must hold one array each of loss, example and draw, not {names}")
-    return _of_arrays(arrays["loss"], arrays.get("example"), arrays.get("draw"), path)
+        wanted = "each of loss, example and draw" if has_draws else "named loss"
+        raise InputError(f"{path} must hold one array {wanted}, not {names}")
+    return _of_arrays(arrays["loss"], arrays.get("example"), arrays.get("draw"), path, has_draws)
 
 
-def _of_table(table: Table) -> Sample:
+def _of_table(table: Table, has_draws: bool) -> Sample:
     def place(row: int) -> str:
         return f"{table.path}, {table.place(row)}"
 
     def labels(name: str) -> Labels:
+        if table.find(name) is None:
+            return _numbered(len(table))
         if table.holds_numbers(name):  # as text, 1 and 1.0 would pass for two draws
             return _labels(name, table.ids(name, ["loss"]), place)
         codes, levels = table.categories(name)
         return Labels(codes, np.array(levels, object))
 
-    for name in _NAMES:
+    if not has_draws and table.find("draw") is not None:
+        raise InputError(_NEEDS_KL)
+    for name in _NAMES if has_draws else ["loss"]:
         if table.find(name) is None:
             raise InputError(
                 f"{table.path} has no column {name!r}, only {', '.join(table.names)}; "
                 f"add one that holds {_MEANINGS[name]}"
             )
     try:
-        columns = table.numbers("loss"), labels("example"), labels("draw")
+        columns = table.numbers("loss"), labels("example"), labels("draw") if has_draws else None
     except InputError as error:  # the reader's cure suits a data set, and not a measurement
         message = str(error).replace(" or remove the row", f". {KEEP_THE_ROW}")
         raise InputError(message) from None
     return Sample(*columns, place, str(table.path.resolve()))
 
 
-def _of_arrays(losses: Any, example: Any, draw: Any, path: Path | None) -> Sample:
+def _of_arrays(losses: Any, example: Any, draw: Any, path: Path | None, has_draws: bool) -> Sample:
     loss = check.real_array("loss", losses)
+    if not has_draws:
+        if draw is not None:
+            raise InputError(_NEEDS_KL)
+        if loss.shape[1:] not in ((), (1,)):
+            raise InputError(
+                f"a deterministic model has one loss for each example, and not the shape "
+                f"{loss.shape}. For a stochastic one, give kl (--kl) and draw"
+            )
+        loss = loss.ravel()
+        example = np.arange(len(loss)) if example is None else example
     if loss.ndim > 2:
         raise InputError(
             f"loss must be a vector or an examples × draws matrix, not of shape {loss.shape}"
@@ -116,8 +137,13 @@ def _of_arrays(losses: Any, example: Any, draw: Any, path: Path | None) -> Sampl
                 "or flatten loss, example and draw"
             )
         example = np.indices(loss.shape)[0]
-    columns = loss.astype(np.float64).ravel(), labels("example", example), labels("draw", draw)
-    return Sample(*columns, place, str(path.resolve()) if path else None)
+    columns = labels("example", example), labels("draw", draw) if has_draws else None
+    source = str(path.resolve()) if path else None
+    return Sample(loss.astype(np.float64).ravel(), *columns, place, source)
+
+
+def _numbered(count: int) -> Labels:
+    return Labels(np.arange(count), np.arange(count))
 
 
 def _label_array(name: str, given: Any) -> np.ndarray:

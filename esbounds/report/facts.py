@@ -53,7 +53,8 @@ def _choices(result: Listing) -> list[str]:
     if chosen := next((c.inputs for c in result if "prior_scale" in c.inputs), None):
         facts.append(f"prior scale {chosen['prior_scale']:g} of {len(chosen['prior_scale_grid'])}")
     if (tried := first.get("priors_tried") or first.get("tries", 1)) > 1:
-        what = "policies share delta" if isinstance(result, Evaluation) else "priors tried"
+        what = "models tried" if result[0].predictor == "deterministic" else "priors tried"
+        what = "policies share delta" if isinstance(result, Evaluation) else what
         facts.append(f"{tried} {what}")
     return facts
 

@@ -40,6 +40,7 @@ _PREDICTORS = {
     "margin-head": "the network with the prior's mean hidden layers and a last layer of its own",
     "single-draw": "the network at this run's one draw from the posterior",
     "majority-vote": "the plurality vote of the whole posterior",
+    "deterministic": "the model that gave these losses",
     "linear": "the given linear classifier",
     "gibbs-posterior": "a hypothesis drawn from that bound's own Gibbs posterior",
     "logger": "the policy that made the log",
@@ -240,6 +241,8 @@ def readings(entries: list[Entry]) -> list[str]:
 def sampling(result: LossCertification) -> list[str]:
     """What the weight draws cost the bound on losses that were measured elsewhere."""
     c, found = result[result.headline[0]] if result.headline else result[0], []
+    if not c.draws:
+        return []
     clip, moment = c.inputs.get("clipped_at"), c.inputs.get("second_moment")
     # Few draws also force a low clip, whose tail is counted in the complexity.
     tail = declared_tail(moment, clip) if clip and moment else 0.0

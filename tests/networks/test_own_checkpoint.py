@@ -9,7 +9,8 @@ import numpy as np
 import optax
 import orbax.checkpoint as legacy
 import pytest
-from flax import nnx
+import safetensors.numpy
+from flax import nnx, serialization
 from flax.training.train_state import TrainState
 from orbax.checkpoint import v1 as ocp
 from own_models import Normalised, ResNet, linear, linear_weights
@@ -195,3 +196,38 @@ def test_a_damaged_or_missing_checkpoint_gets_one_message(tmp_path, data):
         with pytest.raises(InputError, match=message):
             given = {"prior_weights": tmp_path / name, "declare": "unseen"}
             esbounds.train(data, small_config(), out=tmp_path / "run", **given)
+
+
+def test_each_kind_of_file_is_read(tmp_path):
+    variables = normalised()[1]
+    flat = jax.device_get(Leaves(variables).values)
+    np.savez(tmp_path / "w.npz", **flat)
+    safetensors.numpy.save_file(flat, tmp_path / "w.safetensors")
+    (tmp_path / "w.msgpack").write_bytes(serialization.to_bytes(variables))
+    for name in ("w.npz", "w.safetensors", "w.msgpack"):
+        assert_read(tmp_path / name, variables)
+
+
+def test_batch_statistics_are_found_beside_the_state(tmp_path, data, caplog):
+    before, after = normalised()
+    state = TrainState.create(apply_fn=None, params=after["params"], tx=optax.adam(0.1))
+    beside = {"state": state, "batch_stats": after["batch_stats"]}
+    (file := tmp_path / "w.msgpack").write_bytes(serialization.to_bytes(beside))
+    assert_read(file, after)
+    assert_read(after["params"] | {"batch_stats": after["batch_stats"]}, after)
+    with pytest.raises(InputError, match=r"statistics twice, under batch_stats\. and ema\."):
+        assert_read(beside | {"ema": before["batch_stats"]}, after)
+
+    given = {"prior_weights": before, "start_weights": file, "declare": "initial"}
+    run = esbounds.train(data, config(), out=tmp_path / "a", model=Normalised(), **given)
+    assert np.array_equal(run.posterior.mean["body"]["batch_stats.BatchNorm_0.var"], np.ones(5))
+    assert "the prior's value is kept" in caplog.text
+
+    def build(rngs):
+        return nnx.Sequential(nnx.BatchNorm(5, rngs=rngs), nnx.Linear(5, 3, rngs=rngs))
+
+    _, params, rest = nnx.split(build(nnx.Rngs(0)), nnx.Param, ...)
+    folder = saved(tmp_path / "nnx", {"model": params, "rest": jax.tree.map(lambda v: v + 2, rest)})
+    given = {"prior_weights": folder, "declare": "unseen"}
+    run = esbounds.train(data, config(), out=tmp_path / "b", model=build, **given)
+    assert np.array_equal(run.prior.mean["body"]["layers.0.var"], np.full(5, 3))

@@ -36,6 +36,10 @@ class Adapter(ABC):
         """The arrays of another tree of the network's parameters, named as `values` are."""
         return Leaves(tree).values
 
+    def tree_of(self, values: Values) -> Any:
+        """The network's own tree of parameters, with these arrays in it."""
+        return self._leaves.tree(values)
+
     @abstractmethod
     def apply(self, values: Values, x: jax.Array) -> Any:
         """A batch's outputs, in evaluation mode."""

@@ -48,7 +48,7 @@ def bind(
         outputs.size,
         "uint8" if byte_inputs else "int32" if integer_inputs else "float32",
     )
-    if not model.has_envelope and model.width != task.outputs:
+    if not (model.has_envelope or model.has_one_logit) and model.width != task.outputs:
         wanted = f"{task.outputs} classes" if isinstance(task, Classification) else "one target"
         raise InputError(
             f"the model gives {model.width} outputs for an example, but the data has {wanted}; "

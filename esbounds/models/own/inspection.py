@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from esbounds.devices.programs import inner_programs
 from esbounds.models.own.adapters import Adapter
@@ -50,6 +51,14 @@ def fitted_statistic(values: Values, statistics: frozenset[str]) -> str | None:
     """The name of a running mean or variance that is no longer its first constant, if any."""
     running = (name for name in sorted(statistics) if name.rpartition(".")[2] in ("mean", "var"))
     return next((name for name in running if np.ptp(np.asarray(values[name]))), None)
+
+
+def unread(adapter: Adapter, x: jax.Array) -> list[str]:
+    """The names of the arrays that its outputs do not depend on, in evaluation mode."""
+    program = jax.make_jaxpr(adapter.apply)(adapter.values, x).jaxpr
+    _, are_read = dce_jaxpr(program, [True] * len(program.outvars))
+    names = sorted(adapter.values)  # as JAX orders a dict
+    return [name for name, is_read in zip(names, are_read[:-1], strict=True) if not is_read]
 
 
 def casts_to_integers(adapter: Adapter, x: jax.Array) -> bool:

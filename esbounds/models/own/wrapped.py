@@ -38,6 +38,11 @@ class WrappedModel(Model):
     def has_envelope(self) -> bool:
         return self.radius is not None
 
+    @property
+    def has_one_logit(self) -> bool:
+        """Whether its one output z is the log-odds of class 1, and so stands for logits (0, z)."""
+        return not self.has_envelope and (self.width, self.task.outputs) == (1, 2)
+
     def init(self, key: jax.Array) -> Params:
         if not self.has_envelope:
             return {"body": self.adapter.values}
@@ -60,7 +65,9 @@ class WrappedModel(Model):
 
     def apply(self, params: Params, x: jax.Array) -> jax.Array:
         h = self.features(params, x)
-        return h @ params["head"]["kernel"] + params["head"]["bias"] if self.has_envelope else h
+        if not self.has_envelope:
+            return self._as_outputs(h)
+        return h @ params["head"]["kernel"] + params["head"]["bias"]
 
     def features(self, params: Params, x: jax.Array) -> jax.Array:
         return jax.vmap(self._alone, in_axes=(None, 0))(params["body"], x)
@@ -92,7 +99,7 @@ class WrappedModel(Model):
         if sampler.normals:
             return None
         if isinstance(h, Undrawn):
-            return h.mean, h.deviation
+            return self._as_outputs(h.mean), self._as_outputs(h.deviation)
         return dense_outputs(weights.part("head"), h) if self.has_envelope else None
 
     def sample_draws(
@@ -155,7 +162,13 @@ class WrappedModel(Model):
 
     def _through_head(self, weights: Gaussian, h: jax.Array, key: jax.Array) -> jax.Array:
         """The outputs for features h. Our head is used once, so its output can be sampled."""
-        return sample_dense(weights.part("head"), h, key) if self.has_envelope else h
+        if not self.has_envelope:
+            return self._as_outputs(h)
+        return sample_dense(weights.part("head"), h, key)
+
+    def _as_outputs(self, h: jax.Array) -> jax.Array:
+        """The outputs of a network that has no head of ours."""
+        return jnp.concatenate([jnp.zeros_like(h), h], axis=-1) if self.has_one_logit else h
 
     def typed(self, x: jax.Array) -> jax.Array:
         return x.astype(self.input_type)

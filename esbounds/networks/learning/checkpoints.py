@@ -1,32 +1,36 @@
-"""Weights from outside: an ordinary Orbax checkpoint, a tree or a module, matched by name."""
+"""Weights from outside: a saved file or folder, a tree or a module, matched by name."""
 
+import logging
 import os
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from flax import nnx
-from orbax.checkpoint import v1 as ocp
 
-from esbounds.devices.apart import apart
 from esbounds.errors import InputError
-from esbounds.files import user_path
 from esbounds.models.own.leaves import Leaves, Values
-from esbounds.runs.orbax_io import plain_path
+from esbounds.networks.saved.files import is_optimiser_state, read_weights
 
-_LINEN = "params."
+_LINEN, _STATISTICS = "params.", "batch_stats."
+_log = logging.getLogger(__name__)
 
 
 def weights_from(
-    given: Any, wanted: Mapping[str, Any], what: str, optional: Collection[str] = ()
+    given: Any,
+    wanted: Mapping[str, Any],
+    what: str,
+    optional: Collection[str] = (),
+    statistics: Collection[str] = (),
 ) -> Values:
-    """The arrays that `wanted` names. An `optional` one that is missing keeps its value there."""
+    """The arrays that `wanted` names. An `optional` one that is missing keeps its value there.
+
+    The batch `statistics` may lie apart from the rest of the model.
+    """
     if isinstance(given, str | os.PathLike):
-        what, given = f"the checkpoint {given}", _read(user_path(given).resolve())
+        what, given = f"the checkpoint {given}", read_weights(given)
     leaves = Leaves(nnx.state(given) if isinstance(given, nnx.Module) else given)
-    endings = tuple(f".{name.removeprefix(_LINEN)}" for name in wanted)
+    endings = tuple(f".{name.removeprefix(_LINEN).removeprefix(_STATISTICS)}" for name in wanted)
     found = {}
     for stored, array in leaves.values.items():
         # In a checkpoint, the box around each of Flax's arrays has become a key.
@@ -36,7 +40,17 @@ def weights_from(
         elif stored in leaves.whole:  # a count of steps, or the state of a random stream
             continue
         found[name] = array
-    found = _models_part(found, wanted, what)
+    found = {name: v for name, v in found.items() if name in wanted or not is_optimiser_state(name)}
+    statistics = {name for name in wanted if name in statistics or name.startswith(_STATISTICS)}
+    part = _models_part(found, wanted, statistics, what)
+    if places := _places_beside(found, statistics - part.keys(), what):
+        beside = {name: found.pop(stored) for name, stored in places.items()}
+        moved = [n for n in beside if n in optional and not np.array_equal(beside[n], wanted[n])]
+        if moved:
+            _log.warning("no KL pays for %s in %s, so the prior's value is kept", moved[0], what)
+        part = _models_part(found, wanted, statistics, what)
+        part |= {name: array for name, array in beside.items() if name not in optional}
+    found = part
     missing, extra = sorted(wanted.keys() - found - set(optional)), sorted(found - wanted.keys())
     if missing or extra:
         problems = [f"it lacks {name}" for name in missing[:1]]
@@ -51,15 +65,30 @@ def weights_from(
     return {**wanted, **found}
 
 
-def _models_part(found: Values, wanted: Mapping[str, Any], what: str) -> Values:
-    """The model's arrays, which a checkpoint may hold under a key, beside an optimiser's state."""
-    found = {name: v for name, v in found.items() if name in wanted or not _is_optimisers(name)}
+def _places_beside(found: Values, statistics: set[str], what: str) -> dict[str, str]:
+    """Each of these batch statistics' names in the checkpoint, if one key of it holds them all."""
+    ends = {name: "." + name.removeprefix(_STATISTICS) for name in sorted(statistics)}
+    each = [{f".{n}".removesuffix(e) for n in found if f".{n}".endswith(e)} for e in ends.values()]
+    keys = sorted(set.intersection(*each)) if each else []
+    if len(keys) > 1:
+        raise InputError(
+            f"{what} holds batch statistics twice, under {keys[0][1:]}. and {keys[1][1:]}.; load "
+            "it yourself, and give the tree that you mean"
+        )
+    return {name: (keys[0] + end)[1:] for name, end in ends.items()} if keys else {}
+
+
+def _models_part(
+    found: Values, wanted: Mapping[str, Any], statistics: set[str], what: str
+) -> Values:
+    """The model's arrays, which a checkpoint may hold under a key."""
     is_linen = any(name.startswith(_LINEN) for name in wanted)
     if is_linen and not any(_LINEN in name for name in found):
         found = {_LINEN + name: array for name, array in found.items()}
     dotted = {f".{name}" for name in wanted}
     prefixes = {n[: len(n) - len(w) + 1] for n in found for w in dotted if f".{n}".endswith(w)}
-    counts = {p: sum(p + name in found for name in wanted) for p in prefixes | {""}}
+    groups = wanted.keys() - statistics, statistics
+    counts = {p: [sum(p + n in found for n in names) for names in groups] for p in prefixes | {""}}
     best = sorted(p for p, count in counts.items() if count == max(counts.values()))
     if best[0] and len(best) > 1:
         raise InputError(
@@ -69,43 +98,3 @@ def _models_part(found: Values, wanted: Mapping[str, Any], what: str) -> Values:
     part = {n.removeprefix(best[0]): v for n, v in found.items() if n.startswith(best[0])}
     collections = tuple({name.partition(".")[0] + "." for name in wanted})
     return {n: v for n, v in part.items() if n.startswith(collections) or not is_linen}
-
-
-def _is_optimisers(name: str) -> bool:
-    return any(part in ("opt_state", "optimizer", "optimiser") for part in name.split("."))
-
-
-def _read(folder: Path) -> Any:
-    if not folder.is_dir():
-        raise InputError(f"the checkpoint {folder} is not a folder; give one that Orbax wrote")
-    if steps := sorted(
-        (p for p in folder.iterdir() if p.name.isdecimal()), key=lambda p: int(p.name)
-    ):
-        raise InputError(
-            f"{folder} holds a checkpoint for each step; name one, such as {steps[-1]}"
-        )
-    trees = [p for p in [folder, *sorted(folder.iterdir())] if (p / "_METADATA").is_file()]
-    if not trees:
-        raise InputError(f"{folder} is not an Orbax checkpoint of a tree: it has no _METADATA")
-    try:
-        loaded = {tree.name: _read_tree(tree) for tree in trees}
-    except Exception as error:  # Orbax raises many types, the bare one among them
-        raise InputError(f"Orbax cannot read {folder}: {str(error)[:300]}") from error
-    return loaded if len(trees) > 1 else loaded[trees[0].name]
-
-
-def _read_tree(folder: Path) -> Any:
-    is_item = not (folder / "_CHECKPOINT_METADATA").exists()
-    root, name = (folder.parent, folder.name) if is_item else (folder, None)
-    with plain_path(root) as path:
-        return apart(_load, path, name)
-
-
-def _load(root: Path, name: str | None) -> Any:
-    """A checkpoint's arrays in NumPy, since the devices that it was saved from need not be here."""
-
-    def on_host(leaf: Any) -> Any:
-        return np.zeros(leaf.shape, leaf.dtype) if hasattr(leaf, "shape") else leaf
-
-    stored = ocp.metadata(root, checkpointable_name=name).metadata
-    return ocp.load(root, jax.tree.map(on_host, stored), checkpointable_name=name)

@@ -1,13 +1,15 @@
 """`import_posterior`: a run from a prior and a posterior that were made elsewhere."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from esbounds.config import Config
+from esbounds.bounds.checked import arguments as check
+from esbounds.config import Config, given_in
 from esbounds.config.values import NO_OBJECTIVE
 from esbounds.core.gaussian import Gaussian, check_alike
 from esbounds.core.head import BoundedHead
@@ -17,10 +19,12 @@ from esbounds.errors import InputError
 from esbounds.models.own import structure
 from esbounds.models.own.binding import adapted, bind
 from esbounds.models.own.given import OwnModel
+from esbounds.models.own.probe import warn_of_probabilities
 from esbounds.models.own.wrapped import WrappedModel
 from esbounds.networks.learning.given_weights import Pair, checked_pair, named_pair
 from esbounds.networks.learning.setup import describe_data
 from esbounds.networks.learning.user_inputs import with_own_model_defaults
+from esbounds.networks.saved.pair import Sources
 from esbounds.runs.run import Run
 from esbounds.runs.writer import Snapshot
 from esbounds.targets import TargetRange
@@ -35,6 +39,8 @@ _SETTINGS = {
     "train.epochs": 0,
     "head.objective": "none",
 }
+# Besides those of [data] and [certify]. All others are of training, or of a built-in model.
+_COUNTS = ("prior.priors_tried", "prior.adaptive_search", "train.posteriors_tried")
 _LEAST_HEAD_SCALE = 1e-15  # sampling the head's output squares it, in float32
 _EXAMPLES_COMPARED, _TOLERANCE = 16, 0.03  # of the outputs' size, which allows for bfloat16
 
@@ -42,14 +48,19 @@ _EXAMPLES_COMPARED, _TOLERANCE = 16, 0.03  # of the outputs' size, which allows 
 @without_mesh()
 def import_posterior(
     apply: Any,
-    posterior: Gaussian,
-    prior: Gaussian,
+    posterior: Gaussian | str | os.PathLike[str],
+    prior: Gaussian | str | os.PathLike[str] | None,
     data: Dataset,
     *,
     declare: Literal["unseen"] | None = None,
     out: str | os.PathLike[str],
     priors_tried: int = 1,
     overwrite: bool = False,
+    prior_scales: Sequence[float] | None = None,
+    format: str | None = None,
+    fixed: str | Sequence[str] = (),
+    leave_out: str | Sequence[str] = (),
+    config: Config | None = None,
 ) -> Run:
     """Save a posterior and its prior as a run, which `certify`, `export` and reports then take.
 
@@ -61,14 +72,26 @@ def import_posterior(
         apply: `apply(params, x)` gives a batch's logits, or a regression's predictions, from
             inputs as they are in `data`. Or a `BoundedHead`, or a Flax module whose variables the
             trees hold.
-        posterior: a `Gaussian` over the parameters.
-        prior: one over the same tree. A weight whose scale is 0 here must be the same in both.
+        posterior: a `Gaussian` over the parameters, or the path of an `.npz`, safetensors or Flax
+            msgpack file or an Orbax folder. A bare `apply` gets a file's weights in dicts that
+            are nested at the dots of their names.
+        prior: one over the same tree, or a file of the same format. A weight whose scale is 0 here
+            must be the same in both. None if it is in the posterior's file, or for `prior_scales`.
         data: i.i.d. labelled examples, all of which count in n.
         declare: `"unseen"`, to declare that the prior's means and scales, the architecture and all
             that `apply` holds were fixed without `data`. The certificates are conditional on that.
         out: the run folder. It must be new or empty, unless `overwrite` is set.
         priors_tried: the length of a list, fixed without `data`, that the prior was chosen from.
         overwrite: replace the run in `out` and its certifications.
+        prior_scales: a list, fixed without `data`, of scales s for a prior N(0, s²). `certify`
+            takes the one with the least KL, and divides δ by the length of the list.
+        format: how a file names its arrays: `"bayesian-torch"`, `"blackjax"`, `"numpyro"`,
+            `"pacbb"`, `"pbb"`, `"posteriors"`, or patterns such as `"mean=*_mu,softplus=*_rho"`.
+            By default they are `mean.*` and `scale.*`.
+        fixed: patterns of the arrays that have no scale, and that you declare were fixed without
+            `data`. A prior that is given apart holds those itself.
+        leave_out: patterns of a file's arrays that the model does not read.
+        config: settings of `data` and `certify`.
 
     Raises:
         InputError: for an array that is missing, extra, misshapen, not finite, or moved where no KL
@@ -77,17 +100,20 @@ def import_posterior(
     if not (isinstance(declare, str) and declare == "unseen"):
         raise InputError(
             "esbounds cannot check that the prior's means and scales, and the architecture, were "
-            "fixed without these examples. If they were, give declare='unseen'"
+            "fixed without these examples. If they were, give declare='unseen' (--declare unseen)"
             + ("" if declare is None else f", not {declare!r}")
         )
     _check_data(data)
-    given, pair = OwnModel.of(apply), checked_pair(posterior, prior)
+    given = OwnModel.of(apply)
     if given.stochastic is not None or given.bounded_head:
         raise InputError(
             "here the scales say which weights are stochastic, and a bounded head is an "
             "esbounds.BoundedHead; leave out stochastic and bounded_head"
         )
-    config = Config().with_values(_SETTINGS | {"prior.priors_tried": priors_tried})
+    config = _checked_config(config, priors_tried, prior_scales)
+    names = _patterns("fixed", fixed), _patterns("leave_out", leave_out)
+    sources = Sources(posterior, prior, config.prior.scale, format, *names)
+    pair = checked_pair(*sources.gaussians(given, data.x.shape[1:]))
     return train_in(
         out,
         config,
@@ -98,11 +124,37 @@ def import_posterior(
     )
 
 
+def _checked_config(given: Config | None, priors_tried: int, scales: Any) -> Config:
+    if not isinstance(given, Config | None):
+        raise InputError(f"config must be an esbounds.Config, not {type(given).__name__}")
+    values = given_in(given or Config())
+    for key, value in values.items():
+        is_free = key.startswith(("data.", "certify.")) or key in _COUNTS
+        if value != _SETTINGS[key] if key in _SETTINGS else not is_free:
+            raise InputError(f"{key} is a setting of training, and not of an import; leave it out")
+    tried = Config().with_values({"prior.priors_tried": priors_tried}).prior.priors_tried
+    values["prior.priors_tried"] = max(tried, values.get("prior.priors_tried", 1))
+    if scales is not None:
+        listed = check.finite_array("prior_scales", scales, scalar=True).ravel().tolist()
+        if not (grid := list(dict.fromkeys(listed))) or min(grid) <= 0:
+            raise InputError(f"prior_scales (--prior-scales) must be positive, not {listed}")
+        # The run stores the prior of the first scale, of which the others are multiples.
+        values |= {"prior.scale": grid[0], "prior.scale_grid": grid}
+    return Config().with_values(values | _SETTINGS)
+
+
+def _patterns(name: str, given: Any) -> list[str]:
+    patterns = list(given) if isinstance(given, list | tuple | set) else [given]
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise InputError(f"{name} takes patterns of dotted names, such as 'bn.*', not {given!r}")
+    return patterns
+
+
 def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
     """The finished run. It does all the checking, and writes nothing."""
     head = given.network if isinstance(given.network, BoundedHead) else None
     if head:
-        _check_head(head, pair.posterior, data)
+        _check_head(head, pair.posterior, data, config)
         config = config.with_values({"model.radius": head.radius})
     model, seed = _on_prior(given, pair), config.train.seed
     adapter, _, outputs = adapted(model, data.x.shape[1:], seed)
@@ -112,8 +164,10 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
 
     # The number of classes is part of the architecture, so the sample need not tell it.
     width = len(prior.mean["head"]["bias"]) if head else outputs.size
-    if not (data.regression or data.classes) and width > 1:
-        config = config.with_values({"data.classes": width})
+    settings = config.data
+    is_told = data.regression or data.classes or settings.is_regression or settings.classes
+    if not (is_told or settings.positive_classes) and (width > 1 or data.y.max() <= 1):
+        config = config.with_values({"data.classes": max(2, width)})
     config, record, split = describe_data(data, config)
     model.stochastic = lambda name: bool(prior.scale["body"][name].any())
     task = record.task(config.data)
@@ -124,6 +178,7 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
     check_alike(prior.mean, "the prior", shapes, "a model for this data")
     if not given.is_flax:
         _check_same_outputs(given, pair.posterior, own.model, posterior, data)
+    warn_of_probabilities(own.model, record.input_shape)
 
     config = with_own_model_defaults(config, own, split, record.input_shape)
     usual = with_defaults_filled(config, len(data), record.classes).certify
@@ -157,23 +212,24 @@ def _check_data(data: Any) -> None:
         if column.kind != "number":
             raise InputError(
                 f"the column {column.name!r} is of categories, and only you know how your model "
-                "reads those; give esbounds.Dataset(x, y) with the numbers that it takes"
+                "reads those; give the numbers that it takes, in a table, an .npz or an "
+                "esbounds.Dataset(x, y)"
             )
     if data._reading and np.isnan(data.x).any():
         raise InputError(
             "the table has missing cells, and only you know how your model reads those; give "
-            "esbounds.Dataset(x, y) with the numbers that it takes"
+            "the numbers that it takes, in a table, an .npz or an esbounds.Dataset(x, y)"
         )
 
 
-def _check_head(head: BoundedHead, posterior: Gaussian, data: Dataset) -> None:
+def _check_head(head: BoundedHead, posterior: Gaussian, data: Dataset, config: Config) -> None:
     head.check(posterior.mean)
-    if data.regression and not data.target_range:
+    target_range = config.data.target_range or data.target_range
+    if (data.regression or config.data.regression) and not target_range:
         raise InputError("a regression's BoundedHead needs a target_range, in it and in the data")
-    if head.target_range != data.target_range:
+    if head.target_range != target_range:
         raise InputError(
-            f"the BoundedHead has target_range {head.target_range}, but the data has "
-            f"{data.target_range}"
+            f"the BoundedHead has target_range {head.target_range}, but the data has {target_range}"
         )
     for name, scale in posterior.scale["head"].items():
         if np.min(scale) < _LEAST_HEAD_SCALE:
@@ -197,6 +253,8 @@ def _check_same_outputs(
         except Exception:  # their loop cannot have called it so either: it may need a mode
             return
         ours = np.asarray(jax.jit(model.apply)(stored.mean, x), float)
+    if model.has_one_logit:
+        ours = ours[:, 1]
     if isinstance(given.network, BoundedHead) and given.network.target_range:
         targets = TargetRange(*given.network.target_range)
         theirs = (theirs - targets.middle) / targets.half

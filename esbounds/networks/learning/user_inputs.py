@@ -1,5 +1,6 @@
 """What a user brings to a new run: a network, weights for it, and a declaration about those."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import jax
@@ -121,9 +122,10 @@ class UserInputs(NamedTuple):
                 f"esbounds did not draw {whose}, so they may have seen the examples that would "
                 f"certify them. Give a function that builds a fresh model, or {_DECLARATIONS}"
             )
-        if self.prior_weights is not None:
-            drawn = drawn._replace(mean=_loaded(self.prior_weights, drawn, "prior_weights"))
         statistics = own.model.adapter.statistics if own else frozenset()
+        if self.prior_weights is not None:
+            mean = _loaded(self.prior_weights, drawn, "prior_weights", statistics=statistics)
+            drawn = drawn._replace(mean=mean)
         if self.declare == "initial" and (
             name := fitted_statistic(_theirs(drawn.mean), statistics)
         ):
@@ -139,7 +141,9 @@ class UserInputs(NamedTuple):
             return None
         scales = flatten(_theirs(prior.scale))
         fixed = [name for name, scale in scales.items() if not scale.any()]
-        start = _loaded(self.start_weights, prior, "start_weights", optional=fixed)
+        start = _loaded(
+            self.start_weights, prior, "start_weights", optional=fixed, statistics=fixed
+        )
         before, after = flatten(_theirs(prior.mean)), flatten(_theirs(start))
         moved = [name for name in after if not np.array_equal(before[name], after[name])]
         if not moved:
@@ -184,8 +188,8 @@ def _theirs(params: Params) -> Params:
     return params.get("body", params)
 
 
-def _loaded(given: Any, like: Gaussian, what: str, optional: Any = ()) -> Params:
+def _loaded(given: Any, like: Gaussian, what: str, **names: Collection[str]) -> Params:
     theirs = _theirs(like.mean)
-    found = jax.device_get(weights_from(given, flatten(theirs), what, optional))
+    found = jax.device_get(weights_from(given, flatten(theirs), what, **names))
     loaded = unflatten(found, theirs, what)
     return like.mean | {"body": loaded} if "body" in like.mean else loaded

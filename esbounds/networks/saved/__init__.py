@@ -1,0 +1,1 @@
+"""Weights and posteriors that other programs saved."""

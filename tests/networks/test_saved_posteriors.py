@@ -1,0 +1,374 @@
+"""`import-posterior`, on files that other libraries wrote and on files in their namings."""
+
+import json
+import pickle
+import re
+import shlex
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import safetensors.numpy
+from flax import linen, nnx, serialization
+from orbax.checkpoint import v1 as ocp
+from scipy.special import ndtr
+from support import FIXTURES, python_blocks
+
+import esbounds
+from esbounds import BoundedHead, Dataset, Gaussian, InputError, OwnModel
+from esbounds.cli.import_posterior import import_posterior as command
+from esbounds.networks.saved.contents import read_contents
+from esbounds.networks.saved.files import read_weights
+from esbounds.networks.saved.formats import FORMATS
+
+ROW = "stochastic/zero-one/pac-bayes-kl"
+REAL = FIXTURES / "posteriors"
+RNG = np.random.default_rng(0)
+X = np.float32(RNG.normal(size=(400, 2)))
+DATA = Dataset(X, X @ [1, -1] + RNG.normal(size=400) / 2 > 0)
+MEANS = {"fc.weight": np.float32([[2, -1.5]]), "fc.bias": np.float32([0.25])}
+SCALES = {"fc.weight": np.float32([[0.5, 0.25]]), "fc.bias": np.float32([0.75])}
+PRIOR = (
+    {n: np.full_like(a, 0.5) for n, a in MEANS.items()},
+    {n: 0 * a + 2 for n, a in MEANS.items()},
+)
+CODE = 'def apply(p, x):\n    return x @ p["fc"]["weight"].T + p["fc"]["bias"]\n'
+
+
+def apply(params, x):
+    return x @ params["fc"]["weight"].T + params["fc"]["bias"]
+
+
+def rho(scale):
+    return np.log(np.expm1(scale))
+
+
+def named(mean="mean.{}.{}", scale="scale.{}.{}", stored=np.array, gaussian=(MEANS, SCALES)):
+    return {mean.format(*n.split(".")): a for n, a in gaussian[0].items()} | {
+        scale.format(*n.split(".")): stored(a) for n, a in gaussian[1].items()
+    }
+
+
+def npz(path, arrays):
+    np.savez(path, **{name: array for name, array in arrays.items() if array is not None})
+    return path
+
+
+def kl_from(mean0, scale0):
+    m, s = (np.float64(np.hstack([a.ravel() for a in part.values()])) for part in (MEANS, SCALES))
+    return np.sum(np.log(scale0 / s) + (s**2 + (m - mean0) ** 2) / (2 * scale0**2) - 0.5)
+
+
+def imported(folder, arrays, prior=None, model=apply, **options):
+    files = npz(folder / "q.npz", arrays), prior and npz(folder / "p.npz", prior)
+    options = {"declare": "unseen", "out": folder / "run"} | options
+    return esbounds.import_posterior(model, *files, DATA, **options)
+
+
+def certified(run):
+    return esbounds.certify(run, DATA, methods="pac-bayes-kl", draws=400)[ROW]
+
+
+@pytest.mark.parametrize(
+    ("library", "suffix", "model", "flags"),
+    [
+        ("blackjax", "msgpack", "mlp", []),
+        ("numpyro", "npz", "logistic", ["--set", "data.positive_classes=[1,3,5,7,9]"]),
+        ("bayesian-torch", "safetensors", "cnn", []),
+    ],
+)
+def test_the_kl_and_the_error_are_the_librarys_own(cli, tmp_path, library, suffix, model, flags):
+    model = ["--model", f"{REAL / 'models.py'}:{model}"]
+    flags = [*flags, "--data", REAL / "examples.npz", "--out", tmp_path, "--declare", "unseen"]
+    flags += ["--format", library, "--prior-scales", 0.5]
+    assert cli("import-posterior", REAL / f"{library}.{suffix}", *model, *flags).status == 0
+    done = cli("certify", tmp_path, *model, "--methods", "pac-bayes-kl", "--json")
+    (ours,) = (c for c in json.loads(done.out)["certificates"] if c["id"] == ROW)
+    theirs = json.loads((REAL / f"{library}.json").read_text())
+    (kl, kl_error), (error, standard_error) = theirs["kl"], theirs["error"]
+    assert ours["kl"] == pytest.approx(kl, rel=1e-6, abs=4 * kl_error)
+    variance = standard_error**2 + error * (1 - error) / (ours["draws"] or np.inf)
+    assert ours["empirical"] == pytest.approx(error, abs=4 * variance**0.5)
+
+
+def test_a_grid_is_paid_for_and_the_run_is_an_ordinary_one(cli, tmp_path):
+    (tmp_path / "net.py").write_text(CODE)
+    rows = (f"{a},{i},{'yes' if y else 'no'},{b}\n" for i, ((a, b), y) in enumerate(zip(X, DATA.y)))  # noqa: B905
+    (tmp_path / "t.csv").write_text("a,id,label,b\n" + "".join(rows))
+    run, model = tmp_path / "run", ["--model", f"{tmp_path / 'net.py'}:apply"]
+    flags = [npz(tmp_path / "q.npz", named()), *model, "--data", tmp_path / "t.csv", "--out", run]
+    flags += ["--target", "label", "--set", "data.ignore=id", "--set", "certify.draws=400"]
+    flags += ["--prior-scales", "0.125,1.5,10,1.5", "--priors-tried", 2]
+    assert "--declare unseen" in cli("import-posterior", *flags).err
+    flags += ["--declare", "unseen"]
+    assert "'a', 'b'.\nFrom 0, the classes are 'no', 'yes'" in cli("import-posterior", *flags).out
+    assert "--overwrite" in cli("import-posterior", *flags).err
+    assert cli("import-posterior", *flags, "--overwrite").status == 0
+
+    assert "prior scale 1.5 of 3" in " ".join(cli("certify", run, *model).out.split())
+    saved = run / "certifications" / "0001.json"
+    found = esbounds.verify(saved)
+    assert {c.status for c in found} == {"conditional"}
+    assert all(any("one of 6 that" in s for s in c.assumptions) for c in found)
+    lead = (X @ MEANS["fc.weight"][0] + 0.25) * (2 * DATA.y - 1)
+    risk = ndtr(-lead / np.sqrt(X**2 @ SCALES["fc.weight"][0] ** 2 + 0.75**2)).mean()
+    kl, bound = kl_from(0, 1.5), found[ROW].bound
+    assert (found[ROW].kl, found[ROW].empirical) == pytest.approx((kl, risk), rel=1e-5)
+    divergence = risk * np.log(risk / bound) + (1 - risk) * np.log((1 - risk) / (1 - bound))
+    assert divergence == pytest.approx((kl + np.log(2 * 20 * 6 / 0.05)) / 400, rel=1e-4)
+
+    assert cli("report", run, "--out", tmp_path / "report.md").status == 0
+    flags = ["--out", tmp_path / "net", "--predictor", "single-draw"]
+    assert cli("export", run, *model, *flags).status == 0
+    logits = esbounds.load_network(tmp_path / "net", model=apply)(X)
+    errors = np.mean(logits.argmax(axis=1) != DATA.y)
+    assert errors == pytest.approx(found["single-draw/zero-one/single-draw"].empirical)
+
+    document = json.loads(saved.read_text())
+    for c in document["certificates"]:
+        c["inputs"]["prior_scale_grid"] += [20.0, 30.0]
+    saved.write_text(json.dumps(document))
+    assert "is under" in cli("verify", saved).err
+
+
+PBB = named("{}.{}.mu", "{}.{}.rho", rho) | named("{}.{}_prior.mu", "{}.{}_prior.rho", rho, PRIOR)
+NAMINGS = {
+    "gaussian": named(),
+    "bayesian-torch": named("{}.mu_{}", "{}.rho_{}", rho),
+    "blackjax": named("mu.{}.{}", "rho.{}.{}", np.log) | {"opt_state.0.mu.0.fc.bias": X},
+    "numpyro": named("{}.{}_auto_loc", "{}.{}_auto_scale"),
+    "posteriors": named("params.{}.{}", "log_sd_diag.{}.{}", np.log),
+    "pbb": PBB,
+    "pacbb": named("{}._{}_dist.mu", "{}._{}_dist.rho", rho)
+    | named("{}._prior_{}_dist.mu", "{}._prior_{}_dist.rho", rho, PRIOR)
+    | {"fc.weight": np.zeros((1, 2))},
+    "mean=m/*,variance=v/*": named("m/{}.{}", "v/{}.{}", np.square),
+    "mean=*, log-variance=*_lv": named("{}.{}", "{}.{}_lv", lambda s: 2 * np.log(s)),
+}
+
+
+@pytest.mark.parametrize("format", NAMINGS)
+def test_each_naming_gives_the_same_gaussian(tmp_path, format):
+    own, prior, _ = read_contents(npz(tmp_path / "q.npz", NAMINGS[format]), format)
+    for found, due in zip([*own, *prior], [MEANS, SCALES, *PRIOR], strict=True):
+        if found or due is MEANS or due is SCALES or format in ("pbb", "pacbb"):
+            assert found.keys() == due.keys()
+            assert all(found[name] == pytest.approx(due[name], rel=1e-6) for name in due)
+
+
+def test_every_format_is_tested_and_is_in_the_help():
+    help_text = command.__annotations__["format"].__metadata__[0].help
+    assert all(name in NAMINGS and name in help_text for name in FORMATS)
+
+
+def test_a_layer_may_be_named_like_a_mark(tmp_path):
+    file = npz(tmp_path / "q.npz", named("rho_{}.mu_{}", "rho_{}.rho_{}", rho))
+    assert {*read_contents(file, "bayesian-torch").gaussian.scales} == {f"rho_{n}" for n in MEANS}
+
+
+def test_each_kind_of_file_gives_the_same_arrays(tmp_path):
+    halves = {name: array.astype(jnp.bfloat16) for name, array in named().items()}
+    safetensors.numpy.save_file(halves, tmp_path / "q.SafeTensors")
+    trees = [{"fc": {n[3:]: nnx.Param(a) for n, a in part.items()}} for part in (MEANS, SCALES)]
+    ocp.save(tmp_path / "orbax", Gaussian(*map(nnx.State, trees))._asdict())
+    bare = Gaussian(*(nnx.to_pure_dict(nnx.State(tree)) for tree in trees))
+    (tmp_path / "checkpoint_7").write_bytes(serialization.to_bytes(bare))
+    for path in tmp_path.iterdir():
+        found = read_contents(path, None).gaussian
+        assert jax.tree.all(jax.tree.map(np.array_equal, tuple(found), (MEANS, SCALES))), path
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_a_pickle_is_never_opened_and_a_damaged_file_is_named(tmp_path):
+    trap = Trap(tmp_path / "opened")
+    np.savez(tmp_path / "objects.npz", w=np.array([trap]))
+    np.savez(tmp_path / "halves.npz", w=np.ones(2, jnp.bfloat16))
+    for name, message in [
+        ("my net.pt", "is a pickle.*\n.*weights_only=True"),
+        ("net.pkl", "is a pickle"),
+        ("net.bin", "cannot read .* as Flax's msgpack.*\n.*safetensors"),
+        ("net.safetensors", "cannot read .* as safetensors"),
+        ("net.npz", "not an .npz archive"),
+        ("objects.npz", "holds Python objects"),
+        ("halves.npz", "holds w as raw bytes"),
+    ]:
+        if not (path := tmp_path / name).exists():
+            path.write_bytes(pickle.dumps(trap))
+        with pytest.raises(InputError, match=message) as caught:
+            read_weights(path)
+        if name.endswith(".pt"):
+            words = shlex.split(str(caught.value).splitlines()[-1])
+            assert words[3:] == [str(path), str(tmp_path / "my net.safetensors")]
+    assert not trap.path.exists()
+
+
+@pytest.mark.parametrize(
+    ("arrays", "prior", "format"),
+    [
+        (named(), named(gaussian=PRIOR), None),
+        (PBB, None, "pbb"),
+        (PBB, PBB, "pbb"),
+        # Another network's file: its own Gaussian is the prior, and not the one that it began from.
+        (PBB, named("{}.{}.mu", "{}.{}.rho", rho, PRIOR) | {"fc.bias_prior.mu": [9.0]}, "pbb"),
+    ],
+)
+def test_the_prior_is_in_a_file_or_in_the_same_file(tmp_path, arrays, prior, format):
+    prior = prior and {"fc.bias_prior.rho": [0.0] if "fc.bias_prior.mu" in prior else None} | prior
+    row = certified(imported(tmp_path, arrays, prior, format=format))
+    assert row.kl == pytest.approx(kl_from(0.5, 2), rel=1e-6) and "prior_scale" not in row.inputs
+
+
+def tempered(params, x):
+    return apply(params, x) / params["t"]
+
+
+GRID, T = {"prior_scales": [1]}, {"t": np.float32(2)}
+APART = {"prior": named(gaussian=PRIOR)}
+NO_BIAS = {"mean.fc.bias": None, "scale.fc.bias": None}
+WIDE = {"mean.fc.weight": np.ones((1, 3)), "scale.fc.weight": np.ones((1, 3))}
+UNPAID = {"model": tempered}
+REFUSED = [
+    ({"scale.fc.bias": None}, GRID, "has mean.fc.bias, but no array scale.*"),
+    ({"mean.fc.bias": None}, GRID, "has scale.fc.bias, but no array mean.*"),
+    (NO_BIAS, GRID, "lacks fc.bias, which the model reads"),
+    ({"mean.fc.b": [1.0], "scale.fc.b": [1.0]}, GRID, "has 'fc.b', which the model does not read"),
+    (T, GRID, "has 't', which the model does not read"),
+    ({"fc.bias": [1.0]}, GRID, "fc.bias both as a plain array and as a Gaussian"),
+    ({"fc": [1.0]}, GRID, "fc.bias cannot be nested"),
+    (WIDE, GRID, "fc.weight (1, 3)"),
+    ({"scale.fc.weight": np.ones(2)}, GRID, "but scale.fc.weight has (2,)"),
+    ({"mean.fc.bias": [np.nan]}, GRID, "q.npz holds a NaN or an infinity"),
+    ({"scale.fc.bias": [1e60]}, GRID, "in float32, the scale from scale.fc.bias"),
+    ({"scale.fc.bias": [-1.0]}, GRID, "is negative, so it is no scale"),
+    ({"scale.fc.weight": [[1.0, 0]]}, GRID, "gives fc.weight a scale of 0"),
+    ({"scale.fc.bias": [0.0]}, GRID, "no KL covers 'fc.bias'"),
+    ({"scale.fc.bias": [0.0]}, APART, "gives fc.bias a scale of 0"),
+    (T, GRID | UNPAID, "no KL covers 't'"),
+    ({"t": 2}, GRID | UNPAID, "no KL covers 't'"),
+    (T, APART | UNPAID, "p.npz lacks 't', which"),
+    (T, UNPAID | {"prior": APART["prior"] | {"t": 1.0}}, "t has a scale of 0 in the prior"),
+    ({}, {"prior": APART["prior"] | T}, "p.npz has 't', which"),
+    ({}, {"prior": APART["prior"] | WIDE}, "fc.weight has shape (1, 2) in the posterior"),
+    ({}, {"prior": named()}, "holds the posterior itself"),
+    ({}, {}, "there is no prior"),
+    ({}, GRID | APART, "not both"),
+    ({}, {"prior_scales": [1, 0]}, "must be positive"),
+    ({}, GRID | {"fixed": "fc"}, "no such array lacks a scale"),
+    ({}, APART | {"fixed": "fc"}, "leave fixed out"),
+    ({}, GRID | {"leave_out": "fd"}, "no array 'fd' to leave out"),
+    ({}, GRID | {"format": "blackjax"}, "Give gaussian if"),
+    ({}, GRID | {"format": "mean=mean.*,rho=scale.*"}, "the format must be one of"),
+    ({}, GRID | {"format": "mean=*,scale=*"}, "a pattern of its own"),
+    ({}, GRID | {"config": esbounds.Config(prior={"fraction": 0.5})}, "prior.fraction is a"),
+    ({}, GRID | {"config": esbounds.Config(data={"scaling": "auto"})}, "data.scaling is a"),
+]
+
+
+@pytest.mark.parametrize(("changes", "options", "message"), REFUSED, ids=[c[2] for c in REFUSED])
+def test_a_bad_file_is_refused_by_name_and_nothing_is_written(tmp_path, changes, options, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        imported(tmp_path, named() | changes, **options)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("format", ["blackjax", "bayesian-torch", "numpyro", "pbb"])
+def test_no_librarys_format_is_guessed(tmp_path, format):
+    with pytest.raises(InputError, match=f"say what the arrays .* Give .*{format}"):
+        imported(tmp_path, NAMINGS[format], **GRID)
+
+
+def test_an_array_outside_the_kl_needs_the_priors_file_or_a_declaration(tmp_path, caplog):
+    with pytest.raises(InputError, match="no KL covers 't'"):
+        imported(tmp_path, PBB | T, PBB | T, tempered, format="pbb")
+    more = T | {"step": 7, "loss": 0.5}
+    for arrays, options, due in [
+        (PBB | more, {"format": "pbb", "fixed": "t"}, kl_from(0.5, 2)),
+        (named() | more, GRID | {"fixed": ["t"]}, kl_from(0, 1)),
+        (named() | more, {"prior": APART["prior"] | T}, kl_from(0.5, 2)),
+    ]:
+        run = imported(tmp_path, arrays, **UNPAID, **options, leave_out="loss", overwrite=True)
+        assert run.posterior.kl(run.prior) == pytest.approx(due, rel=1e-5)
+        assert run.prior.mean["body"]["t"] == 2 and run.prior.scale["body"]["t"] == 0
+    assert caplog.text.count("no KL covers 't'") == 1
+
+
+class Dense(linen.Module):
+    @linen.compact
+    def __call__(self, x):
+        return linen.Dense(1, name="0")(x)
+
+
+@pytest.mark.parametrize(
+    ("model", "layer"),
+    [
+        (lambda rngs: nnx.Sequential(nnx.Linear(2, 1, rngs=rngs)), "layers.0"),
+        (Dense(), "0"),
+        (
+            OwnModel(
+                lambda layers, x: sum(x @ own["kernel"] + own["bias"] for own in layers),
+                [{"kernel": np.zeros((2, 1)), "bias": np.zeros(1)}],
+            ),
+            "0",
+        ),
+    ],
+)
+def test_a_model_with_a_tree_of_its_own_is_matched_by_name(tmp_path, model, layer):
+    arrays = {
+        name.replace("fc", layer).replace("weight", "kernel"): a.T for name, a in named().items()
+    }
+    kernels = [name for name in arrays if "kernel" in name]
+    for changes, message in [
+        (dict.fromkeys(kernels), "lacks .*0.kernel, which the model has"),
+        (dict.fromkeys(kernels, X), r"0.kernel of shape \(400, 2\), but the model needs \(2, 1\)"),
+        (T, "'t', which the model does not read"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            imported(tmp_path, arrays | changes, model=model, **GRID)
+    imported(tmp_path, arrays, model=model, **GRID)
+    run = esbounds.load_run(tmp_path / "run", model=model)
+    assert run.posterior.kl(run.prior) == pytest.approx(kl_from(0, 1), rel=1e-5)
+    logits = run.model.apply(run.posterior.mean, X)
+    np.testing.assert_allclose(logits[:, 1], X @ [2, -1.5] + 0.25, atol=1e-5)
+
+
+def test_a_bounded_head_and_a_bare_array_are_read(tmp_path):
+    head = {"head.kernel": np.eye(2), "head.bias": np.zeros(2)}
+    arrays = named(gaussian=(head, dict.fromkeys(head, 1.0)))
+    run = imported(tmp_path, arrays, model=BoundedHead(lambda _, x: x), **GRID)
+    assert run.model.has_envelope and run.posterior.kl(run.prior) == pytest.approx(1)
+    arrays = {"mu": np.ones(2), "rho": np.zeros(2), "step": 3}
+    run = imported(
+        tmp_path, arrays, None, lambda w, x: x @ w, format="blackjax", **GRID, overwrite=True
+    )
+    assert run.posterior.kl(run.prior) == pytest.approx(1)
+
+
+def test_a_gaussian_in_memory_takes_a_grid_too(tmp_path):
+    posterior = Gaussian(*({"fc": {n[3:]: a for n, a in p.items()}} for p in (MEANS, SCALES)))
+    options = {"declare": "unseen", "out": tmp_path, "prior_scales": np.array([0.1, 1.5])}
+    row = certified(esbounds.import_posterior(apply, posterior, None, DATA, **options))
+    assert row.kl == pytest.approx(kl_from(0, 1.5), rel=1e-6)
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, call = python_blocks("docs/saved-posteriors.md")
+    names = {"data": esbounds.load_data(REAL / "examples.npz")}
+    shapes = {
+        "fc1.{}_weight": (4, 64),
+        "fc1.{}_bias": 4,
+        "fc2.{}_weight": (10, 4),
+        "fc2.{}_bias": 10,
+    }
+    arrays = {n.format(k): np.full(s, -3.0) for n, s in shapes.items() for k in ("mu", "rho")}
+    safetensors.numpy.save_file(arrays, "net.safetensors")
+    exec(model + call, names)
+    assert names["run"].config.prior.scale_grid == (0.03, 0.1, 0.3, 1)
