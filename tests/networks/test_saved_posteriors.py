@@ -327,7 +327,7 @@ def test_a_model_with_a_tree_of_its_own_is_matched_by_name(tmp_path, model, laye
     kernels = [name for name in arrays if "kernel" in name]
     for changes, message in [
         (dict.fromkeys(kernels), "lacks .*0.kernel, which the model has"),
-        (dict.fromkeys(kernels, X), r"0.kernel of shape \(400, 2\), but the model needs \(2, 1\)"),
+        (dict.fromkeys(kernels, X**2), r"0.kernel of shape \(400, 2\), but .* needs \(2, 1\)"),
         (T, "'t', which the model does not read"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -61,6 +61,9 @@ def _own_layout(given: OwnModel, means: Arrays, shape: tuple[int, ...], file: st
 
 
 def _nested_layout(given: OwnModel, means: Arrays, shape: tuple[int, ...], file: str) -> Layout:
+    if "" in means:  # the parameters are one array
+        _refuse_extra([name for name in means if name], means, file)
+        means = {"": means[""]}
     head = given.network if isinstance(given.network, BoundedHead) else None
 
     def tree_of(arrays: dict[str, Any]) -> Any:
@@ -93,9 +96,7 @@ def _refuse_extra(names: list[str], means: Arrays, file: str) -> None:
 
 
 def _nested(arrays: dict[str, Any]) -> Any:
-    if "" in arrays:  # the parameters are one array
-        if others := [name for name in arrays if name and is_float(arrays[name])]:
-            raise InputError(f"the Gaussian is over one array, so leave out {listed(others)}")
+    if "" in arrays:
         return arrays[""]
     tree: dict[str, Any] = {}
     for name in sorted(arrays):
