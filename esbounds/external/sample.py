@@ -89,6 +89,11 @@ def _of_table(table: Table, has_draws: bool) -> Sample:
                 f"{table.path} has no column {name!r}, only {', '.join(table.names)}; "
                 f"add one that holds {_MEANINGS[name]}"
             )
+    if len(table.names) == 1 and table.blank_lines:  # which is how one column holds a NaN
+        raise InputError(
+            f"{table.path}, line {table.blank_lines[0]} is blank, so a loss may be missing; fill "
+            f"it in, or delete the line if it stands for no example. {KEEP_THE_ROW}"
+        )
     try:
         columns = table.numbers("loss"), labels("example"), labels("draw") if has_draws else None
     except InputError as error:  # the reader's cure suits a data set, and not a measurement

@@ -80,8 +80,9 @@ def test_the_command_reads_a_column_or_an_array(cli, tmp_path):
         ("loss,example,draw\n0,0,0\n1,1,0\n", "give its kl (--kl)"),
         ("loss,example\n0,a\n1,b\n0,a\n", "line 4: example 'a' appears a second time"),
         ("loss\n0\n0.5\n", "line 3: the loss 0.5 is neither 0 nor 1"),
-        ('loss\n0\n""\n1\n', "Do not drop the row"),
-        ("loss\n0\n\n1\n", "Do not drop the row"),
+        ('loss\n0\n1\n""\n', "line 4 is blank"),
+        ("loss\n\n0\n1\n", "line 2 is blank"),
+        ("loss\n0\n\n1\n", "line 3 is blank"),
         ("loss\n0\nnan\n1\n", "Do not drop the row"),
     ],
 )
