@@ -1,5 +1,6 @@
 """The `import-posterior` command."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -79,7 +80,8 @@ def import_posterior(
         print(printable(f"The inputs are {listed([column.name for column in columns])}."))
     if run.labels:
         print(printable(f"From 0, the classes are {listed(run.labels)}."))
-    print(printable(f"Saved the run in {out}. Certify it with esbounds certify --model {model}."))
+    command = shlex.join(["esbounds", "certify", str(out), "--model", model])
+    print(printable(f"Saved the run in {out}. Certify it with: {command}"))
 
 
 def _numbers(text: str) -> list[float]:

@@ -131,10 +131,12 @@ def _paired(
                 "constrained values, or give the format that says what it is"
             )
         with np.errstate(over="ignore"):
-            mean, scale = (np.asarray(a, np.float32) for a in (mean, TO_SCALE[kind](given)))
-        _check_numbers(mean, f"in float32, {means[weight]} of {path}")
-        _check_numbers(scale, f"in float32, the scale from {scales[weight]} of {path}")
-        found.means[weight], found.scales[weight] = mean, scale
+            found.means[weight] = np.asarray(mean, np.float32)
+            found.scales[weight] = np.asarray(TO_SCALE[kind](given), np.float32)
+        _check_numbers(found.means[weight], f"in float32, {means[weight]} of {path}")
+        _check_numbers(
+            found.scales[weight], f"in float32, the scale from {scales[weight]} of {path}"
+        )
     return found
 
 

@@ -46,11 +46,12 @@ def is_optimiser_state(name: str) -> bool:
 
 
 def _conversion(path: Path) -> str:
-    """The command that turns a PyTorch state dict into safetensors."""
+    """The command that turns a PyTorch state dict, bare or under a usual key, into safetensors."""
     program = (
         "import sys, torch, safetensors.torch as s; "
-        's.save_file({k: v.contiguous().clone() for k, v in torch.load(sys.argv[1], "cpu", '
-        "weights_only=True).items()}, sys.argv[2])"
+        'd = torch.load(sys.argv[1], "cpu", weights_only=True); '
+        'd = d.get("state_dict", d.get("model_state_dict", d.get("model", d))); '
+        "s.save_file({k: v.contiguous().clone() for k, v in d.items()}, sys.argv[2])"
     )
     return shlex.join(["python", "-c", program, str(path), str(path.with_suffix(".safetensors"))])
 
