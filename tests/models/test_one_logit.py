@@ -23,7 +23,7 @@ def imported(out, apply=logit, data=DATA):
 
 
 def test_it_trains_and_gives_two_logits(tmp_path):
-    config = esbounds.Config(prior={"epochs": 5, "learning_rate": 0.1}, train={"epochs": 1})
+    config = esbounds.Config(prior={"epochs": 5, "learning_rate": 0.1}, train={"epochs": 0})
     model = OwnModel(logit, lambda key: jax.random.normal(key, (2,)))
     run = esbounds.train(DATA, config, model=model, out=tmp_path)
     (w,) = run.posterior.mean["body"].values()

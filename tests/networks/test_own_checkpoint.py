@@ -10,7 +10,7 @@ import optax
 import orbax.checkpoint as legacy
 import pytest
 import safetensors.numpy
-from flax import nnx, serialization
+from flax import nnx, serialization, traverse_util
 from flax.training.train_state import TrainState
 from orbax.checkpoint import v1 as ocp
 from own_models import Normalised, ResNet, linear, linear_weights
@@ -202,9 +202,10 @@ def test_each_kind_of_file_is_read(tmp_path):
     variables = normalised()[1]
     flat = jax.device_get(Leaves(variables).values)
     np.savez(tmp_path / "w.npz", **flat)
+    np.savez(tmp_path / "slashes.npz", **traverse_util.flatten_dict(variables, sep="/"))
     safetensors.numpy.save_file(flat, tmp_path / "w.safetensors")
     (tmp_path / "w.msgpack").write_bytes(serialization.to_bytes(variables))
-    for name in ("w.npz", "w.safetensors", "w.msgpack"):
+    for name in ("w.npz", "slashes.npz", "w.safetensors", "w.msgpack"):
         assert_read(tmp_path / name, variables)
 
 

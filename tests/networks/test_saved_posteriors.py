@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 import shlex
+import shutil
 
 import jax
 import jax.numpy as jnp
@@ -18,11 +19,13 @@ from support import FIXTURES, python_blocks
 import esbounds
 from esbounds import BoundedHead, Dataset, Gaussian, InputError, OwnModel
 from esbounds.cli.import_posterior import import_posterior as command
+from esbounds.core.gaussian import exact_kl
 from esbounds.networks.saved.contents import read_contents
 from esbounds.networks.saved.files import read_weights
 from esbounds.networks.saved.formats import FORMATS
 
 ROW = "stochastic/zero-one/pac-bayes-kl"
+METHODS = "pac-bayes-kl,single-draw"
 REAL = FIXTURES / "posteriors"
 RNG = np.random.default_rng(0)
 X = np.float32(RNG.normal(size=(400, 2)))
@@ -66,6 +69,10 @@ def imported(folder, arrays, prior=None, model=apply, **options):
     return esbounds.import_posterior(model, *files, DATA, **options)
 
 
+def kl_of(run):
+    return exact_kl(run.posterior, run.prior)
+
+
 def certified(run):
     return esbounds.certify(run, DATA, methods="pac-bayes-kl", draws=400)[ROW]
 
@@ -102,11 +109,12 @@ def test_a_grid_is_paid_for_and_the_run_is_an_ordinary_one(cli, tmp_path):
     flags += ["--prior-scales", "0.125,1.5,10,1.5", "--priors-tried", 2]
     assert "--declare unseen" in cli("import-posterior", *flags).err
     flags += ["--declare", "unseen"]
-    assert "'a', 'b'.\nFrom 0, the classes are 'no', 'yes'" in cli("import-posterior", *flags).out
+    said = cli("import-posterior", *flags).out
+    assert "'a', 'b'.\nFrom 0, the classes are 'no', 'yes'" in said
     assert "--overwrite" in cli("import-posterior", *flags).err
-    assert cli("import-posterior", *flags, "--overwrite").status == 0
 
-    assert "prior scale 1.5 of 3" in " ".join(cli("certify", run, *model).out.split())
+    certify = [*shlex.split(said.partition("with: esbounds")[2]), "--methods", METHODS]
+    assert "prior scale 1.5 of 3" in " ".join(cli(*certify).out.split())
     saved = run / "certifications" / "0001.json"
     found = esbounds.verify(saved)
     assert {c.status for c in found} == {"conditional"}
@@ -124,6 +132,10 @@ def test_a_grid_is_paid_for_and_the_run_is_an_ordinary_one(cli, tmp_path):
     logits = esbounds.load_network(tmp_path / "net", model=apply)(X)
     errors = np.mean(logits.argmax(axis=1) != DATA.y)
     assert errors == pytest.approx(found["single-draw/zero-one/single-draw"].empirical)
+
+    rows = cli("predict", run, tmp_path / "t.csv", *model, "--seed", 0).out.splitlines()[1:]
+    errors = np.mean([row.startswith("yes") for row in rows] != DATA.y)
+    assert errors == pytest.approx(risk, abs=4 * np.sqrt(risk / 400))
 
     document = json.loads(saved.read_text())
     for c in document["certificates"]:
@@ -242,6 +254,7 @@ REFUSED = [
     ({"mean.fc.b": [1.0], "scale.fc.b": [1.0]}, GRID, "has 'fc.b', which the model does not read"),
     (T, GRID, "has 't', which the model does not read"),
     ({"fc.bias": [1.0]}, GRID, "fc.bias both as a plain array and as a Gaussian"),
+    ({"mean.0": 1.0, "scale.0": 1.0}, GRID | {"model": lambda p, _: p[0]}, "ask for '0'"),
     ({"fc": [1.0]}, GRID, "fc.bias cannot be nested"),
     (WIDE, GRID, "fc.weight (1, 3)"),
     ({"scale.fc.weight": np.ones(2)}, GRID, "but scale.fc.weight has (2,)"),
@@ -295,7 +308,7 @@ def test_an_array_outside_the_kl_needs_the_priors_file_or_a_declaration(tmp_path
         (named() | more, {"prior": APART["prior"] | T}, kl_from(0.5, 2)),
     ]:
         run = imported(tmp_path, arrays, **UNPAID, **options, leave_out="loss", overwrite=True)
-        assert run.posterior.kl(run.prior) == pytest.approx(due, rel=1e-5)
+        assert kl_of(run) == pytest.approx(due, rel=1e-5)
         assert run.prior.mean["body"]["t"] == 2 and run.prior.scale["body"]["t"] == 0
     assert caplog.text.count("no KL covers 't'") == 1
 
@@ -332,9 +345,10 @@ def test_a_model_with_a_tree_of_its_own_is_matched_by_name(tmp_path, model, laye
     ]:
         with pytest.raises(InputError, match=message):
             imported(tmp_path, arrays | changes, model=model, **GRID)
-    imported(tmp_path, arrays, model=model, **GRID)
+    slashed = {name.replace(".", "/"): array for name, array in arrays.items()}
+    imported(tmp_path, slashed, model=model, format="mean=mean/*,scale=scale/*", **GRID)
     run = esbounds.load_run(tmp_path / "run", model=model)
-    assert run.posterior.kl(run.prior) == pytest.approx(kl_from(0, 1), rel=1e-5)
+    assert kl_of(run) == pytest.approx(kl_from(0, 1), rel=1e-5)
     logits = run.model.apply(run.posterior.mean, X)
     np.testing.assert_allclose(logits[:, 1], X @ [2, -1.5] + 0.25, atol=1e-5)
 
@@ -343,12 +357,12 @@ def test_a_bounded_head_and_a_bare_array_are_read(tmp_path):
     head = {"head.kernel": np.eye(2), "head.bias": np.zeros(2)}
     arrays = named(gaussian=(head, dict.fromkeys(head, 1.0)))
     run = imported(tmp_path, arrays, model=BoundedHead(lambda _, x: x), **GRID)
-    assert run.model.has_envelope and run.posterior.kl(run.prior) == pytest.approx(1)
+    assert run.model.has_envelope and kl_of(run) == pytest.approx(1)
     arrays = {"mu": np.ones(2), "rho": np.zeros(2), "step": 3}
     run = imported(
         tmp_path, arrays, None, lambda w, x: x @ w, format="blackjax", **GRID, overwrite=True
     )
-    assert run.posterior.kl(run.prior) == pytest.approx(1)
+    assert kl_of(run) == pytest.approx(1)
 
 
 def test_a_gaussian_in_memory_takes_a_grid_too(tmp_path):
@@ -361,7 +375,7 @@ def test_a_gaussian_in_memory_takes_a_grid_too(tmp_path):
 def test_the_manuals_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model, call = python_blocks("docs/saved-posteriors.md")
-    names = {"data": esbounds.load_data(REAL / "examples.npz")}
+    shutil.copy(REAL / "examples.npz", "train.npz")
     shapes = {
         "fc1.{}_weight": (4, 64),
         "fc1.{}_bias": 4,
@@ -370,5 +384,5 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch):
     }
     arrays = {n.format(k): np.full(s, -3.0) for n, s in shapes.items() for k in ("mu", "rho")}
     safetensors.numpy.save_file(arrays, "net.safetensors")
-    exec(model + call, names)
+    exec(model + call, names := {})
     assert names["run"].config.prior.scale_grid == (0.03, 0.1, 0.3, 1)

@@ -32,9 +32,11 @@ def weights_from(
     leaves = Leaves(nnx.state(given) if isinstance(given, nnx.Module) else given)
     endings = tuple(f".{name.removeprefix(_LINEN).removeprefix(_STATISTICS)}" for name in wanted)
     found = {}
+    has_slashes = any("/" in name for name in wanted)
     for stored, array in leaves.values.items():
+        name = stored if has_slashes else stored.replace("/", ".")  # as in a flattened Flax tree
         # In a checkpoint, the box around each of Flax's arrays has become a key.
-        name = stored if f".{stored}".endswith(endings) else stored.removesuffix(".value")
+        name = name if f".{name}".endswith(endings) else name.removesuffix(".value")
         if f".{name}".endswith(endings):
             leaves.check_exact([stored])
         elif stored in leaves.whole:  # a count of steps, or the state of a random stream

@@ -45,7 +45,9 @@ def layout_for(given: OwnModel, means: Arrays, shape: tuple[int, ...], file: str
 
 def _own_layout(given: OwnModel, means: Arrays, shape: tuple[int, ...], file: str) -> Layout:
     adapter, _, _ = adapted(given, shape, 0)
-    stored = {own: own if own in means else own.removeprefix(_LINEN) for own in adapter.values}
+    # Flax's flattened trees are usually saved with slashes.
+    spelt = {name.replace("/", "."): name for name in means} | {name: name for name in means}
+    stored = {o: spelt.get(o) or spelt.get(o.removeprefix(_LINEN), o) for o in adapter.values}
     for own, name in stored.items():
         if name not in means:
             raise InputError(f"{file} lacks {own}, which the model has. It has {listed([*means])}")
@@ -119,7 +121,8 @@ def _missing(apply: Any, params: Any, shape: tuple[int, ...]) -> str | None:
                 self[key] = Branch(node, f"{path}{key}.") if isinstance(node, dict) else node
 
         def __missing__(self, key: Any) -> None:
-            asked.append(f"{self.path}{key}")
+            as_text = f" (as {key!r}; the keys are text, so ask for '{key}')" * (str(key) in self)
+            asked.append(f"{self.path}{key}{as_text}")
             raise KeyError(key)
 
     with contextlib.suppress(Exception):  # the user's code can raise anything
