@@ -17,7 +17,8 @@ from esbounds.claims.results import Certificates
 X = np.random.default_rng(0).choice([-1.0, 1.0], size=(2000, 3))
 LINEAR = esbounds.certify_linear([5, 0, 1], X, X[:, 0])
 GIBBS = esbounds.certify_gibbs(np.arange(1000) < np.array([[100], [110], [300]]), priors_tried=2)
-EVERY = [*LINEAR, *GIBBS, *(c for name in RECOMPUTED for c in stored_certificates(name))]
+FIXED = esbounds.certify_losses(np.arange(100) < 10, loss_range=(0, 2))
+EVERY = [*LINEAR, *GIBBS, *FIXED, *(c for name in RECOMPUTED for c in stored_certificates(name))]
 
 
 @pytest.fixture
