@@ -10,7 +10,15 @@ import typer
 from typer import Argument, Option
 
 import esbounds
-from esbounds.cli import check_device, import_posterior, losses, offpolicy, options, predictions, report
+from esbounds.cli import (
+    check_device,
+    import_posterior,
+    losses,
+    offpolicy,
+    options,
+    predictions,
+    report,
+)
 from esbounds.cli.importing import imported_model, is_import
 from esbounds.cli.runs import data_for, print_labels
 from esbounds.files import user_path

@@ -52,6 +52,7 @@ def read_delimited(path: Path, header_has: Collection[str]) -> Table:
         cells,
         keep=~blank if blank.any() else None,
         lines=lines[~blank],
+        blank_lines=lines[blank].tolist(),
         point_is_usual=layout.delimiter != ";",
     )
 

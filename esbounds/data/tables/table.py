@@ -50,10 +50,11 @@ class Table:
         *,
         keep: np.ndarray | None = None,
         lines: np.ndarray | None = None,
+        blank_lines: Sequence[int] = (),
         point_is_usual: bool = True,
     ) -> None:
         named = [i for i, name in enumerate(header) if not _UNNAMED.fullmatch(name.strip())]
-        self.path = path
+        self.path, self.blank_lines = path, blank_lines
         self.names = tuple(header[i].strip() for i in named)
         self._columns = [cells.column(i) for i in named]
         self._length = len(cells) if lines is None else len(lines)
