@@ -10,7 +10,15 @@ import typer
 from typer import Argument, Option
 
 import esbounds
-from esbounds.cli import check_device, losses, offpolicy, options, predictions, report
+from esbounds.cli import (
+    check_device,
+    import_posterior,
+    losses,
+    offpolicy,
+    options,
+    predictions,
+    report,
+)
 from esbounds.cli.importing import imported_model, is_import
 from esbounds.cli.runs import data_for, print_labels
 from esbounds.files import user_path
@@ -236,6 +244,7 @@ def verify(
 
 app.command()(predictions.predict)
 app.command()(predictions.export)
+app.command()(import_posterior.import_posterior)
 app.command()(losses.certify_losses)
 app.command()(report.report)
 app.command()(check_device.check_device)
