@@ -1,12 +1,14 @@
 """Training's progress on standard error: bars on a terminal, plain lines in a log."""
 
 import contextlib
+import os
 import time
 from collections.abc import Callable, Iterator
 
 from rich import progress as bars
 from rich.console import Console
 
+from esbounds.report.tensorboard import tensorboard_log
 from esbounds.training.loop import Progress
 
 _SECONDS_BETWEEN_LINES = 5.0
@@ -20,8 +22,28 @@ _FORMATS = {
 
 
 @contextlib.contextmanager
-def progress_display(*, lasting: bool = True) -> Iterator[Callable[[Progress], None]]:
-    """A callback that shows progress. Unless `lasting`, it leaves no line behind."""
+def progress_display(
+    *, lasting: bool = True, quiet: bool = False, tensorboard: str | os.PathLike[str] | None = None
+) -> Iterator[Callable[[Progress], None]]:
+    """A callback that shows progress unless `quiet`, and logs it in any `tensorboard` folder.
+
+    Unless `lasting`, it leaves no line behind.
+    """
+    with contextlib.ExitStack() as held:
+        callbacks = (
+            [] if tensorboard is None else [held.enter_context(tensorboard_log(tensorboard))]
+        )
+        callbacks += [] if quiet else [held.enter_context(_on_standard_error(lasting))]
+
+        def show(progress: Progress) -> None:
+            for callback in callbacks:
+                callback(progress)
+
+        yield show
+
+
+@contextlib.contextmanager
+def _on_standard_error(lasting: bool) -> Iterator[Callable[[Progress], None]]:
     console = Console(stderr=True, highlight=False)
     if not console.is_terminal:
         yield _Lines(console) if lasting else lambda progress: None

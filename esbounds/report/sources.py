@@ -68,10 +68,11 @@ def read_sources(paths: Sequence[Path]) -> list[Source]:
     for path, times in Counter(path.resolve() for path in paths).items():
         if times > 1:
             raise InputError(f"{path} is given {times} times; give each run once")
-    return _named_apart([_read_file(p) if p.is_file() else _read_run(p) for p in paths])
+    return _named_apart([_read_file(p) if p.is_file() else read_run(p) for p in paths])
 
 
-def _read_run(folder: Path) -> Source:
+def read_run(folder: Path, number: int | None = None) -> Source:
+    """The run with its latest certification, verified; or with that of this `number`."""
     settle(folder)
     if not (folder / MANIFEST).is_file():
         cause = "has no run.json" if folder.exists() else "does not exist"
@@ -83,9 +84,12 @@ def _read_run(folder: Path) -> Source:
     manifest = read_checksummed(folder / MANIFEST, _Manifest, _RUN_FORMAT, cure)
     files = certification_files(folder)
     saved, count = None, 0
-    if latest := max(files, key=lambda path: int(path.stem), default=None):
-        saved = _certification_of(manifest, folder, latest)
-        count = max(len(files), int(latest.stem), saved.number)  # a deleted try was still a try
+    numbered = {int(path.stem): path for path in files}
+    if number or numbered:
+        if (file := numbered.get(number or max(numbered))) is None:
+            raise InputError(f"{folder} does not hold its certification {number}")
+        saved = _certification_of(manifest, folder, file)
+        count = max(len(files), *numbered, saved.number)  # a deleted try was still a try
     else:
         _log.warning("%s has no certification; run esbounds certify on it", printable(str(folder)))
     data = _data_settings(manifest.data.get("source"), manifest.data.get("fingerprint"))

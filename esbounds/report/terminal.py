@@ -35,6 +35,11 @@ def format_result(result: Listing, *, short: bool = False, is_latest: bool = Tru
     return "\n\n".join(filter(None, blocks))
 
 
+def format_table(table: Table) -> str:
+    """A table, and its notes under it."""
+    return "\n\n".join([_drawn(table), *(_paragraphs([note]) for note in table.notes)])
+
+
 def _heading(phrases: list[str]) -> str:
     """The phrases on as few lines as hold them, with none split."""
     first, *others = map(printable, phrases)

@@ -1,5 +1,7 @@
 r"""Outlines as LaTeX, for `\input`."""
 
+from collections.abc import Iterable
+
 from esbounds.report.document.blocks import Block, Heading, blocks_of
 from esbounds.report.document.groups import Group
 from esbounds.report.outline import Outline
@@ -29,13 +31,19 @@ _ESCAPES = str.maketrans(
 )
 # In characters of \footnotesize, for a line of about 16 cm.
 _LINE, _PADDING, _NARROWEST = 110, 1.5, 12
+_LINES_ON_A_PAGE = 50
 
 
 def as_latex(outlines: list[Outline], groups: list[Group]) -> bytes:
-    return ("\n\n".join([_PREAMBLE, *map(_block, blocks_of(outlines, groups))]) + "\n").encode()
+    return latex_of(blocks_of(outlines, groups))
 
 
-def _block(block: Block) -> str:
+def latex_of(blocks: Iterable[Block], *, breaks_pages: bool = True) -> bytes:
+    """Unless `breaks_pages`, a table that fits a page is a `tabular`, which can go in a float."""
+    return ("\n\n".join([_PREAMBLE, *(_block(b, breaks_pages) for b in blocks)]) + "\n").encode()
+
+
+def _block(block: Block, breaks_pages: bool) -> str:
     if isinstance(block, str):
         return rf"\noindent {_escaped(block)}"
     if isinstance(block, Heading):
@@ -46,12 +54,14 @@ def _block(block: Block) -> str:
         *([line[column] for column in columns] for line in block.lines),
     ]
     head, *body = (" & ".join(map(_cell, line)) + r" \\" for line in lines)
+    is_long = breaks_pages or len(body) > _LINES_ON_A_PAGE
+    environment, repeated = ("longtable", [r"\endhead"]) if is_long else ("tabular", [])
     return "\n".join(
         [
             r"{\footnotesize\setlength{\tabcolsep}{3pt}",
-            rf"\begin{{longtable}}{{@{{}}{_column_types(block)}@{{}}}}",
-            *(r"\toprule", head, r"\midrule", r"\endhead", *body, r"\bottomrule"),
-            r"\end{longtable}}",
+            rf"\begin{{{environment}}}{{@{{}}{_column_types(block)}@{{}}}}",
+            *(r"\toprule", head, r"\midrule", *repeated, *body, r"\bottomrule"),
+            rf"\end{{{environment}}}}}",
         ]
     )
 

@@ -15,7 +15,11 @@ _LIST_OR_RULE = re.compile(r"^(\d*)([-+=.)])")
 
 
 def as_markdown(outlines: list[Outline], groups: list[Group]) -> bytes:
-    return ("\n\n".join(map(_block, blocks_of(outlines, groups))) + "\n").encode()
+    return markdown_of(blocks_of(outlines, groups))
+
+
+def markdown_of(blocks: Iterable[Block]) -> bytes:
+    return ("\n\n".join(map(_block, blocks)) + "\n").encode()
 
 
 def _block(block: Block) -> str:

@@ -13,7 +13,10 @@ from esbounds.report.text import inert
 
 
 def as_csv(outlines: list[Outline], groups: list[Group]) -> bytes:
-    lines = _summaries(groups) if groups else _certificates(outlines)
+    return csv_of(_summaries(groups) if groups else _certificates(outlines))
+
+
+def csv_of(lines: list[Line]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerow(key.lower().replace(" ", "_").replace("δ", "delta") for key in lines[0])
