@@ -1,0 +1,82 @@
+"""The `sweep` command."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import esbounds
+from esbounds.cli import options
+from esbounds.errors import InputError
+from esbounds.report.text import printable
+
+_TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)  # quoted text, or a character
+
+
+def sweep(
+    data: Annotated[str, Option(metavar="SOURCE", help="As for train.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help="The folder for the runs and the table.")],
+    config: options.ConfigFile = None,
+    grid: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=V,V", help="A setting's values, such as prior.scale=0.01,0.03."),
+    ] = None,
+    seeds: Annotated[int, Option(help="How many training seeds each point gets.")] = 1,
+    assignments: options.Assignments = None,
+    target: Annotated[
+        str | None, Option(metavar="COLUMN", help="A table's column to predict.")
+    ] = None,
+    declare: Annotated[
+        str | None, Option(metavar="unseen", help="No data.backbone saw this data.")
+    ] = None,
+    tensorboard: options.Tensorboard = None,
+) -> None:
+    """Train and certify a grid of settings, so that the best is a certificate. Repeat to resume."""
+    from esbounds.data.sources import read_source
+
+    axes = _parse_grid(grid or [])
+    settings = options.config_from(config, assignments, target=target)
+    _warn_only_once()
+    given: dict[str, Any] = {"seeds": seeds, "declare": declare, "tensorboard": tensorboard}
+    esbounds.sweep(read_source(data, settings.data), settings, out=out, grid=axes, **given)
+    print(f"\nSaved the runs, winner.json and table.md, .csv and .tex in {printable(str(out))}.")
+
+
+def _parse_grid(axes: list[str]) -> dict[str, list[Any]]:
+    grid: dict[str, list[Any]] = {}
+    for axis in axes:
+        key, _, text = (part.strip() for part in axis.partition("="))
+        values = _split(text)
+        if not (key and all(values)):
+            raise InputError(f"--grid takes KEY=V,V, such as prior.scale=0.01,0.03, not {axis!r}")
+        if key in grid:
+            raise InputError(f"--grid names {key} twice; give all its values in one")
+        grid[key] = [options.parse_value(value) for value in values]
+    return grid
+
+
+def _split(text: str) -> list[str]:
+    """The parts between the commas that are outside brackets and quotes."""
+    parts, depth = [""], 0
+    for token in _TOKEN.findall(text):
+        depth += (token == "[") - (token == "]")
+        if token == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return [part.strip() for part in parts]
+
+
+def _warn_only_once() -> None:
+    """Drops repeated warnings, since every row gives the same ones about the data."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(seen)
+        seen.add(record.getMessage())
+        return len(seen) > count
+
+    for handler in logging.getLogger("esbounds").handlers:
+        handler.addFilter(is_new)

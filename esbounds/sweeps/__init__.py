@@ -1,0 +1,1 @@
+"""A grid of settings and seeds, trained and certified so that its winner is a certificate."""

@@ -1,0 +1,102 @@
+"""`sweep.json`: the whole list of rows, which is written before any is trained and only grows."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from esbounds.backbones.features import through_new_backbone
+from esbounds.config import Config, flat
+from esbounds.data.dataset import Dataset, fingerprint
+from esbounds.documents import read_checksummed
+from esbounds.errors import InputError
+from esbounds.files import SCRATCH
+from esbounds.networks.learning.prepare import prepare
+from esbounds.sweeps.grid import SEED, Point, check_size, described
+from esbounds.sweeps.tries import COUNTS, Tries, larger, tries_in, tries_owed
+
+PLAN = "sweep.json"
+_FORMAT = 1
+
+
+class Row(BaseModel):
+    """One run of a sweep."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str  # of its folder
+    point: Point
+    config: Config  # with every default filled in, and no tries
+    addition: int  # 0 in the first list
+
+
+class Plan(BaseModel):
+    """A sweep's rows, and the tries that each pays for."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: int = _FORMAT
+    fingerprint: str
+    base: dict[str, Any]  # the settings that were given outside the grid
+    declared: Tries  # from before the sweep
+    tries: Tries
+    rows: list[Row]
+
+    @property
+    def additions(self) -> int:
+        return self.rows[-1].addition
+
+
+def read_plan(folder: Path) -> Plan | None:
+    """The folder's list, or None if it is new. Raises if something else is there."""
+    if (folder / PLAN).is_file():
+        return read_checksummed(folder / PLAN, Plan, _FORMAT, "restore it from a copy")
+    if any(not (path.name == ".lock" or path.match(SCRATCH)) for path in folder.glob("*")):
+        raise InputError(f"{folder} already holds files, and no {PLAN}; give a new folder")
+    return None
+
+
+def planned(data: Dataset, base: Config, points: list[Point], earlier: Plan | None) -> Plan:
+    """The earlier list, with a row for each new point. It checks each as `train` would."""
+    given = flat(base.model_dump(mode="json", exclude_unset=True, exclude_none=True))
+    given = {key: value for key, value in given.items() if key not in COUNTS}
+    identity, declared, rows, addition = fingerprint(data), tries_in(base), [], 0
+    if earlier:
+        _check_same_sweep(earlier, identity, given, swept=points[0].keys() - {SEED})
+        given, declared = earlier.base, larger(declared, earlier.declared)
+        rows, addition = [*earlier.rows], earlier.additions + 1
+    known = [row.point for row in rows]
+    for point in (point for point in points if point not in known):
+        config, maps = _checked(data, given, point)
+        # As in any run, the search for a feature map of ours counts as declared.
+        declared = larger(declared, dict(zip(COUNTS, (maps, maps > 1, 1), strict=True)))
+        if all(config.model_dump() != row.config.model_dump() for row in rows):
+            check_size(number := len(rows) + 1)
+            rows.append(Row(name=f"{number:03}", point=point, config=config, addition=addition))
+    tries = tries_owed([row.config for row in rows], declared, was_extended=rows[-1].addition > 0)
+    return Plan(fingerprint=identity, base=given, declared=declared, tries=tries, rows=rows)
+
+
+def _checked(data: Dataset, base: dict[str, Any], point: Point) -> tuple[Config, int]:
+    """The point's whole config, and how many feature maps its own was picked from."""
+    try:
+        config = Config().with_values(base | point)
+        setup = prepare(through_new_backbone(data, config.data), config, None)
+    except InputError as error:
+        raise InputError(f"with {described(point)}: {error}") from None
+    return setup.config, setup.data.searched_maps(setup.config.model)
+
+
+def _check_same_sweep(earlier: Plan, identity: str, given: dict[str, Any], swept: set[str]) -> None:
+    if identity != earlier.fingerprint:
+        raise InputError(
+            "this is not the data that the sweep was begun on: the fingerprint differs. "
+            "Give the same examples in the same order, or another --out"
+        )
+    for key in earlier.base | given:
+        if key not in swept and (old := earlier.base.get(key)) != (new := given.get(key)):
+            was, now = ("its default" if value is None else repr(value) for value in (old, new))
+            raise InputError(
+                f"the sweep was begun with {key} at {was}, not {now}; give the same config. "
+                "To add rows with another value, put it in --grid"
+            )
