@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import jax
 
+from esbounds.claims.certificate import Certificate
 from esbounds.claims.results import Certification
 from esbounds.config import Config, flat
 from esbounds.data.dataset import Dataset
@@ -173,23 +174,22 @@ def _with_winner(table: SweepTable, folder: Path, plan: Plan, data: Dataset) -> 
     The list pays for every PAC-Bayes event, but not for each posterior's Monte-Carlo event. Draws
     that had no part in the choice need no union over the rows.
     """
-    ranked = [(_rank(row.outline), at) for at, row in enumerate(table.rows) if row.outline]
-    if not ranked:
+    leading = {at: row.entry.certificate for at, row in enumerate(table.rows) if row.entry}
+    if not leading:
         return table
-    loss = ranked[0][0][0]
-    _, best = min(own for own in ranked if own[0][0] == loss)
+    rivals = [at for at, c in leading.items() if c.loss == leading[min(leading)].loss]
+    best = min(rivals, key=lambda at: _rank(leading[at], plan.rows[at].config))
     outline = certified(run_folder(folder, plan.rows[best]), data, draws_seed(plan, "winner"))
     rows = [*table.rows]
     rows[best] = rows[best]._replace(outline=outline)
     return table._replace(rows=rows, winner=rows[best])
 
 
-def _rank(outline: Outline) -> tuple[str, float, float, float]:
-    """The headline's loss, then a key that is least for the best row on that loss."""
-    c = outline.headline[0].certificate
+def _rank(c: Certificate, config: Config) -> tuple[float, float, float]:
+    """A key that is least for the best of several certificates on one loss."""
     # Each row narrows its tolerance until its bound is near the wanted risk, so that decides.
-    risk = outline.source.settings["certify.tolerance_risk"] if "tolerance" in c.inputs else 0.0
-    return c.loss, max(c.bound - risk, 0.0), c.inputs.get("tolerance", 0.0), c.bound
+    risk = config.certify.tolerance_risk if "tolerance" in c.inputs else 0.0
+    return max(c.bound - risk, 0.0), c.inputs.get("tolerance", 0.0), c.bound
 
 
 def _say(text: str, quiet: bool) -> None:

@@ -110,7 +110,8 @@ def test_a_row_on_a_shared_prior_is_the_run_that_train_gives(swept, data, tmp_pa
     first, other, row = (esbounds.load_run(swept[0] / "runs" / n) for n in ("001", "002", "003"))
     for name in ("scaling", "prior", "posterior"):
         assert row.components[name].sha256 == alone.components[name].sha256
-    assert first.components["prior"] == row.components["prior"] != other.components["prior"]
+    priors = [run.components["prior"].sha256 for run in (first, row, other)]
+    assert priors[0] == priors[1] != priors[2]
     # Only a row that trains a prior logs one.
     assert scalars(swept[0] / "logs" / "001") == logged(first)
     posterior = {key: value for key, value in logged(row).items() if "posterior" in key[0]}

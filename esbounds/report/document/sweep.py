@@ -18,7 +18,7 @@ from esbounds.report.terminal import format_table
 
 FILES = ("table.md", "table.tex", "table.csv")
 _OF_THE_WINNER = (
-    "The winner had the best bound, and was then certified again with fresh draws, so its bound "
+    "The winner was picked by these bounds, then certified again with fresh draws, so its bound "
     "holds despite that choice. Any other row holds on its own, but not as the best of the table."
 )
 _NUMBERS = ("tolerance", "bound", "sd", "KL", "empirical", "test error")
