@@ -65,8 +65,9 @@ def test_the_headline_is_in_the_json_and_reads_no_bound(name):
 
 
 def test_best_leads_on_the_error_rate_and_corollary_1_on_the_cross_entropy(digits):
-    best = [renamed(digits[name], "best") for name in (ERRORS, ENTROPY)]
-    assert headline_of([*best, *digits]) == ["stochastic/zero-one/best", ENTROPY]
+    entropy = ENTROPY.replace("tight", "sharp")
+    best = [renamed(digits[name], "best") for name in (ERRORS, entropy)]
+    assert headline_of([*best, *digits]) == ["stochastic/zero-one/best", entropy]
 
 
 def test_an_estimate_never_leads_and_a_users_bound_only_alone(digits):
@@ -79,10 +80,10 @@ def test_an_estimate_never_leads_and_a_users_bound_only_alone(digits):
 
 
 def test_the_short_view_shows_where_efron_stein_loses(digits):
-    text, rivals = format_result(digits, short=True), ["pac-bayes-kl", "unexpected-bernstein"]
+    text, rivals = format_result(digits, short=True), ["pac-bayes-kl", "betting"]
     assert labels(text) == [
-        *("theorem-5, tight", *rivals, "prior: hold-out"),
-        *("efron-stein, tight", *rivals, "prior: hold-out"),
+        *("theorem-5, sharp", *rivals, "prior: hold-out"),
+        *("efron-stein, sharp", *rivals, "prior: hold-out"),
     ]
     assert text.count("Guarantee: with 95% confidence") == 2 and "on its own" in text
     assert f"{digits.test_errors['stochastic']:.4f} for the stochastic network" in said(text)

@@ -164,11 +164,11 @@ def test_the_page(cli, tmp_path, monkeypatch):
         assert test == (f"{error:.4f}" if error else "")
         assert all(sentence in page.text for sentence in c["assumptions"])
     # The headline is not the least row, which is 0.0377.
-    assert "Error rate ≤ 0.0571 certified pac-bayes-kl Cross-entropy ≤ 0.5352" in page.text
+    assert "Error rate ≤ 0.0571 certified pac-bayes-kl Cross-entropy ≤ 0.3968" in page.text
     shares = "monte-carlo-mean 0.01; monte-carlo-square 0.0025; second-moment 0.005; radius 0.0325"
     assert [shares, "0.05", "0.05"] in [cells[2:] for _, cells in page.rows]
     figures = page.figures
-    assert "efron-stein, tight ≤ 0.5352" in figures["Cross-entropy against y"]
+    assert "efron-stein, tight ≤ 0.5331" in figures["Cross-entropy against y"]
     assert "not paid for" in figures["Error rate against y"]
     assert "≤ 0.9981 (vacuous)" in figures["Error rate against γ"]
     assert {"The prior", "The posterior", "The margin head"} < figures.keys()
