@@ -29,5 +29,6 @@ from .runs.run import load_run as load_run
 from .statistic.enumeration import FiniteSupport as FiniteSupport
 from .statistic.radius import Concentration as Concentration
 from .statistic.radius import concentration as concentration
+from .sweeps.sweep import sweep as sweep
 
 __version__: str

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import esbounds
-from esbounds.cli import check_device, losses, offpolicy, options, predictions, report
+from esbounds.cli import check_device, losses, offpolicy, options, predictions, report, sweep
 from esbounds.cli.importing import imported_model, is_import
 from esbounds.cli.runs import data_for, print_labels
 from esbounds.files import user_path
@@ -104,6 +104,7 @@ def train(
     seed: options.TrainingSeed = None,
     resume: options.Resume = False,
     overwrite: options.Overwrite = False,
+    tensorboard: options.Tensorboard = None,
 ) -> None:
     """Train a stochastic network against a bound, and save it as a run."""
     settings = options.config_from(
@@ -121,6 +122,7 @@ def train(
     run = _train(
         data,
         settings,
+        tensorboard=tensorboard,
         out=out,
         model=imported_model(model) if is_import(model) else None,
         prior_weights=prior_weights,
@@ -234,6 +236,7 @@ def verify(
     print("The measurements, the declarations and the counts of tries are taken on trust.")
 
 
+app.command()(sweep.sweep)
 app.command()(predictions.predict)
 app.command()(predictions.export)
 app.command()(losses.certify_losses)
@@ -242,7 +245,11 @@ app.command()(check_device.check_device)
 
 
 def _train(
-    source: str, config: "esbounds.Config", keep_progress: bool = True, **given: Any
+    source: str,
+    config: "esbounds.Config",
+    keep_progress: bool = True,
+    tensorboard: Path | None = None,
+    **given: Any,
 ) -> "esbounds.Run":
     from esbounds.networks.learning.prepare import read_for_training
     from esbounds.report.progress import progress_display
@@ -254,5 +261,5 @@ def _train(
     elif given.get("resume"):
         earlier = folder_to_resume(user_path(given["out"]))
     data = read_for_training(source, config, earlier)
-    with progress_display(lasting=keep_progress) as show:
+    with progress_display(lasting=keep_progress, tensorboard=tensorboard) as show:
         return esbounds.train(data, config, on_progress=show, **given)

@@ -35,6 +35,9 @@ OwnCode = Annotated[
 MovedBackbone = Annotated[
     str | None, Option(metavar="NAME", help="Where the run's backbone is now, if it has moved.")
 ]
+Tensorboard = Annotated[
+    Path | None, Option(metavar="DIR", help="Log each epoch's metrics here, for TensorBoard.")
+]
 
 _KEYS = {
     "backbone": "data.backbone",
@@ -62,7 +65,11 @@ def _parse_assignment(assignment: str) -> tuple[str, Any]:
     key, equals, text = (part.strip() for part in assignment.partition("="))
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, such as train.epochs=3, not {assignment!r}")
+    return key, parse_value(text)
+
+
+def parse_value(text: str) -> Any:
     try:
-        return key, tomllib.loads(f"value = {text}")["value"]
+        return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:  # a bare word, which the shell has stripped of its quotes
-        return key, text
+        return text
