@@ -18,6 +18,7 @@ from esbounds.cli import (
     options,
     predictions,
     report,
+    sweep,
 )
 from esbounds.cli.importing import imported_model, is_import
 from esbounds.cli.runs import data_for, print_labels
@@ -112,6 +113,7 @@ def train(
     seed: options.TrainingSeed = None,
     resume: options.Resume = False,
     overwrite: options.Overwrite = False,
+    tensorboard: options.Tensorboard = None,
 ) -> None:
     """Train a stochastic network against a bound, and save it as a run."""
     settings = options.config_from(
@@ -129,6 +131,7 @@ def train(
     run = _train(
         data,
         settings,
+        tensorboard=tensorboard,
         out=out,
         model=imported_model(model) if is_import(model) else None,
         prior_weights=prior_weights,
@@ -242,6 +245,7 @@ def verify(
     print("The measurements, the declarations and the counts of tries are taken on trust.")
 
 
+app.command()(sweep.sweep)
 app.command()(predictions.predict)
 app.command()(predictions.export)
 app.command()(import_posterior.import_posterior)
@@ -251,7 +255,11 @@ app.command()(check_device.check_device)
 
 
 def _train(
-    source: str, config: "esbounds.Config", keep_progress: bool = True, **given: Any
+    source: str,
+    config: "esbounds.Config",
+    keep_progress: bool = True,
+    tensorboard: Path | None = None,
+    **given: Any,
 ) -> "esbounds.Run":
     from esbounds.networks.learning.prepare import read_for_training
     from esbounds.report.progress import progress_display
@@ -263,5 +271,5 @@ def _train(
     elif given.get("resume"):
         earlier = folder_to_resume(user_path(given["out"]))
     data = read_for_training(source, config, earlier)
-    with progress_display(lasting=keep_progress) as show:
+    with progress_display(lasting=keep_progress, tensorboard=tensorboard) as show:
         return esbounds.train(data, config, on_progress=show, **given)
