@@ -34,4 +34,6 @@ def timed(*arguments: str | Path) -> tuple[bytes, dict[str, float]]:
     if status:
         sys.exit(f"esbounds {arguments[0]} failed")
     seconds, gigabytes = time.monotonic() - started, usage.ru_maxrss * 1024 / 1e9
-    return output, {"seconds": round(seconds, 2), "peak_gigabytes": round(gigabytes, 2)}
+    cpu = usage.ru_utime + usage.ru_stime
+    cost = {"seconds": seconds, "cpu_seconds": cpu, "peak_gigabytes": gigabytes}
+    return output, {key: round(value, 2) for key, value in cost.items()}

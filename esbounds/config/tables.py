@@ -114,6 +114,7 @@ class PriorConfig(Table):
     input_dropout: Share = 0.1
     mixup: NonNegative = 0.2
     shift_probability: Annotated[float, Field(ge=0, le=1), NUMBER] = 0.3
+    shift_pixels: Annotated[Count, Field(le=64)] = 1
     mirror: bool = False
     warp: NonNegative = 0.0
     label_smoothing: Share = 0.0

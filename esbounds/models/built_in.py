@@ -112,10 +112,14 @@ class BuiltIn(Model):
         return dataclasses.replace(self, views=()).sample_batch(weights, x, key), 0.0
 
     def under_dropout(self, params: Params, x: jax.Array, key: jax.Array, rate: float) -> jax.Array:
-        """A batch's outputs, with a share of every layer's outputs but the head's dropped."""
+        """A batch's outputs, with a share of each hidden layer's units or channels dropped."""
         network, rngs = nnx.merge(self._graph, params), nnx.Rngs(dropout=key)
-        dropout = nnx.Dropout(rate, deterministic=False)
-        return network.head(network.features_of_view(x, lambda h: dropout(h, rngs=rngs)))
+
+        def drop(h: jax.Array) -> jax.Array:
+            places = range(1, h.ndim - 1)
+            return nnx.Dropout(rate, broadcast_dims=places, deterministic=False)(h, rngs=rngs)
+
+        return network.head(network.features_of_view(x, drop))
 
     def _front(self, weights: Gaussian, x: jax.Array, weight_key: jax.Array) -> jax.Array:
         """One example through all that comes before the first layer whose output is sampled."""

@@ -25,6 +25,8 @@ _OF_THE_POSTERIOR = (
     "train.learning_rate",
     "train.kl_warmup",
     "train.sampling",
+    "train.draws",
+    "train.examples",
     "train.checkpoint_seconds",
     "head.objective",
     "head.epochs",

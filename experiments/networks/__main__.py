@@ -31,4 +31,4 @@ RUNS = {
 }
 
 if __name__ == "__main__":
-    train_and_certify(RUNS, Path(__file__).parent, __doc__)
+    train_and_certify({"all": RUNS}, Path(__file__).parent, __doc__)

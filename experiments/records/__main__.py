@@ -1,9 +1,9 @@
-"""Train and certify the records in docs/records.md through the command line, and time each.
+"""Train and certify the records in docs/results.md through the command line, and time each.
 
-    python -m experiments.records [NAME ...]
+    python -m experiments.records [TABLE or NAME ...]
 
-The runs go to checkpoints/NAME, which must not hold one yet, and the figures to results/NAME.json.
-A name that ends in -seed-N is the same config with another seed. Linux only.
+The runs go to checkpoints/NAME, and the figures to results/NAME.json. Run it again to resume. A name
+that ends in -seed-N is the same config with another seed. Linux only.
 """
 
 from pathlib import Path
@@ -11,20 +11,35 @@ from pathlib import Path
 from experiments.runs import Commands, train_and_certify
 
 
-def record(config: str, data: str, seed: int = 0) -> tuple[str, Commands]:
+def record(config: str, data: str, *flags: str, seed: int = 0) -> tuple[str, Commands]:
     """A run's name and commands. The one seed serves both training and certifying."""
     name, seeded = f"{config}-seed-{seed}" if seed else config, ["--seed", str(seed)]
-    return name, Commands(f"{config}.toml", data, train=seeded, certify=seeded)
+    return name, Commands(f"{config}.toml", data, train=[*flags, *seeded], certify=seeded)
 
 
 DATA = ("mnist", "fashion-mnist")
-RUNS = dict(
-    [
-        *(record(f"data-free-{data}", data, seed) for data in DATA for seed in (0, 1, 2)),
+TABLES = {
+    "whole": [
+        *(record(f"whole-data-free-{data}", data) for data in (*DATA, "cifar-10")),
+        *(record(f"whole-learnt-{data}", data) for data in DATA),
+        record("learnt-cifar-10-cpu", "cifar-10"),
+    ],
+    "baseline": [
+        record(f"{recipe}-{network}", "mnist")
+        for network in ("mlp", "cnn")
+        for recipe in ("baseline", "our-recipe")
+    ],
+    "last-layer": [
+        *(record(f"data-free-{data}", data, seed=seed) for data in DATA for seed in (0, 1, 2)),
         *(record(f"learnt-{data}", data) for data in DATA),
         record("learnt-fashion-mnist-long", "fashion-mnist"),
-    ]
-)
+    ],
+    "pretrained": [
+        record("transfer-cifar-10", "cifar-10", "--declare=unseen"),
+        record("transfer-ag-news", "ag-news.csv", "--declare=unseen", "--target=label"),
+    ],
+}
 
 if __name__ == "__main__":
-    train_and_certify(RUNS, Path(__file__).parent, __doc__)
+    tables = {title: dict(runs) for title, runs in TABLES.items()}
+    train_and_certify(tables, Path(__file__).parent, __doc__)

@@ -12,7 +12,7 @@ _WARP_GRIDS = ((2, 1.5), (5, 1.0))
 
 
 def move_images(x: jax.Array, key: jax.Array, settings: PriorConfig) -> jax.Array:
-    x = shift_images(x, key, settings.shift_probability)
+    x = shift_images(x, key, settings.shift_probability, settings.shift_pixels)
     if settings.mirror:
         x = mirror_images(x, jax.random.fold_in(key, 2))
     return warp_images(x, jax.random.fold_in(key, 3), settings.warp) if settings.warp else x
@@ -44,15 +44,17 @@ def _between(side: int, knots: int) -> np.ndarray:
     return np.maximum(0, 1 - np.abs(distances)).astype("f4")
 
 
-def shift_images(x: jax.Array, key: jax.Array, probability: float) -> jax.Array:
-    """Moves each image, with this probability, by up to one pixel each way. Edges are repeated."""
+def shift_images(x: jax.Array, key: jax.Array, probability: float, pixels: int = 1) -> jax.Array:
+    """Moves each image, with this probability, by up to so many pixels. Edges are repeated."""
     if x.ndim not in (3, 4) or not probability:
         return x
     choice_key, offset_key = jax.random.split(key)
     chosen = jax.random.bernoulli(choice_key, probability, (len(x), 1))
-    corners = jnp.where(chosen, jax.random.randint(offset_key, (len(x), 2), 0, 3), 1)
+    corners = jnp.where(
+        chosen, jax.random.randint(offset_key, (len(x), 2), 0, 2 * pixels + 1), pixels
+    )
     images = x.reshape(*x.shape[:3], -1)
-    padded = jnp.pad(images, [(0, 0), (1, 1), (1, 1), (0, 0)], mode="edge")
+    padded = jnp.pad(images, [(0, 0), (pixels, pixels), (pixels, pixels), (0, 0)], mode="edge")
 
     def crop(image: jax.Array, corner: jax.Array) -> jax.Array:
         return jax.lax.dynamic_slice(image, (corner[0], corner[1], 0), images.shape[1:])
