@@ -1,22 +1,16 @@
-import contextlib
 import gc
-import io
-import logging
 import os
 import shutil
 import socket
-import sys
-from typing import NamedTuple
 
 import jax
 import pytest
 
 os.environ["NO_GCE_CHECK"] = "true"
 
-from support import blobs, small_config
+from support import blobs, run_command, small_config
 
 import esbounds
-from esbounds.cli import main
 from esbounds.data import named
 
 
@@ -81,27 +75,6 @@ def certification(trained, data, tmp_path_factory):
     return esbounds.certify(esbounds.load_run(copy), data)
 
 
-class Outcome(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-
 @pytest.fixture
-def cli(monkeypatch):
-    logger = logging.getLogger("esbounds")
-    for setting in ("handlers", "propagate"):  # the command line takes them over
-        monkeypatch.setattr(logger, setting, getattr(logger, setting))
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["esbounds", *map(str, arguments)])
-        out, err = io.StringIO(), io.StringIO()
-        with (
-            contextlib.redirect_stdout(out),
-            contextlib.redirect_stderr(err),
-            pytest.raises(SystemExit) as stopped,
-        ):
-            main()
-        return Outcome(stopped.value.code, out.getvalue(), err.getvalue())
-
-    return call
+def cli():
+    return run_command

@@ -1,15 +1,21 @@
 """Small problems that several test files share."""
 
+import contextlib
+import io
+import logging
 import math
-import re
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import oracle
+import pytest
 from hypothesis import settings
 
 import esbounds
+from esbounds.cli import main
 from esbounds.core.gaussian import Gaussian, Shift
 from esbounds.data.examples import Examples
 from esbounds.data.scaling import constant_scaling
@@ -22,8 +28,26 @@ FIXTURES = ROOT / "tests" / "fixtures"
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
 
-def python_blocks(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def run_command(*arguments):
+    """The command line, in this process."""
+    out, err, logger = io.StringIO(), io.StringIO(), logging.getLogger("esbounds")
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        pytest.raises(SystemExit) as stopped,
+    ):
+        for setting in ("handlers", "propagate"):  # the command line takes them over
+            patch.setattr(logger, setting, getattr(logger, setting))
+        patch.setattr(sys, "argv", ["esbounds", *map(str, arguments)])
+        main()
+    return Outcome(stopped.value.code, out.getvalue(), err.getvalue())
 
 
 def blobs(n=400, n_test=100, seed=0):

@@ -11,14 +11,13 @@ import numpy as np
 import optax
 import oracle
 import pytest
-from support import python_blocks
+from manual.pages import blocks
 
 import esbounds
 from esbounds import InputError, Method, VerificationFailed, bounds
 
-BLOCKS = python_blocks("docs/own-bound.md")
 MANUAL = {}
-exec(BLOCKS[0], MANUAL)
+exec(blocks("docs/own-bound.md")[0].text, MANUAL)
 SPLIT_KL, MU = MANUAL["split_kl"], MANUAL["MU"]
 OWN = "stochastic/bounded-cross-entropy/custom:split-kl"
 SHARES = {"monte-carlo-risk": 0.25, "kl": 0.75}

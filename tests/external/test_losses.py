@@ -4,7 +4,6 @@ import re
 import subprocess
 import sys
 from decimal import Decimal
-from types import SimpleNamespace
 
 import mpmath as mp
 import numpy as np
@@ -12,7 +11,7 @@ import oracle
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import FIXTURES, python_blocks
+from support import FIXTURES
 
 import esbounds
 from esbounds import InputError, VerificationFailed, certify_losses
@@ -302,24 +301,3 @@ esbounds.cli.main()
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     due = certify_losses(file, **UNIT, delta=0.1, priors_tried=2, methods=["catoni"])
     assert (done.stdout, done.stderr) == (due.to_json(), "")
-
-
-def test_the_manuals_example_runs_with_numpy_for_torch():
-    class Model:
-        def eval(self):
-            pass
-
-        def sample_weights(self):
-            self.weights = np.eye(3) + 0.1 * rng.standard_normal((3, 3))
-
-        def __call__(self, x):
-            return x @ self.weights
-
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal((500, 3))
-    torch = SimpleNamespace(arange=np.arange, no_grad=np.errstate)
-    names = {"model": Model(), "x": x, "y": x.argmax(1), "kl": 3, "torch": torch}
-    names["esbounds"] = esbounds
-    exec(python_blocks("docs/other-frameworks.md")[0], names)
-    c = names["result"]["stochastic/custom/pac-bayes-kl"]
-    assert (c.n, c.draws) == (500, 100) and 0.03 < c.empirical < 0.15 < c.bound < 0.4

@@ -8,7 +8,6 @@ import pytest
 from flax import linen, nnx
 from flax.core import FrozenDict
 from scipy.special import ndtr
-from support import python_blocks
 
 import esbounds
 from esbounds import BoundedHead, Dataset, Gaussian, InputError
@@ -204,15 +203,6 @@ def test_a_model_that_takes_a_root_of_its_weights_is_still_told_from_another(tmp
     imported(tmp_path, apply, Gaussian(mean, scale), Gaussian(mean, scale))
     with pytest.raises(InputError, match="this is not the model"):
         _ = esbounds.load_run(tmp_path, model=lambda params, x: -apply(params, x)).model
-
-
-def test_the_manuals_own_loops_end_in_certificates(tmp_path, monkeypatch, capsys):
-    (loop,), (same, bounded_head) = python_blocks("README.md"), python_blocks("docs/own-loop.md")
-    assert loop == same and len(loop.partition("\n\n")[2].splitlines()) <= 10
-    monkeypatch.chdir(tmp_path)
-    exec(loop + bounded_head, {})
-    error_rate, cross_entropy = map(float, capsys.readouterr().out.split())
-    assert 0 < error_rate < 0.5 and 0 < cross_entropy < np.log(2)
 
 
 def test_a_class_that_is_masked_out_is_integrated_as_it_is_sampled(tmp_path):

@@ -4,7 +4,6 @@ import json
 import pickle
 import re
 import shlex
-import shutil
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +13,7 @@ import safetensors.numpy
 from flax import linen, nnx, serialization
 from orbax.checkpoint import v1 as ocp
 from scipy.special import ndtr
-from support import FIXTURES, python_blocks
+from support import FIXTURES
 
 import esbounds
 from esbounds import BoundedHead, Dataset, Gaussian, InputError, OwnModel
@@ -370,19 +369,3 @@ def test_a_gaussian_in_memory_takes_a_grid_too(tmp_path):
     options = {"declare": "unseen", "out": tmp_path, "prior_scales": np.array([0.1, 1.5])}
     row = certified(esbounds.import_posterior(apply, posterior, None, DATA, **options))
     assert row.kl == pytest.approx(kl_from(0, 1.5), rel=1e-6)
-
-
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    model, call = python_blocks("docs/saved-posteriors.md")
-    shutil.copy(REAL / "examples.npz", "train.npz")
-    shapes = {
-        "fc1.{}_weight": (4, 64),
-        "fc1.{}_bias": 4,
-        "fc2.{}_weight": (10, 4),
-        "fc2.{}_bias": 10,
-    }
-    arrays = {n.format(k): np.full(s, -3.0) for n, s in shapes.items() for k in ("mu", "rho")}
-    safetensors.numpy.save_file(arrays, "net.safetensors")
-    exec(model + call, names := {})
-    assert names["run"].config.prior.scale_grid == (0.03, 0.1, 0.3, 1)
