@@ -29,6 +29,7 @@ class Loss(NamedTuple):
 class Classification:
     classes: int
     positive: tuple[int, ...] | None = None  # the data's labels that become class 1 of two
+    numbers: tuple[int, ...] | None = None  # each class's value in the data, unless it is its own
 
     @property
     def outputs(self) -> int:
@@ -57,6 +58,9 @@ class Classification:
         return CrossEntropyEnvelope.of(head)
 
     def for_network(self, y: np.ndarray) -> np.ndarray:
+        if self.numbers:  # No row of another label is read, so any class will do for it.
+            order = np.argsort(self.numbers).astype(np.int32)
+            y = np.asarray(order[np.searchsorted(self.numbers, y, sorter=order) % len(order)])
         return y if self.positive is None else np.isin(y, self.positive).astype(np.int32)
 
     def for_loss(self, y: np.ndarray) -> np.ndarray:

@@ -28,6 +28,17 @@ _OWN_CODE = Assumption(
     "unchecked",
     "The model's code and its initialiser hold nothing that came from the certification examples.",
 )
+_LABELLED = standing(
+    "The risk is about labelled rows. Those with no target were left out, and may differ."
+)
+_OF_THE_PRIORS_LABELS = standing(
+    "The risk is about rows whose label occurs in the prior's part. Those with another label were "
+    "left out, and the network never predicts theirs."
+)
+_KINDS_OF_COLUMN = standing(
+    "What each column holds (classes, a quantity, dates or categories), and how it is written, is "
+    "a fact about the table's source, though it was read off the whole sample."
+)
 _OF_THE_SCALE = {"prior_scale", "prior_scale_grid"}
 
 
@@ -44,6 +55,9 @@ class PriorInputs(Inputs):
     prior_scale_grid: Grid | None = None
     prior_declared: Declaration | None = None
     own_model: Literal[True] | None = None
+    unlabelled_rows: Count | None = None
+    rows_of_other_labels: Count | None = None
+    columns_from_sample: Literal[True] | None = None
 
     @property
     def priors(self) -> int:
@@ -64,6 +78,9 @@ class PriorInputs(Inputs):
             adaptive_search(self.priors) if self.adaptive_search else standing(chosen),
             *([declared(_DECLARATIONS[self.prior_declared])] if self.prior_declared else []),
             *([_OWN_CODE] if self.own_model else []),
+            *([_LABELLED] if self.unlabelled_rows else []),
+            *([_OF_THE_PRIORS_LABELS] if self.rows_of_other_labels else []),
+            *([_KINDS_OF_COLUMN] if self.columns_from_sample else []),
         ]
 
     def prior_facts(self, *, uses_kl: bool) -> dict[str, object]:

@@ -26,7 +26,7 @@ app.add_typer(offpolicy.app, name="offpolicy")
 
 _SOURCES = (
     "digits, diabetes, mnist, fashion-mnist, tfds:NAME, a folder of IDX files, an .npz, "
-    "or a CSV or Parquet table."
+    "or a table: text, .xlsx or Parquet."
 )
 _LABELS_SHOWN = 20
 _DEMO_CONFIG = Path(__file__).with_name("demo.toml")
@@ -79,6 +79,12 @@ def train(
     target: Annotated[
         str | None, Option(metavar="COLUMN", help="A table's column to predict.")
     ] = None,
+    no_header: Annotated[
+        bool, Option("--no-header", help="The table has none: its columns are 1, 2, ...")
+    ] = False,
+    test: Annotated[
+        Path | None, Option(metavar="FILE", help="A second table, for a test error.")
+    ] = None,
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
     model: Annotated[
@@ -113,6 +119,8 @@ def train(
         config,
         assignments,
         target=target,
+        no_header=no_header or None,
+        test=test,
         model=None if is_import(model) else model,
         objective=objective,
         prior_fraction=prior_fraction,
@@ -282,6 +290,7 @@ def _data_for(run: "esbounds.Run", source: str | None) -> Any:
 def _train(
     source: str, config: "esbounds.Config", keep_progress: bool = True, **given: Any
 ) -> "esbounds.Run":
+    from esbounds.data.summary import summarise
     from esbounds.networks.learning.prepare import read_for_training
     from esbounds.report.progress import progress_display
     from esbounds.runs.folder import folder_to_resume
@@ -293,4 +302,7 @@ def _train(
         earlier = folder_to_resume(user_path(given["out"]))
     data = read_for_training(source, config, earlier)
     with progress_display(lasting=keep_progress) as show:
-        return esbounds.train(data, config, on_progress=show, **given)
+        run = esbounds.train(data, config, on_progress=show, **given)
+    for line in summarise(data, run.data_record.columns, run.data_record.classes):
+        print(printable(line))
+    return run

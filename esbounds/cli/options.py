@@ -34,6 +34,8 @@ _KEYS = {
     "epochs": "train.epochs",
     "seed": "train.seed",
     "target": "data.target",
+    "test": "data.test",
+    "no_header": "data.no_header",
     "actions": "data.classes",
 }
 

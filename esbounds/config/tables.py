@@ -1,5 +1,6 @@
 """Every setting of a run. docs/configuration.md explains each key."""
 
+import os
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
@@ -35,6 +36,7 @@ from esbounds.config.values import (
     Whole,
     not_tiny,
 )
+from esbounds.files import user_path
 
 
 class Table(BaseModel):
@@ -53,6 +55,12 @@ def _names(given: object) -> object:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+
+
+def _absolute(path: object) -> object:
+    """A path that means the same from any folder, since a run stores it."""
+    return str(user_path(path).resolve()) if isinstance(path, str | os.PathLike) else path
 
 
 class DataConfig(Table):
@@ -63,12 +71,18 @@ class DataConfig(Table):
     regression: bool = False
     input_range: Range | None = None
     scaling: Literal["auto", "none"] = "auto"
-    target: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    target: Name | None = None
     ignore: Names | None = None
     categorical: Names | None = None
     labels: Annotated[Names, Field(min_length=2)] | None = None
     category_width: Annotated[Count, Field(ge=2, le=2**16)] = 64
-    text: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    test: Annotated[Name, BeforeValidator(_absolute)] | None = None
+    no_header: bool = False
+    sheet: Name | None = None
+    date_order: Literal["day-first", "month-first"] | None = None
+    decimal_mark: Literal[".", ","] | None = None
+    ignore_case: bool = False
+    text: Name | None = None
     backbone: Annotated[str, Field(min_length=1)] | None = None
     image_size: Annotated[Count, Field(le=2048)] | None = None
 

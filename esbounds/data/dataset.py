@@ -9,11 +9,12 @@ import numpy as np
 
 from esbounds.bounds.checked.arguments import real_array
 from esbounds.data.columns import Reading, cells_by_column
+from esbounds.data.frames import converted
+from esbounds.data.labels import are_labels, is_fractional, is_quantity
 from esbounds.errors import InputError
 from esbounds.targets import TargetRange
 
 _ROWS_PER_HASH_BLOCK = 4096
-_MOST_ODD_LABELS = 20
 _LARGEST_TARGET = 1e30
 _log = logging.getLogger(__name__)
 
@@ -34,6 +35,8 @@ class Dataset:
     `target_range` declares the (low, high) that no target can leave; it must not be read off the
     sample. Without one, `y` is taken for a `regression` if it is plainly a quantity: mostly
     fractional, or of many values that are not 0..K−1.
+    `x` may be a data frame, which is read as a table is, and `y` then a column's name. `y` may
+    hold words.
     `source` is what `load_data` needs to find the data again.
 
     >>> len(Dataset(np.zeros((20, 3)), np.arange(20) % 2))
@@ -52,14 +55,20 @@ class Dataset:
     labels: tuple[str, ...] | None = field(default=None, repr=False)
     _reading: Reading | None = field(default=None, repr=False)
     _backbone: Computed | None = field(default=None, repr=False)
+    _are_found: bool = field(default=False, repr=False)  # the labels, in the sample
 
     def __post_init__(self) -> None:
         if (self.x_test is None) != (self.y_test is None):
             raise InputError("a test set needs both x_test and y_test")
-        is_settled = self.regression or self.classes is not None or self.labels is not None
-        if self.target_range is not None or (
-            not is_settled and is_quantity(real_array("y", self.y))
-        ):
+        for name, value in converted(vars(self)).items():
+            object.__setattr__(self, name, value)
+        if reading := self._reading:
+            # dataclasses.replace may have taken other rows than the table's.
+            if reading.y is not None and not np.array_equal(reading.y, self.y):
+                object.__setattr__(self, "_reading", reading._replace(table=None, y=None))
+        elif not self.regression and self.classes is self.labels is self.target_range is None:
+            object.__setattr__(self, "regression", _is_quantity(real_array("y", self.y)))
+        if self.target_range is not None:
             object.__setattr__(self, "regression", True)
         if self.regression and self.classes is not None:
             raise InputError("give classes, or target_range for regression, not both")
@@ -77,7 +86,7 @@ class Dataset:
             object.__setattr__(self, "labels", tuple(map(str, self.labels)))
             if self.classes not in (None, len(self.labels)):
                 raise InputError(f"classes is {self.classes}, but labels has {len(self.labels)}")
-            if self._reading is None:  # A table's may have been read off the sample.
+            if not (self._reading or self._are_found):  # Those came from the sample.
                 object.__setattr__(self, "classes", len(self.labels))
         if self.classes is not None:
             if not isinstance(self.classes, int | np.integer) or self.classes < 2:
@@ -195,22 +204,11 @@ def _targets(name: str, values: Any) -> np.ndarray:
     return y
 
 
-def is_quantity(y: np.ndarray) -> bool:
-    """Whether these are plainly no labels. A few odd ones are more likely typing errors."""
-    y = y[np.isfinite(y)].astype(np.float64)
-    distinct = np.unique(y)
-    if np.sum(y != np.floor(y)) > max(1, len(y) / 10):
-        return len(distinct) > 2
-    if len(distinct) <= _MOST_ODD_LABELS or distinct[-2] - distinct[1] <= 2 * len(distinct):
-        return False
-    _log.warning(
-        "the target has %d values from %g to %g, so it is taken as a quantity. Set "
-        "data.regression=true to say so, or else give its labels or its classes",
-        *(len(distinct), distinct[0], distinct[-1]),
-    )
-    return True
-
-
-def are_labels(y: np.ndarray) -> np.ndarray:
-    exact = y.astype(np.float64)
-    return (exact >= 0) & (exact < 2**31) & (exact == np.floor(exact))
+def _is_quantity(y: np.ndarray) -> bool:
+    if (found := is_quantity(y)) and not is_fractional(y):
+        _log.warning(
+            "the target has %d values from %g to %g, so it is taken as a quantity. Set "
+            "data.regression=true to say so, or else give its labels or its classes",
+            *(len(np.unique(y)), y.min(), y.max()),
+        )
+    return found

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Sequence
+from typing import Any, Literal
 
 from esbounds.config import Config
 from esbounds.config.tables import DataConfig
@@ -10,7 +11,9 @@ from esbounds.data.columns import Column
 from esbounds.data.dataset import Dataset
 from esbounds.data.diabetes import read_diabetes
 from esbounds.data.digits import read_digits
+from esbounds.data.faults import Faults
 from esbounds.data.idx import read_idx_folder
+from esbounds.data.inputs import quantities_among, read_inputs
 from esbounds.data.named import PUBLISHED, read_named
 from esbounds.data.npz import read_npz
 from esbounds.data.tables import is_table
@@ -22,7 +25,7 @@ from esbounds.targets import TargetRange
 
 
 def load_data(
-    source: str | os.PathLike[str],
+    source: Any,
     *,
     target_range: tuple[float, float] | None = None,
     regression: bool = False,
@@ -31,14 +34,20 @@ def load_data(
     categorical: Sequence[str] | None = None,
     labels: Sequence[str | int] | None = None,
     text: str | None = None,
+    test: Any = None,
+    header: bool = True,
+    sheet: str | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+    decimal_mark: Literal[".", ","] | None = None,
+    ignore_case: bool = False,
 ) -> Dataset:
-    """Read a named set, `tfds:NAME`, a folder of IDX files, an `.npz`, or a CSV or Parquet table.
+    """Read a named set, `tfds:NAME`, a folder of IDX files, an `.npz`, or a table.
 
     The names are `digits`, `diabetes`, `mnist` and `fashion-mnist`.
     A name wins over a folder of that name; write `./mnist` for the folder.
 
     Args:
-        source: a name or a path.
+        source: a name, a path, or a data frame of pandas, Polars or Arrow.
         target_range: with it, `y` is read as the targets of a regression.
         regression: the same, with no range. It is only needed where `y` could pass for labels.
         target: a table's column to predict. The others are the inputs.
@@ -46,6 +55,12 @@ def load_data(
         categorical: a table's columns whose numbers are codes. Text is categorical anyway.
         labels: all the values that a table's target can take, in the order of the classes.
         text: a table's column of free text, for a backbone to read.
+        test: a second table with the same columns, as the test set.
+        header: False if a table has none. Its columns are then named 1, 2, ...
+        sheet: a workbook's sheet. By default, the first that has the target.
+        date_order: how to read 01/02/2024, where the column does not show it.
+        decimal_mark: how to read 1,234, likewise.
+        ignore_case: hash categories in lower case, as a data-free prior needs for cat and Cat.
 
     >>> load_data("digits").x.shape
     (1500, 8, 8)
@@ -54,18 +69,28 @@ def load_data(
         target_range = TargetRange.checked(target_range)
     table = {"target": target, "ignore": ignore, "categorical": categorical, "labels": labels}
     targets = {"target_range": target_range, "regression": regression}
-    return read_source(source, Config(data=targets | table | {"text": text}).data)
+    file = {"text": text, "no_header": not header, "sheet": sheet}
+    file["test"] = os.fspath(test) if isinstance(test, str | os.PathLike) else None
+    cells = {"date_order": date_order, "decimal_mark": decimal_mark, "ignore_case": ignore_case}
+    settings = Config(data=targets | table | file | cells).data
+    return read_source(source, settings, test=None if settings.test else test)
 
 
 def read_source(
-    source: str | os.PathLike[str], settings: DataConfig, columns: Sequence[Column] | None = None
+    source: Any, settings: DataConfig, columns: Sequence[Column] | None = None, *, test: Any = None
 ) -> Dataset:
-    """The data set that `source` names. `columns` are those of a run on a table, if any."""
+    """The data set that `source` names.
+
+    `columns` are those of a run on a table, if any, and `test` is a data frame to test on.
+    """
     if settings.labels and settings.is_regression:
         raise InputError("data.labels names classes, but [data] makes this a regression")
-    if is_table(path := user_path(source)) and path.is_file():
-        return read_tabular(path, settings, columns)
-    if path.exists() or not is_table(path):
+    if _is_a_table(source):
+        return Dataset(**read_tabular(source, settings, columns, test))
+    if test is not None:
+        raise InputError(f"test is for a table, and not '{source}'")
+    path = user_path(source)
+    if path.exists() or _is_named(source):
         for key in TABLE_KEYS:
             if getattr(settings, key):
                 raise InputError(f"data.{key} is for a CSV or Parquet table, and not '{source}'")
@@ -73,6 +98,39 @@ def read_source(
     if settings.regression and not data.regression:
         return dataclasses.replace(data, classes=None, labels=None, regression=True)
     return data
+
+
+def as_stored(data: Dataset, columns: Sequence[Column] | None) -> Dataset:
+    """A table's examples as a run read them: an older run took dates and amounts for categories."""
+    if not (columns and (reading := getattr(data, "_reading", None)) and (table := reading.table)):
+        return data
+    kinds = [(table.find(column.name), column.kind) for column in columns]
+    if not any(
+        c.kind == "number" and (c.name, "category") in kinds
+        for c in reading.columns
+        if c.form or c.unit
+    ):
+        return data
+    beside = quantities_among(table, [*columns, *filter(None, [reading.target])])
+    x, read = read_inputs(table, columns, beside, Faults())
+    reading = reading._replace(columns=read.columns, levels=read.levels)
+    return dataclasses.replace(data, x=x, x_test=None, y_test=None, _reading=reading)
+
+
+def _is_named(source: Any) -> bool:
+    names = ("digits", "diabetes", *PUBLISHED)
+    return isinstance(source, str) and (source in names or source.startswith("tfds:"))
+
+
+def _is_a_table(source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        return True  # or else the reader of frames says what it takes
+    path = user_path(source)
+    return (
+        not (_is_named(source) or any(path.glob("*idx?-ubyte*")))
+        and path.exists()
+        and is_table(path)
+    )
 
 
 def _read_arrays(
@@ -98,5 +156,5 @@ def _read_arrays(
     problem = "is not a kind of file that esbounds reads" if path.exists() else "does not exist"
     raise InputError(
         f"the data source '{source}' {problem}; give --data digits, diabetes, mnist, "
-        "fashion-mnist, tfds:NAME, a folder of IDX files, an .npz file, or a CSV or Parquet table"
+        "fashion-mnist, tfds:NAME, a folder of IDX files, an .npz file, or a table"
     )

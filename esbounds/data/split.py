@@ -8,7 +8,6 @@ import numpy as np
 from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.config import Config
 from esbounds.data.dataset import Dataset, check_labels_below
-from esbounds.data.tables.table import listed
 from esbounds.data.tuned import tuning_split_seed
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, permutation
@@ -81,21 +80,14 @@ def looks_sorted(values: np.ndarray) -> bool:
 
 
 def count_classes(data: Dataset, split: Split, declared: int | None) -> int:
-    """The number of classes K.
+    """The number of classes K, where the labels are 0..K−1.
 
     It shapes the prior, so it is declared, or else read from the prior's part if there is one.
     """
-    if data.labels and not data.classes:
-        return _count_names(data, data.labels, split, declared)
     if classes := declared or data.classes:
         check_labels_below(data, classes)
         return int(classes)
     cure = "correct the label, or declare the number of classes with --set data.classes=K"
-    if data._reading:
-        cure += (
-            ". Labels that do not count from 0 are listed, as in --set 'data.labels=[1, 2]', and "
-            "a regression needs data.target_range"
-        )
     present = np.unique(data.y)
     if present[-1] >= len(present):
         absent = np.argmax(present != np.arange(len(present)))
@@ -115,34 +107,3 @@ def count_classes(data: Dataset, split: Split, declared: int | None) -> int:
             classes - 1,
         )
     return classes
-
-
-def _count_names(data: Dataset, names: tuple[str, ...], split: Split, declared: int | None) -> int:
-    """The number of named classes, unless a certification example could have changed it.
-
-    Names are numbered in sorted order, so each one that is present moves the others' numbers.
-    """
-    cure = """list the labels, as in --set 'data.labels=["a", "b"]'"""
-    if len(names) < 2:
-        raise InputError(f"every label is {names[0]!r}, and a classifier needs two classes")
-    if declared == len(names):  # Then these are all that exist, whichever rows showed them.
-        return declared
-    if declared:
-        raise InputError(f"data.classes is {declared}, but the labels are {listed(names)}; {cure}")
-    if 2 * len(names) > len(data):
-        raise InputError(
-            f"the {len(data):,} examples have {len(names):,} different labels "
-            f"({listed(names, 3)}); check the target column, or {cure}"
-        )
-    if not len(split.prior):
-        _log.warning(
-            "taking the labels to be %s, as in the sample; the certificates assume that no other "
-            "exists. To declare them, %s",
-            *(listed(names), cure),
-        )
-    elif len(unseen := np.setdiff1d(np.arange(len(names)), data.y[split.prior_part])):
-        raise InputError(
-            f"no example that the prior may read is labelled {listed([names[i] for i in unseen])}; "
-            f"correct the label, or {cure}"
-        )
-    return len(names)

@@ -1,71 +1,87 @@
-"""A CSV or Parquet table as labelled examples."""
+"""A table as labelled examples, and new rows as a run's inputs."""
 
 import logging
 import os
-from collections.abc import Callable, Sequence
-from functools import partial
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from esbounds.config.tables import DataConfig
-from esbounds.data.columns import Column, Reading, level_code
-from esbounds.data.dataset import Dataset
-from esbounds.data.levels import as_trained, category_column
-from esbounds.data.tables import Table, numbers, read_table
-from esbounds.data.tables.table import listed, shown
-from esbounds.data.target_column import holds_a_quantity, read_target
-from esbounds.data.texts import HASH_CELLS, text_cells
+from esbounds.data.columns import Column, Reading
+from esbounds.data.faults import Faults
+from esbounds.data.inputs import as_spelt, input_columns, named, quantities_among, read_inputs
+from esbounds.data.tables import Table, read_table
+from esbounds.data.tables.table import listed
+from esbounds.data.target_column import Target, labelled_rows, read_target, test_targets
+from esbounds.data.totals import refuse_totals
 from esbounds.errors import InputError
 from esbounds.files import user_path
 
-TABLE_KEYS = ("target", "ignore", "categorical", "labels", "text")
+TABLE_KEYS = (
+    *("target", "ignore", "categorical", "labels", "text", "test"),
+    *("no_header", "sheet", "date_order", "decimal_mark", "ignore_case"),
+)
 _log = logging.getLogger(__name__)
 
 
-def read_tabular(path: Path, settings: DataConfig, columns: Sequence[Column] | None) -> Dataset:
-    """A table's examples.
+def read_tabular(
+    source: Any, settings: DataConfig, stored: Sequence[Column] | None = None, test: Any = None
+) -> dict[str, Any]:
+    """The fields of a `Dataset` of a table's labelled rows.
 
-    `columns` are a stored run's. Without them, all that `settings` leave in are inputs.
+    `stored` are a run's columns. Without them, all that `settings` leave in are inputs. `test` is
+    a data frame in place of the file that `settings` name.
     """
-    stored = [column.name for column in columns or ()]
-    table = read_table(path, header_has=[settings.target, *stored] if settings.target else ())
-    if settings.target is None:
-        raise InputError(
-            f"{path} is a table, so name the column to predict with --target (in Python, "
-            f"target=); it has {listed(table.names)}"
-        )
-    target = _named(table, settings.target, "the target")
-    columns = tuple(columns or _input_columns(table, target, settings))
-    quantities = _quantities(table, columns)
-    if holds_a_quantity(table, target, settings, quantities):
-        settings, quantities = (
-            settings.model_copy(update={"regression": True}),
-            [*quantities, target],
-        )
-    y, labels = read_target(table, target, settings, quantities)
-    x, reading = _inputs(table, columns, quantities, lambda column: table.categories(column.name))
-    return Dataset(
-        x,
-        y,
-        classes=len(settings.labels) if settings.labels else None,
-        labels=labels,
-        target_range=settings.target_range,
-        regression=settings.regression,
-        source=str(path.resolve()),
-        _reading=reading._replace(settings={key: getattr(settings, key) for key in TABLE_KEYS}),
+    whole, faults = _opened(source, settings, stored or (), settings.sheet), Faults()
+    name = named(whole, settings.target or "", "the target")
+    table = labelled_rows(whole, name, settings)
+    if not stored:
+        refuse_totals(table, name, settings)
+    columns = stored or input_columns(table, name, settings, faults)
+    beside = quantities_among(table, columns)
+    with faults.noted():
+        target = read_target(table, name, settings, beside, is_settled=bool(stored))
+        beside = [*beside, name] if target.column else beside
+    x, reading = read_inputs(table, columns, beside, faults, settings.decimal_mark)
+    reading = reading._replace(
+        settings={key: getattr(settings, key) for key in TABLE_KEYS},
+        table=table,
+        y=target.y,
+        unlabelled=len(whole) - len(table),
+        target=target.column,
+        is_guessed=target.is_guessed,
     )
+    fields = {
+        "x": x,
+        "y": target.y,
+        "classes": len(settings.labels) if settings.labels else None,
+        "labels": target.labels,
+        "target_range": settings.target_range,
+        "regression": target.column is not None,
+        "source": str(user_path(source).resolve()) if _is_path(source) else None,
+        "_reading": reading,
+    }
+    if (test := settings.test if test is None else test) is not None:
+        if _is_path(test) and str(user_path(test).resolve()) == fields["source"]:
+            raise InputError(f"{test} is the training table; a test set needs other rows")
+        try:
+            fields |= _test_set(test, settings, stored or as_spelt(reading, x), target, reading)
+        except InputError as error:
+            if not stored:
+                raise
+            _log.warning("there is no test error: %s", error)  # It must not cost the certificates.
+    return fields
 
 
-def settings_as_read(data: Dataset, settings: DataConfig) -> dict[str, Any]:
-    """What a run has to store to read `data` again. Refuses `settings` that disagree."""
-    used = data._reading.settings if data._reading else {}
+def settings_as_read(reading: Reading | None, settings: DataConfig) -> dict[str, Any]:
+    """What a run has to store to read its table again. Refuses `settings` that disagree."""
+    used = reading.settings if reading else {}
     for key in TABLE_KEYS:
         if (asked := getattr(settings, key)) and asked != used.get(key):
             raise InputError(
-                f"the config has data.{key} = {asked!r}, but the data was not read so; "
-                f"give load_data a table and the same {key}="
+                f"the config has data.{key} = {asked!r}, but the data was not read so; give "
+                f"load_data a table and {'header=False' if key == 'no_header' else f'the same {key}='}"
             )
     if (labels := used.get("labels")) and settings.classes not in (None, len(labels)):
         raise InputError(f"data.classes is {settings.classes}, but data.labels has {len(labels)}")
@@ -73,132 +89,58 @@ def settings_as_read(data: Dataset, settings: DataConfig) -> dict[str, Any]:
 
 
 def read_rows(columns: Sequence[Column], rows: Any) -> tuple[np.ndarray, Reading]:
-    """New rows as a `Dataset`'s x: from a table's path, or whatever `pyarrow.table` takes."""
-    import pyarrow as pa
-
-    if isinstance(rows, str | os.PathLike):
-        table = read_table(user_path(rows), header_has=[c.name for c in columns])
-    else:
-        try:
-            cells = pa.table(rows)
-        except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+    """New rows as a `Dataset`'s x: from a table's path, a data frame or a dict of columns."""
+    wanted = [column.name for column in columns if not column.unused]
+    if (width := columns[0].among) and (_is_path(rows) or read_table(rows).find("0")):
+        table = read_table(rows, header=False)  # pandas numbers its columns from 0
+        if len(table.names) == len(columns):
+            columns = [c.model_copy(update={"name": str(i)}) for i, c in enumerate(columns, 1)]
+        elif len(table.names) != width:
             raise InputError(
-                f"rows must be a table's path, or a list of values for each column: {error}"
-            ) from error
-        if not len(table := Table(Path("the table"), cells.column_names, cells)):
-            raise InputError("the table has no rows")
-    return _inputs(table, columns, _quantities(table, columns), partial(as_trained, table))
+                f"{table.path} has {len(table.names)} columns. The run's table had no header, so "
+                f"give all of its {width} columns, or just the {len(columns)} inputs, in order"
+            )
+    else:
+        table = read_table(rows, header_has=wanted)
+    return _new_rows(table, columns)
 
 
-def _inputs(
-    table: Table,
-    columns: Sequence[Column],
-    quantities: Sequence[str],
-    categories: Callable[[Column], tuple[np.ndarray, list[str]]],
-) -> tuple[np.ndarray, Reading]:
-    """The cells, with a code for each category and each text; and what the codes stand for."""
-    parts = []
-    texts: dict[bytes, str] = {}
-    names: dict[int, str] = {}
-    for column in columns:
-        name = _named(table, column.name, "an input")
-        if column.kind == "number":
-            parts.append(_numbers(table, name, column.width, quantities))
-            continue
-        if column.kind == "text":
-            cells, texts = text_cells(table.texts(name))
-            parts.append(cells)
-            continue
-        which, levels = categories(column)
-        if marks := [level for level in levels if numbers.means_missing(level)]:
-            _log.warning("%r in the column %r is read as a level of its own", marks[0], name)
-        codes = [level_code(level) for level in levels]
-        if shared := len(set(levels)) - len(set(codes)):
-            _log.warning("%d levels of the column %r share their hash with another", shared, name)
-        names |= dict(zip(codes, levels, strict=True))
-        parts.append(np.array(codes, np.float32)[which, None])
-    read = (c.model_copy(update={"width": HASH_CELLS}) if c.kind == "text" else c for c in columns)
-    return np.hstack(parts), Reading({}, tuple(read), names, texts)
+def _new_rows(table: Table, columns: Sequence[Column]) -> tuple[np.ndarray, Reading]:
+    return read_inputs(table, columns, quantities_among(table, columns), Faults(), is_new=True)
 
 
-def _named(table: Table, name: str, role: str) -> str:
-    if (found := table.find(name)) is None:
+def _opened(
+    source: Any, settings: DataConfig, columns: Sequence[Column], sheet: str | None = None
+) -> Table:
+    wanted = [settings.target, *(column.name for column in columns)] if settings.target else []
+    table = read_table(source, header_has=wanted, header=not settings.no_header, sheet=sheet)
+    if settings.target is None:
         raise InputError(
-            f"{table.path} has no column {name!r} for {role}; it has {listed(table.names)}"
+            f"{table.path} is a table, so name the column to predict with --target (in Python, "
+            f"target=); it has {listed(table.names)}"
         )
-    return found
+    return table
 
 
-def _quantities(table: Table, columns: Sequence[Column]) -> list[str]:
-    return [_named(table, c.name, "an input") for c in columns if c.kind == "number"]
+def _test_set(
+    source: Any, settings: DataConfig, columns: Sequence[Column], target: Target, reading: Reading
+) -> dict[str, Any]:
+    """The rows of a second table, read as new ones are."""
+    whole = _opened(source, settings, columns)
+    if (width := columns[0].among) not in (None, len(whole.names)):
+        raise InputError(f"{whole.path} has {len(whole.names)} columns, and the run needs {width}")
+    name = named(whole, settings.target or "", "the target")
+    table = labelled_rows(whole, name, settings)
+    y, known = test_targets(table, name, settings, target, quantities_among(table, columns))
+    if lost := len(whole) - known.sum():
+        problem = f"{lost:,} of the {len(whole):,} rows of {whole.path} have no label of the run's"
+        if not known.any():
+            raise InputError(problem)
+        _log.warning("%s, and are left out of the test set", problem)
+    x, new = _new_rows(table.where(known), columns)
+    reading.texts.update(new.texts)
+    return {"x_test": x, "y_test": y[known]}
 
 
-def _input_columns(table: Table, target: str, settings: DataConfig) -> list[Column]:
-    ignored = {_named(table, name, "data.ignore") for name in settings.ignore or ()}
-    categorical = {_named(table, name, "data.categorical") for name in settings.categorical or ()}
-    if target in ignored:
-        raise InputError(f"{target!r} is the target, so take it out of data.ignore")
-    if not (names := [name for name in table.names if name not in ignored | {target}]):
-        raise InputError(f"{table.path} has no column left to predict {target!r} from")
-    text = _text_column(table, [name for name in names if name not in categorical], settings)
-
-    def column(name: str) -> Column:
-        if name == text:
-            return Column(name=name, kind="text")
-        return category_column(table, name) if name in categorical else _by_content(table, name)
-
-    return list(map(column, names))
-
-
-def _text_column(table: Table, inputs: Sequence[str], settings: DataConfig) -> str | None:
-    """The column for a backbone: the one that is named, or else the only one of words."""
-    if settings.text:
-        if (name := _named(table, settings.text, "data.text")) not in inputs:
-            raise InputError(f"{name!r} is data.text, so it cannot be a target, code or ignored")
-        return name
-    if not settings.backbone:
-        return None
-    words = [name for name in inputs if not (table.is_typed(name) or table.holds_numbers(name))]
-    if len(words) != 1:
-        raise InputError(
-            f"a backbone reads one column of text, and {table.path} has "
-            f"{listed(words) or 'none'}; name it with --set data.text=COLUMN"
-        )
-    return words[0]
-
-
-def _by_content(table: Table, name: str) -> Column:
-    """A column's kind, from its cells.
-
-    Every row must be of one kind, so that no certification example can tip the choice.
-    """
-    if (vectors := table.vectors(name)) is not None:
-        return Column(name=name, kind="number", width=vectors.shape[1])
-    if table.holds_numbers(name):
-        return Column(name=name, kind="number")
-    which, levels = table.categories(name)
-    if (numeric := numbers.are_numbers(levels)).any():
-        row = int(numeric[which].argmax())
-        raise table.error(
-            name,
-            row,
-            f"{shown(levels[which[row]])} reads as a number, but most of the column is text; "
-            "correct it, or list the column in data.categorical or data.ignore",
-        )
-    return category_column(table, name)
-
-
-def _numbers(table: Table, name: str, width: int, quantities: Sequence[str]) -> np.ndarray:
-    try:
-        vectors = table.vectors(name)
-        values = table.numbers(name, quantities, gaps=True)[:, None] if vectors is None else vectors
-    except InputError as error:
-        raise InputError(
-            f"{error}. A column of codes goes in data.categorical, and one to leave out in "
-            "data.ignore"
-        ) from None
-    if values.shape[1] != width:
-        raise table.error(name, 0, f"it holds {values.shape[1]} values, and the run needs {width}")
-    if (huge := (np.abs(values) > np.finfo(np.float32).max).any(axis=1)).any():
-        raise table.error(name, int(huge.argmax()), "the value is too large for float32")
-    return values.astype(np.float32)
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)

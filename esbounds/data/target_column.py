@@ -1,101 +1,176 @@
-"""A table's target column as class numbers, or as a regression's targets."""
+"""A table's target column as labels, or as a regression's targets."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from esbounds.config.tables import DataConfig
-from esbounds.data.dataset import are_labels, is_quantity
+from esbounds.data import kinds
+from esbounds.data.columns import MISSING_LEVELS, Column
+from esbounds.data.labels import are_labels, is_fractional, is_quantity
+from esbounds.data.levels import merged_levels
+from esbounds.data.quantities import values_of
 from esbounds.data.tables import Table, numbers, spellings
 from esbounds.data.tables.table import listed, shown
 from esbounds.errors import InputError
 
-_DECLARE = """list the labels, as in --set 'data.labels=["a", "b"]'"""
+DECLARE = """list the labels, as in --set 'data.labels=["a", "b"]'"""
+_MAY_BE_LABELS = ("-", "–", "—", ".")  # as beside +
 
 
-def holds_a_quantity(table: Table, name: str, settings: DataConfig, beside: Sequence[str]) -> bool:
-    """Whether the target is a regression's: by the settings, or else plainly by its values."""
-    if settings.is_regression or settings.labels or settings.classes:
-        return settings.is_regression
-    return table.holds_numbers(name) and is_quantity(table.numbers(name, [*beside, name]))
+class Target(NamedTuple):
+    y: np.ndarray
+    labels: tuple[str, ...] | None = None  # None if y holds the column's own numbers
+    column: Column | None = None  # a regression's
+    is_guessed: bool = False  # whether the values decided between classes and a quantity
+
+
+def labelled_rows(table: Table, name: str, settings: DataConfig) -> Table:
+    """The rows that have a target. Each row's own cell decides."""
+    missing = numbers.matches(text := table.text(name), numbers.GAP)
+    if missing.any() and (settings.labels or not _is_numeric(table, name, settings)):
+        cells = text.filter(missing).to_pylist()
+        labels = settings.labels or _MAY_BE_LABELS
+        is_gap = {cell: _means_no_label(cell) and cell not in labels for cell in set(cells)}
+        missing = missing.copy()
+        missing[missing] = [is_gap[cell] for cell in cells]
+    if missing.all():
+        raise InputError(f"{table.path} has no row with a value of {name!r}, the target")
+    return table.where(~missing)
 
 
 def read_target(
-    table: Table, name: str, settings: DataConfig, quantities: Sequence[str]
-) -> tuple[np.ndarray, tuple[str, ...] | None]:
-    """y, and the names of its classes if they have any."""
-    if settings.target_range:
-        return _targets(table, name, quantities, *settings.target_range), None
+    table: Table, name: str, settings: DataConfig, beside: Sequence[str], *, is_settled: bool
+) -> Target:
+    """The target: a quantity by the settings, or else plainly by its values, unless `is_settled`."""
     if settings.labels:
-        return _declared(table, name, settings.labels), settings.labels
-    if settings.regression:
-        return table.numbers(name, quantities), None
-    if table.holds_numbers(name):
-        return _class_numbers(table, name), None
-    y, levels = table.categories(name)
-    for doubts, problem in (
-        ([numbers.means_missing(level) for level in levels], "looks like a missing value"),
-        ([level == name for level in levels], "looks like a repeated header"),
-        (numbers.are_numbers(levels), "reads as a number, among labels that are text"),
+        return Target(_declared(table, name, settings.labels), settings.labels)
+    column = _as_number(table, name, settings)
+    if settings.is_regression:
+        column = column or Column(name=name, kind="number")
+        return Target(_targets(table, column, settings, [*beside, name]), column=column)
+    is_guessed = bool(column and not (settings.classes or is_settled))
+    if (
+        column
+        and is_guessed
+        and is_quantity(y := _targets(table, column, settings, [*beside, name]))
     ):
-        if (doubtful := np.array(doubts)[y]).any():
-            row = int(doubtful.argmax())
-            cure = f"correct it or remove the row. If it is a class, {_DECLARE}"
-            raise table.error(name, row, f"{shown(levels[y[row]])} {problem}; {cure}")
-    return y, tuple(levels)
+        return Target(y, column=column, is_guessed=True)
+    if column and not column.unit:
+        return Target(*_numbered(table, name), is_guessed=is_guessed)
+    return Target(*_worded(table, name, has_unit=bool(column)), is_guessed=is_guessed)
+
+
+def test_targets(
+    table: Table, name: str, settings: DataConfig, trained: Target, beside: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Another table's y, numbered as the `trained` one is; and which rows have a known label."""
+    if trained.column:
+        y = _targets(table, trained.column, settings, [*beside, name])
+        return y, np.ones(len(y), bool)
+    labels = trained.labels or [f"{label:.0f}" for label in np.unique(trained.y)]
+    values = range(len(labels)) if trained.labels else np.unique(trained.y)
+    known = dict(zip(map(spellings.folded, labels), values, strict=True))
+    which, levels = table.levels(name)
+    for level, equal in zip(levels, spellings.same_value(levels, labels), strict=True):
+        if len(equal) == 1:
+            known.setdefault(spellings.folded(level), known[spellings.folded(equal[0])])
+    y = np.array([known.get(spellings.folded(level), -1) for level in levels])[which]
+    return y, y >= 0
+
+
+def _means_no_label(cell: str) -> bool:
+    """Among words, "none" and "unknown" are answers."""
+    return cell in MISSING_LEVELS or (
+        bool(re.match(numbers.MISSING, cell)) and cell.lower() != "none"
+    )
+
+
+def _is_numeric(table: Table, name: str, settings: DataConfig) -> bool:
+    return settings.is_regression or table.holds_numbers(name)
+
+
+def _as_number(table: Table, name: str, settings: DataConfig) -> Column | None:
+    """The column, if it is one of numbers or amounts."""
+    with suppress(InputError):  # Labels may be any text.
+        if (column := kinds.column_of(table, name, settings)).unit:
+            return column
+    return Column(name=name, kind="number") if table.holds_numbers(name) else None
 
 
 def _targets(
-    table: Table, name: str, quantities: Sequence[str], low: float, high: float
+    table: Table, column: Column, settings: DataConfig, beside: Sequence[str]
 ) -> np.ndarray:
-    y = table.numbers(name, quantities)
+    y = values_of(table, column, beside, settings.decimal_mark)[:, 0]
+    low, high = settings.target_range or (-np.inf, np.inf)
     if (outside := (y < low) | (y > high)).any():
-        row = int(outside.argmax())
         raise table.error(
-            name,
-            row,
-            f"{y[row]} is outside the declared target range [{low}, {high}]; correct it, or "
+            column.name,
+            outside,
+            f"{y[outside][0]} is outside the declared target range [{low}, {high}]; correct it, or "
             "declare a range that holds for every example that could ever occur",
         )
     return y
 
 
-def _class_numbers(table: Table, name: str) -> np.ndarray:
-    y = table.ids(name).astype(np.float64)  # No class number is large.
-    if not (valid := are_labels(y)).all():
-        row = int(valid.argmin())
+def _numbered(table: Table, name: str) -> tuple[np.ndarray, tuple[str, ...] | None]:
+    """Whole numbers from 0 as they are, and any others by their rank."""
+    ids = table.ids(name)
+    if are_labels(y := ids.astype(np.float64)).all():
+        return y, None
+    if (odd := y != np.floor(y)).any() and not is_fractional(y):
         raise table.error(
             name,
-            row,
-            f"{y[row]:g} is not a class number (0, 1, 2, ...). For other labels, list them, as in "
-            "--set 'data.labels=[-1, 1]'. For regression, declare the range, as in "
+            odd,
+            f"{y[odd][0]:g} is a fraction, among labels that are whole numbers; correct it, or "
+            "list the labels in data.labels. For regression, declare the range, as in "
             "--set 'data.target_range=[0, 100]', or set data.regression=true",
         )
-    return y
+    values, which = np.unique(ids, return_inverse=True)
+    if values.dtype.kind == "f":
+        values = values.astype(table.precision(name)) + 0
+    return which, tuple(str(value).removesuffix(".0") for value in values)
+
+
+def _worded(table: Table, name: str, *, has_unit: bool) -> tuple[np.ndarray, tuple[str, ...]]:
+    y, levels = merged_levels(table, name)
+    for doubts, problem in (
+        ([level in _MAY_BE_LABELS for level in levels], "may be a label or a missing value"),
+        ([level == name for level in levels], "looks like a repeated header"),
+        (numbers.are_numbers(levels) & (not has_unit), "reads as a number, among labels of text"),
+    ):
+        if (doubtful := np.array(doubts)[y]).any():
+            cure = f"correct it, or {DECLARE}"
+            raise table.error(name, doubtful, f"{shown(levels[y[doubtful][0]])} {problem}; {cure}")
+    return y, tuple(levels)
 
 
 def _declared(table: Table, name: str, labels: tuple[str, ...]) -> np.ndarray:
-    which, levels = table.categories(name)
+    which, levels = table.levels(name)
     # A spreadsheet saves the label 1 as 1.0, and true as TRUE.
-    typed, found = table.is_typed(name), []
+    typed, found, by_word = table.is_typed(name), [], {}
     equals = spellings.same_value(levels, labels, table.precision(name))
+    for label in labels:
+        by_word.setdefault(spellings.folded(label), []).append(label)
 
     def error(level: int, problem: str) -> InputError:
-        return table.error(
-            name, int((which == level).argmax()), f"{shown(levels[level])} {problem}"
-        )
+        return table.error(name, which == level, f"{shown(levels[level])} {problem}")
 
     for i, (level, equal) in enumerate(zip(levels, equals, strict=True)):
         if level in labels and not (typed and equal):
             equal = [level]
-        if not equal:
+        if not (equal := equal or by_word.get(spellings.folded(level), [])):
             cure = "correct it, or add it to data.labels"
             raise error(i, f"is not one of the declared labels ({listed(labels)}); {cure}")
         if len(equal) > 1:
             cure = "write the column as text, spelt as in data.labels"
             raise error(i, f"can stand for each of the labels {listed(equal)}; {cure}")
         found.append(labels.index(equal[0]))
-    if twins := spellings.two_codes(levels, found):
+    words = list(map(spellings.folded, levels))
+    if twins := spellings.two_codes(words, found):
         cure = "spell them alike, or list both in data.labels"
         raise error(twins[1], f"is also written {shown(levels[twins[0]])}; {cure}")
     return np.array(found)[which]

@@ -4,11 +4,13 @@ import logging
 
 import numpy as np
 
-from esbounds.data.columns import Column, Reading, cells_by_column
+from esbounds.data.columns import Column, Reading, cells_by_column, is_missing, level_code
+from esbounds.data.tables.spellings import folded
+from esbounds.data.tables.table import listed
 
 _log = logging.getLogger(__name__)
 _FEWEST_ROWS = 2  # A level seen once is better spent on teaching the network what "other" means.
-_CURE = "If it is an identifier, a date or free text, leave it out with data.ignore"
+_CURE = "If it is an identifier or free text, leave it out with data.ignore"
 
 
 def fit_columns(
@@ -18,51 +20,50 @@ def fit_columns(
 
     A missing number becomes the median of those rows, or else the `constant`.
     """
-    fitted = []
+    fitted, filled = [], []
     for column, cells in cells_by_column(reading.columns, x):
-        if column.kind == "number":
+        if column.unused or column.kind == "text":
+            pass  # a backbone has made a text numbers
+        elif column.kind == "number":
             _warn_of_a_counter(column, cells[:, 0])
-            column = (
-                _with_fill(column, cells[:, 0], rows, constant) if column.width == 1 else column
-            )
-        elif column.kind == "text":
-            pass  # a backbone has made it numbers
+            column = _with_fill(column, cells[rows], constant)
+            filled += [column.name] * bool(np.isnan(cells).any())
         elif len(rows):
             column = _with_vocabulary(column, cells[rows, 0], reading.levels, widest)
         else:
             column = _hashed(column, cells[:, 0], widest)
         fitted.append(column)
+    if filled:
+        what = "the median of the prior's rows" if len(rows) else f"{constant:g}"
+        _log.warning("missing values in %s are filled with %s", listed(filled, 5), what)
     return tuple(fitted)
 
 
-def _with_fill(column: Column, cells: np.ndarray, rows: np.ndarray, constant: float) -> Column:
-    present = cells[rows][~np.isnan(cells[rows])]
+def _with_fill(column: Column, cells: np.ndarray, constant: float) -> Column:
+    present = cells[~np.isnan(cells)]
     fill = float(np.quantile(present, 0.5, method="lower")) if len(present) else constant
-    if gaps := int(np.isnan(cells).sum()):
-        whose = "the median of the prior's rows" if len(present) else "a constant"
-        _log.warning(
-            "the column %r has %d missing values; filled with %g, %s",
-            column.name,
-            gaps,
-            fill,
-            whose,
-        )
-    return column.model_copy(update={"fill": fill, "marks_gaps": len(present) < len(rows) or None})
+    return column.model_copy(update={"fill": fill, "marks_gaps": present.size < cells.size or None})
 
 
 def _with_vocabulary(
     column: Column, cells: np.ndarray, names: dict[int, str], widest: int
 ) -> Column:
-    codes, counts = np.unique(cells.astype(np.int64), return_counts=True)
-    commonest = np.argsort(-counts, kind="stable")[: widest - 1]
-    kept = commonest[counts[commonest] >= _FEWEST_ROWS]
-    if 2 * counts[kept].sum() < len(cells):
+    """The column with its commonest levels, spelt as in its `levels` if it has them."""
+    own = {level_code(s): level for level in column.levels or () for s in (folded(level), level)}
+    blank = level_code("")
+    codes, sizes = np.unique(np.where(is_missing(cells), blank, cells), return_counts=True)
+    counts = {
+        "" if code == blank else own.get(code) or names[code]: size
+        for code, size in zip(map(int, codes), sizes.tolist(), strict=True)
+    }
+    commonest = sorted(counts, key=lambda level: (-counts[level], level_code(level)))
+    levels = tuple(s for s in commonest if counts[s] >= _FEWEST_ROWS or not s)[: widest - 1]
+    if 2 * sum(counts[level] for level in levels) < len(cells):
         _log.warning(
             "the column %r has %d levels in the prior's %d rows, so most rows are read as "
             "'other'. %s",
             *(column.name, len(codes), len(cells), _CURE),
         )
-    levels = tuple(names[code] for code in codes[kept].tolist())
     return column.model_copy(update={"width": len(levels) + 1, "levels": levels})
 
 
@@ -76,5 +77,5 @@ def _hashed(column: Column, cells: np.ndarray, width: int) -> Column:
 
 
 def _warn_of_a_counter(column: Column, cells: np.ndarray) -> None:
-    if column.width == 1 and (np.diff(np.sort(cells)) == 1).all():
+    if column.width == 1 and not column.form and (np.diff(np.sort(cells)) == 1).all():
         _log.warning("the column %r numbers the rows. %s", column.name, _CURE)

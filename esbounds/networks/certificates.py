@@ -5,8 +5,6 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from esbounds.bounds.method import Method
 from esbounds.bounds.methods import METHODS, as_candidate
 from esbounds.bounds.numerics import Side
@@ -17,6 +15,7 @@ from esbounds.config import Config
 from esbounds.config.tables import CertifyConfig
 from esbounds.data.dataset import Dataset
 from esbounds.data.repeats import warn_of_repeats
+from esbounds.data.sources import as_stored
 from esbounds.errors import InputError
 from esbounds.measure.features import past_fixed_layers
 from esbounds.models.own.precision import warn_of_low_precision
@@ -43,7 +42,7 @@ def network_certificates(
     run: Run, data: Dataset, config: Config, declared: DeclaredLoss | None, own: Sequence[Method]
 ) -> dict[str, Any]:
     """The fields of a `Certification` that measuring gives. `own` are the user's own bounds."""
-    run.check_data(data)
+    run.check_data(data := as_stored(data, run.data_record.columns))
     check_own_code(run)
     if isinstance(run.model, WrappedModel):
         run.model.check_inputs(data.x)
@@ -57,6 +56,7 @@ def network_certificates(
     names = {*settings.methods, *(settings.best_of if "best" in settings.methods else ())}
     methods = [*(m for m in METHODS if {m.name, as_candidate(m)} & names), *own]
     measurer = Measurer(model, prior, run.posterior, examples, config, run.declared, methods)
+    measurer = dataclasses.replace(measurer, scope=dict(run.data_record.scope or {}))
     if run.kind == "regressor":
         targets, tolerances = model.task.for_loss(data.y[rows]), tolerance_grid(run, data, settings)
         measurer = dataclasses.replace(measurer, targets=targets, tolerances=tolerances)
@@ -86,8 +86,9 @@ def network_certificates(
         ),
         "omitted": omissions(run, config, certificates) | _unused(own, claims),
     }
-    if certificates and data.x_test is not None and data.y_test is not None:
-        test = run.examples(data.x_test, data.y_test, np.arange(len(data.y_test)))
+    tested = run.data_record.rows_in_scope(data.y_test)
+    if certificates and data.x_test is not None and data.y_test is not None and len(tested):
+        test = run.examples(data.x_test, data.y_test, tested)
         fixed = sorted({c.predictor for c in certificates} & _TESTED[run.kind])
         errors = errors_on(test, run, {name: NETWORKS[name](run) for name in fixed}, settings.seed)
         found |= {"test_examples": len(test), "test_errors": errors}

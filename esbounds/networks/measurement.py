@@ -64,6 +64,7 @@ class Measurer:
     methods: Sequence[Method] = ()
     targets: np.ndarray | None = None  # a regression's own, for each example, in float64
     tolerances: Sequence[float] = ()
+    scope: dict[str, Any] = dataclasses.field(default_factory=dict)  # of a table's rows
 
     @functools.cached_property
     def chosen_prior(self) -> ChosenPrior:
@@ -83,6 +84,7 @@ class Measurer:
             "adaptive_search": self.config.prior.adaptive_search or None,
             "prior_declared": self.declaration,
             "own_model": self.config.model.name == "own" or None,
+            **self.scope,
         }
         if isinstance(task, Classification):
             positive = None if task.positive is None else list(task.positive)

@@ -1,9 +1,11 @@
 """`run.json`: the one file that says what a run is, and which checkpoints belong to it."""
 
+import dataclasses
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from esbounds.claims.certificate import Declaration
@@ -11,6 +13,7 @@ from esbounds.config import Config
 from esbounds.config.tables import DataConfig, ModelConfig
 from esbounds.data.columns import Column
 from esbounds.data.dataset import Dataset
+from esbounds.data.fitting import Scope
 from esbounds.data.sources import read_source
 from esbounds.data.tuned import searched_feature_maps
 from esbounds.documents import read_checksummed, write_checksummed
@@ -18,7 +21,7 @@ from esbounds.errors import InputError
 from esbounds.models.own.record import OwnRecord
 from esbounds.runs.folder import MANIFEST
 from esbounds.targets import TargetRange
-from esbounds.tasks import Policy, Regression, Task, task_for
+from esbounds.tasks import Classification, Policy, Regression, Task, task_for
 
 FORMAT = 1
 _LIBRARIES = ("esbounds", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -50,6 +53,17 @@ class DataRecord(_Record):
     labels: tuple[str, ...] | None = None  # the classes' names
     columns: tuple[Column, ...] | None = None  # a table's inputs, fitted as the scaling is
     usual_targets: tuple[float, float] | None = None  # of a regression with no range, likewise
+    class_numbers: tuple[int, ...] | None = None  # each class's value in y, unless 0..K−1 are all
+    scope: Scope | None = None
+
+    def rows_in_scope(self, y: np.ndarray | None) -> np.ndarray:
+        """The rows whose label is one of the run's classes."""
+        y = np.zeros(0) if y is None else y
+        return (
+            np.flatnonzero(np.isin(y, self.class_numbers))
+            if self.class_numbers
+            else np.arange(len(y))
+        )
 
     def searched_maps(self, model: ModelConfig) -> int:
         return searched_feature_maps(
@@ -61,7 +75,9 @@ class DataRecord(_Record):
             return Regression(TargetRange(*self.usual_targets), is_declared=False)
         if self.log and self.classes:
             return Policy(self.classes)
-        return task_for(settings, self.classes)
+        if isinstance(task := task_for(settings, self.classes), Classification):
+            return dataclasses.replace(task, numbers=self.class_numbers)
+        return task
 
 
 class SplitRecord(_Record):

@@ -12,6 +12,7 @@ import numpy as np
 from esbounds.claims.certificate import Declaration
 from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian
+from esbounds.data.classes import has_labels
 from esbounds.data.columns import encode
 from esbounds.data.dataset import (
     Dataset,
@@ -137,7 +138,7 @@ class Run:
         """The examples that nothing outside the KL has read, by the components' own records."""
         components = self.components
         seen = [getattr(self.split, p) for c in ("prior", "scaling") for p in components[c].saw]
-        everything = np.arange(self.data_record.examples)
+        everything = np.concatenate(self.split)  # but for rows whose label is no class
         return np.setdiff1d(everything, np.concatenate([everything[:0], *seen]))
 
     def check_data(self, data: Dataset) -> None:
@@ -156,7 +157,7 @@ class Run:
                 f"The run needs the same {own.examples:,} training examples of {form}, "
                 "in the same order" + (f"; they came from {own.source}" if own.source else "")
             )
-        if own.labels and data.labels and data.labels != own.labels:
+        if own.labels and data.labels and not has_labels(data, own.labels, own.class_numbers):
             raise InputError(
                 f"{self.path} has the labels {listed(own.labels)}, and not {listed(data.labels)}"
             )
@@ -164,7 +165,7 @@ class Run:
             check_inputs_within(data, input_range)
         if target_range := self.config.data.target_range:
             check_targets_within(data, target_range)
-        elif own.classes:
+        elif own.classes and not own.class_numbers:
             check_labels_below(data, own.classes)
 
     def _gaussian(self, name: str) -> Gaussian:

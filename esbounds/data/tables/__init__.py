@@ -1,43 +1,55 @@
-"""CSV and Parquet tables. PyArrow is imported on first use, so importing this is cheap."""
+"""Tables from text, workbooks, Parquet and data frames. Libraries are imported on first use."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
-from esbounds.data.tables.delimited import read_delimited
-from esbounds.data.tables.parquet import read_parquet
+from esbounds.data.tables.delimited import read_delimited, read_workbook
 from esbounds.data.tables.table import Table, normalised
 from esbounds.data.tables.text import numbered_lines
+from esbounds.data.tables.typed import PARQUET, frame_cells, is_frame, parts_of, read_parquet
 from esbounds.errors import InputError
+from esbounds.files import user_path
 
 __all__ = ["Table", "is_table", "normalised", "numbered_lines", "read_table"]
 
-_PARQUET = (".parquet", ".pq")
-_TEXT = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
+_TABLES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".xlsx", *PARQUET)
+_OTHERS = (".npz", ".npy", ".json", ".jsonl", ".json.gz", ".jsonl.gz")
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def is_table(path: Path) -> bool:
-    return path.name.lower().endswith(_TEXT + _PARQUET)
+def is_table(source: Any) -> bool:
+    """Whether it is a data frame, a folder of Parquet parts, or a file that may hold a table."""
+    if not isinstance(source, str | os.PathLike):
+        return is_frame(source)
+    if (path := user_path(source)).is_dir():
+        return any(parts_of(path))
+    name = path.name.lower()
+    return name.endswith(_TABLES) or (path.is_file() and not name.endswith(_OTHERS))
 
 
-def read_table(path: Path, *, header_has: Collection[str] = ()) -> Table:
-    """A CSV or Parquet file as a `Table`.
+def read_table(
+    source: Any, *, header_has: Collection[str] = (), header: bool = True, sheet: str | None = None
+) -> Table:
+    """A file, a folder of Parquet parts, a data frame or a dict of columns as a `Table`.
 
-    `header_has` are names of which the header holds one: they tell it from title rows.
+    `header_has` are names of which the header holds one: they tell it from title rows, and pick a
+    workbook's sheet. With no `header`, the columns are named 1, 2, ...
     """
+    if not isinstance(source, str | os.PathLike):
+        cells = frame_cells(source)
+        return Table(Path("the table"), cells.column_names if header else None, cells)
+    path, wanted = user_path(source), header_has if header else None
     try:
+        if path.is_dir():
+            return read_parquet(path, header)
         with path.open("rb") as file:
             start = file.read(4)
         if start in _WORKBOOK_STARTS:
-            raise InputError(
-                f"{path} is a spreadsheet workbook or a zip archive; save the table as CSV"
-            )
-        if start == b"PAR1" or (start and path.name.lower().endswith(_PARQUET)):
-            table = read_parquet(path)
-        else:
-            table = read_delimited(path, header_has)
+            return read_workbook(path, wanted, sheet)
+        if start == b"PAR1" or (start and path.name.lower().endswith(PARQUET)):
+            return read_parquet(path, header)
+        return read_delimited(path, wanted)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    if not len(table):
-        raise InputError(f"{path} has a header but no rows; export it again with its data")
-    return table

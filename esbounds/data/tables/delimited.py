@@ -1,132 +1,167 @@
-"""CSV and its relatives. Cells stay text until their column is asked for."""
+"""CSV, its relatives, and a workbook's sheet. Cells stay text until their column is asked for."""
 
 import csv
 import io
+import logging
 import re
+import zipfile
 from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from esbounds.data.tables.header import Layout, find_layout
+from esbounds.data.tables.header import Layout, find_delimiter, find_layout
 from esbounds.data.tables.limit import check_size
-from esbounds.data.tables.table import Table, shown
-from esbounds.data.tables.text import count_lines, line_start, read_utf8
+from esbounds.data.tables.table import Table, listed, search_key, shown
+from esbounds.data.tables.text import read_utf8
 from esbounds.errors import InputError
 
-_BLOCK_BYTES = 2**21  # A row has to fit in one, and Arrow reads dozens ahead.
+_SPARE_SPACES = re.compile(rb'("[^"]*")|(?<![^\r\n]) +| +(?![^\r\n])|( ) +')
+_log = logging.getLogger(__name__)
 
 
-def read_delimited(path: Path, header_has: Collection[str]) -> Table:
-    import pyarrow as pa
-
-    text, on_disk = read_utf8(path)
-    layout = find_layout(path, text, header_has)
-    last_line = count_lines(text)
-    check_size(path, cells=last_line * layout.width)
-    lines = np.arange(layout.first_line, last_line + 1)
-    if not len(lines):
-        return Table(path, [], pa.table({}))
-    start = line_start(text, layout.first_line)
-    if b'"' in text and (b' "' in text or b'" ' in text):
-        text, start, on_disk = _unpad_quotes(text[start:], layout.delimiter), 0, False
-    # Reading the file a second time spares holding both its text and its cells.
-    with pa.OSFile(str(path)) if on_disk else pa.BufferReader(text) as source:
-        del text
-        body = start, source.size() - start
-        cells, skipped = _parse(source.get_stream(*body), layout)
-        if cells is None or len(cells) + len(skipped) != len(lines):
-            lines = _row_lines(path, source.get_stream(*body), layout)
-    if cells is None or len(cells) + len(skipped) != len(lines):
-        raise InputError(f"{path} has a row that is too long to read; save it as Parquet")
-    lines = np.delete(lines, skipped)
-    blank = _blank(cells.columns, len(cells))
-    spilled = ~_blank(cells.columns[len(layout.header) :], len(cells))
-    if spilled.any():
-        row = [column[spilled.argmax()].as_py() for column in cells.columns]
-        raise _ragged(path, lines[spilled.argmax()], row, len(layout.header), layout.delimiter)
-    return Table(
-        path,
-        layout.header[: layout.width],
-        cells,
-        keep=~blank if blank.any() else None,
-        lines=lines[~blank],
-        point_is_usual=layout.delimiter != ";",
-    )
+def read_delimited(path: Path, header_has: Collection[str] | None) -> Table:
+    """`header_has` is None for a table without a header."""
+    text = read_utf8(path).removeprefix("\ufeff".encode())
+    if declared := re.match(rb'(?i)"?sep=([\t -!#-~])[^\r\n]*', text):
+        return _table(path, text[declared.end() :], declared[1].decode(), header_has)
+    if (delimiter := find_delimiter(text, header_has or ())) == " ":
+        text = _SPARE_SPACES.sub(rb"\1\2", text.replace(b"\t", b" "))
+    return _table(path, text, delimiter, header_has)
 
 
-def _unpad_quotes(text: bytes, delimiter: str) -> bytes:
-    """The text without spaces around quoted cells, in which Arrow would not see the quotes."""
-    cell = rb'(?<![^%b\r\n]) *+("(?:[^"]++|"")*+") *' % re.escape(delimiter.encode())
-    return text if delimiter == " " else re.sub(cell, lambda match: match[1], text)
+def read_workbook(path: Path, header_has: Collection[str] | None, sheet: str | None) -> Table:
+    """The `sheet`, or else the first that has a wanted name. Its rows count as lines."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                check_size(path, size=sum(member.file_size for member in archive.infolist()))
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            if sheet not in (None, *book.sheet_names):
+                raise InputError(f"{path} has no sheet {sheet!r}, but {listed(book.sheet_names)}")
+            names = [sheet] if sheet else book.sheet_names
+            sheets = {name: book.get_sheet_by_name(name).to_python(False) for name in names}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path} is a zip archive, or a damaged workbook; unpack it, or save the table as CSV"
+        ) from error
+    wanted = set(map(search_key, header_has or ()))
+    heads = {
+        n: {search_key(_text(c)) for row in rows[:20] for c in row} for n, rows in sheets.items()
+    }
+    found = [n for n in names if heads[n] & wanted] or [n for n in names if sheets[n]] or names
+    if found[1:]:
+        _log.warning("%s: of %s, the first sheet is read; see data.sheet", path, listed(found))
+    csv.writer(text := io.StringIO()).writerows(map(_text, row) for row in sheets[found[0]])
+    return _table(path, text.getvalue().encode(), ",", header_has)
 
 
-def _parse(stream: Any, layout: Layout) -> tuple[Any, list[int]]:
-    """The cells, or None if a row is malformed; and the blank rows that they leave out."""
+def _text(cell: Any) -> str:
+    return str(cell).removesuffix(".0" * isinstance(cell, float)).replace("\n", " ")
+
+
+def _table(path: Path, text: bytes, delimiter: str, header_has: Collection[str] | None) -> Table:
+    layout = find_layout(path, text, delimiter, header_has)
+    above = list(islice(re.finditer(rb"\r\n?|\n|\Z", text), layout.first_line - 1))
+    text = text[above[-1].end() if above else 0 :]
+    count = _breaks(text) + (not text.endswith((b"\n", b"\r")))
+    check_size(path, cells=(len(above) + count) * layout.width)
+    lines = np.arange(count) + layout.first_line
+    if delimiter != " " and (b' "' in text or b'" ' in text):  # Arrow needs quotes unpadded.
+        text = re.sub(_quoted(delimiter), rb"\1", text)
+    cells, odd = _parse(path, text or b"\n", layout)
+    if len(cells) + len(odd) != count:
+        lines = np.setdiff1d(lines, _continued_lines(path, text, layout))
+    ragged = {
+        lines[i]: row
+        for i, row in odd.items()
+        if row.replace('""', "").strip(f"{delimiter} \t\u00a0")
+    }
+    lines, width = np.delete(lines, list(odd)), len(layout.header or range(layout.width))
+    for i in np.flatnonzero(~_blank(cells.columns[width:], len(cells)))[:1]:
+        ragged[lines[i]] = delimiter.join(column[i].as_py() for column in cells.columns)
+    if ragged:
+        raise _ragged(path, ragged, min(width, layout.width), delimiter)
+    header = layout.header and layout.header[: layout.width]
+    table = Table(path, header, cells, lines=lines, point_is_usual=delimiter != ";")
+    return table.where(~_blank(cells.columns, len(cells)))
+
+
+def _breaks(text: bytes) -> int:
+    return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
+
+
+def _quoted(delimiter: str) -> bytes:
+    """A pattern for a quoted cell, closed or not."""
+    cell = rb'(?<![^%b\r\n])%b("(?:[^"]++|"")*+("?))%b'
+    padding = b"" if delimiter == " " else b" *+"
+    return cell % (re.escape(delimiter.encode()), padding, padding)
+
+
+def _parse(path: Path, text: bytes, layout: Layout) -> tuple[Any, dict[int, str]]:
+    """The cells; and by their numbers, the rows of another width, which they leave out."""
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
-    skipped = []
+    odd = {}
 
-    def skip_if_blank(row: Any) -> str:
-        if row.text.replace(layout.delimiter, "").replace('""', "").strip():
-            return "error"
-        skipped.append(row.number - 1)
+    def set_aside(row: Any) -> str:
+        odd[row.number - 1] = row.text
         return "skip"
 
     names = [str(i) for i in range(layout.width)]
-    block = max(_BLOCK_BYTES, 64 * layout.width)
+    # A row has to fit in a block, and small blocks would cut wide tables into too many pieces.
+    block = min(max(2**21, 2**13 * layout.width), 2**30)
     try:
-        # Not read_csv, which reads the whole file ahead.
-        cells = arrow_csv.open_csv(
-            stream,
+        return arrow_csv.read_csv(
+            pa.BufferReader(text),
             # With threads, Arrow does not number the rows.
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=block),
             arrow_csv.ParseOptions(
                 delimiter=layout.delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=skip_if_blank,
+                invalid_row_handler=set_aside,
             ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
-        ).read_all()
-    except pa.ArrowInvalid:
-        return None, []
-    return cells, skipped
-
-
-def _row_lines(path: Path, stream: Any, layout: Layout) -> np.ndarray:
-    """The line on which each row starts, or an error for the first that is malformed.
-
-    Arrow counts no lines, and lets a stray quote swallow the rows after it. This slower reading
-    runs only if Arrow failed or found fewer rows than lines.
-    """
-    text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
-    reader = csv.reader(text, delimiter=layout.delimiter, strict=True)
-    lines = [layout.first_line]
-    try:
-        for row in reader:
-            if len(row) != layout.width and "".join(row).strip():
-                raise _ragged(path, lines[-1], row, layout.width, layout.delimiter)
-            lines.append(layout.first_line + reader.line_num)
-    except csv.Error as error:
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ), odd
+    except pa.ArrowInvalid as error:
+        _continued_lines(path, text, layout)
         raise InputError(
-            f"{path}, line {lines[-1]}: a quote is not closed where its cell ends; close it, "
-            'and write a quote inside a cell as ""'
+            f"{path} has a row that is too long to read; save it as Parquet"
         ) from error
-    return np.array(lines[:-1])
 
 
-def _ragged(path: Path, line: int, row: list[str], width: int, delimiter: str) -> InputError:
+def _continued_lines(path: Path, text: bytes, layout: Layout) -> list[int]:
+    """The lines that start inside a cell. Arrow counts none, and lets a stray quote swallow rows."""
+    found: list[int] = []
+    line, at, ends = layout.first_line, 0, f"{layout.delimiter}\r\n".encode()
+    for cell in re.finditer(_quoted(layout.delimiter), text):
+        if breaks := _breaks(cell[0]):
+            line, at = line + _breaks(text[at : cell.start()]), cell.start()
+            if not cell[2] or text[cell.end() : cell.end() + 1] not in ends:
+                raise InputError(
+                    f"{path}, line {line}: a quote is not closed where its cell ends; close it, "
+                    'and write a quote inside a cell as ""'
+                )
+            found += range(line + 1, line + breaks + 1)
+    return found
+
+
+def _ragged(path: Path, rows: dict[int, str], width: int, delimiter: str) -> InputError:
+    line, *others = sorted(map(int, rows))
+    count = len(next(csv.reader([rows[line][: 2**17]], delimiter=delimiter)))
     cure = "complete or remove the row"
-    if len(row) > width:
+    if count > width:
         cure = f"name every column, and put quotes around a cell that holds {delimiter!r}"
     return InputError(
-        f"{path}, line {line}: expected {width} cells but found {len(row)} in "
-        f"{shown(delimiter.join(row))}; {cure}"
+        f"{path}, line {line}: expected {width} cells but found {count} in {shown(rows[line])}; "
+        + cure
+        + f". See also line {listed(others, 5)}" * bool(others)
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
 from itertools import pairwise
 from typing import Literal
 
@@ -13,7 +13,7 @@ _YEARS = range(1800, 2101)
 
 
 def judge(
-    first: list[str], below: list[list[str]], asked_for: Sequence[str]
+    first: list[str], below: list[list[str]], asked_for: Collection[str]
 ) -> Literal["names", "doubtful", "data"]:
     """Whether the first row holds names or data.
 

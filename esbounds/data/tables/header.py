@@ -14,14 +14,13 @@ from esbounds.data.tables.first_row import NUMBER, judge
 from esbounds.data.tables.table import listed, search_key
 from esbounds.errors import InputError
 
-_DELIMITERS = "\t;|,"  # Ties go to the first: commas also stand inside numbers and names.
 _HEAD_BYTES, _HEAD_ROWS = 2**22, 200
 _log = logging.getLogger(__name__)
 
 
 class Layout(NamedTuple):
     delimiter: str
-    header: list[str]
+    header: list[str] | None
     width: int  # cells in a row; not the header's count if just one of them ends in a delimiter
     first_line: int  # the line after the header, counted from 1
 
@@ -43,36 +42,55 @@ class _Row(NamedTuple):
         return sum(bool(NUMBER.fullmatch(cell)) for cell in self.cells)
 
 
-def find_layout(path: Path, text: bytes, header_has: Collection[str]) -> Layout:
-    head = text[:_HEAD_BYTES].splitlines(keepends=True)[: 10 * _HEAD_ROWS] or [b""]
-    lines = [line.decode("utf-8-sig", errors="ignore") for line in head]
-    delimiters = _DELIMITERS
-    if declared := re.match(r'"?sep=([\t -!#-~])', lines[0], re.IGNORECASE):
-        delimiters, lines[0] = declared[1], "\n"
-    wanted = {search_key(name) for name in header_has}
-    readings = {d: list(islice(_rows(lines, d), _HEAD_ROWS)) for d in delimiters}
-    delimiter = max(readings, key=lambda d: _merit(readings[d], wanted))
-    rows = readings[delimiter]
-    if not all(readings.values()):
+def find_delimiter(text: bytes, header_has: Collection[str]) -> str:
+    """CleverCSV's choice, among the delimiters that bring out a wanted name if any does."""
+    lines, wanted = _head(text), set(map(search_key, header_has))
+    named = [d for d in "\t;|," if any(_has_name(row, wanted) for row in _rows(lines, d))]
+    if len(named) == 1:
+        return named[0]
+    from clevercsv import Detector
+
+    # Padding is no delimiter, and a run of spaces is one.
+    sample = "\n".join(re.sub(r" *([,;| ]) *", r"\1", line[:500].strip()) for line in lines[:50])
+    dialect = Detector().detect(sample, named or list("\t;|, "), method="consistency")
+    return (dialect and dialect.delimiter) or (named or ",")[0]
+
+
+def find_layout(
+    path: Path, text: bytes, delimiter: str, header_has: Collection[str] | None
+) -> Layout:
+    """`header_has` is None for a table without a header."""
+    lines = _head(text)
+    if not (rows := list(_rows(lines, delimiter))):
         raise InputError(f"{path} is empty; export it again")
+    if header_has is None:
+        return Layout(delimiter, None, _commonest(len(row.cells) for row in rows), 1)
+    wanted = set(map(search_key, header_has))
     at = _header_index(rows, wanted)
     if _verdict(rows[at:], wanted) != "names":  # The wanted name may be a value below the header.
         likeliest = _header_index(rows, set())
         at = min(at, likeliest) if rows[likeliest].extent >= rows[at].extent else at
-    header = rows[at]
+    header, *below = rows[at:]
+    names, width = header.cells, _commonest(len(row.cells) for row in below)
+    spills = any(row.extent > len(names) for row in below)
+    if spills and width == len(names) + 1 and _has_row_names(below, lines):
+        return Layout(delimiter, ["", *names], width, header.next_line)
     _check_header(path, rows[at:], wanted)
-    width = _commonest(len(row.cells) for row in rows[at + 1 :])
-    if width < header.extent or (width > len(header.cells) and _spills(rows[at + 1 :], header)):
-        width = len(header.cells)
-    return Layout(delimiter, header.cells, width, header.next_line)
+    if width < header.extent or (width > len(names) and spills):
+        width = len(names)
+    return Layout(delimiter, names, width, header.next_line)
+
+
+def _head(text: bytes) -> list[str]:
+    lines = text[:_HEAD_BYTES].splitlines(keepends=True)[: 10 * _HEAD_ROWS]
+    return [line.decode("utf-8-sig", errors="ignore") for line in lines]
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[_Row]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    rows = (_Row([cell.strip() for cell in cells], reader.line_num + 1) for cells in reader)
     with suppress(csv.Error):  # The full reading reports it.
-        for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
-                yield _Row(stripped, reader.line_num + 1)
+        yield from islice((row for row in rows if any(row.cells)), _HEAD_ROWS)
 
 
 def _commonest(values: Iterable[int]) -> int:
@@ -82,13 +100,6 @@ def _commonest(values: Iterable[int]) -> int:
 
 def _has_name(row: _Row, wanted: set[str]) -> bool:
     return bool(wanted) and any(search_key(cell) in wanted for cell in row.filled)
-
-
-def _merit(rows: list[_Row], wanted: set[str]) -> tuple[bool, int]:
-    """A delimiter's score: whether it brings out a wanted name, and the rows it splits alike."""
-    split = [row for row in rows if len(row.cells) > 1]
-    named = any(_has_name(row, wanted) for row in split)
-    return named, max(Counter(len(row.cells) for row in split).values(), default=0)
 
 
 def _header_index(rows: list[_Row], wanted: set[str]) -> int:
@@ -110,8 +121,8 @@ def _header_index(rows: list[_Row], wanted: set[str]) -> int:
 
 def _verdict(rows: list[_Row], wanted: set[str]) -> str:
     first = rows[0].cells
-    asked_for = [cell for cell in first if search_key(cell) in wanted]
-    if len(set(asked_for)) >= len(wanted) > 1:
+    asked_for = {cell for cell in first if search_key(cell) in wanted}
+    if len(asked_for) >= len(wanted) > 1:
         return "names"
     # Files that were joined repeat their header.
     return judge(first, [row.cells for row in rows if row.cells != first], asked_for)
@@ -120,19 +131,18 @@ def _verdict(rows: list[_Row], wanted: set[str]) -> str:
 def _check_header(path: Path, rows: list[_Row], wanted: set[str]) -> None:
     header, verdict = rows[0], _verdict(rows, wanted)
     if not _has_name(header, wanted):
-        words = rows[-1].cells[0].split()
-        if len(header.cells) == 1 and len(words) > 1 and all(map(NUMBER.fullmatch, words)):
-            raise InputError(f"{path} has spaces between its columns; use commas or tabs")
         numbered = header.filled == [str(i) for i in range(len(header.filled))]  # as pandas does
         if header.numeric == len(header.filled) and not numbered:
             verdict = "data"
     line = f"line {header.next_line - 1} ({listed(header.filled, 4)})"
-    cure = "add a line above it that names the columns"
+    cure = "give train --no-header (in Python, header=False), or add a line of names above it"
     if verdict == "data":
         raise InputError(f"{path} has no header: {line} holds values, and not names; {cure}")
     if verdict == "doubtful":
         _log.warning("%s: %s is taken for the header. If it is a row of data, %s", path, line, cure)
 
 
-def _spills(rows: list[_Row], header: _Row) -> bool:
-    return any(row.extent > len(header.cells) for row in rows)
+def _has_row_names(rows: list[_Row], lines: list[str]) -> bool:
+    """Whether each row starts with a quoted name of its own, as R writes them."""
+    quoted = all(lines[row.next_line - 2].startswith('"') for row in rows)
+    return quoted and len({row.cells[0] for row in rows}) == len(rows)

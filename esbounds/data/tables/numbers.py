@@ -1,6 +1,5 @@
 """Numbers as people write them. Each function takes a whole Arrow column of text."""
 
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -9,6 +8,8 @@ import numpy as np
 
 SPREADSHEET_ERROR = r"#(n/a|div/0!|value!|ref!|name\?|num!|null!)"
 MISSING = rf"(?i)^(|na|n/a|<na>|[-+]?nan|null|none|\\N|[-–—?.]|{SPREADSHEET_ERROR})$"
+# Among numbers and dates these mean the same, though they could be levels or labels.
+GAP = rf"{MISSING}|^(missing|unknown|undefined|nil|nat|#na|n\.a\.?|n\.?d\.?|-{{2,}}|\.{{2,}}|\?+)$"
 # 1,234 or 1.234: a thousand or a decimal, as the rest of the file decides.
 AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(e-2)?$"
 
@@ -28,13 +29,19 @@ def matches(text: Any, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(text, pattern))
 
 
+def holds(text: Any, part: str) -> bool:
+    import pyarrow.compute as pc
+
+    return bool(pc.any(pc.match_substring(text, part)).as_py())
+
+
 def parse_plain(text: Any) -> np.ndarray | None:
     """The values of a column of bare numbers whose first rows settle the decimal mark, or None."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
     marks = marks_shown([text[:_SAMPLE]])
-    if marks != {"."} and pc.any(pc.match_substring(text, ".")).as_py():
+    if marks != {"."} and holds(text, "."):
         return None
     if marks == {","}:
         text = pc.replace_substring(text, ",", ".")
@@ -93,11 +100,6 @@ def are_numbers(levels: Sequence[str]) -> np.ndarray:
     import pyarrow as pa
 
     return matches(respelled(pa.array(levels, pa.string())), _NUMBER_LIKE)
-
-
-def means_missing(level: str) -> bool:
-    """Whether a level stands for a missing value. Among words, "none" is usually an answer."""
-    return bool(re.match(MISSING, level)) and level.lower() != "none"
 
 
 def _grammar(mark: str) -> str:

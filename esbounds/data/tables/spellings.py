@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,13 @@ from esbounds.data.tables import numbers
 
 INTEGER = r"^[-+]?[0-9]{1,300}$"
 _NO_DIFFERENCE = re.compile(r"^\+|^-(?=[0.,]*([eE].*)?$)|[.,]0*$")  # a plus, the sign of 0, and .0
+
+
+def folded(level: str) -> str:
+    """What the ways of typing one word share, as cat, Cat and CAT. do."""
+    key = unicodedata.normalize("NFKC", level).casefold().removesuffix(".")
+    # In letters and short codes, such as Co and CO, case carries meaning.
+    return key if len(key) > 2 or key == "no" else level
 
 
 def same_value(

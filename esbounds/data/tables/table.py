@@ -1,5 +1,6 @@
 """A table's columns as numbers, vectors or categories. Only a column that is asked for raises."""
 
+import copy
 import logging
 import re
 import unicodedata
@@ -34,43 +35,55 @@ def shown(value: Any) -> str:
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
-def listed(names: Sequence[str], most: int = 20) -> str:
+def listed(names: Sequence[Any], most: int = 20) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(shown, names[:most])) + rest
 
 
 class Table:
-    """Arrow `cells` under a `header`. `keep` marks the rows that count, `lines` are theirs."""
+    """Arrow `cells` under a `header`, or else under the names 1, 2, ... `lines` are a text's."""
 
     def __init__(
         self,
         path: Path,
-        header: Sequence[str],
+        header: Sequence[str] | None,
         cells: Any,
         *,
-        keep: np.ndarray | None = None,
         lines: np.ndarray | None = None,
         point_is_usual: bool = True,
     ) -> None:
+        if not len(cells):
+            raise InputError(f"{path} has no rows; export it again with its data")
+        header = header or [str(i + 1) for i in range(cells.num_columns)]
         named = [i for i, name in enumerate(header) if not _UNNAMED.fullmatch(name.strip())]
-        self.path = path
-        self.names = tuple(header[i].strip() for i in named)
-        self._columns = [cells.column(i) for i in named]
-        self._length = len(cells) if lines is None else len(lines)
-        self._keep, self._lines, self._point_is_usual = keep, lines, point_is_usual
-        self._marks_by_names: dict[tuple[str, ...], set[str]] = {}
+        self.path, self.names = path, tuple(header[i].strip() for i in named)
+        self._columns = {name: cells.column(i) for name, i in zip(self.names, named, strict=True)}
+        self._by_key: dict[str, list[str]] = {}
+        for name in self.names:
+            self._by_key.setdefault(search_key(name), []).append(name)
+        self._rows, self._all_rows = np.arange(len(cells)), len(cells)
+        self._lines, self._point_is_usual = lines, point_is_usual
+        self._marks_by_names: list[tuple[Sequence[str], set[str]]] = []
 
     def __len__(self) -> int:
-        return self._length
+        return len(self._rows)
+
+    def where(self, kept: np.ndarray) -> "Table":
+        """Only these rows, given by a mask or by their numbers."""
+        part = copy.copy(self)
+        part._rows, part._marks_by_names = np.sort(self._rows[kept]), []
+        if not len(part):
+            raise InputError(f"{self.path} has no rows; export it again with its data")
+        return part
 
     def place(self, row: int) -> str:
+        row = self._rows[row]
         return f"row {row}" if self._lines is None else f"line {self._lines[row]}"
 
     def find(self, name: str) -> str | None:
         """The column of exactly this name, or else the one with the same normalised name."""
-        found = [n for n in self.names if n == name]
-        found = found or [n for n in self.names if search_key(n) == search_key(name)]
-        if len(found) > 1:
+        found = self._by_key.get(search_key(name), [])
+        if len(found := [n for n in found if n == name] or found) > 1:
             raise InputError(
                 f"{self.path} has {len(found)} columns that match {name!r} "
                 f"({', '.join(map(repr, found))}); rename all but one"
@@ -79,43 +92,55 @@ class Table:
 
     def holds_numbers(self, name: str) -> bool:
         """Whether at least half of the cells that are not missing are written as numbers."""
-        column = self._column(name)
-        if not _is_text(column.type):
-            return _is_number(column.type)
-        text = self._text(name, column)
-        values = numbers.parse_plain(text)
+        if self.is_typed(name):
+            return _is_number(self._column(name).type)
+        values = numbers.parse_plain(text := self.text(name))
         return (values is not None and not np.isnan(values).all()) or numbers.mostly_numbers(text)
 
-    def numbers(self, name: str, beside: Sequence[str] = (), *, gaps: bool = False) -> np.ndarray:
+    def numbers(
+        self,
+        name: str,
+        beside: Sequence[str] = (),
+        *,
+        gaps: bool = False,
+        text: Any = None,
+        mark: str | None = None,
+    ) -> np.ndarray:
         """Finite float64 values, correctly rounded. With `gaps`, a missing one is NaN.
 
         `beside` are the columns that the caller reads as quantities. Only they can settle a
-        decimal mark that this column leaves open: elsewhere, "0,1" may be a list or a code.
+        decimal `mark` that this column leaves open: elsewhere, "0,1" may be a list or a code.
+        `text` stands for the cells, as it does once their unit is taken off.
         """
         column = self._column(name)
         if _is_number(column.type):
             values = _floats(column)
         elif _is_text(column.type):
-            values = self._parse(name, self._text(name, column), beside)
+            values = self._parse(name, self.text(name) if text is None else text, beside, mark)
         else:
-            raise self._wrong_type(name, column, "numbers")
-        finite = np.isfinite(values)
-        if gaps and not finite.all():
-            missing = numbers.matches(self._text(name, column), numbers.MISSING)
-            values, finite = np.where(missing, np.nan, values), finite | missing
-        if not finite.all():
-            row = int(finite.argmin())
-            raise self.error(name, row, _why_no_number(column[row].as_py()))
+            raise self._wrong_type(name, "numbers")
+        if (bad := ~np.isfinite(values)).any() and gaps:
+            bad &= ~numbers.matches(self.text(name), numbers.GAP)
+        if bad.any():
+            raise self.error(name, bad, _why_no_number(column[int(bad.argmax())].as_py()))
         return values
+
+    def decimal_mark(self, text: Any, beside: Sequence[str]) -> str | None:
+        """The mark that these cells show, or else the one that the columns `beside` agree on."""
+        if numbers.holds(text, ".") or numbers.holds(text, ","):
+            counts = numbers.mark_counts(numbers.respelled(text))
+            if any(counts.values()):
+                return max(counts, key=counts.__getitem__)
+        return next(iter(marks)) if len(marks := self._marks(beside)) == 1 else None
 
     def ids(self, name: str, beside: Sequence[str] = ()) -> np.ndarray:
         """Numbers that name things: integers with every digit, or floats that have lost none."""
         column = self._column(name)
-        plain = None if _is_float(column.type) else numbers.parse_integers(self._text(name, column))
+        plain = None if _is_float(column.type) else numbers.parse_integers(self.text(name))
         if plain is not None:
             return plain
         values = self.numbers(name, beside)  # which refuses a cell that is no number
-        which, written = self._spellings(name)
+        which, written = self.spellings(name)
         if all(re.match(spellings.INTEGER, spelling) for spelling in written):
             values = integers(list(map(int, written)))[which]
         self._check_digits(name, values)
@@ -133,55 +158,77 @@ class Table:
         kind = self._column(name).type
         return np.dtype(f"f{kind.byte_width}") if _is_float(kind) else np.float64
 
-    def vectors(self, name: str) -> np.ndarray | None:
-        """The n × K values of a column of lists, or None for any other column."""
-        import pyarrow as pa
+    def vectors(self, name: str, *, gaps: bool = False) -> np.ndarray | None:
+        """The n × K values of a column of lists or tensors, or None for any other column."""
         import pyarrow.compute as pc
 
-        column = self._column(name)
-        if not isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        if not _is_list((column := self._column(name)).type):
             return None
-        if not _is_number(column.type.value_type):
-            raise self._wrong_type(name, column, "lists of numbers")
-        lengths = np.asarray(pc.list_value_length(column).fill_null(0))
-        if not lengths.all():
-            raise self.error(name, int(lengths.argmin()), _MISSING)
-        if (ragged := lengths != lengths[0]).any():
-            row = int(ragged.argmax())
-            problem = f"the list has {lengths[row]} values, and that of row 0 has {lengths[0]}"
-            raise self.error(name, row, f"{problem}; give all the same length")
-        values = _floats(pc.list_flatten(column)).reshape(len(self), -1)
-        if not (finite := np.isfinite(values).all(axis=1)).all():
+        owners = np.arange(len(self))
+        while _is_list(column.type):
+            owners = owners.repeat(np.asarray(pc.list_value_length(column).fill_null(0)))
+            column = _plain(pc.list_flatten(column))
+        if not _is_number(column.type):
+            raise self._wrong_type(name, "lists of numbers")
+        lengths = np.bincount(owners, minlength=len(self))
+        width = lengths[(lengths > 0).argmax()] or 1
+        if (ragged := (lengths != width) & (lengths > 0)).any():
+            problem = f"the list has {lengths[ragged][0]} values, and others have {width}"
+            raise self.error(name, ragged, f"{problem}; give all the same length")
+        values = np.full((len(self), width), np.nan)
+        values[lengths > 0] = _floats(column).reshape(-1, width)
+        if (bad := (np.isinf(values) if gaps else ~np.isfinite(values)).any(axis=1)).any():
             problem = "the list holds a missing or infinite value; correct it or remove the row"
-            raise self.error(name, int(finite.argmin()), problem)
+            raise self.error(name, bad, problem)
         return values
 
-    def categories(self, name: str) -> tuple[np.ndarray, list[str]]:
-        """Each row's index into the sorted levels, and those levels."""
-        which, written = self._spellings(name)
-        if (missing := np.array([bool(_NO_LEVEL.fullmatch(level)) for level in written])).any():
-            raise self.error(name, int(missing[which].argmax()), _MISSING)
-        tidy = [_tidy_level(level) for level in written]
-        if twins := _near_twins(tidy):
-            raise self._twins_error(name, which, tidy, twins)
-        levels, codes = np.unique(np.array(tidy, object), return_inverse=True)
+    def levels(self, name: str) -> tuple[np.ndarray, list[str]]:
+        """Each row's index into the sorted levels, and those levels. A blank one is empty."""
+        which, written = self.spellings(name)
+        levels, codes = np.unique(np.array([*map(_tidy, written)], object), return_inverse=True)
         return codes[which], levels.tolist()
+
+    def categories(self, name: str) -> tuple[np.ndarray, list[str]]:
+        """`levels`, of which none may be blank, or another's word in a second spelling."""
+        which, levels = self.levels(name)
+        if not levels[0]:
+            raise self.error(name, which == 0, _MISSING)
+        seen: dict[str, int] = {}
+        for i in which[np.sort(np.unique(which, return_index=True)[1])]:
+            if (first := seen.setdefault(spellings.folded(levels[i]), i)) != i:
+                raise self._twins_error(name, which, levels, (first, i))
+        return which, levels
 
     def texts(self, name: str) -> list[str]:
         """Each cell's text. A missing one is empty."""
-        cells = self._text(name, self._column(name)).to_pylist()
+        cells = self.text(name).to_pylist()
         return [unicodedata.normalize("NFC", cell).replace("\r\n", "\n") for cell in cells]
 
-    def _spellings(self, name: str) -> tuple[np.ndarray, list[str]]:
+    def text(self, name: str) -> Any:
+        """The cells as an Arrow column of text, without padding."""
+        import pyarrow as pa
+
+        try:
+            return _stripped(self._column(name))
+        except pa.ArrowException as error:
+            raise self._wrong_type(name, "numbers or text") from error
+
+    def spellings(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Each row's index into the column's distinct texts, and those texts."""
         import pyarrow.compute as pc
 
-        column = self._column(name)
-        if _is_float(column.type):
+        if _is_float((column := self._column(name)).type):
             self._check_digits(name, _floats(column).astype(self.precision(name)))
-        text = self._text(name, column)
-        distinct = text.unique()
+        distinct = (text := self.text(name)).unique()
         return np.asarray(pc.index_in(text, distinct)), distinct.to_pylist()
+
+    def error(self, name: str, rows: int | np.ndarray, problem: str) -> InputError:
+        """An error at one row, or at the first of a mask's."""
+        first, *others = np.flatnonzero(rows).tolist() if isinstance(rows, np.ndarray) else [rows]
+        where = f"{self.path}, {self.place(first)}, column {self.find(name)!r}"
+        more = f" and {len(others) - 3:,} more" * (len(others) > 3)
+        also = f" (see also {', '.join(map(self.place, others[:3]))}{more})" * bool(others)
+        return InputError(f"{where}: {problem}{also}")
 
     def _check_digits(self, name: str, codes: np.ndarray) -> None:
         if (lost := rounded(codes)).any():
@@ -191,78 +238,85 @@ class Table:
         self, name: str, which: np.ndarray, levels: list[str], twins: tuple[int, int]
     ) -> InputError:
         first, second = (shown(levels[i]) for i in twins)
-        return self.error(
-            name,
-            int((which == twins[1]).argmax()),
-            f"{second} is also written {first}; spell them alike, or rename one if they differ",
+        problem = (
+            f"{second} is also written {first}; spell them alike, or rename one if they differ"
         )
+        return self.error(name, which == twins[1], problem)
 
     def _column(self, name: str) -> Any:
-        import pyarrow as pa
-
         if (found := self.find(name)) is None:
             raise InputError(f"{self.path} has no column {name!r}; it has {', '.join(self.names)}")
-        column = self._columns[self.names.index(found)]
-        if pa.types.is_dictionary(column.type):
-            return column.cast(column.type.value_type)
-        return column if self._keep is None else column.filter(self._keep)
+        return self._kept(self._columns[found])
 
-    def _text(self, name: str, column: Any) -> Any:
-        import pyarrow as pa
+    def _kept(self, column: Any, most: int | None = None) -> Any:
+        column = _plain(column)
+        return column[:most] if len(self) == self._all_rows else column.take(self._rows[:most])
 
-        try:
-            return _stripped(column)
-        except pa.ArrowException as error:
-            raise self._wrong_type(name, column, "numbers or text") from error
-
-    def _parse(self, name: str, text: Any, beside: Sequence[str]) -> np.ndarray:
-        if (values := numbers.parse_plain(text)) is not None:
+    def _parse(self, name: str, text: Any, beside: Sequence[str], mark: str | None) -> np.ndarray:
+        if mark is None and (values := numbers.parse_plain(text)) is not None:
             return values
         respelled = numbers.respelled(text)
-        counts = numbers.mark_counts(respelled)
-        mark = max(counts, key=counts.__getitem__)
-        if not counts[mark] and (ambiguous := numbers.matches(respelled, numbers.AMBIGUOUS)).any():
-            if len(marks := self._marks(tuple(beside))) == 1:
-                if marks == {","} and self._point_is_usual:  # "0,1" may be a list, and no number
-                    _log.warning(
-                        "%s, column %r: the comma in %r is read as a decimal mark, as in other "
-                        "columns. If it groups thousands, remove it",
-                        *(self.path, name, text[int(ambiguous.argmax())].as_py()),
-                    )
-                return numbers.parse(respelled, *marks)
+        if mark := mark or self.decimal_mark(text, ()):
+            return numbers.parse(respelled, mark)
+        if (ambiguous := numbers.matches(respelled, numbers.AMBIGUOUS)).any():
+            mark = self.decimal_mark(text, beside)
+            if mark == "," and self._point_is_usual:  # "0,1" may be a list, and no number
+                _log.warning(
+                    "%s, column %r: the comma in %r is read as a decimal mark, as in other "
+                    "columns. If it groups thousands, remove it",
+                    *(self.path, name, text[int(ambiguous.argmax())].as_py()),
+                )
             # Another column cannot prove that a point groups thousands, but it casts doubt.
             if self._point_is_usual and "," not in self._marks(self.names):
                 ambiguous = ambiguous & numbers.matches(respelled, ",")
-            if ambiguous.any():
+            if not mark and ambiguous.any():
                 row = int(ambiguous.argmax())
                 raise self.error(name, row, _why_ambiguous(text[row].as_py()))
-        return numbers.parse(respelled, mark)
+        return numbers.parse(respelled, mark or ".")
 
-    def _marks(self, names: tuple[str, ...]) -> set[str]:
+    def _marks(self, names: Sequence[str]) -> set[str]:
         """The decimal marks that the first rows of these columns show, if they are numeric."""
-        if names not in self._marks_by_names:
-            wanted = set(names)
-            columns = (c for n, c in zip(self.names, self._columns, strict=True) if n in wanted)
-            heads = (_stripped(c[:_EVIDENCE_ROWS]) for c in columns if str(c.type) in _STRINGS)
-            numeric = (numbers.respelled(h) for h in heads if numbers.mostly_numbers(h))
-            self._marks_by_names[names] = numbers.marks_shown(numeric)
-        return self._marks_by_names[names]
+        for known, marks in self._marks_by_names:
+            if known is names or known == names:  # Hashing would read every name for each column.
+                return marks
+        columns = (
+            self._kept(self._columns[n], _EVIDENCE_ROWS) for n in names if n in self._columns
+        )
+        heads = (_stripped(column) for column in columns if str(column.type) in _STRINGS)
+        marks = numbers.marks_shown(
+            numbers.respelled(h) for h in heads if numbers.mostly_numbers(h)
+        )
+        self._marks_by_names.append((names, marks))
+        return marks
 
-    def error(self, name: str, row: int, problem: str) -> InputError:
-        return InputError(f"{self.path}, {self.place(row)}, column {self.find(name)!r}: {problem}")
-
-    def _wrong_type(self, name: str, column: Any, wanted: str) -> InputError:
+    def _wrong_type(self, name: str, wanted: str) -> InputError:
         return InputError(
-            f"{self.path}, column {self.find(name)!r}: it holds {column.type}; "
+            f"{self.path}, column {self.find(name)!r}: it holds {self._column(name).type}; "
             f"convert it to {wanted} or remove it"
         )
+
+
+def _plain(column: Any) -> Any:
+    """The column in a type that every Arrow function takes."""
+    import pyarrow as pa
+
+    if isinstance(column.type, pa.BaseExtensionType):
+        column = pa.chunked_array([c.storage for c in column.chunks], column.type.storage_type)
+    if pa.types.is_dictionary(kind := column.type):
+        values = pa.large_string() if str(kind.value_type) in _STRINGS else kind.value_type
+        return column.cast(pa.dictionary(kind.index_type, values)).cast(values)
+    return column.cast(pa.large_string()) if str(kind) == "string_view" else column
+
+
+def _is_list(kind: Any) -> bool:
+    return str(kind).startswith(("list<", "large_list<", "fixed_size_list<"))
 
 
 def _is_number(kind: Any) -> bool:
     from pyarrow import types
 
     tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal
-    return any(test(kind) for test in tests)
+    return any(test(kind) for test in (*tests, types.is_duration))
 
 
 def _is_float(kind: Any) -> bool:
@@ -284,6 +338,10 @@ def _stripped(column: Any) -> Any:
 def _floats(column: Any) -> np.ndarray:
     import pyarrow as pa
 
+    if pa.types.is_duration(column.type):
+        return _floats(column.cast(pa.int64())) / 1000 ** ["s", "ms", "us", "ns"].index(
+            column.type.unit
+        )
     if pa.types.is_decimal(column.type):  # Arrow's direct cast is not correctly rounded.
         column = column.cast(pa.string())
     return np.array(column.cast(pa.float64(), safe=False).fill_null(np.nan))
@@ -302,22 +360,13 @@ def _why_ambiguous(value: str) -> str:
     return (
         f"{value!r} may be a decimal or hold a thousands separator, and the numbers in use do not "
         f"show what the {'comma' if ',' in value else 'point'} is; save the column without "
-        f"thousands separators ({whole}), or with a fourth decimal ({decimal})"
+        f"thousands separators ({whole}), or with a fourth decimal ({decimal}), or give train "
+        "data.decimal_mark"
     )
 
 
-def _tidy_level(level: str) -> str:
+def _tidy(level: str) -> str:
     level = unicodedata.normalize("NFC", level).replace("\u00a0", " ").replace("\r\n", "\n")
+    if _NO_LEVEL.fullmatch(level):
+        return ""
     return level.lower() if level.lower() in ("true", "false") else level
-
-
-def _near_twins(levels: list[str]) -> tuple[int, int] | None:
-    """The first two levels that look like one word typed in two ways, as cat and Cat do."""
-    seen: dict[str, int] = {}
-    for i, level in enumerate(levels):
-        key = unicodedata.normalize("NFKC", level).casefold().removesuffix(".")
-        first = seen.setdefault(key, i)
-        # In letters and short codes, such as Co and CO, case carries meaning.
-        if levels[first] != level and (len(key) > 2 or key == "no"):
-            return first, i
-    return None

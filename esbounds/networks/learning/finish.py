@@ -5,6 +5,7 @@ from collections.abc import Callable
 from esbounds.core.gaussian import Gaussian
 from esbounds.data.dataset import Dataset
 from esbounds.data.examples import Examples
+from esbounds.data.sources import as_stored
 from esbounds.errors import TrainingDiverged
 from esbounds.measure.features import features_of, past_fixed_layers
 from esbounds.models.model import Model
@@ -26,7 +27,7 @@ def finish(
 
     New and resumed runs both set out from the disk, so they cannot come to differ.
     """
-    run.check_data(data)
+    run.check_data(data := as_stored(data, run.data_record.columns))
     if run.status == "finished":
         return run
     config, components = run.config, run.components

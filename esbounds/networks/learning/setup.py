@@ -5,9 +5,10 @@ import numpy as np
 from esbounds.config import Config, flat, given_in, inherit
 from esbounds.data.columns import encode
 from esbounds.data.dataset import Dataset, check_inputs_within, check_targets_within, fingerprint
-from esbounds.data.split import Split, count_classes, split_for, with_split_seed
+from esbounds.data.fitting import fit_data
+from esbounds.data.sources import as_stored
+from esbounds.data.split import Split, split_for, with_split_seed
 from esbounds.data.tabular import settings_as_read
-from esbounds.data.vocabulary import fit_columns
 from esbounds.errors import InputError
 from esbounds.models.own.binding import bind
 from esbounds.models.own.given import OwnModel
@@ -24,14 +25,13 @@ from esbounds.training.setup import Setup, first_setup
 
 def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Split]:
     """The config with the data's own settings, the record of the data, and its split."""
-    config = config.with_values(settings_as_read(data, config.data))
+    config = config.with_values(settings_as_read(data._reading, config.data))
     config = _with_input_range(_with_target_range(config, data), data)
     config = with_split_seed(config, identity := fingerprint(data))
-    settings, split, columns = config.data, split_for(len(data), config), None
-    classes = None if settings.is_regression else count_classes(data, split, settings.classes)
-    if data._reading:
-        middle = sum(settings.input_range or ()) / 2
-        columns = fit_columns(data._reading, data.x, split.prior, settings.category_width, middle)
+    settings = config.data
+    split, classes, labels, numbers, columns, scope = fit_data(
+        data, split_for(len(data), config), settings
+    )
     has_no_range = settings.regression and not settings.target_range
     record = DataRecord(
         source=data.source,
@@ -39,7 +39,9 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
         examples=len(data),
         input_shape=encode(columns, data.x[:1]).shape[1:],
         classes=classes,
-        labels=data.labels if len(data.labels or ()) == classes else None,
+        labels=labels,
+        class_numbers=numbers,
+        scope=scope,
         columns=columns,
         usual_targets=TargetRange.usual(data.y[split.prior]) if has_no_range else None,
     )
@@ -68,7 +70,7 @@ def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
 
 def setup_with_prior_of(data: Dataset, config: Config, source: Run, inputs: UserInputs) -> Setup:
     """A setup with the prior of `source`, and so with its split and its scaling."""
-    source.check_data(data)
+    source.check_data(as_stored(data, source.data_record.columns))
     if source.is_imported:
         raise InputError(f"{source.path} was imported; give its prior's mean as prior_weights")
     if "posterior" not in source.components:

@@ -1,0 +1,65 @@
+"""All that a run takes from its data before training: its classes, and a table's columns."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from esbounds.config.tables import DataConfig
+from esbounds.data.classes import find_classes, within
+from esbounds.data.columns import Column, Reading
+from esbounds.data.dataset import Dataset
+from esbounds.data.labels import is_quantity
+from esbounds.data.prior_rows import columns_of_the_prior
+from esbounds.data.split import Split
+from esbounds.data.vocabulary import fit_columns
+
+
+class Scope(BaseModel):
+    """Which rows a run's certificates are about, and what they assume of its table."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    unlabelled_rows: int | None = None
+    rows_of_other_labels: int | None = None
+    columns_from_sample: Literal[True] | None = None
+
+
+class Fitted(NamedTuple):
+    split: Split  # without the rows that are left out
+    classes: int | None
+    labels: tuple[str, ...] | None
+    class_numbers: tuple[int, ...] | None  # each class's value in `y`, unless those are 0..K−1
+    columns: tuple[Column, ...] | None
+    scope: Scope | None
+
+
+def fit_data(data: Dataset, split: Split, settings: DataConfig) -> Fitted:
+    classes = None if settings.is_regression else find_classes(data, split, settings)
+    kept = within(classes, split, data.y) if classes else split
+    columns, scope = (
+        None,
+        {"rows_of_other_labels": len(split.certification) - len(kept.certification)},
+    )
+    if reading := data._reading:
+        middle = sum(settings.input_range or ()) / 2
+        own = columns_of_the_prior(reading, split.prior, settings)
+        columns = fit_columns(own, data.x, split.prior, settings.category_width, middle)
+        scope["unlabelled_rows"] = reading.unlabelled
+        scope["columns_from_sample"] = _needs_the_sample(data, reading, split.prior_part, settings)
+    stated = {key: value for key, value in scope.items() if value}
+    found = classes or (None, None, None)
+    return Fitted(kept, *found, columns, Scope.model_validate(stated) if stated else None)
+
+
+def _needs_the_sample(
+    data: Dataset, reading: Reading, rows: np.ndarray, settings: DataConfig
+) -> bool:
+    """Whether the prior's rows fail to show the columns' kinds, the target's among them."""
+    if not len(rows) or reading.table is None:
+        return True
+    if not reading.is_guessed or settings.classes or settings.target_range:
+        return False
+    if data.regression:
+        return not is_quantity(data.y[rows])
+    return settings.is_regression or (not data.labels and is_quantity(data.y[rows]))

@@ -1,0 +1,98 @@
+"""`Dataset`'s arguments when they are data frames, or when its labels are words."""
+
+from typing import Any
+
+import numpy as np
+
+from esbounds.config import Config
+from esbounds.data.tables import read_table
+from esbounds.data.tables.typed import column_of, frame_cells, is_frame
+from esbounds.data.tabular import read_tabular
+from esbounds.data.target_column import labelled_rows, read_target, test_targets
+from esbounds.errors import InputError
+
+
+def converted(given: dict[str, Any]) -> dict[str, Any]:
+    """The fields to put in place of those `given`, which is none if they are arrays of numbers."""
+    if is_frame(given["x"]) and not _is_array(given["x"]):
+        return _of_frames(given)
+    try:
+        return _of_words(given) if np.asarray(given["y"]).dtype.kind in "OSU" else {}
+    except (TypeError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        return {}  # Dataset says what is wrong with such a y.
+
+
+def _is_array(frame: Any) -> bool:
+    """Whether a frame is an array in all but type: of bytes, or with names that tell nothing."""
+    if not hasattr(frame, "shape"):  # a stream, which can be read only once
+        return False
+    cells = frame_cells(frame)
+    kinds = set(map(str, cells.schema.types))
+    has_names = len(set(read_table(cells).names)) == cells.num_columns
+    return kinds == {"uint8"} or not (has_names or np.asarray(frame).dtype == object)
+
+
+def _of_frames(given: dict[str, Any]) -> dict[str, Any]:
+    y, labels = given["y"], given["labels"]
+    if (given["x_test"] is None) != (given["y_test"] is None):
+        return {}
+    cells = frame_cells(given["x"])
+    name = y if isinstance(y, str) else str(getattr(y, "name", None) or "target")
+    while not isinstance(y, str) and name in cells.column_names:
+        name += "_"
+    cells = _joined(cells, name, y, "y")
+    # Beside numbers, labels are the classes' names; beside words, they are the words.
+    has_numbers = read_table(cells).holds_numbers(name)
+    classes = given["classes"] or (len(labels) if labels is not None else None)
+    settings = {"target": name, "classes": classes, "labels": None if has_numbers else labels}
+    settings |= {key: given[key] for key in ("target_range", "regression")}
+    test = given["x_test"]
+    if test is not None:
+        test = frame_cells(test if is_frame(test) else _named(test, cells.column_names[:-1]))
+        test = _joined(test, name, given["y_test"], "y_test")
+    fields = read_tabular(cells, Config(data=settings).data, test=test)
+    if labels is not None:
+        fields["labels"] = labels
+    return fields | {"classes": classes, "source": given["source"]}
+
+
+def _named(rows: Any, names: list[str]) -> dict[str, Any]:
+    if (array := np.asarray(rows)).shape[1:] != (len(names),):
+        raise InputError(f"x_test has shape {array.shape}, but x has {len(names)} columns")
+    return dict(zip(names, array.T, strict=True))
+
+
+def _joined(cells: Any, name: str, y: Any, role: str) -> Any:
+    if isinstance(y, str):
+        return cells
+    if len(column := _vector(y, role)) != len(cells):
+        raise InputError(f"there are {len(cells)} examples but {role} has {len(column)} labels")
+    return cells.append_column(name, column)
+
+
+def _vector(y: Any, role: str) -> Any:
+    if len(shape := np.shape(y)) != 1 and shape[1:] != (1,):
+        raise InputError(f"{role} must hold one label per example, not shape {shape}")
+    return column_of(y if hasattr(y, "to_numpy") and len(shape) == 1 else np.ravel(y))
+
+
+def _of_words(given: dict[str, Any]) -> dict[str, Any]:
+    """Words as class numbers. `_are_found` marks labels that the sample gave."""
+    settings = Config(data={"labels": given["labels"]}).data
+    tables = {}
+    for role in ("y", "y_test"):
+        if given[role] is not None:
+            tables[role] = table = read_table({role: _vector(given[role], role)})
+            if len(labelled_rows(table, role, settings)) < len(table):
+                raise InputError(f"{role} has missing labels; leave out those examples")
+    target = read_target(tables["y"], "y", settings, (), is_settled=True)
+    if target.labels is None or given["regression"] or given["target_range"]:
+        return {}
+    fields = {"y": target.y, "labels": target.labels, "_are_found": given["labels"] is None}
+    if table := tables.get("y_test"):
+        fields["y_test"], known = test_targets(table, "y_test", settings, target, ())
+        if not known.all():
+            raise table.error("y_test", ~known, "y has no such label; list them all in labels")
+    return fields

@@ -1,0 +1,100 @@
+"""What a column holds, judged by its cells: numbers, amounts, dates, times or categories."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+
+from esbounds.config.tables import DataConfig
+from esbounds.data import dates
+from esbounds.data.amounts import amount_in
+from esbounds.data.columns import Column
+from esbounds.data.levels import category_column
+from esbounds.data.tables import Table, numbers
+from esbounds.data.tables.table import shown
+
+CURE = "A column of codes goes in data.categorical, and one to leave out in data.ignore"
+_MOST_STRAYS = (
+    0.1  # of the cells. With more, the column is one of categories, and not a faulty one.
+)
+
+
+def column_of(table: Table, name: str, settings: DataConfig) -> Column:
+    """A column's kind. Stray cells are refused, so that no single row can tip the choice."""
+    if (vectors := table.vectors(name, gaps=True)) is not None:
+        return Column(name=name, kind="number", width=vectors.shape[1])
+    number = Column(name=name, kind="number")
+    if table.is_typed(name) and table.holds_numbers(name):
+        return number
+    if numbers.parse_plain(text := table.text(name)) is not None:
+        return number
+    if not len(present := _present(text)):
+        return category_column(table, name, settings) if any(table.levels(name)[1]) else number
+    if numbers.parse_plain(present) is not None:
+        return number
+    counts = Counter(
+        {cell: n for cell, n in (pair.values() for pair in present.value_counts().to_pylist())}
+    )
+    if column := _dated(table, name, counts, settings) or _with_unit(table, name, counts):
+        return column
+    if numbers.mostly_numbers(present):
+        return number
+    if (numeric := numbers.are_numbers(cells := list(counts))).any():
+        strays = {cell for cell, is_number in zip(cells, numeric, strict=True) if is_number}
+        _refuse(table, name, strays, "reads as a number, but most of the column is text")
+    return category_column(table, name, settings)
+
+
+def is_empty(table: Table, name: str) -> bool:
+    """Whether every cell is missing."""
+    if (vectors := table.vectors(name, gaps=True)) is not None:
+        return bool(np.isnan(vectors).all())
+    head = table.where(np.arange(1))  # which nearly always tells
+    return not (len(_present(head.text(name))) or len(_present(table.text(name))))
+
+
+def _present(text: Any) -> Any:
+    return text.filter(~numbers.matches(text, numbers.GAP))
+
+
+def _dated(table: Table, name: str, counts: Counter[str], settings: DataConfig) -> Column | None:
+    forms = {cell: dates.form_of(cell) for cell in counts}
+    if not (form := _prevailing(forms, counts)):
+        return None
+    if strays := {cell for cell in counts if forms[cell] != form}:
+        _refuse(table, name, strays, f"is not a {form}, as the rest of the column is")
+    order = (settings.date_order or dates.order_shown(list(counts))) if form == "date" else None
+    return Column(name=name, kind="number", form=form, date_order=order)
+
+
+def _with_unit(table: Table, name: str, counts: Counter[str]) -> Column | None:
+    amounts = {cell: amount_in(cell) for cell in counts}
+    units = {cell: amount and amount.unit for cell, amount in amounts.items()}
+    unit, values = _prevailing(units, counts), defaultdict(set)
+    if unit and len(set(units.values())) == 1:
+        return Column(name=name, kind="number", unit=unit)
+    for amount in filter(None, amounts.values()):
+        values[amount.unit].add(amount.number)
+    familiar = {cell: bool(amount and amount.is_familiar) for cell, amount in amounts.items()}
+    # Ranks such as "1 low" and "2 high" have one number for each word.
+    if _prevailing(familiar, counts) or (unit and len(values[unit]) > 1):
+        unit = max(values, key=lambda other: len(values[other]))
+        strays = {cell for cell in counts if units[cell] != unit}
+        _refuse(table, name, strays, f"lacks the unit {unit!r} that other cells have")
+    return None
+
+
+def _prevailing(traits: dict[str, Any], counts: Counter[str]) -> Any:
+    """The trait of all the cells but for some strays, if there is one."""
+    totals: Counter[Any] = Counter()
+    for cell, trait in traits.items():
+        totals[trait] += counts[cell] if trait else 0
+    ((trait, count),), total = totals.most_common(1), counts.total()
+    return trait if count and total - count <= max(1, _MOST_STRAYS * total) else None
+
+
+def _refuse(table: Table, name: str, strays: set[str], problem: str) -> None:
+    which, cells = table.spellings(name)
+    rows = np.array([cell in strays for cell in cells])[which]
+    first = shown(cells[which[rows.argmax()]])
+    raise table.error(name, rows, f"{first} {problem}; correct it")
