@@ -24,6 +24,9 @@ _DECLARATIONS = {
     "imported": "the prior's means and scales, the architecture and any scaling of the inputs were "
     "fixed without the certification examples.",
 }
+_BACKBONE = declared(
+    "the pretrained backbone never saw the certification examples, and was chosen without them."
+)
 _OWN_CODE = Assumption(
     "unchecked",
     "The model's code and its initialiser hold nothing that came from the certification examples.",
@@ -58,6 +61,7 @@ class PriorInputs(Inputs):
     unlabelled_rows: Count | None = None
     rows_of_other_labels: Count | None = None
     columns_from_sample: Literal[True] | None = None
+    backbone: str | None = None  # the SHA-256 of its weights
 
     @property
     def priors(self) -> int:
@@ -77,6 +81,7 @@ class PriorInputs(Inputs):
             independent_examples(labels),
             adaptive_search(self.priors) if self.adaptive_search else standing(chosen),
             *([declared(_DECLARATIONS[self.prior_declared])] if self.prior_declared else []),
+            *([_BACKBONE] if self.backbone else []),
             *([_OWN_CODE] if self.own_model else []),
             *([_LABELLED] if self.unlabelled_rows else []),
             *([_OF_THE_PRIORS_LABELS] if self.rows_of_other_labels else []),

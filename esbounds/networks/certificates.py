@@ -15,7 +15,6 @@ from esbounds.config import Config
 from esbounds.config.tables import CertifyConfig
 from esbounds.data.dataset import Dataset
 from esbounds.data.repeats import warn_of_repeats
-from esbounds.data.sources import as_stored
 from esbounds.errors import InputError
 from esbounds.measure.features import past_fixed_layers
 from esbounds.models.own.precision import warn_of_low_precision
@@ -42,7 +41,7 @@ def network_certificates(
     run: Run, data: Dataset, config: Config, declared: DeclaredLoss | None, own: Sequence[Method]
 ) -> dict[str, Any]:
     """The fields of a `Certification` that measuring gives. `own` are the user's own bounds."""
-    run.check_data(data := as_stored(data, run.data_record.columns))
+    data = run.checked_data(data)
     check_own_code(run)
     if isinstance(run.model, WrappedModel):
         run.model.check_inputs(data.x)
@@ -57,6 +56,8 @@ def network_certificates(
     methods = [*(m for m in METHODS if {m.name, as_candidate(m)} & names), *own]
     measurer = Measurer(model, prior, run.posterior, examples, config, run.declared, methods)
     measurer = dataclasses.replace(measurer, scope=dict(run.data_record.scope or {}))
+    if backbone := run.data_record.backbone:
+        measurer = dataclasses.replace(measurer, backbone=backbone.weights_sha256)
     if run.kind == "regressor":
         targets, tolerances = model.task.for_loss(data.y[rows]), tolerance_grid(run, data, settings)
         measurer = dataclasses.replace(measurer, targets=targets, tolerances=tolerances)

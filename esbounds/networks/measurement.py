@@ -65,6 +65,7 @@ class Measurer:
     targets: np.ndarray | None = None  # a regression's own, for each example, in float64
     tolerances: Sequence[float] = ()
     scope: dict[str, Any] = dataclasses.field(default_factory=dict)  # of a table's rows
+    backbone: str | None = None  # the hash of its weights
 
     @functools.cached_property
     def chosen_prior(self) -> ChosenPrior:
@@ -83,6 +84,7 @@ class Measurer:
             "priors_tried": self.config.prior.priors_tried,
             "adaptive_search": self.config.prior.adaptive_search or None,
             "prior_declared": self.declaration,
+            "backbone": self.backbone,
             "own_model": self.config.model.name == "own" or None,
             **self.scope,
         }

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from esbounds.backbones.record import BackboneRecord
 from esbounds.claims.certificate import Declaration
 from esbounds.config import Config
 from esbounds.config.tables import DataConfig, ModelConfig
@@ -41,6 +42,12 @@ class LogRecord(_Record):
     from_costs: bool
     columns: dict[str, str | list[str]] = {}
     hashed_features: int = 256
+    action_names: tuple[str, ...] | None = None  # as declared
+    # How its contexts were laid out, for new rows. An older run has None.
+    form: Literal["arrays", "table", "cb", "cb_adf"] | None = None
+    positions: bool | None = None
+    numeric_contexts: tuple[str, ...] = ()
+    text_contexts: tuple[str, ...] = ()
 
 
 class DataRecord(_Record):
@@ -50,11 +57,12 @@ class DataRecord(_Record):
     input_shape: tuple[int, ...]
     classes: int | None  # None for regression; a policy's actions
     log: LogRecord | None = None
-    labels: tuple[str, ...] | None = None  # the classes' names
+    labels: tuple[str, ...] | None = None  # the classes' names, or a policy's actions'
     columns: tuple[Column, ...] | None = None  # a table's inputs, fitted as the scaling is
     usual_targets: tuple[float, float] | None = None  # of a regression with no range, likewise
     class_numbers: tuple[int, ...] | None = None  # each class's value in y, unless 0..K−1 are all
     scope: Scope | None = None
+    backbone: BackboneRecord | None = None  # `input_shape` is then that of its features
 
     def rows_in_scope(self, y: np.ndarray | None) -> np.ndarray:
         """The rows whose label is one of the run's classes."""
