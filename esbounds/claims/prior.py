@@ -35,7 +35,7 @@ _LABELLED = standing(
     "The risk is about labelled rows. Those with no target were left out, and may differ."
 )
 _OF_THE_PRIORS_LABELS = standing(
-    "The risk is about rows whose label occurs in the prior's part. Those with another label were "
+    "The risk is about rows whose label occurs in the prior's part. Any with another label are "
     "left out, and the network never predicts theirs."
 )
 _KINDS_OF_COLUMN = standing(
@@ -59,6 +59,7 @@ class PriorInputs(Inputs):
     prior_declared: Declaration | None = None
     own_model: Literal[True] | None = None
     unlabelled_rows: Count | None = None
+    classes_from_prior: Literal[True] | None = None
     rows_of_other_labels: Count | None = None
     columns_from_sample: Literal[True] | None = None
     backbone: str | None = None  # the SHA-256 of its weights
@@ -84,7 +85,7 @@ class PriorInputs(Inputs):
             *([_BACKBONE] if self.backbone else []),
             *([_OWN_CODE] if self.own_model else []),
             *([_LABELLED] if self.unlabelled_rows else []),
-            *([_OF_THE_PRIORS_LABELS] if self.rows_of_other_labels else []),
+            *([_OF_THE_PRIORS_LABELS] if self.classes_from_prior else []),
             *([_KINDS_OF_COLUMN] if self.columns_from_sample else []),
         ]
 

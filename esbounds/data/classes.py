@@ -1,16 +1,16 @@
-"""The classes of a run whose labels were not declared. They shape the prior, so its part decides."""
+"""A run's classes. They shape the prior, so they are declared or else read from its part."""
 
 import logging
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.config.tables import DataConfig
+from esbounds.data.cells.spellings import folded
 from esbounds.data.dataset import Dataset, check_labels_below
 from esbounds.data.levels import merged_levels
 from esbounds.data.split import Split, count_classes
-from esbounds.data.tables.spellings import folded
 from esbounds.data.tables.table import listed
 from esbounds.data.target_column import DECLARE
 from esbounds.errors import InputError
@@ -22,6 +22,7 @@ class Classes(NamedTuple):
     size: int
     labels: tuple[str, ...] | None
     numbers: tuple[int, ...] | None = None  # each one's value in `y`, unless those are all 0..K−1
+    found_in: Literal["prior", "sample"] | None = None  # None if they need no such remark
 
 
 def find_classes(data: Dataset, split: Split, settings: DataConfig) -> Classes:
@@ -34,7 +35,10 @@ def find_classes(data: Dataset, split: Split, settings: DataConfig) -> Classes:
     check_labels_below(data, 2**31)  # which refuses a regression
     names = {value: data.labels[value] if data.labels else str(value) for value in present.tolist()}
     _check_count(list(names.values()), len(data), declared)
-    if len(split.prior) and not declared:  # Declared, these are all that exist.
+    seen = np.unique(data.y[split.prior_part])
+    # A declared count says that the sample has them all, but only the prior's part may order them.
+    is_from_prior = len(seen) > 0 and (not declared or len(seen) == declared)
+    if is_from_prior:
         names = _in_the_priors_part(data, names, split.prior_part)
     elif not declared:
         _log.warning(
@@ -50,7 +54,12 @@ def find_classes(data: Dataset, split: Split, settings: DataConfig) -> Classes:
             "data.positive_classes counts classes from 0, and here a label may be taken for "
             f"another's number; {DECLARE}"
         )
-    return Classes(len(labels), None if is_plain else labels, None if is_whole else numbers)
+    return Classes(
+        len(labels),
+        None if is_plain else labels,
+        None if is_whole else numbers,
+        "sample" if not is_from_prior else None if declared else "prior",
+    )
 
 
 def within(classes: Classes, split: Split, y: np.ndarray) -> Split:
@@ -105,9 +114,12 @@ def _in_the_priors_part(data: Dataset, names: dict[int, str], rows: np.ndarray) 
             f"every label in the prior's part is {listed([*seen.values()])}, and a classifier "
             f"needs two classes; {DECLARE}"
         )
-    if data.labels and (reading := data._reading) and reading.table:
-        own = merged_levels(reading.table.where(rows), reading.settings["target"])[1]
-        values = {folded(name): value for value, name in seen.items()}
-        if not reading.table.holds_numbers(reading.settings["target"]):
-            return {values[folded(name)]: name for name in own}
-    return seen
+    if not data.labels:
+        return seen
+    if not ((reading := data._reading) and reading.table):  # Other rows may have lent a spelling.
+        return dict(sorted(seen.items(), key=lambda pair: folded(pair[1])))
+    own, target = reading.table.where(rows), reading.settings["target"]
+    if own.holds_numbers(target):
+        return seen
+    values = {folded(name): value for value, name in seen.items()}
+    return {values[folded(name)]: name for name in merged_levels(own, target)[1]}

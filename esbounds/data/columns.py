@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from esbounds.data.cells.spellings import folded
 from esbounds.data.limit import check_fits
 from esbounds.data.tables import Table
-from esbounds.data.tables.spellings import folded
 from esbounds.errors import InputError
 
 _OPTIONAL = Field(exclude_if=lambda value: value is None)
@@ -57,7 +57,7 @@ class Reading(NamedTuple):
     levels: dict[int, str]  # by their codes
     texts: dict[bytes, str]  # by their cells
     table: Table | None = None  # its labelled rows, of which the prior's are judged again
-    y: np.ndarray | None = None  # to tell whether a copy of the `Dataset` still has those rows
+    as_read: tuple[np.ndarray, ...] = ()  # x and y, to tell whether a copy still has those rows
     unlabelled: int = 0  # the rows that were left out
     target: Column | None = None  # a regression's
     is_guessed: bool = False  # whether the values decided between classes and a quantity
@@ -123,8 +123,8 @@ def _filled(column: Column, cells: np.ndarray) -> np.ndarray:
     if (gaps := np.isnan(cells)).any():
         if column.fill is None:
             raise InputError(
-                f"row {gaps.any(axis=1).argmax()}, column {column.name!r}: the value is missing, and this run "
-                "has none to put there; train again, or remove the row"
+                f"row {gaps.any(axis=1).argmax()}, column {column.name!r}: the value is missing, "
+                "and this run has none to put there; train again, or remove the row"
             )
         cells = np.where(gaps, column.fill, cells)
     return np.column_stack([cells, gaps.any(axis=1)]) if column.marks_gaps else cells

@@ -63,9 +63,9 @@ class Dataset:
         for name, value in converted(vars(self)).items():
             object.__setattr__(self, name, value)
         if reading := self._reading:
-            # dataclasses.replace may have taken other rows than the table's.
-            if reading.y is not None and not np.array_equal(reading.y, self.y):
-                object.__setattr__(self, "_reading", reading._replace(table=None, y=None))
+            # dataclasses.replace may have put other values in place of the table's.
+            if not (self._backbone or all(map(_are_equal, reading.as_read, (self.x, self.y)))):
+                object.__setattr__(self, "_reading", reading._replace(table=None, as_read=()))
         elif not self.regression and self.classes is self.labels is self.target_range is None:
             object.__setattr__(self, "regression", _is_quantity(real_array("y", self.y)))
         if self.target_range is not None:
@@ -156,6 +156,10 @@ def fingerprint(data: Dataset) -> str:
     else:
         digest.update(b"targets" + np.ascontiguousarray(data.y, "<f8").tobytes())
     return digest.hexdigest()
+
+
+def _are_equal(first: np.ndarray, second: Any) -> bool:
+    return first is second or np.array_equal(first, second, equal_nan=True)
 
 
 def _inputs(name: str, values: Any, *, may_be_missing: bool) -> np.ndarray:

@@ -1,18 +1,18 @@
-"""Several faults of one table, reported together."""
+"""Several faults of one table or log, in one error."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from esbounds.errors import InputError
 
-_MOST_SHOWN = 10
+_SHOWN = 10
 
 
-class Faults:
-    """The errors of the checks so far."""
+class Faults(list[str]):
+    """The messages of independent checks, so that one try shows them all."""
 
     def __init__(self) -> None:
-        self._found: dict[str, str] = {}
+        self._cures: list[str] = []
 
     @contextmanager
     def noted(self, cure: str = "") -> Iterator[None]:
@@ -20,14 +20,14 @@ class Faults:
         try:
             yield
         except InputError as error:
-            self._found.setdefault(str(error), cure)
+            self.append(str(error))
+            self._cures.append(cure)
 
-    def refuse(self) -> None:
-        """Raises all that were noted, if any were."""
-        found, cures = list(self._found), list(dict.fromkeys(filter(None, self._found.values())))
+    def raise_any(self) -> None:
+        found, cures = list(dict.fromkeys(self)), dict.fromkeys(filter(None, self._cures))
         if len(found) == 1:
-            raise InputError(". ".join(found + cures))
+            raise InputError(". ".join([*found, *cures]))
         if found:
-            more = [f"and {len(found) - _MOST_SHOWN:,} more"] * (len(found) > _MOST_SHOWN)
-            lines = [f"- {fault}" for fault in found[:_MOST_SHOWN] + more]
-            raise InputError("\n".join([f"the table has {len(found):,} faults:", *lines, *cures]))
+            first = f". The first {_SHOWN}" if len(found) > _SHOWN else ""
+            heading = f"there are {len(found):,} faults{first}:"
+            raise InputError("\n".join(["\n  ".join([heading, *found[:_SHOWN]]), *cures]))

@@ -13,6 +13,7 @@ from esbounds.data.labels import is_quantity
 from esbounds.data.prior_rows import columns_of_the_prior
 from esbounds.data.split import Split
 from esbounds.data.vocabulary import fit_columns
+from esbounds.errors import InputError
 
 
 class Scope(BaseModel):
@@ -21,6 +22,7 @@ class Scope(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     unlabelled_rows: int | None = None
+    classes_from_prior: Literal[True] | None = None
     rows_of_other_labels: int | None = None
     columns_from_sample: Literal[True] | None = None
 
@@ -35,20 +37,31 @@ class Fitted(NamedTuple):
 
 
 def fit_data(data: Dataset, split: Split, settings: DataConfig) -> Fitted:
+    """The classes and the columns, from the prior's part; and what else the certificates rest on."""
+    if settings.is_regression and data.labels and (data._reading or data._are_found):
+        raise InputError(
+            "the target was read as classes, but [data] makes this a regression; give load_data "
+            "regression=True, or the target_range"
+        )
     classes = None if settings.is_regression else find_classes(data, split, settings)
-    kept = within(classes, split, data.y) if classes else split
-    columns, scope = (
-        None,
-        {"rows_of_other_labels": len(split.certification) - len(kept.certification)},
+    kept, found_in = (
+        (within(classes, split, data.y), classes.found_in) if classes else (split, None)
     )
+    scope = {
+        # Said even if no row is left out, or else the sample would choose between two claims.
+        "classes_from_prior": found_in == "prior",
+        "rows_of_other_labels": len(split.certification) - len(kept.certification),
+        "columns_from_sample": found_in == "sample",
+    }
+    columns = None
     if reading := data._reading:
         middle = sum(settings.input_range or ()) / 2
         own = columns_of_the_prior(reading, split.prior, settings)
         columns = fit_columns(own, data.x, split.prior, settings.category_width, middle)
         scope["unlabelled_rows"] = reading.unlabelled
-        scope["columns_from_sample"] = _needs_the_sample(data, reading, split.prior_part, settings)
+        scope["columns_from_sample"] |= _needs_the_sample(data, reading, split.prior_part, settings)
     stated = {key: value for key, value in scope.items() if value}
-    found = classes or (None, None, None)
+    found = classes[:3] if classes else (None, None, None)
     return Fitted(kept, *found, columns, Scope.model_validate(stated) if stated else None)
 
 

@@ -97,7 +97,7 @@ def read_inputs(
                     )
                 names |= dict(zip(codes, levels, strict=True))
                 parts.append(np.array(codes, np.float32)[which, None])
-    faults.refuse()
+    faults.raise_any()
     read = (c.model_copy(update={"width": HASH_CELLS}) if c.kind == "text" else c for c in columns)
     return np.hstack(parts), Reading({}, tuple(read), names, texts)
 

@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 
 from esbounds.config.tables import DataConfig
-from esbounds.data import dates
-from esbounds.data.amounts import amount_in
+from esbounds.data.cells import dates, numbers
+from esbounds.data.cells.amounts import amount_in
 from esbounds.data.columns import Column
 from esbounds.data.levels import category_column
-from esbounds.data.tables import Table, numbers
+from esbounds.data.tables import Table
 from esbounds.data.tables.table import shown
 
 CURE = "A column of codes goes in data.categorical, and one to leave out in data.ignore"
-_MOST_STRAYS = (
-    0.1  # of the cells. With more, the column is one of categories, and not a faulty one.
-)
+_MOST_STRAYS = 0.1  # of the cells. With more, it is a column of categories, and not a faulty one.
 
 
 def column_of(table: Table, name: str, settings: DataConfig) -> Column:
@@ -32,9 +30,7 @@ def column_of(table: Table, name: str, settings: DataConfig) -> Column:
         return category_column(table, name, settings) if any(table.levels(name)[1]) else number
     if numbers.parse_plain(present) is not None:
         return number
-    counts = Counter(
-        {cell: n for cell, n in (pair.values() for pair in present.value_counts().to_pylist())}
-    )
+    counts = Counter({pair["values"]: pair["counts"] for pair in present.value_counts().tolist()})
     if column := _dated(table, name, counts, settings) or _with_unit(table, name, counts):
         return column
     if numbers.mostly_numbers(present):

@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from esbounds.config.tables import DataConfig
+from esbounds.data.cells import spellings
 from esbounds.data.columns import MISSING_LEVELS, Column
-from esbounds.data.tables import Table, spellings
+from esbounds.data.tables import Table
 from esbounds.data.tables.table import listed
 
 _log = logging.getLogger(__name__)

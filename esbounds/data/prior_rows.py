@@ -39,7 +39,7 @@ def columns_of_the_prior(reading: Reading, rows: np.ndarray, settings: DataConfi
     for column in targets:
         with faults.noted():
             _with_mark(whole, own, column, beside, settings.decimal_mark)
-    faults.refuse()
+    faults.raise_any()
     if all(column.unused for column in columns):
         raise InputError(f"every input is missing in the prior's rows of {whole.path}")
     return reading._replace(columns=tuple(columns))
@@ -76,7 +76,8 @@ def _with_mark(
             column.name,
             row,
             f"{shown(whole.texts(column.name)[row])} may be a decimal or hold a thousands "
-            f"separator, and the prior's rows do not show which; set data.decimal_mark to '{used or '.'}'",
+            "separator, and the prior's rows do not show which; set data.decimal_mark to "
+            f"{used or '.'!r}",
         )
     return column.model_copy(update={"decimal_mark": mark})
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from esbounds.data import dates
-from esbounds.data.amounts import POINT_CURRENCIES, amount_in
+from esbounds.data.cells import dates, numbers
+from esbounds.data.cells.amounts import POINT_CURRENCIES, amount_in
 from esbounds.data.columns import Column
-from esbounds.data.tables import Table, numbers
+from esbounds.data.tables import Table
 from esbounds.data.tables.table import shown
 
 

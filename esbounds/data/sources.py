@@ -93,7 +93,7 @@ def read_source(
     if path.exists() or _is_named(source):
         for key in TABLE_KEYS:
             if getattr(settings, key):
-                raise InputError(f"data.{key} is for a CSV or Parquet table, and not '{source}'")
+                raise InputError(f"data.{key} is for a table, and not '{source}'")
     data = _read_arrays(source, settings.target_range, settings.regression)
     if settings.regression and not data.regression:
         return dataclasses.replace(data, classes=None, labels=None, regression=True)
@@ -104,16 +104,12 @@ def as_stored(data: Dataset, columns: Sequence[Column] | None) -> Dataset:
     """A table's examples as a run read them: an older run took dates and amounts for categories."""
     if not (columns and (reading := getattr(data, "_reading", None)) and (table := reading.table)):
         return data
-    kinds = [(table.find(column.name), column.kind) for column in columns]
-    if not any(
-        c.kind == "number" and (c.name, "category") in kinds
-        for c in reading.columns
-        if c.form or c.unit
-    ):
+    categories = {table.find(column.name) for column in columns if column.kind == "category"}
+    if not any(c.name in categories for c in reading.columns if c.form or c.unit):
         return data
     beside = quantities_among(table, [*columns, *filter(None, [reading.target])])
     x, read = read_inputs(table, columns, beside, Faults())
-    reading = reading._replace(columns=read.columns, levels=read.levels)
+    reading = reading._replace(columns=read.columns, levels=read.levels, as_read=())
     return dataclasses.replace(data, x=x, x_test=None, y_test=None, _reading=reading)
 
 

@@ -13,6 +13,7 @@ from esbounds.data.faults import Faults
 from esbounds.data.inputs import as_spelt, input_columns, named, quantities_among, read_inputs
 from esbounds.data.tables import Table, read_table
 from esbounds.data.tables.table import listed
+from esbounds.data.tables.typed import frame_cells
 from esbounds.data.target_column import Target, labelled_rows, read_target, test_targets
 from esbounds.data.totals import refuse_totals
 from esbounds.errors import InputError
@@ -47,7 +48,7 @@ def read_tabular(
     reading = reading._replace(
         settings={key: getattr(settings, key) for key in TABLE_KEYS},
         table=table,
-        y=target.y,
+        as_read=(x, target.y),
         unlabelled=len(whole) - len(table),
         target=target.column,
         is_guessed=target.is_guessed,
@@ -79,9 +80,10 @@ def settings_as_read(reading: Reading | None, settings: DataConfig) -> dict[str,
     used = reading.settings if reading else {}
     for key in TABLE_KEYS:
         if (asked := getattr(settings, key)) and asked != used.get(key):
+            argument = "header=False" if key == "no_header" else f"the same {key}="
             raise InputError(
                 f"the config has data.{key} = {asked!r}, but the data was not read so; give "
-                f"load_data a table and {'header=False' if key == 'no_header' else f'the same {key}='}"
+                f"load_data a table and {argument}"
             )
     if (labels := used.get("labels")) and settings.classes not in (None, len(labels)):
         raise InputError(f"data.classes is {settings.classes}, but data.labels has {len(labels)}")
@@ -90,8 +92,11 @@ def settings_as_read(reading: Reading | None, settings: DataConfig) -> dict[str,
 
 def read_rows(columns: Sequence[Column], rows: Any) -> tuple[np.ndarray, Reading]:
     """New rows as a `Dataset`'s x: from a table's path, a data frame or a dict of columns."""
+    if isinstance(rows, Table):
+        return _new_rows(rows, columns)
     wanted = [column.name for column in columns if not column.unused]
-    if (width := columns[0].among) and (_is_path(rows) or read_table(rows).find("0")):
+    rows = rows if _is_path(rows) else frame_cells(rows)  # A stream can be read only once.
+    if (width := columns[0].among) and (_is_path(rows) or "0" in rows.column_names):
         table = read_table(rows, header=False)  # pandas numbers its columns from 0
         if len(table.names) == len(columns):
             columns = [c.model_copy(update={"name": str(i)}) for i, c in enumerate(columns, 1)]

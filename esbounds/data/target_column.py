@@ -9,11 +9,12 @@ import numpy as np
 
 from esbounds.config.tables import DataConfig
 from esbounds.data import kinds
+from esbounds.data.cells import numbers, spellings
 from esbounds.data.columns import MISSING_LEVELS, Column
 from esbounds.data.labels import are_labels, is_fractional, is_quantity
 from esbounds.data.levels import merged_levels
 from esbounds.data.quantities import values_of
-from esbounds.data.tables import Table, numbers, spellings
+from esbounds.data.tables import Table
 from esbounds.data.tables.table import listed, shown
 from esbounds.errors import InputError
 
@@ -45,7 +46,7 @@ def labelled_rows(table: Table, name: str, settings: DataConfig) -> Table:
 def read_target(
     table: Table, name: str, settings: DataConfig, beside: Sequence[str], *, is_settled: bool
 ) -> Target:
-    """The target: a quantity by the settings, or else plainly by its values, unless `is_settled`."""
+    """The target. Unless a run `is_settled`, its values alone can make it a quantity."""
     if settings.labels:
         return Target(_declared(table, name, settings.labels), settings.labels)
     column = _as_number(table, name, settings)

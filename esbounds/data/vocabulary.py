@@ -4,8 +4,8 @@ import logging
 
 import numpy as np
 
+from esbounds.data.cells.spellings import folded
 from esbounds.data.columns import Column, Reading, cells_by_column, is_missing, level_code
-from esbounds.data.tables.spellings import folded
 from esbounds.data.tables.table import listed
 
 _log = logging.getLogger(__name__)

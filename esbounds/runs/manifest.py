@@ -67,11 +67,7 @@ class DataRecord(_Record):
     def rows_in_scope(self, y: np.ndarray | None) -> np.ndarray:
         """The rows whose label is one of the run's classes."""
         y = np.zeros(0) if y is None else y
-        return (
-            np.flatnonzero(np.isin(y, self.class_numbers))
-            if self.class_numbers
-            else np.arange(len(y))
-        )
+        return np.flatnonzero(np.isin(y, self.class_numbers or y))
 
     def searched_maps(self, model: ModelConfig) -> int:
         return searched_feature_maps(

@@ -10,12 +10,16 @@ import pytest
 
 from esbounds import InputError, certify_losses, load_data
 from esbounds.data.columns import Column, encode
-from esbounds.data.tabular import encode_rows
+from esbounds.data.tabular import read_rows
 from esbounds.data.vocabulary import fit_columns
 from esbounds.offpolicy import Log, load_log
 
 LONG = 1234567890123456780
 UNIT = {"kl": 1, "loss_range": (0, 1)}
+
+
+def encode_rows(columns, rows):
+    return encode(columns, read_rows(columns, rows)[0])
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from esbounds import InputError, certify_losses, load_data
 from esbounds.data.columns import Column
-from esbounds.data.tabular import encode_rows
+from esbounds.data.tabular import read_rows
 from esbounds.offpolicy import load_log
 
 COMMA = r"line 2.*'1,343' may be a decimal.*the comma.*\(1343\).*\(1,3430\)"
@@ -63,8 +63,8 @@ def test_new_rows_and_losses_are_not_settled_by_other_columns(file):
         certify_losses(path, kl=1, loss_range=(0, 10_000))
     loss, x = (Column(name=name, kind="number") for name in ("loss", "x"))
     with pytest.raises(InputError, match=COMMA):
-        encode_rows([loss], path)
-    assert encode_rows([loss, x], path).tolist() == [[1343, 0.5]]
+        read_rows([loss], path)
+    assert read_rows([loss, x], path)[0].tolist() == [[1343, 0.5]]
 
 
 def test_a_targets_decimal_commas_are_not_taken_for_more_actions(file):

@@ -5,10 +5,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from esbounds.data.tables.delimited import read_delimited, read_workbook
+from esbounds.data.tables.delimited import read_delimited
 from esbounds.data.tables.table import Table, normalised
 from esbounds.data.tables.text import numbered_lines
 from esbounds.data.tables.typed import PARQUET, frame_cells, is_frame, parts_of, read_parquet
+from esbounds.data.tables.workbook import read_workbook
 from esbounds.errors import InputError
 from esbounds.files import user_path
 

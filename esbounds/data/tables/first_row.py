@@ -6,7 +6,7 @@ from collections.abc import Collection
 from itertools import pairwise
 from typing import Literal
 
-from esbounds.data.tables.numbers import MISSING
+from esbounds.data.cells.numbers import MISSING
 
 NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?%?")
 _YEARS = range(1800, 2101)

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,20 +13,19 @@ from esbounds.data.tables.first_row import NUMBER, judge
 from esbounds.data.tables.table import listed, search_key
 from esbounds.errors import InputError
 
-_HEAD_BYTES, _HEAD_ROWS = 2**22, 200
 _log = logging.getLogger(__name__)
 
 
 class Layout(NamedTuple):
-    delimiter: str
     header: list[str] | None
     width: int  # cells in a row; not the header's count if just one of them ends in a delimiter
-    first_line: int  # the line after the header, counted from 1
+    start: int  # how many rows stand above the data
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     cells: list[str]
-    next_line: int
+    line: int  # on which it starts, counted from 1
+    text: str  # of that line
 
     @property
     def filled(self) -> list[str]:
@@ -42,29 +40,24 @@ class _Row(NamedTuple):
         return sum(bool(NUMBER.fullmatch(cell)) for cell in self.cells)
 
 
-def find_delimiter(text: bytes, header_has: Collection[str]) -> str:
+def find_delimiter(lines: list[str], header_has: Collection[str]) -> str:
     """CleverCSV's choice, among the delimiters that bring out a wanted name if any does."""
-    lines, wanted = _head(text), set(map(search_key, header_has))
-    named = [d for d in "\t;|," if any(_has_name(row, wanted) for row in _rows(lines, d))]
-    if len(named) == 1:
-        return named[0]
     from clevercsv import Detector
 
-    # Padding is no delimiter, and a run of spaces is one.
-    sample = "\n".join(re.sub(r" *([,;| ]) *", r"\1", line[:500].strip()) for line in lines[:50])
+    wanted = set(map(search_key, header_has))
+    named = [d for d in "\t;|," if not wanted.isdisjoint(map(search_key, _cells(lines, d)))]
+    head = "\n".join(line[:500].strip() for line in lines[:50]).replace("\0", "")
+    sample = re.sub(r" *([,;| ]) *", r"\1", head)  # Padding is no delimiter, and a run is one.
     dialect = Detector().detect(sample, named or list("\t;|, "), method="consistency")
     return (dialect and dialect.delimiter) or (named or ",")[0]
 
 
-def find_layout(
-    path: Path, text: bytes, delimiter: str, header_has: Collection[str] | None
-) -> Layout:
-    """`header_has` is None for a table without a header."""
-    lines = _head(text)
-    if not (rows := list(_rows(lines, delimiter))):
+def find_layout(path: Path, rows: list[Row], header_has: Collection[str] | None) -> Layout:
+    """The layout that the first rows show. `header_has` is None for a table without a header."""
+    if not (rows := [row._replace(cells=list(map(str.strip, row.cells))) for row in rows]):
         raise InputError(f"{path} is empty; export it again")
     if header_has is None:
-        return Layout(delimiter, None, _commonest(len(row.cells) for row in rows), 1)
+        return Layout(None, _commonest(len(row.cells) for row in rows), 0)
     wanted = set(map(search_key, header_has))
     at = _header_index(rows, wanted)
     if _verdict(rows[at:], wanted) != "names":  # The wanted name may be a value below the header.
@@ -73,24 +66,18 @@ def find_layout(
     header, *below = rows[at:]
     names, width = header.cells, _commonest(len(row.cells) for row in below)
     spills = any(row.extent > len(names) for row in below)
-    if spills and width == len(names) + 1 and _has_row_names(below, lines):
-        return Layout(delimiter, ["", *names], width, header.next_line)
+    if spills and width == len(names) + 1 and _has_row_names(below):
+        return Layout(["", *names], width, at + 1)
     _check_header(path, rows[at:], wanted)
     if width < header.extent or (width > len(names) and spills):
         width = len(names)
-    return Layout(delimiter, names, width, header.next_line)
+    return Layout(names, width, at + 1)
 
 
-def _head(text: bytes) -> list[str]:
-    lines = text[:_HEAD_BYTES].splitlines(keepends=True)[: 10 * _HEAD_ROWS]
-    return [line.decode("utf-8-sig", errors="ignore") for line in lines]
-
-
-def _rows(lines: list[str], delimiter: str) -> Iterator[_Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    rows = (_Row([cell.strip() for cell in cells], reader.line_num + 1) for cells in reader)
+def _cells(lines: list[str], delimiter: str) -> Iterator[str]:
     with suppress(csv.Error):  # The full reading reports it.
-        yield from islice((row for row in rows if any(row.cells)), _HEAD_ROWS)
+        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+            yield from row
 
 
 def _commonest(values: Iterable[int]) -> int:
@@ -98,11 +85,11 @@ def _commonest(values: Iterable[int]) -> int:
     return max(counts, key=lambda value: (counts[value], value), default=0)
 
 
-def _has_name(row: _Row, wanted: set[str]) -> bool:
+def _has_name(row: Row, wanted: set[str]) -> bool:
     return bool(wanted) and any(search_key(cell) in wanted for cell in row.filled)
 
 
-def _header_index(rows: list[_Row], wanted: set[str]) -> int:
+def _header_index(rows: list[Row], wanted: set[str]) -> int:
     extent = _commonest(row.extent for row in rows)
     # A name below a row of data is a value: taking it would drop the rows above as titles.
     data = (i for i, row in enumerate(rows) if row.extent >= extent and 2 * row.numeric > extent)
@@ -119,7 +106,7 @@ def _header_index(rows: list[_Row], wanted: set[str]) -> int:
     return at
 
 
-def _verdict(rows: list[_Row], wanted: set[str]) -> str:
+def _verdict(rows: list[Row], wanted: set[str]) -> str:
     first = rows[0].cells
     asked_for = {cell for cell in first if search_key(cell) in wanted}
     if len(asked_for) >= len(wanted) > 1:
@@ -128,13 +115,13 @@ def _verdict(rows: list[_Row], wanted: set[str]) -> str:
     return judge(first, [row.cells for row in rows if row.cells != first], asked_for)
 
 
-def _check_header(path: Path, rows: list[_Row], wanted: set[str]) -> None:
+def _check_header(path: Path, rows: list[Row], wanted: set[str]) -> None:
     header, verdict = rows[0], _verdict(rows, wanted)
     if not _has_name(header, wanted):
         numbered = header.filled == [str(i) for i in range(len(header.filled))]  # as pandas does
         if header.numeric == len(header.filled) and not numbered:
             verdict = "data"
-    line = f"line {header.next_line - 1} ({listed(header.filled, 4)})"
+    line = f"line {header.line} ({listed(header.filled, 4)})"
     cure = "give train --no-header (in Python, header=False), or add a line of names above it"
     if verdict == "data":
         raise InputError(f"{path} has no header: {line} holds values, and not names; {cure}")
@@ -142,7 +129,7 @@ def _check_header(path: Path, rows: list[_Row], wanted: set[str]) -> None:
         _log.warning("%s: %s is taken for the header. If it is a row of data, %s", path, line, cure)
 
 
-def _has_row_names(rows: list[_Row], lines: list[str]) -> bool:
+def _has_row_names(rows: list[Row]) -> bool:
     """Whether each row starts with a quoted name of its own, as R writes them."""
-    quoted = all(lines[row.next_line - 2].startswith('"') for row in rows)
+    quoted = all(row.text.startswith('"') for row in rows)
     return quoted and len({row.cells[0] for row in rows}) == len(rows)

@@ -10,15 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from esbounds.data.cells import arrow, numbers, spellings
 from esbounds.data.ids import ROUNDED, integers, rounded
-from esbounds.data.tables import numbers, spellings
 from esbounds.errors import InputError
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # The last two are pandas's.
-_STRINGS = ("string", "large_string", "string_view")
-_NO_LEVEL = re.compile(rf"|nan|NaN|(?i:{numbers.SPREADSHEET_ERROR})")
 _EVIDENCE_ROWS = 10_000
-_MISSING = "the value is missing; fill it in or remove the row"
 _log = logging.getLogger(__name__)
 
 
@@ -48,8 +45,8 @@ class Table:
         path: Path,
         header: Sequence[str] | None,
         cells: Any,
-        *,
         lines: np.ndarray | None = None,
+        *,
         point_is_usual: bool = True,
     ) -> None:
         if not len(cells):
@@ -93,7 +90,7 @@ class Table:
     def holds_numbers(self, name: str) -> bool:
         """Whether at least half of the cells that are not missing are written as numbers."""
         if self.is_typed(name):
-            return _is_number(self._column(name).type)
+            return arrow.is_number(self._column(name).type)
         values = numbers.parse_plain(text := self.text(name))
         return (values is not None and not np.isnan(values).all()) or numbers.mostly_numbers(text)
 
@@ -113,16 +110,16 @@ class Table:
         `text` stands for the cells, as it does once their unit is taken off.
         """
         column = self._column(name)
-        if _is_number(column.type):
-            values = _floats(column)
-        elif _is_text(column.type):
+        if arrow.is_number(column.type):
+            values = arrow.floats(column)
+        elif arrow.is_text(column.type):
             values = self._parse(name, self.text(name) if text is None else text, beside, mark)
         else:
             raise self._wrong_type(name, "numbers")
         if (bad := ~np.isfinite(values)).any() and gaps:
             bad &= ~numbers.matches(self.text(name), numbers.GAP)
         if bad.any():
-            raise self.error(name, bad, _why_no_number(column[int(bad.argmax())].as_py()))
+            raise self.error(name, bad, numbers.why_no_number(column[int(bad.argmax())].as_py()))
         return values
 
     def decimal_mark(self, text: Any, beside: Sequence[str]) -> str | None:
@@ -136,7 +133,7 @@ class Table:
     def ids(self, name: str, beside: Sequence[str] = ()) -> np.ndarray:
         """Numbers that name things: integers with every digit, or floats that have lost none."""
         column = self._column(name)
-        plain = None if _is_float(column.type) else numbers.parse_integers(self.text(name))
+        plain = None if arrow.is_float(column.type) else numbers.parse_integers(self.text(name))
         if plain is not None:
             return plain
         values = self.numbers(name, beside)  # which refuses a cell that is no number
@@ -151,24 +148,24 @@ class Table:
 
     def is_typed(self, name: str) -> bool:
         """Whether the column holds values, and so no longer shows how they were spelt."""
-        return not _is_text(self._column(name).type)
+        return not arrow.is_text(self._column(name).type)
 
     def precision(self, name: str) -> Any:
         """The NumPy type of a column of floats, and float64 for any other."""
         kind = self._column(name).type
-        return np.dtype(f"f{kind.byte_width}") if _is_float(kind) else np.float64
+        return np.dtype(f"f{kind.byte_width}") if arrow.is_float(kind) else np.float64
 
     def vectors(self, name: str, *, gaps: bool = False) -> np.ndarray | None:
         """The n × K values of a column of lists or tensors, or None for any other column."""
         import pyarrow.compute as pc
 
-        if not _is_list((column := self._column(name)).type):
+        if not arrow.is_list((column := self._column(name)).type):
             return None
         owners = np.arange(len(self))
-        while _is_list(column.type):
+        while arrow.is_list(column.type):
             owners = owners.repeat(np.asarray(pc.list_value_length(column).fill_null(0)))
-            column = _plain(pc.list_flatten(column))
-        if not _is_number(column.type):
+            column = arrow.plain(pc.list_flatten(column))
+        if not arrow.is_number(column.type):
             raise self._wrong_type(name, "lists of numbers")
         lengths = np.bincount(owners, minlength=len(self))
         width = lengths[(lengths > 0).argmax()] or 1
@@ -176,7 +173,7 @@ class Table:
             problem = f"the list has {lengths[ragged][0]} values, and others have {width}"
             raise self.error(name, ragged, f"{problem}; give all the same length")
         values = np.full((len(self), width), np.nan)
-        values[lengths > 0] = _floats(column).reshape(-1, width)
+        values[lengths > 0] = arrow.floats(column).reshape(-1, width)
         if (bad := (np.isinf(values) if gaps else ~np.isfinite(values)).any(axis=1)).any():
             problem = "the list holds a missing or infinite value; correct it or remove the row"
             raise self.error(name, bad, problem)
@@ -185,14 +182,16 @@ class Table:
     def levels(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Each row's index into the sorted levels, and those levels. A blank one is empty."""
         which, written = self.spellings(name)
-        levels, codes = np.unique(np.array([*map(_tidy, written)], object), return_inverse=True)
+        levels, codes = np.unique(
+            np.array([*map(spellings.tidy, written)], object), return_inverse=True
+        )
         return codes[which], levels.tolist()
 
     def categories(self, name: str) -> tuple[np.ndarray, list[str]]:
         """`levels`, of which none may be blank, or another's word in a second spelling."""
         which, levels = self.levels(name)
         if not levels[0]:
-            raise self.error(name, which == 0, _MISSING)
+            raise self.error(name, which == 0, numbers.IS_MISSING)
         seen: dict[str, int] = {}
         for i in which[np.sort(np.unique(which, return_index=True)[1])]:
             if (first := seen.setdefault(spellings.folded(levels[i]), i)) != i:
@@ -209,7 +208,7 @@ class Table:
         import pyarrow as pa
 
         try:
-            return _stripped(self._column(name))
+            return arrow.stripped(self._column(name))
         except pa.ArrowException as error:
             raise self._wrong_type(name, "numbers or text") from error
 
@@ -217,8 +216,8 @@ class Table:
         """Each row's index into the column's distinct texts, and those texts."""
         import pyarrow.compute as pc
 
-        if _is_float((column := self._column(name)).type):
-            self._check_digits(name, _floats(column).astype(self.precision(name)))
+        if arrow.is_float((column := self._column(name)).type):
+            self._check_digits(name, arrow.floats(column).astype(self.precision(name)))
         distinct = (text := self.text(name)).unique()
         return np.asarray(pc.index_in(text, distinct)), distinct.to_pylist()
 
@@ -249,7 +248,7 @@ class Table:
         return self._kept(self._columns[found])
 
     def _kept(self, column: Any, most: int | None = None) -> Any:
-        column = _plain(column)
+        column = arrow.plain(column)
         return column[:most] if len(self) == self._all_rows else column.take(self._rows[:most])
 
     def _parse(self, name: str, text: Any, beside: Sequence[str], mark: str | None) -> np.ndarray:
@@ -271,7 +270,7 @@ class Table:
                 ambiguous = ambiguous & numbers.matches(respelled, ",")
             if not mark and ambiguous.any():
                 row = int(ambiguous.argmax())
-                raise self.error(name, row, _why_ambiguous(text[row].as_py()))
+                raise self.error(name, row, numbers.why_ambiguous(text[row].as_py()))
         return numbers.parse(respelled, mark or ".")
 
     def _marks(self, names: Sequence[str]) -> set[str]:
@@ -282,7 +281,7 @@ class Table:
         columns = (
             self._kept(self._columns[n], _EVIDENCE_ROWS) for n in names if n in self._columns
         )
-        heads = (_stripped(column) for column in columns if str(column.type) in _STRINGS)
+        heads = (arrow.stripped(column) for column in columns if str(column.type) in arrow.STRINGS)
         marks = numbers.marks_shown(
             numbers.respelled(h) for h in heads if numbers.mostly_numbers(h)
         )
@@ -294,79 +293,3 @@ class Table:
             f"{self.path}, column {self.find(name)!r}: it holds {self._column(name).type}; "
             f"convert it to {wanted} or remove it"
         )
-
-
-def _plain(column: Any) -> Any:
-    """The column in a type that every Arrow function takes."""
-    import pyarrow as pa
-
-    if isinstance(column.type, pa.BaseExtensionType):
-        column = pa.chunked_array([c.storage for c in column.chunks], column.type.storage_type)
-    if pa.types.is_dictionary(kind := column.type):
-        values = pa.large_string() if str(kind.value_type) in _STRINGS else kind.value_type
-        return column.cast(pa.dictionary(kind.index_type, values)).cast(values)
-    return column.cast(pa.large_string()) if str(kind) == "string_view" else column
-
-
-def _is_list(kind: Any) -> bool:
-    return str(kind).startswith(("list<", "large_list<", "fixed_size_list<"))
-
-
-def _is_number(kind: Any) -> bool:
-    from pyarrow import types
-
-    tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal
-    return any(test(kind) for test in (*tests, types.is_duration))
-
-
-def _is_float(kind: Any) -> bool:
-    return str(kind) in ("halffloat", "float", "double")
-
-
-def _is_text(kind: Any) -> bool:
-    return str(kind) in (*_STRINGS, "binary", "large_binary", "null")
-
-
-def _stripped(column: Any) -> Any:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    padding = " \t\r\n\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
-    return pc.utf8_trim(column.cast(pa.string()).fill_null(""), padding)
-
-
-def _floats(column: Any) -> np.ndarray:
-    import pyarrow as pa
-
-    if pa.types.is_duration(column.type):
-        return _floats(column.cast(pa.int64())) / 1000 ** ["s", "ms", "us", "ns"].index(
-            column.type.unit
-        )
-    if pa.types.is_decimal(column.type):  # Arrow's direct cast is not correctly rounded.
-        column = column.cast(pa.string())
-    return np.array(column.cast(pa.float64(), safe=False).fill_null(np.nan))
-
-
-def _why_no_number(value: Any) -> str:
-    if value is None or re.match(numbers.MISSING, str(value).strip()):
-        return _MISSING if value in (None, "") else f"{shown(value)} means that {_MISSING}"
-    if isinstance(value, str) and re.fullmatch(r"\s*[-+−]?\d*[.,]\d+\s*", value):
-        return f"{shown(value)} has another decimal mark than the rest of the column; use one"
-    return f"{shown(value)} is not a finite number; write it like -1234.5 or remove the row"
-
-
-def _why_ambiguous(value: str) -> str:
-    whole, decimal = re.sub("[.,]", "", value), re.sub(r"[.,]\d+", r"\g<0>0", value)
-    return (
-        f"{value!r} may be a decimal or hold a thousands separator, and the numbers in use do not "
-        f"show what the {'comma' if ',' in value else 'point'} is; save the column without "
-        f"thousands separators ({whole}), or with a fourth decimal ({decimal}), or give train "
-        "data.decimal_mark"
-    )
-
-
-def _tidy(level: str) -> str:
-    level = unicodedata.normalize("NFC", level).replace("\u00a0", " ").replace("\r\n", "\n")
-    if _NO_LEVEL.fullmatch(level):
-        return ""
-    return level.lower() if level.lower() in ("true", "false") else level

@@ -15,27 +15,29 @@ def read_utf8(path: Path) -> bytes:
     import chardet
 
     raw = _unpacked(path)
-    # With line ends after it, so that a last letter is not taken for a cut-off one of UTF-8.
-    found = chardet.detect(raw + b"\n" * 4, max_bytes=len(raw) + 4, include_encodings=_ENCODINGS)
+    # The text goes on, so that a last accent is not taken for a cut-off letter of UTF-8.
+    found = chardet.detect(raw + raw[:4], max_bytes=len(raw) + 4, include_encodings=_ENCODINGS)
     encoding = found["encoding"] or "utf-8"
-    # If a part is UTF-8, either reading would spell some label in two ways.
-    is_mixed = encoding.endswith("1252") and not raw.decode(errors="ignore").isascii()
     try:
-        text = raw.decode("utf-8" if is_mixed else encoding).encode()
-    except UnicodeDecodeError as error:
+        # If a part is UTF-8, either reading would spell some label in two ways.
+        if encoding.endswith("1252") and not raw.decode(errors="ignore").isascii():
+            raise UnicodeError
+        text = raw.decode(encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
         raise InputError(
-            f"{path} is damaged, or is not text in UTF-8, UTF-16 or Windows-1252 throughout "
-            f"(see byte {error.start}); save it as CSV in UTF-8"
+            f"{path} is damaged, or is not text in UTF-8, UTF-16 or Windows-1252 throughout; "
+            "save it as CSV in UTF-8"
         ) from error
-    if b"\0" in text[:1024].partition(b"\n")[0]:
+    del raw  # so that the text is held twice at most
+    if "\0" in text[:1024].partition("\n")[0]:
         raise InputError(f"{path} is not a text file; save the table as CSV or Parquet")
-    return text
+    return text.encode()
 
 
 def numbered_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, for a text that is no table."""
     try:
-        lines = re.split(r"\r\n?|\n", read_utf8(path).decode("utf-8-sig"))
+        lines = re.split(r"\r\n?|\n", read_utf8(path).decode())
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     return [(number, line) for number, line in enumerate(lines, start=1) if line.strip()]

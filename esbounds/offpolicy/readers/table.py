@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from esbounds.data.faults import Faults
 from esbounds.data.tables import Table, normalised, read_table
 from esbounds.errors import InputError
 from esbounds.offpolicy.actions import Names
 from esbounds.offpolicy.columns import Origin
-from esbounds.offpolicy.faults import Faults
 from esbounds.offpolicy.readers.named_columns import columns_by_name
 from esbounds.offpolicy.readers.roles import (
     ALIASES,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from esbounds.data.faults import Faults
 from esbounds.data.tables import Table, normalised
-from esbounds.offpolicy.faults import Faults
 from esbounds.offpolicy.readers.hashing import hashed
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from esbounds.data.cells.spellings import INTEGER
 from esbounds.data.ids import id_array
 from esbounds.data.tables import numbered_lines
-from esbounds.data.tables.spellings import INTEGER
 from esbounds.errors import InputError
 from esbounds.files import user_path
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from esbounds.data.faults import Faults
 from esbounds.offpolicy.columns import Origin
 from esbounds.offpolicy.diagnostics import FALSE_ALARM
-from esbounds.offpolicy.faults import Faults
 from esbounds.offpolicy.readers.roles import Fields, Request, Role
 from esbounds.offpolicy.readers.vw_line import Line
 from esbounds.offpolicy.readers.vw_rounds import (

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from esbounds.data.faults import Faults
 from esbounds.data.tables import numbered_lines
 from esbounds.errors import InputError
-from esbounds.offpolicy.faults import Faults
 from esbounds.offpolicy.readers.hashing import hashed
 from esbounds.offpolicy.readers.vw_line import JSON_REFUSAL, Line, parse_line
 

@@ -1,5 +1,6 @@
 """Numbers as people write them. Each function takes a whole Arrow column of text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,7 @@ MISSING = rf"(?i)^(|na|n/a|<na>|[-+]?nan|null|none|\\N|[-–—?.]|{SPREADSHEET_
 GAP = rf"{MISSING}|^(missing|unknown|undefined|nil|nat|#na|n\.a\.?|n\.?d\.?|-{{2,}}|\.{{2,}}|\?+)$"
 # 1,234 or 1.234: a thousand or a decimal, as the rest of the file decides.
 AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(e-2)?$"
+IS_MISSING = "the value is missing; correct it or remove the row"
 
 _SPACERS = " \u00a0\u2009\u202f'’"
 _OTHER = {".": ",", ",": "."}
@@ -100,6 +102,24 @@ def are_numbers(levels: Sequence[str]) -> np.ndarray:
     import pyarrow as pa
 
     return matches(respelled(pa.array(levels, pa.string())), _NUMBER_LIKE)
+
+
+def why_no_number(value: Any) -> str:
+    if value is None or re.match(MISSING, str(value).strip()):
+        return IS_MISSING if value in (None, "") else f"{value!r:.60} means that {IS_MISSING}"
+    if isinstance(value, str) and re.fullmatch(r"\s*[-+−]?\d*[.,]\d+\s*", value):
+        return f"{value!r:.60} has another decimal mark than the rest of the column; use one"
+    return f"{value!r:.60} is not a finite number; write it like -1234.5 or remove the row"
+
+
+def why_ambiguous(value: str) -> str:
+    whole, decimal = re.sub("[.,]", "", value), re.sub(r"[.,]\d+", r"\g<0>0", value)
+    return (
+        f"{value!r} may be a decimal or hold a thousands separator, and the numbers in use do not "
+        f"show what the {'comma' if ',' in value else 'point'} is; save the column without "
+        f"thousands separators ({whole}), or with a fourth decimal ({decimal}), or give train "
+        "data.decimal_mark"
+    )
 
 
 def _grammar(mark: str) -> str:

@@ -10,10 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from esbounds.data.tables import numbers
+from esbounds.data.cells import numbers
 
 INTEGER = r"^[-+]?[0-9]{1,300}$"
 _NO_DIFFERENCE = re.compile(r"^\+|^-(?=[0.,]*([eE].*)?$)|[.,]0*$")  # a plus, the sign of 0, and .0
+_NO_LEVEL = re.compile(rf"|nan|NaN|(?i:{numbers.SPREADSHEET_ERROR})")
+
+
+def tidy(level: str) -> str:
+    """A level in its stored form, which is empty if the cell holds no value."""
+    level = unicodedata.normalize("NFC", level).replace("\u00a0", " ").replace("\r\n", "\n")
+    if _NO_LEVEL.fullmatch(level):
+        return ""
+    return level.lower() if level.lower() in ("true", "false") else level
 
 
 def folded(level: str) -> str:
