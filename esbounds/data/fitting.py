@@ -1,5 +1,6 @@
 """All that a run takes from its data before training: its classes, and a table's columns."""
 
+import logging
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from esbounds.data.split import Split
 from esbounds.data.vocabulary import fit_columns
 from esbounds.errors import InputError
 
+_log = logging.getLogger(__name__)
+
 
 class Scope(BaseModel):
     """Which rows a run's certificates are about, and what they assume of its table."""
@@ -25,6 +28,15 @@ class Scope(BaseModel):
     classes_from_prior: Literal[True] | None = None
     rows_of_other_labels: int | None = None
     columns_from_sample: Literal[True] | None = None
+
+    def warn(self) -> None:
+        """Says which rows were left out, since a printed guarantee lists no standing assumption."""
+        for count, which in (
+            (self.unlabelled_rows, "with no target"),
+            (self.rows_of_other_labels, "with a label that the prior's part lacks"),
+        ):
+            if count:
+                _log.warning("the certificates leave out rows %s (%d here)", which, count)
 
 
 class Fitted(NamedTuple):
@@ -37,16 +49,15 @@ class Fitted(NamedTuple):
 
 
 def fit_data(data: Dataset, split: Split, settings: DataConfig) -> Fitted:
-    """The classes and the columns, from the prior's part; and what else the certificates rest on."""
+    """The classes and the columns, from the prior's part, and the certificates' scope."""
     if settings.is_regression and data.labels and (data._reading or data._are_found):
         raise InputError(
             "the target was read as classes, but [data] makes this a regression; give load_data "
             "regression=True, or the target_range"
         )
     classes = None if settings.is_regression else find_classes(data, split, settings)
-    kept, found_in = (
-        (within(classes, split, data.y), classes.found_in) if classes else (split, None)
-    )
+    kept = within(classes, split, data.y) if classes else split
+    size, labels, numbers, found_in = classes or (None, None, None, None)
     scope = {
         # Said even if no row is left out, or else the sample would choose between two claims.
         "classes_from_prior": found_in == "prior",
@@ -61,8 +72,9 @@ def fit_data(data: Dataset, split: Split, settings: DataConfig) -> Fitted:
         scope["unlabelled_rows"] = reading.unlabelled
         scope["columns_from_sample"] |= _needs_the_sample(data, reading, split.prior_part, settings)
     stated = {key: value for key, value in scope.items() if value}
-    found = classes[:3] if classes else (None, None, None)
-    return Fitted(kept, *found, columns, Scope.model_validate(stated) if stated else None)
+    return Fitted(
+        kept, size, labels, numbers, columns, Scope.model_validate(stated) if stated else None
+    )
 
 
 def _needs_the_sample(

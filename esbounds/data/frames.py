@@ -91,8 +91,8 @@ def _of_words(given: dict[str, Any]) -> dict[str, Any]:
     if target.labels is None or given["regression"] or given["target_range"]:
         return {}
     fields = {"y": target.y, "labels": target.labels, "_are_found": given["labels"] is None}
-    if table := tables.get("y_test"):
-        fields["y_test"], known = test_targets(table, "y_test", settings, target, ())
+    if test := tables.get("y_test"):
+        fields["y_test"], known = test_targets(test, "y_test", settings, target, ())
         if not known.all():
-            raise table.error("y_test", ~known, "y has no such label; list them all in labels")
+            raise test.error("y_test", ~known, "y has no such label; list them all in labels")
     return fields

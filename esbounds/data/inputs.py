@@ -138,4 +138,4 @@ def _numbers(table: Table, column: Column, beside: Sequence[str], mark: str | No
         raise table.error(name, 0, f"it holds {values.shape[1]} values, and the run needs {width}")
     if (huge := (np.abs(values) > np.finfo(np.float32).max).any(axis=1)).any():
         raise table.error(name, huge, "the value is too large for float32")
-    return values.astype(np.float32)
+    return np.where(np.isnan(values), np.nan, values).astype(np.float32)  # one NaN, to be hashed

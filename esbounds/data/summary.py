@@ -10,6 +10,7 @@ from esbounds.data.labels import is_fractional
 from esbounds.data.tables.table import listed
 
 _MOST_LINES = 15
+_NUMBER = "a number"
 _FORMS = {"date": "a date, as days since 1970", "time": "a time of day, as hours"}
 
 
@@ -25,6 +26,8 @@ def summarise(data: Dataset, columns: Sequence[Column] | None, classes: int | No
     alike: dict[str, list[str]] = {}
     for column, (_, cells) in zip(columns, cells_by_column(reading.columns, data.x), strict=True):
         alike.setdefault(_became(column, cells), []).append(column.name)
+    if len(alike.get(_NUMBER, ())) > 1:
+        alike = {"numbers" if became == _NUMBER else became: own for became, own in alike.items()}
     lines = [f"  {listed(names, 5)}: {became}" for became, names in alike.items()]
     if more := sum(map(len, list(alike.values())[_MOST_LINES:])):
         lines[_MOST_LINES:] = [f"  {more:,} more columns are in run.json"]
@@ -39,7 +42,7 @@ def _became(column: Column, cells: np.ndarray) -> str:
         return "text, for the backbone"
     if column.kind == "category":
         return _category(column, int(is_missing(cells).sum()))
-    became = "a number" if column.width == 1 else f"{column.width:,} numbers"
+    became = _NUMBER if column.width == 1 else f"{column.width:,} numbers"
     became = _FORMS.get(column.form or "", became)
     became += f", in {column.unit}" if column.unit else ""
     became += f", read {column.date_order}" if column.date_order else ""

@@ -152,7 +152,8 @@ def _worded(table: Table, name: str, *, has_unit: bool) -> tuple[np.ndarray, tup
 def _declared(table: Table, name: str, labels: tuple[str, ...]) -> np.ndarray:
     which, levels = table.levels(name)
     # A spreadsheet saves the label 1 as 1.0, and true as TRUE.
-    typed, found, by_word = table.is_typed(name), [], {}
+    typed, found = table.is_typed(name), []
+    by_word: dict[str, list[str]] = {}
     equals = spellings.same_value(levels, labels, table.precision(name))
     for label in labels:
         by_word.setdefault(spellings.folded(label), []).append(label)

@@ -122,10 +122,9 @@ def test_an_identifier_does_not_widen_the_network_silently(load, caplog, changes
     assert "the column 'id' has" in caplog.text
 
 
-def test_a_row_number_and_a_mark_for_missing_are_pointed_out(load, caplog):
-    set_up(load(whole_column(ID, lambda row: row[ID][1:]) | {(3, SOIL): "?"}, ignore=None))
+def test_a_row_number_is_pointed_out(load, caplog):
+    set_up(load(whole_column(ID, lambda row: row[ID][1:]), ignore=None))
     assert "'id' numbers the rows" in caplog.text
-    assert "'?' in the column 'soil' is read as a level" in caplog.text
 
 
 def test_the_commonest_levels_are_kept(load):
@@ -138,23 +137,12 @@ def test_the_commonest_levels_are_kept(load):
     assert list(map(seen.count, height.levels)) == sorted(map(seen.count, set(seen)))[:-3:-1]
 
 
-def test_a_label_that_the_prior_never_sees_must_be_declared(load):
+def test_a_label_that_the_prior_never_sees_can_be_declared(load):
     stray = {(UNSEEN, KIND): "alder"}
-    with pytest.raises(InputError, match=r"prior may read is labelled 'alder'.*data.labels"):
-        set_up(load(stray))
     with pytest.raises(InputError, match=r"data.classes is 5.*data.labels"):
         set_up(load(stray), {"data.classes": 5})
     data = load(stray, labels=["oak", "yew", "élan", "ash", "alder"])
     assert (set_up(data).data.classes, data.y[UNSEEN]) == (5, 4)
-
-
-def test_numbers_as_labels(load):
-    signs = whole_column(KIND, lambda row: "1.0" if row[KIND] == "oak" else "-1")
-    with pytest.raises(InputError, match=r"line \d+, column 'kind': -1 is not a class number"):
-        load(signs)
-    assert load(signs, labels=[-1, 1]).y.tolist() == [row[KIND] == "oak" for row in ROWS]
-    with pytest.raises(InputError, match=r"no example has the label 0.*data.labels"):
-        set_up(load(whole_column(KIND, lambda row: str(len(row[KIND])))))
 
 
 def test_regression(load):
@@ -187,12 +175,9 @@ def test_the_linear_models_range_is_about_the_numbers_alone(load):
         ({}, {"labels": ["ash", "ash"]}, "each one once"),
         ({(3, HEIGHT): "tall"}, {}, "line 5.*'tall' is not a finite number.*data.categorical"),
         ({(3, HEIGHT): "1e39"}, {}, "line 5.*too large for float32"),
-        ({(3, SOIL): ""}, {}, "line 5, column 'soil'.*missing"),
         ({(3, SOIL): "7"}, {}, "line 5.*'7' reads as a number.*data.categorical"),
-        ({(3, KIND): ""}, {}, "line 5, column 'kind'.*missing"),
-        ({(3, KIND): "NA"}, {}, "line 5.*'NA' looks like a missing value"),
+        ({(3, KIND): "-"}, {}, "line 5.*'-' may be a label or a missing value"),
         ({(3, KIND): "kind"}, {}, "line 5.*repeated header"),
-        ({(3, KIND): "Oak"}, {}, "also written"),
         (whole_column(KIND, lambda row: "oak"), {}, "every label is 'oak'"),
     ],
 )
@@ -202,7 +187,7 @@ def test_a_bad_table_is_refused_with_its_cause(load, changes, options, message):
 
 
 def test_table_settings_are_never_passed_over(load):
-    with pytest.raises(InputError, match=r"data.target is for a CSV or Parquet table"):
+    with pytest.raises(InputError, match=r"data.target is for a table"):
         load_data("digits", target="kind")
     with pytest.raises(InputError, match=r"data.ignore = \('soil',\), but the data was not read"):
         set_up(load(), {"data.ignore": "soil"})

@@ -101,10 +101,10 @@ def test_a_bad_npz_is_refused(tmp_path, arrays, message):
 
 def test_other_paths_are_refused(tmp_path):
     (tmp_path / "cut.npz").write_bytes(b"PK")
-    (tmp_path / "notes.md").write_text("")
+    (tmp_path / "notes.json").write_text("")
     for name, message in [
         ("cut.npz", "truncated"),
-        ("notes.md", "not a kind of file"),
+        ("notes.json", "not a kind of file"),
         ("absent.npz", "does not exist"),
         (".", "has no IDX file"),
     ]:

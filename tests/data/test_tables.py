@@ -1,3 +1,4 @@
+import csv
 import gzip
 import subprocess
 import sys
@@ -37,6 +38,7 @@ SAVED = {
     "clean": CLEAN,
     "semicolons": SEMICOLONS,
     "tabs": CLEAN.replace(",", "\t"),
+    "runs of spaces": "".join(f"  {row.replace(',', '   ')} \n" for row in CLEAN.split()),
     "bars": CLEAN.replace(",", "|"),
     "declared delimiter": "\ufeffsep=:\r\n" + CLEAN.replace(",", ":"),
     "decimal commas": SEMICOLONS.replace(".", ","),
@@ -47,6 +49,9 @@ SAVED = {
     "byte-order mark": each_cell('"{}"').encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "a NUL in the padding": CLEAN.replace("Bern", "Bern\0"),
     "windows-1252": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode("utf-16")),
     "windows line ends": CLEAN.replace("\n", "\r\n"),
@@ -100,8 +105,8 @@ def test_a_table_reads_alike_however_it_was_saved(read, form, header_has):
         ("a,b\n \n,\n", "no rows"),
         ({"a": pa.array([], pa.float64())}, "no rows"),
         ("1,2\n3,4\n", "no header: line 1"),
-        ("a b\n1 2\n", "spaces between"),
         ("a,b\n1,2\n\n3\n4,5\n", "line 4: expected 2 cells but found 1"),
+        ("a,b\n1,2\n3\n4,5\n6\n7,8\n", r"line 3: expected.*see also line 5"),
         ("a,b,c\n1,2\n3,4\n", "line 2: expected 3 cells but found 2"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3: expected 2 cells but found 3"),
         ("a,b\n0,5,0,25\n1,5,0,75\n", "line 2: expected 2 cells but found 4"),
@@ -109,7 +114,8 @@ def test_a_table_reads_alike_however_it_was_saved(read, form, header_has):
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote is not closed"),
         ('a,b\n1,"x\n2,"y"\n3,z\n', "line 2: a quote is not closed"),
         (b"PK\x03\x04\x14\0", "workbook.*save the table as CSV"),
-        (b"\x93NUMPY\x01\0v\0", "not a text file"),
+        (b"\0\0\x08\x01\0\0\0\x03\x01\x02\x01", "not a text file"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is not text"),
         (CLEAN.encode() + "1,1,Genève\n".encode("cp1252"), "save it as CSV in UTF-8"),
         (CLEAN.encode("utf-16")[:-1], "save it as CSV in UTF-8"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "truncated or damaged gzip"),
@@ -140,9 +146,19 @@ def test_a_bad_cell_is_named_with_its_true_line(read, cell):
     assert cell in str(error.value)
 
 
+def test_a_last_accent_is_not_taken_for_cut_off_utf8(read):
+    assert read("a,b\n1,café".encode("cp1252"), header_has=["a"]).texts("b") == ["café"]
+
+
+def test_a_long_cell_is_read_and_the_callers_limit_is_left_alone(read):
+    limit = csv.field_size_limit()
+    assert read(f"a,b\n1,{'x' * 2 * limit}\n").texts("b") == ["x" * 2 * limit]
+    assert csv.field_size_limit() == limit
+
+
 def test_lines_are_counted_across_blocks(read):
-    table = read("a,b\n" + ("1," + "x" * 1000 + "\n") * 3000 + " \n\n2,y\n")
-    assert (len(table), table.place(2999), table.place(3000)) == (3001, "line 3001", "line 3004")
+    table = read("a,b\n" + ("1," + "x\n") * 30_000 + " \n\n2,y\n")
+    assert (table.place(29_999), table.place(30_000)) == ("line 30001", "line 30004")
 
 
 @pytest.mark.parametrize(
@@ -285,8 +301,8 @@ def test_a_table_past_the_limit_is_refused(read, monkeypatch, content):
 
 
 def test_suffixes():
-    assert all(is_table(Path(n)) for n in ("a.CSV", "a.tsv.GZ", "a.b.txt", "a.pq", "a.Parquet"))
-    assert not any(is_table(Path(n)) for n in ("a.npz", "a.gz", "a.xlsx", "csv"))
+    assert all(is_table(Path(n)) for n in ("a.CSV", "a.tsv.GZ", "a.b.txt", "a.xlsx", "a.Parquet"))
+    assert not any(is_table(Path(n)) for n in ("a.npz", "a.gz", "a.json", "csv"))
 
 
 def test_importing_does_not_load_pyarrow():

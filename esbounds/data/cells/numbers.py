@@ -66,6 +66,8 @@ def respelled(text: Any) -> Any:
     """The text, with minus signs, percentages, true and false as a float parser reads them."""
     import pyarrow.compute as pc
 
+    if not matches(text, "[−–%]|^[tTfF]").any():  # as in most columns
+        return text
     # An exponent and not a division, which would round a second time.
     changes = {"^[−–]": "-", "([eE])−": r"\1-", r"\p{Zs}?%$": "e-2"}
     for pattern, replacement in (changes | {"(?i)^true$": "1", "(?i)^false$": "0"}).items():
@@ -79,6 +81,8 @@ def marks_shown(columns: Iterable[Any]) -> set[str]:
 
 
 def mark_counts(text: Any) -> dict[str, int]:
+    if not (holds(text, ".") or holds(text, ",")):
+        return {".": 0, ",": 0}
     point, comma = matches(text, _grammar(".")), matches(text, _grammar(","))
     return {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
 

@@ -124,10 +124,8 @@ class Table:
 
     def decimal_mark(self, text: Any, beside: Sequence[str]) -> str | None:
         """The mark that these cells show, or else the one that the columns `beside` agree on."""
-        if numbers.holds(text, ".") or numbers.holds(text, ","):
-            counts = numbers.mark_counts(numbers.respelled(text))
-            if any(counts.values()):
-                return max(counts, key=counts.__getitem__)
+        if any((counts := numbers.mark_counts(numbers.respelled(text))).values()):
+            return max(counts, key=counts.__getitem__)
         return next(iter(marks)) if len(marks := self._marks(beside)) == 1 else None
 
     def ids(self, name: str, beside: Sequence[str] = ()) -> np.ndarray:
@@ -174,9 +172,9 @@ class Table:
             raise self.error(name, ragged, f"{problem}; give all the same length")
         values = np.full((len(self), width), np.nan)
         values[lengths > 0] = arrow.floats(column).reshape(-1, width)
-        if (bad := (np.isinf(values) if gaps else ~np.isfinite(values)).any(axis=1)).any():
+        if (bad := np.isinf(values) if gaps else ~np.isfinite(values)).any():
             problem = "the list holds a missing or infinite value; correct it or remove the row"
-            raise self.error(name, bad, problem)
+            raise self.error(name, bad.sum(axis=1) > 0, problem)
         return values
 
     def levels(self, name: str) -> tuple[np.ndarray, list[str]]:
@@ -244,7 +242,7 @@ class Table:
 
     def _column(self, name: str) -> Any:
         if (found := self.find(name)) is None:
-            raise InputError(f"{self.path} has no column {name!r}; it has {', '.join(self.names)}")
+            raise InputError(f"{self.path} has no column {name!r}; it has {listed(self.names)}")
         return self._kept(self._columns[found])
 
     def _kept(self, column: Any, most: int | None = None) -> Any:

@@ -1,8 +1,11 @@
 """Tables whose columns have types: Parquet files, and data frames."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from esbounds.data.tables.limit import check_size
 from esbounds.data.tables.table import Table
@@ -39,12 +42,13 @@ def column_of(values: Any) -> Any:
 
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
-    try:
-        return pa.array(
-            list(values) if getattr(values, "ndim", 1) == 2 else values, from_pandas=True
-        )
-    except (pa.ArrowException, OverflowError):
-        return pa.array([None if value is None else str(value) for value in values])
+    with suppress(pa.ArrowException, OverflowError):
+        cells = list(values) if getattr(values, "ndim", 1) == 2 else values
+        if "pandas.interval" not in str((column := pa.array(cells, from_pandas=True)).type):
+            return column
+    if any(isinstance(value, np.ndarray) for value in values):
+        return pa.array([None if value is None else np.ravel(value) for value in values])
+    return pa.array([None if value is None else str(value) for value in values])
 
 
 def parts_of(folder: Path) -> Iterator[Path]:
@@ -62,7 +66,8 @@ def read_parquet(path: Path, header: bool) -> Table:
     files = list(parts_of(path)) if path.is_dir() else [path]
     if len({n for n in ("train", "test", "valid") for f in files if f.name.startswith(n)}) > 1:
         raise InputError(f"{path} holds several splits; give one file, or a folder of one split")
-    parts, size = [], 0
+    parts: list[Any] = []
+    size = 0
     for file in files:
         cells = _read_part(file, size)
         for key, _, value in (f.partition("=") for f in file.relative_to(path).parts[:-1]):
