@@ -1,6 +1,8 @@
 """One table in each of the forms that are read."""
 
+import cProfile
 import datetime
+import pstats
 import subprocess
 import sys
 from pathlib import Path
@@ -170,3 +172,16 @@ def test_a_run_that_took_dates_for_categories_still_finds_its_data(plain):
     older = load_data(plain.source, target="y", categorical="day")
     assert fingerprint(as_stored(plain, described(older)[0].columns)) == fingerprint(older)
     assert fingerprint(plain) != fingerprint(older)
+
+
+def test_the_work_of_reading_is_linear_in_the_columns(tmp_path):
+    def calls(width):
+        columns = {f"c{i}": cycled(["1,250", "0.5" if i == 0 else "7"], 20) for i in range(width)}
+        path = written(tmp_path / "t.csv", **columns, y=cycled("ab", 20))
+        with cProfile.Profile() as profile:
+            described(load_data(path, target="y"))
+        return pstats.Stats(profile).total_calls
+
+    calls(2)  # for the imports
+    narrow, middling, wide = map(calls, (60, 120, 180))
+    assert wide - middling < 1.05 * (middling - narrow)

@@ -14,6 +14,7 @@ from esbounds import Dataset, InputError, load_data
 from esbounds.data.columns import encode
 from esbounds.data.split import split_for
 from esbounds.networks.learning.prepare import prepare
+from esbounds.predictions.inputs import InputReader
 
 N = 120
 UNSEEN = set(split_for(N, small_config()).certification.tolist())
@@ -130,6 +131,9 @@ def test_a_run_certifies_and_predicts_the_rows_that_it_names(cli, tmp_path):
     frame = pd.DataFrame({0: a, 1: list(map(str.upper, pet))})
     assert encoded(run.data_record, frame)[0, :2].tolist() == [fill, 1]
     predicted = run.predict(frame, predictor="prior-mean")
+    shouted = load_data(frame.set_axis(["1", "2"], axis=1).assign(y=pet), target="y")
+    read = InputReader(run.data_record.input_shape, run.data_record.columns)
+    np.testing.assert_array_equal(read(shouted), read(path))
     printed = cli("predict", run.path, path, "--predictor", "prior-mean").out.splitlines()[1:]
     assert [int(line.split(",")[0]) for line in printed] == predicted.tolist()
 
