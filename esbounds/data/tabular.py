@@ -107,6 +107,8 @@ def read_rows(columns: Sequence[Column], rows: Any) -> tuple[np.ndarray, Reading
             )
     else:
         table = read_table(rows, header_has=wanted)
+    if blank := table.blank_lines:
+        _log.warning("%s: blank lines (%s) are skipped as no rows", table.path, listed(blank, 5))
     return _new_rows(table, columns)
 
 

@@ -135,3 +135,9 @@ def test_a_tables_faults_are_reported_together(tmp_path):
         load_data(path, target="y", ignore="c")
     for part in ("line 5, column 'a'", "line 7, column 'b'", "line 9, column 'y'", "no column 'c'"):
         assert part in str(error.value)
+
+
+def test_a_blank_line_among_new_rows_is_pointed_out(load, tmp_path, caplog):
+    (path := tmp_path / "new.csv").write_text('a\n1\n""\nNA\n')
+    assert len(encoded(described(load(["1", "2"]))[0], path)) == 2
+    assert "blank lines (3) are skipped" in caplog.text

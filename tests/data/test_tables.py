@@ -139,6 +139,7 @@ def test_a_file_that_cannot_be_opened_is_refused(tmp_path):
 def test_a_bad_cell_is_named_with_its_true_line(read, cell):
     table = read(f'Title\n\na,b\n1.5,"x,\ny"\n \n,\n\n2.5,z\n{cell},z\n', header_has=["a"])
     assert [table.place(row) for row in range(3)] == ["line 4", "line 9", "line 10"]
+    assert table.blank_lines == [6, 7, 8]
     assert table.holds_numbers("a")
     assert table.categories("b")[1] == ["x,\ny", "z"]
     with pytest.raises(InputError, match=r"log\.csv, line 10, column 'a'") as error:

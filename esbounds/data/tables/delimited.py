@@ -40,7 +40,8 @@ def table_of(
     """The table in about `count` rows of text, among which may be titles and blank ones."""
     import pyarrow as pa
 
-    rows = (row for row in rows if any(map(str.strip, row.cells)))
+    blank: list[int] = []
+    rows = _filled(rows, blank)
     header, width, start = find_layout(path, head := list(islice(rows, _HEAD_ROWS)), header_has)
     check_size(path, cells=count * width)
     named, rows = min(width, len(header or range(width))), chain(head[start:], rows)
@@ -54,8 +55,23 @@ def table_of(
     if ragged:
         raise _ragged(path, ragged, named, delimiter)
     cells = {str(i): pa.chunked_array(c) for i, c in enumerate(zip(*batches, strict=True))}
-    header = header and header[:named]
-    return Table(path, header, pa.table(cells), np.array(lines), point_is_usual=delimiter != ";")
+    return Table(
+        path,
+        header and header[:named],
+        pa.table(cells),
+        lines=np.array(lines),
+        blank_lines=[line for line in blank if not start or line > head[start - 1].line],
+        point_is_usual=delimiter != ";",
+    )
+
+
+def _filled(rows: Iterator[Row], blank: list[int]) -> Iterator[Row]:
+    """The rows that hold something. The others' lines are added to `blank`."""
+    for row in rows:
+        if any(map(str.strip, row.cells)):
+            yield row
+        else:
+            blank.append(row.line)
 
 
 def _lines(text: bytes) -> Iterator[str]:

@@ -45,8 +45,9 @@ class Table:
         path: Path,
         header: Sequence[str] | None,
         cells: Any,
-        lines: np.ndarray | None = None,
         *,
+        lines: np.ndarray | None = None,
+        blank_lines: Sequence[int] = (),
         point_is_usual: bool = True,
     ) -> None:
         if not len(cells):
@@ -60,6 +61,7 @@ class Table:
             self._by_key.setdefault(search_key(name), []).append(name)
         self._rows, self._all_rows = np.arange(len(cells)), len(cells)
         self._lines, self._point_is_usual = lines, point_is_usual
+        self.blank_lines = blank_lines  # below the header; they are no rows
         self._marks_by_names: list[tuple[Sequence[str], set[str]]] = []
 
     def __len__(self) -> int:
