@@ -49,6 +49,8 @@ def network_certificates(
     warn_of_low_precision(run.model, run.data_record.input_shape)
     _warn_of_a_wider_range(run, data)
     warn_of_repeats(data)
+    if run.data_record.scope:
+        run.data_record.scope.warn()
     settings, prior, rows = config.certify, run.prior, run.unseen_rows()
     unseen = run.examples(data.x, data.y, rows)
     model, examples = past_fixed_layers(run.model, prior.mean, unseen)

@@ -64,7 +64,7 @@ class Measurer:
     methods: Sequence[Method] = ()
     targets: np.ndarray | None = None  # a regression's own, for each example, in float64
     tolerances: Sequence[float] = ()
-    scope: dict[str, Any] = dataclasses.field(default_factory=dict)  # of a table's rows
+    scope: Mapping[str, Any] | None = None  # which rows the risk is about
     backbone: str | None = None  # the hash of its weights
 
     @functools.cached_property
@@ -86,7 +86,7 @@ class Measurer:
             "prior_declared": self.declaration,
             "backbone": self.backbone,
             "own_model": self.config.model.name == "own" or None,
-            **self.scope,
+            **(self.scope or {}),
         }
         if isinstance(task, Classification):
             positive = None if task.positive is None else list(task.positive)

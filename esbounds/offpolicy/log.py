@@ -11,6 +11,7 @@ import numpy as np
 from esbounds.bounds.checked import arguments as check
 from esbounds.claims.policies.claim import UNNAMED
 from esbounds.claims.units import Units
+from esbounds.data.faults import Faults
 from esbounds.errors import InputError
 from esbounds.offpolicy.actions import (
     DECLARE_NAMES,
@@ -21,7 +22,6 @@ from esbounds.offpolicy.actions import (
     target_actions,
 )
 from esbounds.offpolicy.columns import SMALLEST_PROBABILITY, Columns, Origin
-from esbounds.offpolicy.faults import Faults
 
 _AGREEMENT = 1e-3  # between two copies of one probability, of which one may have been rounded
 

@@ -58,7 +58,8 @@ class InputReader:
                 (c.name, c.kind) for c in columns
             ]:
                 raise InputError(f"this data was read with other columns than {listed(names)}")
-            return given.x, given._reading
+            table = given._reading.table  # which may spell its levels otherwise
+            return read_rows(columns, table) if table else (given.x, given._reading)
         if _is_texts(given) and [column.kind for column in columns] == ["text"]:
             return read_rows(columns, {names[0]: list(given)})
         if not _is_array(given):

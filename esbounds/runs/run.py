@@ -24,11 +24,11 @@ from esbounds.data.dataset import (
 )
 from esbounds.data.examples import Examples
 from esbounds.data.scaling import Scaling, constant_scaling
+from esbounds.data.sources import as_stored
 from esbounds.data.split import Split
 from esbounds.data.tables.table import listed
 from esbounds.devices.mesh import without_mesh
 from esbounds.documents import hash_json, read_json
-from esbounds.data.sources import as_stored
 from esbounds.errors import InputError
 from esbounds.files import user_path
 from esbounds.models.built_in import build_model

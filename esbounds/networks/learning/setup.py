@@ -26,7 +26,7 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
     """The config with the data's own settings, the record of the data, and its split."""
     if config.data.backbone and not data._backbone:
         raise InputError("data.backbone is only for train")
-    config = config.with_values(settings_as_read(data, config.data))
+    config = config.with_values(settings_as_read(data._reading, config.data))
     config = _with_input_range(_with_target_range(config, data), data)
     config = with_split_seed(config, identity := fingerprint(data))
     settings = config.data
