@@ -13,6 +13,7 @@ from esbounds.backbones.features import through_backbone
 from esbounds.claims.certificate import Declaration
 from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian
+from esbounds.data.classes import has_labels
 from esbounds.data.columns import encode
 from esbounds.data.dataset import (
     Dataset,
@@ -23,6 +24,7 @@ from esbounds.data.dataset import (
 )
 from esbounds.data.examples import Examples
 from esbounds.data.scaling import Scaling, constant_scaling
+from esbounds.data.sources import as_stored
 from esbounds.data.split import Split
 from esbounds.data.tables.table import listed
 from esbounds.devices.mesh import without_mesh
@@ -167,7 +169,7 @@ class Run:
         """The examples that nothing outside the KL has read, by the components' own records."""
         components = self.components
         seen = [getattr(self.split, p) for c in ("prior", "scaling") for p in components[c].saw]
-        everything = np.arange(self.data_record.examples)
+        everything = np.concatenate(self.split)  # but for rows whose label is no class
         return np.setdiff1d(everything, np.concatenate([everything[:0], *seen]))
 
     def checked_data(self, data: Dataset) -> Dataset:
@@ -177,6 +179,7 @@ class Run:
             raise InputError(f"{self.path} holds a policy, which esbounds offpolicy learn trains")
         if not isinstance(data, Dataset):
             raise InputError(f"{self.path} needs a Dataset, and not {type(data).__name__}")
+        data = as_stored(data, own.columns)
         if fingerprint(data) != own.fingerprint:
             form = f"shape {own.input_shape}"
             if own.columns:
@@ -186,7 +189,7 @@ class Run:
                 f"The run needs the same {own.examples:,} training examples of {form}, "
                 "in the same order" + (f"; they came from {own.source}" if own.source else "")
             )
-        if own.labels and data.labels and data.labels != own.labels:
+        if own.labels and data.labels and not has_labels(data, own.labels, own.class_numbers):
             raise InputError(
                 f"{self.path} has the labels {listed(own.labels)}, and not {listed(data.labels)}"
             )
@@ -195,7 +198,7 @@ class Run:
             check_inputs_within(data, input_range)
         if target_range := self.config.data.target_range:
             check_targets_within(data, target_range)
-        elif own.classes:
+        elif own.classes and not own.class_numbers:
             check_labels_below(data, own.classes)
         return data
 

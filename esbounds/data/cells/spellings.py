@@ -3,16 +3,33 @@
 import datetime
 import math
 import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from esbounds.data.tables import numbers
+from esbounds.data.cells import numbers
 
 INTEGER = r"^[-+]?[0-9]{1,300}$"
 _NO_DIFFERENCE = re.compile(r"^\+|^-(?=[0.,]*([eE].*)?$)|[.,]0*$")  # a plus, the sign of 0, and .0
+_NO_LEVEL = re.compile(rf"|nan|NaN|(?i:{numbers.SPREADSHEET_ERROR})")
+
+
+def tidy(level: str) -> str:
+    """A level in its stored form, which is empty if the cell holds no value."""
+    level = unicodedata.normalize("NFC", level).replace("\u00a0", " ").replace("\r\n", "\n")
+    if _NO_LEVEL.fullmatch(level):
+        return ""
+    return level.lower() if level.lower() in ("true", "false") else level
+
+
+def folded(level: str) -> str:
+    """What the ways of typing one word share, as cat, Cat and CAT. do."""
+    key = unicodedata.normalize("NFKC", level).casefold().removesuffix(".")
+    # In letters and short codes, such as Co and CO, case carries meaning.
+    return key if len(key) > 2 or key == "no" else level
 
 
 def same_value(
