@@ -9,6 +9,7 @@ from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.config.tables import DataConfig
 from esbounds.data.cells.spellings import folded
 from esbounds.data.dataset import Dataset, check_labels_below
+from esbounds.data.labels import are_other_labels
 from esbounds.data.levels import merged_levels
 from esbounds.data.split import Split, count_classes
 from esbounds.data.tables.table import listed
@@ -28,7 +29,8 @@ class Classes(NamedTuple):
 def find_classes(data: Dataset, split: Split, settings: DataConfig) -> Classes:
     """The declared classes; or else the labels in the prior's part, if it has one."""
     declared, present = settings.classes, np.unique(data.y)
-    is_open = data.classes is None and bool(data._reading or data.labels)
+    is_named = bool(data._reading or data.labels)
+    is_open = data.classes is None and (is_named or (not declared and are_other_labels(data.y)))
     if not is_open or (declared and not data.labels and present[-1] < declared):
         size = count_classes(data, split, declared)
         return Classes(size, data.labels if len(data.labels or ()) == size else None)

@@ -31,12 +31,12 @@ class Dataset:
     """Examples `x` (n × ...) with labels or targets `y`, and optionally a test set.
 
     Images are n × height × width, or n × height × width × channels.
-    Labels are 0..K−1, `classes` declares K, and `labels` names them. For regression,
-    `target_range` declares the (low, high) that no target can leave; it must not be read off the
-    sample. Without one, `y` is taken for a `regression` if it is plainly a quantity: mostly
+    Labels are any values; if they are 0..K−1, `classes` declares K and `labels` names them. For
+    regression, `target_range` declares the (low, high) that no target can leave; it must not be
+    read off the sample.
+    Without one, `y` is taken for a `regression` if it is plainly a quantity: mostly
     fractional, or of many values that are not 0..K−1.
-    `x` may be a data frame, which is read as a table is, and `y` then a column's name. `y` may
-    hold words.
+    `x` may be a data frame, which is read as a table is, and `y` then a column's name.
     `source` is what `load_data` needs to find the data again.
 
     >>> len(Dataset(np.zeros((20, 3)), np.arange(20) % 2))
@@ -100,7 +100,7 @@ class Dataset:
 
     def _check_pair(self, x_name: str, y_name: str) -> None:
         read_y = _targets if self.regression else _labels
-        x = _inputs(x_name, getattr(self, x_name), may_be_missing=self._reading is not None)
+        x = checked_inputs(x_name, getattr(self, x_name), may_be_missing=self._reading is not None)
         y = read_y(y_name, getattr(self, y_name))
         if len(x) != len(y):
             raise InputError(f"{x_name} has {len(x)} examples but {y_name} has {len(y)} labels")
@@ -162,7 +162,7 @@ def _are_equal(first: np.ndarray, second: Any) -> bool:
     return first is second or np.array_equal(first, second, equal_nan=True)
 
 
-def _inputs(name: str, values: Any, *, may_be_missing: bool) -> np.ndarray:
+def checked_inputs(name: str, values: Any, *, may_be_missing: bool) -> np.ndarray:
     x = real_array(name, values)
     if x.ndim == 1:
         x = x[:, None]

@@ -62,7 +62,9 @@ def fit_data(data: Dataset, split: Split, settings: DataConfig) -> Fitted:
         # Said even if no row is left out, or else the sample would choose between two claims.
         "classes_from_prior": found_in == "prior",
         "rows_of_other_labels": len(split.certification) - len(kept.certification),
-        "columns_from_sample": found_in == "sample",
+        # Only the whole of an array shows that its labels are not 0..K−1.
+        "columns_from_sample": found_in == "sample"
+        or bool(found_in and not (data._reading or data.labels)),
     }
     columns = None
     if reading := data._reading:

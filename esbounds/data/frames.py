@@ -1,15 +1,18 @@
-"""`Dataset`'s arguments when they are data frames, or when its labels are words."""
+"""`Dataset`'s arguments when they are data frames, or when its labels are words or below 0."""
 
 from typing import Any
 
 import numpy as np
 
 from esbounds.config import Config
+from esbounds.data.labels import are_other_labels
 from esbounds.data.tables import read_table
 from esbounds.data.tables.typed import column_of, frame_cells, is_frame
 from esbounds.data.tabular import read_tabular
 from esbounds.data.target_column import labelled_rows, read_target, test_targets
 from esbounds.errors import InputError
+
+_DECLARATIONS = ("classes", "labels", "target_range")
 
 
 def converted(given: dict[str, Any]) -> dict[str, Any]:
@@ -17,11 +20,19 @@ def converted(given: dict[str, Any]) -> dict[str, Any]:
     if is_frame(given["x"]) and not _is_array(given["x"]):
         return _of_frames(given)
     try:
-        return _of_words(given) if np.asarray(given["y"]).dtype.kind in "OSU" else {}
+        return _of_words(given) if _need_numbering(given) else {}
     except (TypeError, ValueError) as error:
         if isinstance(error, InputError):
             raise
         return {}  # Dataset says what is wrong with such a y.
+
+
+def _need_numbering(given: dict[str, Any]) -> bool:
+    y = np.asarray(given["y"])
+    if y.dtype.kind not in "if":
+        return y.dtype.kind in "OSU"
+    is_declared = given["regression"] or any(given[key] is not None for key in _DECLARATIONS)
+    return not is_declared and bool((y < 0).any()) and are_other_labels(y)
 
 
 def _is_array(frame: Any) -> bool:

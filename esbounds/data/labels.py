@@ -20,3 +20,11 @@ def is_fractional(y: np.ndarray) -> bool:
 def are_labels(y: np.ndarray) -> np.ndarray:
     exact = y.astype(np.float64)
     return (exact >= 0) & (exact < 2**31) & (exact == np.floor(exact))
+
+
+def are_other_labels(y: np.ndarray) -> bool:
+    """Whether these are labels, and not 0..K−1. A value that stands once may be a typing error."""
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) < 2 or counts.min() < 2 or not are_labels(np.abs(values.astype(float))).all():
+        return False
+    return not (np.array_equal(values, np.arange(len(values))) or is_quantity(y))

@@ -49,13 +49,14 @@ def export(
         run: from `train`, `import_posterior`, `offpolicy.learn` or `load_run`.
         out: a new or empty folder.
         data: as for `certify`, if that is needed.
-        predictor: any that `Run.predict` takes but `mean`, which has no certificate. A classifier's
-            default is `margin-head`, which is not always the tightest; the others' is as there.
+        predictor: any that `Run.predict` takes but `mean`, which has no certificate. A classifier
+            with a bounded head defaults to `margin-head`, which is not always the tightest.
     """
     folder = user_path(out).absolute()
     if predictor == "mean":
         raise InputError("predictor must be a certified one, and the posterior's mean is not")
-    name = checked_name(run, predictor or ("margin-head" if run.kind == "classifier" else None))
+    has_margins = run.kind == "classifier" and run.model.has_envelope
+    name = checked_name(run, predictor or ("margin-head" if has_margins else None))
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder; give a new one")
     check_can_be_folder(folder)

@@ -56,7 +56,12 @@ def predictor_of(run: Run, name: str, certification: Certification | None) -> Pr
             f"certifying sets the smoothed predictor's alpha; certify {run.path} first"
         )
     reader = InputReader(
-        record.input_shape, record.columns, record.log, record.backbone, run.backbone_at
+        record.input_shape,
+        record.columns,
+        record.log,
+        source=record.source,
+        backbone=record.backbone,
+        backbone_at=run.backbone_at,
     )
     labels = output_labels(run.labels, run.config.data.positive_classes)
     return Predictor(name, run.model, weights, run.scaling, reader, labels, own)

@@ -12,8 +12,7 @@ from esbounds.backbones.loading import Backbone, reload_backbone
 from esbounds.backbones.record import BackboneRecord
 from esbounds.config.tables import DataConfig
 from esbounds.data.columns import Column, Reading, encode
-from esbounds.data.dataset import Dataset
-from esbounds.data.dataset import _inputs as checked_inputs
+from esbounds.data.dataset import Dataset, checked_inputs
 from esbounds.data.npz import read_arrays
 from esbounds.data.sources import read_source
 from esbounds.data.tables import is_table
@@ -21,6 +20,8 @@ from esbounds.data.tables.table import listed
 from esbounds.data.tabular import read_rows
 from esbounds.errors import InputError
 from esbounds.files import user_path
+from esbounds.offpolicy.log import Log
+from esbounds.offpolicy.readers.new_rows import read_contexts
 from esbounds.runs.manifest import LogRecord
 
 _ARRAYS = ("x", "x_train", "x_test")  # of an .npz, in order of preference
@@ -35,8 +36,13 @@ class InputReader:
     log: LogRecord | None = None
     backbone: BackboneRecord | None = None
     backbone_at: str | None = None  # if it has moved
+    source: str | None = None  # of the log, whose suffix tells an older run's format
 
     def __call__(self, given: Any) -> np.ndarray:
+        if isinstance(given, Log):
+            given = given._context
+        elif self.log and not _is_array(given):
+            given = read_contexts(given, self.log, self.shape, self.source)
         x, reading = self._rows(given) if self.columns else (self._arrays(given), None)
         if not len(x):
             raise InputError("there are no inputs to predict for")

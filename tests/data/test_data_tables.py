@@ -154,7 +154,15 @@ def test_regression(load):
 
 def test_the_linear_models_range_is_about_the_numbers_alone(load):
     shift, divisor = (
-        set_up(load(), {"model.name": "linear", "model.hidden": [], "data.input_range": [-10, 30]})
+        set_up(
+            load(),
+            {
+                "model.name": "linear",
+                "model.hidden": [],
+                "data.input_range": [-10, 30],
+                "data.scaling": "none",
+            },
+        )
         .components["scaling"]
         .tree
     )

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 from flax import nnx
-from logs import RATES
+from logs import RATES, policy_config, write_csv
 from scipy import stats
 from scipy.special import softmax
 from support import FIXTURES, true_risks
@@ -229,3 +229,39 @@ def test_bad_inputs_are_named(trained):
     ]:
         with pytest.raises(InputError, match=message):
             trained.predict(x)
+
+
+@pytest.mark.parametrize("names", [(1, 2), (-1, 1), (3, 9), ("no", "yes")])
+def test_an_arrays_labels_are_any_values_and_come_back_as_given(tmp_path, names):
+    x = np.linspace(-1, 1, 40)
+    y = np.array(names)[(x > 0) * 1]
+    data = Dataset(x, y, x, y)
+    run = imported(Gaussian(np.float32([[-9, 9]]), 0.01), data, tmp_path / "run")
+    assert np.array_equal(run.predict(x, seed=0), y)
+    found = esbounds.certify(run, data, methods="pac-bayes-kl", draws=40)
+    assert (found[0].inputs["classes"], found.test_errors["mean"]) == (2, 0)
+    assert found["stochastic/zero-one/pac-bayes-kl"].empirical == 0
+
+
+def test_a_policy_reads_new_rows_as_its_log_was_read_and_names_its_actions(cli, tmp_path):
+    rounds = {"x0": np.arange(40) / 8, "action": ["red", "blue"] * 20, "propensity": [0.5] * 40}
+    path = write_csv(tmp_path / "log.csv", rounds | {"reward": np.arange(40) % 2})
+    log = esbounds.offpolicy.load_log(path)
+    run = esbounds.offpolicy.learn(log, policy_config(), out=tmp_path / "run")
+    status, out, _ = cli(
+        "predict", run.path, write_csv(tmp_path / "new.csv", {"X0": rounds["x0"]}), "--seed", 0
+    )
+    actions = [row["prediction"] for row in rows_of(out)]
+    assert (status, set(actions) <= {"red", "blue"}) == (0, True)
+    assert actions == list(run.predict(log, seed=0)) == list(run.predict(rounds["x0"], seed=0))
+
+
+def test_a_linear_model_suits_features_with_rare_peaks(tmp_path):
+    """Like a ResNet's, which would be lost in a corner of their range."""
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    x = np.abs(rng.normal(size=(400, 5))) * 0.1 + 0.3 * np.eye(5)[y]
+    x[0, 4] = 50
+    config = esbounds.Config(data={"input_range": (0, 50)}, model={"name": "linear"})
+    config = config.with_values({"head.objective": "none", "prior.learning_rate": 0.01})
+    run = esbounds.train(Dataset(x, y), config, out=tmp_path / "run")
+    assert np.mean(run.predict(x, seed=0) != y) < 0.03

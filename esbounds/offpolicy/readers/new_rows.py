@@ -34,14 +34,21 @@ def load_contexts(run: "Run", source: Any) -> np.ndarray:
     data = run.data_record
     if (record := data.log) is None:
         raise InputError(f"{run.path} holds a {run.kind}, and not a policy")
+    return read_contexts(source, record, data.input_shape, data.source)
+
+
+def read_contexts(
+    source: Any, record: "LogRecord", shape: tuple[int, ...], log_source: str | None = None
+) -> np.ndarray:
+    """The same, from what a run or an export records of the log."""
     source, origin = located(source)
-    learnt = _learnt_format(record, data.source)
+    learnt = _learnt_format(record, log_source)
     given = format_of(source, expect_vw=learnt == "vw")
     # Arrays are contexts as they stand, but the formats count positions from different starts.
     interchangeable = given == "arrays" or (learnt, given) == ("arrays", "table")
     if learnt and learnt != given and (record.positions or not interchangeable):
         raise InputError(
-            f"{run.path} was learnt from {_WORDS[learnt]}, and {origin.name} holds "
+            f"the policy was learnt from {_WORDS[learnt]}, and {origin.name} holds "
             f"{_WORDS[given]}; give the new rows as the log was given"
         )
     own = chosen_roles(record.columns if learnt in (None, given) else {})
@@ -53,9 +60,9 @@ def load_contexts(run: "Run", source: Any) -> np.ndarray:
     else:
         fields = fields_of_arrays(source, chosen, only=(_CONTEXT, _POSITION))
     x = _assembled(fields, origin, record)
-    if x.shape[1:] != data.input_shape:
+    if x.shape[1:] != shape:
         raise InputError(
-            f"{run.path} takes contexts of shape {data.input_shape}, and those of {origin.name} "
+            f"the policy takes contexts of shape {shape}, and those of {origin.name} "
             f"have {x.shape[1:]}; give the same ones as in its log"
         )
     return x
