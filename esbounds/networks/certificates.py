@@ -5,8 +5,6 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from esbounds.bounds.method import Method
 from esbounds.bounds.methods import METHODS, as_candidate
 from esbounds.bounds.numerics import Side
@@ -51,12 +49,15 @@ def network_certificates(
     warn_of_low_precision(run.model, run.data_record.input_shape)
     _warn_of_a_wider_range(run, data)
     warn_of_repeats(data)
+    if run.data_record.scope:
+        run.data_record.scope.warn()
     settings, prior, rows = config.certify, run.prior, run.unseen_rows()
     unseen = run.examples(data.x, data.y, rows)
     model, examples = past_fixed_layers(run.model, prior.mean, unseen)
     names = {*settings.methods, *(settings.best_of if "best" in settings.methods else ())}
     methods = [*(m for m in METHODS if {m.name, as_candidate(m)} & names), *own]
     measurer = Measurer(model, prior, run.posterior, examples, config, run.declared, methods)
+    measurer = dataclasses.replace(measurer, scope=dict(run.data_record.scope or {}))
     if backbone := run.data_record.backbone:
         measurer = dataclasses.replace(measurer, backbone=backbone.weights_sha256)
     if run.kind == "regressor":
@@ -88,8 +89,9 @@ def network_certificates(
         ),
         "omitted": omissions(run, config, certificates) | _unused(own, claims),
     }
-    if certificates and data.x_test is not None and data.y_test is not None:
-        test = run.examples(data.x_test, data.y_test, np.arange(len(data.y_test)))
+    tested = run.data_record.rows_in_scope(data.y_test)
+    if certificates and data.x_test is not None and data.y_test is not None and len(tested):
+        test = run.examples(data.x_test, data.y_test, tested)
         fixed = sorted({c.predictor for c in certificates} & _TESTED[run.kind])
         errors = errors_on(test, run, {name: NETWORKS[name](run) for name in fixed}, settings.seed)
         found |= {"test_examples": len(test), "test_errors": errors}

@@ -3,140 +3,109 @@
 import csv
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import chain, islice, tee
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from esbounds.data.tables.header import Layout, find_layout
+from esbounds.data.tables.header import Row, find_delimiter, find_layout
 from esbounds.data.tables.limit import check_size
-from esbounds.data.tables.table import Table, shown
-from esbounds.data.tables.text import count_lines, line_start, read_utf8
+from esbounds.data.tables.table import Table, listed, shown
+from esbounds.data.tables.text import read_utf8
 from esbounds.errors import InputError
 
-_BLOCK_BYTES = 2**21  # A row has to fit in one, and Arrow reads dozens ahead.
+_LONGEST_CELL = 2**23
+_HEAD_ROWS = 200
 
 
-def read_delimited(path: Path, header_has: Collection[str]) -> Table:
+def read_delimited(path: Path, header_has: Collection[str] | None) -> Table:
+    """`header_has` is None for a table without a header."""
+    text = read_utf8(path)
+    limit = csv.field_size_limit(_LONGEST_CELL)
+    try:
+        if declared := re.match(rb'(?i)"?sep=([\t -!#-~])[^\r\n]*', text):
+            text, delimiter = text[declared.end() :], declared[1].decode()
+        else:
+            delimiter = find_delimiter(list(islice(_lines(text), _HEAD_ROWS)), header_has or ())
+        count = max(text.count(b"\n"), text.count(b"\r"))
+        return table_of(path, _rows(path, _lines(text), delimiter), count, header_has, delimiter)
+    finally:
+        csv.field_size_limit(limit)  # It is the whole process's.
+
+
+def table_of(
+    path: Path, rows: Iterator[Row], count: int, header_has: Collection[str] | None, delimiter: str
+) -> Table:
+    """The table in about `count` rows of text, among which may be titles and blank ones."""
     import pyarrow as pa
 
-    text, on_disk = read_utf8(path)
-    layout = find_layout(path, text, header_has)
-    last_line = count_lines(text)
-    check_size(path, cells=last_line * layout.width)
-    lines = np.arange(layout.first_line, last_line + 1)
-    if not len(lines):
-        return Table(path, [], pa.table({}))
-    start = line_start(text, layout.first_line)
-    if b'"' in text and (b' "' in text or b'" ' in text):
-        text, start, on_disk = _unpad_quotes(text[start:], layout.delimiter), 0, False
-    # Reading the file a second time spares holding both its text and its cells.
-    with pa.OSFile(str(path)) if on_disk else pa.BufferReader(text) as source:
-        del text
-        body = start, source.size() - start
-        cells, skipped = _parse(source.get_stream(*body), layout)
-        if cells is None or len(cells) + len(skipped) != len(lines):
-            lines = _row_lines(path, source.get_stream(*body), layout)
-    if cells is None or len(cells) + len(skipped) != len(lines):
-        raise InputError(f"{path} has a row that is too long to read; save it as Parquet")
-    lines = np.delete(lines, skipped)
-    blank = _blank(cells.columns, len(cells))
-    spilled = ~_blank(cells.columns[len(layout.header) :], len(cells))
-    if spilled.any():
-        row = [column[spilled.argmax()].as_py() for column in cells.columns]
-        raise _ragged(path, lines[spilled.argmax()], row, len(layout.header), layout.delimiter)
+    blank: list[int] = []
+    rows = _filled(rows, blank)
+    header, width, start = find_layout(path, head := list(islice(rows, _HEAD_ROWS)), header_has)
+    check_size(path, cells=count * width)
+    named, rows = min(width, len(header or range(width))), chain(head[start:], rows)
+    batches, lines, ragged = [], [], []
+    while batch := list(islice(rows, max(64, 2**15 // width))):
+        ragged += [r for r in batch if len(r.cells) != width or "".join(r.cells[named:]).strip()]
+        if not ragged:
+            columns = islice(zip(*(row.cells for row in batch), strict=True), named)
+            batches.append([pa.array(column, pa.string()) for column in columns])
+            lines += [row.line for row in batch]
+    if ragged:
+        raise _ragged(path, ragged, named, delimiter)
+    cells = {str(i): pa.chunked_array(c) for i, c in enumerate(zip(*batches, strict=True))}
     return Table(
         path,
-        layout.header[: layout.width],
-        cells,
-        keep=~blank if blank.any() else None,
-        lines=lines[~blank],
-        blank_lines=lines[blank].tolist(),
-        point_is_usual=layout.delimiter != ";",
+        header and header[:named],
+        pa.table(cells),
+        lines=np.array(lines),
+        blank_lines=[line for line in blank if not start or line > head[start - 1].line],
+        point_is_usual=delimiter != ";",
     )
 
 
-def _unpad_quotes(text: bytes, delimiter: str) -> bytes:
-    """The text without spaces around quoted cells, in which Arrow would not see the quotes."""
-    cell = rb'(?<![^%b\r\n]) *+("(?:[^"]++|"")*+") *' % re.escape(delimiter.encode())
-    return text if delimiter == " " else re.sub(cell, lambda match: match[1], text)
+def _filled(rows: Iterator[Row], blank: list[int]) -> Iterator[Row]:
+    """The rows that hold something. The others' lines are added to `blank`."""
+    for row in rows:
+        if any(map(str.strip, row.cells)):
+            yield row
+        else:
+            blank.append(row.line)
 
 
-def _parse(stream: Any, layout: Layout) -> tuple[Any, list[int]]:
-    """The cells, or None if a row is malformed; and the blank rows that they leave out."""
-    import pyarrow as pa
-    from pyarrow import csv as arrow_csv
+def _lines(text: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="")
 
-    skipped = []
 
-    def skip_if_blank(row: Any) -> str:
-        if row.text.replace(layout.delimiter, "").replace('""', "").strip():
-            return "error"
-        skipped.append(row.number - 1)
-        return "skip"
-
-    names = [str(i) for i in range(layout.width)]
-    block = max(_BLOCK_BYTES, 64 * layout.width)
+def _rows(path: Path, lines: Iterator[str], delimiter: str) -> Iterator[Row]:
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    (lines, written), line = tee(lines), 1
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
-        # Not read_csv, which reads the whole file ahead.
-        cells = arrow_csv.open_csv(
-            stream,
-            # With threads, Arrow does not number the rows.
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=block),
-            arrow_csv.ParseOptions(
-                delimiter=layout.delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=skip_if_blank,
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
-        ).read_all()
-    except pa.ArrowInvalid:
-        return None, []
-    return cells, skipped
-
-
-def _row_lines(path: Path, stream: Any, layout: Layout) -> np.ndarray:
-    """The line on which each row starts, or an error for the first that is malformed.
-
-    Arrow counts no lines, and lets a stray quote swallow the rows after it. This slower reading
-    runs only if Arrow failed or found fewer rows than lines.
-    """
-    text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
-    reader = csv.reader(text, delimiter=layout.delimiter, strict=True)
-    lines = [layout.first_line]
-    try:
-        for row in reader:
-            if len(row) != layout.width and "".join(row).strip():
-                raise _ragged(path, lines[-1], row, layout.width, layout.delimiter)
-            lines.append(layout.first_line + reader.line_num)
+        for cells in reader:
+            text = next(written)
+            if more := reader.line_num - line:  # A stray quote may have swallowed rows.
+                unpadded = re.sub('" +', '"', text + "".join(islice(written, more)))
+                next(csv.reader([unpadded], reader.dialect, strict=True))
+            yield Row(cells, line, text)
+            line += more + 1
     except csv.Error as error:
         raise InputError(
-            f"{path}, line {lines[-1]}: a quote is not closed where its cell ends; close it, "
+            f"{path}, line {line}: a quote is not closed where its cell ends; close it, "
             'and write a quote inside a cell as ""'
         ) from error
-    return np.array(lines[:-1])
 
 
-def _ragged(path: Path, line: int, row: list[str], width: int, delimiter: str) -> InputError:
+def _ragged(path: Path, rows: list[Row], width: int, delimiter: str) -> InputError:
+    (cells, line, _), others = rows[0], [row.line for row in rows[1:]]
     cure = "complete or remove the row"
-    if len(row) > width:
+    if len(cells) > width:
         cure = f"name every column, and put quotes around a cell that holds {delimiter!r}"
     return InputError(
-        f"{path}, line {line}: expected {width} cells but found {len(row)} in "
-        f"{shown(delimiter.join(row))}; {cure}"
+        f"{path}, line {line}: expected {width} cells but found {len(cells)} in "
+        f"{shown(delimiter.join(cells))}; {cure}"
+        + f" (see also line {listed(others, 5)})"
+        * bool(others)
     )
-
-
-def _blank(columns: list[Any], length: int) -> np.ndarray:
-    import pyarrow.compute as pc
-
-    blank = np.ones(length, bool)
-    for column in columns:
-        if not blank.any():
-            break
-        blank[blank] = pc.equal(pc.utf8_trim_whitespace(column.filter(blank)), "").to_numpy()
-    return blank

@@ -9,8 +9,11 @@ import numpy as np
 
 SPREADSHEET_ERROR = r"#(n/a|div/0!|value!|ref!|name\?|num!|null!)"
 MISSING = rf"(?i)^(|na|n/a|<na>|[-+]?nan|null|none|\\N|[-–—?.]|{SPREADSHEET_ERROR})$"
+# Among numbers and dates these mean the same, though they could be levels or labels.
+GAP = rf"{MISSING}|^(missing|unknown|undefined|nil|nat|#na|n\.a\.?|n\.?d\.?|-{{2,}}|\.{{2,}}|\?+)$"
 # 1,234 or 1.234: a thousand or a decimal, as the rest of the file decides.
 AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(e-2)?$"
+IS_MISSING = "the value is missing; correct it or remove the row"
 
 _SPACERS = " \u00a0\u2009\u202f'’"
 _OTHER = {".": ",", ",": "."}
@@ -28,13 +31,19 @@ def matches(text: Any, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(text, pattern))
 
 
+def holds(text: Any, part: str) -> bool:
+    import pyarrow.compute as pc
+
+    return bool(pc.any(pc.match_substring(text, part)).as_py())
+
+
 def parse_plain(text: Any) -> np.ndarray | None:
     """The values of a column of bare numbers whose first rows settle the decimal mark, or None."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
     marks = marks_shown([text[:_SAMPLE]])
-    if marks != {"."} and pc.any(pc.match_substring(text, ".")).as_py():
+    if marks != {"."} and holds(text, "."):
         return None
     if marks == {","}:
         text = pc.replace_substring(text, ",", ".")
@@ -57,6 +66,8 @@ def respelled(text: Any) -> Any:
     """The text, with minus signs, percentages, true and false as a float parser reads them."""
     import pyarrow.compute as pc
 
+    if not matches(text, "[−–%]|^[tTfF]").any():  # as in most columns
+        return text
     # An exponent and not a division, which would round a second time.
     changes = {"^[−–]": "-", "([eE])−": r"\1-", r"\p{Zs}?%$": "e-2"}
     for pattern, replacement in (changes | {"(?i)^true$": "1", "(?i)^false$": "0"}).items():
@@ -70,6 +81,8 @@ def marks_shown(columns: Iterable[Any]) -> set[str]:
 
 
 def mark_counts(text: Any) -> dict[str, int]:
+    if not (holds(text, ".") or holds(text, ",")):
+        return {".": 0, ",": 0}
     point, comma = matches(text, _grammar(".")), matches(text, _grammar(","))
     return {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
 
@@ -95,9 +108,22 @@ def are_numbers(levels: Sequence[str]) -> np.ndarray:
     return matches(respelled(pa.array(levels, pa.string())), _NUMBER_LIKE)
 
 
-def means_missing(level: str) -> bool:
-    """Whether a level stands for a missing value. Among words, "none" is usually an answer."""
-    return bool(re.match(MISSING, level)) and level.lower() != "none"
+def why_no_number(value: Any) -> str:
+    if value is None or re.match(MISSING, str(value).strip()):
+        return IS_MISSING if value in (None, "") else f"{value!r:.60} means that {IS_MISSING}"
+    if isinstance(value, str) and re.fullmatch(r"\s*[-+−]?\d*[.,]\d+\s*", value):
+        return f"{value!r:.60} has another decimal mark than the rest of the column; use one"
+    return f"{value!r:.60} is not a finite number; write it like -1234.5 or remove the row"
+
+
+def why_ambiguous(value: str) -> str:
+    whole, decimal = re.sub("[.,]", "", value), re.sub(r"[.,]\d+", r"\g<0>0", value)
+    return (
+        f"{value!r} may be a decimal or hold a thousands separator, and the numbers in use do not "
+        f"show what the {'comma' if ',' in value else 'point'} is; save the column without "
+        f"thousands separators ({whole}), or with a fourth decimal ({decimal}), or give train "
+        "data.decimal_mark"
+    )
 
 
 def _grammar(mark: str) -> str:
