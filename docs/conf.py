@@ -46,9 +46,7 @@ def add_contents(app: Sphinx, page: str, source: list[str]) -> None:
 
 def escape_bars(app: Sphinx, kind: str, name: str, thing: Any, _: Any, lines: list[str]) -> None:
     """In a docstring |x| is an absolute value, and not a substitution."""
-    lines[:] = [
-        line if line.startswith(" ") or "`" in line else line.replace("|", r"\|") for line in lines
-    ]
+    lines[:] = [line if line.startswith(" ") else line.replace("|", r"\|") for line in lines]
 
 
 def hide_fields(app: Sphinx, kind: str, name: str, thing: Any, *_: Any) -> tuple[str, None] | None:

@@ -19,7 +19,7 @@ import esbounds
 
 TUTORIAL = "docs/tutorial.md"
 # Their snippets are about the reader's own files, or are experiments that take hours.
-NOT_GUIDES = {"configuration", "data", "evidence", "results", "comparison", "records", "speed"}
+NOT_GUIDES = {"configuration", "data", "evidence", "results"}
 GUIDES = ["README.md"] + [
     f"docs/{path.name}"
     for path in sorted(ROOT.glob("docs/*.md"))
@@ -89,7 +89,7 @@ def a_pytorch_model(folder):
 
     x = rng.standard_normal((500, 3))
     torch = SimpleNamespace(arange=np.arange, no_grad=np.errstate)
-    return dict(model=Model(), x=x, y=x.argmax(1), kl=3, torch=torch, esbounds=esbounds)
+    return {"model": Model(), "x": x, "y": x.argmax(1), "kl": 3, "torch": torch}
 
 
 def a_saved_posterior(folder):
