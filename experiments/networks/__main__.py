@@ -10,15 +10,14 @@ from pathlib import Path
 from experiments.runs import Commands, train_and_certify
 
 
-def every_method(config: str, data: str, *flags: str) -> Commands:
-    return Commands(config, data, train=flags, certify=["--methods", "all"])
+def every_method(config: str, data: str) -> Commands:
+    return Commands(config, data, train=[], certify=["--methods", "all"])
 
 
 RUNS = {
     "mlp-mnist": every_method("margin-mnist.toml", "mnist"),
     "mlp-fashion-mnist": every_method("margin-fashion-mnist.toml", "fashion-mnist"),
     "corollary-1-mnist": every_method("corollary-1-mnist.toml", "mnist"),
-    "smooth-zero-one-mnist": every_method("smooth-zero-one-mnist.toml", "mnist"),
     "margin-data-free-mnist": every_method("margin-data-free-mnist.toml", "mnist"),
     "margin-cube-footwear": every_method("margin-cube-footwear.toml", "fashion-mnist"),
     **{
@@ -27,7 +26,6 @@ RUNS = {
         for data in ("mnist", "fashion-mnist")
     },
     "diabetes": every_method("diabetes.toml", "diabetes"),
-    "cnn-mnist": every_method("margin-mnist.toml", "mnist", "--model=cnn", "--prior-epochs=10"),
 }
 
 if __name__ == "__main__":

@@ -2,12 +2,13 @@
 
 import itertools
 import re
-from decimal import ROUND_CEILING, Decimal
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+
+from experiments.tables.cells import up
 
 Row = dict[str, Any]
 COLUMNS = {
@@ -53,7 +54,7 @@ def _cell(row: Row, key: str) -> str:
         return ""
     if key in row["vacuous"]:
         return "vacuous"
-    return str(Decimal(row["bounds"][key]).quantize(Decimal("0.0001"), ROUND_CEILING))
+    return up(row["bounds"][key])
 
 
 def _as_text(name: str) -> str:

@@ -2,7 +2,7 @@
 
     python -m experiments.speed [--data SOURCE] [--only PART ...] [--quick] [--out FILE]
 
-docs/speed.md gives the method. With --only, the file keeps its other parts if they are from the
+docs/results.md gives the method. With --only, the file keeps its other parts if they are from the
 same hardware.
 """
 

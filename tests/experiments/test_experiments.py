@@ -1,4 +1,4 @@
-"""The scripts in their quick modes, and the records that the manual quotes."""
+"""The scripts in their quick modes."""
 
 import json
 import shutil
@@ -9,7 +9,6 @@ from markdown_it import MarkdownIt
 from support import ROOT, plain_logits, random_gaussian
 
 import esbounds
-from esbounds.config import flat, given_in
 from esbounds.models.building import build_model
 from esbounds.tasks import Classification
 from experiments.objectives import table
@@ -19,9 +18,6 @@ from experiments.speed import plain_jax
 from experiments.speed.__main__ import main as benchmark
 
 EXPERIMENTS = ROOT / "experiments"
-RECORDS = [
-    f"{prior}-{data}" for prior in ("learnt", "data-free") for data in ("mnist", "fashion-mnist")
-]
 
 
 def test_the_quick_comparison_shares_each_prior_and_resumes(tmp_path):
@@ -87,32 +83,3 @@ def test_the_recursive_excess_bound_has_its_two_known_limits():
     assert excess_bound(new, old, 0.0, 2.0, 500, 0.03) == pytest.approx(expected)
     with_no_slack = excess_bound(new, old, 0.4, 0.0, 10**15, 0.03)
     assert with_no_slack == pytest.approx(new.mean() - 0.4 * old.mean(), abs=1e-6)
-
-
-@pytest.mark.parametrize("name", [*RECORDS, "learnt-fashion-mnist-long"])
-def test_a_record_verifies_and_is_the_row_that_its_config_names(name):
-    config = esbounds.Config.from_toml(EXPERIMENTS / "records" / f"{name}.toml")
-    found = esbounds.verify(EXPERIMENTS / "records" / "results" / f"{name}.json")
-    row = found[f"stochastic/zero-one/{config.train.objective}"]
-    assert row.delta == 0.035
-    assert row.status == ("conditional" if name.startswith("data-free") else "certified")
-    assert row.inputs["priors_tried"] == config.prior.priors_tried
-    quoted = f"{np.ceil(row.bound * 1e4) / 1e4:.4f}"
-    assert quoted in (ROOT / "docs" / "records.md").read_text("utf-8")
-    assert (quoted in (ROOT / "README.md").read_text("utf-8")) == (name in RECORDS)
-    if name.startswith("data-free"):
-        run = esbounds.load_run(ROOT / "checkpoints" / name)
-        assert run.components["posterior"].sha256 == found.run.posterior_hash
-        assert given_in(config).items() <= flat(run.config.model_dump()).items()
-
-
-def test_no_committed_result_passes_off_a_search_as_a_fixed_list():
-    """No list of more than two priors was written down before its first bound, but priors/'s."""
-    for path in EXPERIMENTS.rglob("*.toml"):
-        prior = esbounds.Config.from_toml(path).prior
-        assert prior.adaptive_search == (prior.priors_tried > 2), path
-    stored = [ROOT / "checkpoints" / name / "certifications" / "0001.json" for name in RECORDS[2:]]
-    for path in [*EXPERIMENTS.glob("*/results/*.json"), *stored]:
-        if "certificates" in json.loads(path.read_text("utf-8")):
-            for c in esbounds.verify(path):
-                assert c.inputs["priors_tried"] <= 2 or c.status != "certified", path

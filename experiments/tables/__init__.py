@@ -1,0 +1,1 @@
+"""The manual's tables, written from the stored results."""

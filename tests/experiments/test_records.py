@@ -1,0 +1,67 @@
+"""The stored records are true certificates of what their configs declare."""
+
+import json
+import re
+
+import pytest
+from support import ROOT
+
+import esbounds
+from esbounds.config import flat, given_in
+from experiments.tables.records import FOLDER, PUBLISHED, RUNS, records_of
+
+EXPERIMENTS = ROOT / "experiments"
+RECORDS = {record.name: record for table in RUNS for record in records_of(table)}
+STORED = sorted({path.stem for path in FOLDER.glob("results/*.json")} - {"recursive"})
+COMMITTED_RUNS = ["data-free-mnist", "data-free-fashion-mnist"]
+# The lists of more than two priors that a config spells out. Any other such count is of a search.
+FIXED_LISTS = {
+    "whole-data-free-mnist": 5,
+    "whole-data-free-fashion-mnist": 5,
+    "whole-learnt-fashion-mnist": 3,
+}
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_record_verifies_and_pays_what_its_config_declares(name):
+    record = RECORDS[name]
+    config, row = record.config, esbounds.verify(FOLDER / "results" / f"{name}.json")[record.key]
+    assert row.delta == config.certify.delta == (0.05 if name == "transfer-ag-news" else 0.035)
+    rests_on_a_declaration = config.prior.adaptive_search or config.data.backbone
+    assert row.status == ("conditional" if rests_on_a_declaration else "certified")
+    assert row.inputs["priors_tried"] == config.prior.priors_tried
+
+
+def test_a_record_is_the_row_that_its_config_names():
+    named = {}
+    for name in RECORDS.keys() & {path.stem for path in FOLDER.glob("*.toml")}:
+        header = (FOLDER / f"{name}.toml").read_text("utf-8").partition("\n\n")[0]
+        if found := re.search(r"(catoni|pac-bayes-kl)[\s#]+row", header):
+            named[name] = f"stochastic/zero-one/{found[1]}"
+    assert named.keys() >= {name for table in ("whole", "baseline") for name, _ in RUNS[table]}
+    assert named == {name: RECORDS[name].key for name in named}
+
+
+def test_each_published_figure_has_a_run_and_a_source():
+    assert PUBLISHED["beside"].keys() <= RECORDS.keys()
+    cited = {authors for figures in PUBLISHED["beside"].values() for authors in figures}
+    assert cited == PUBLISHED["sources"].keys()
+
+
+@pytest.mark.parametrize("name", COMMITTED_RUNS)
+def test_a_committed_run_is_the_records(name):
+    record, run = RECORDS[name], esbounds.load_run(ROOT / "checkpoints" / name)
+    assert run.components["posterior"].sha256 == record.result["run"]["posterior_hash"]
+    assert given_in(record.config).items() <= flat(run.config.model_dump()).items()
+
+
+def test_no_committed_result_passes_off_a_search_as_a_fixed_list():
+    for path in EXPERIMENTS.rglob("*.toml"):
+        prior = esbounds.Config.from_toml(path).prior
+        assert prior.adaptive_search == (prior.priors_tried > FIXED_LISTS.get(path.stem, 2)), path
+    runs = [ROOT / "checkpoints" / name / "certifications" / "0001.json" for name in COMMITTED_RUNS]
+    for path in [*EXPERIMENTS.glob("*/results/*.json"), *runs]:
+        if "certificates" in json.loads(path.read_text("utf-8")):
+            for c in esbounds.verify(path):
+                listed = c.inputs["priors_tried"] <= FIXED_LISTS.get(path.stem, 2)
+                assert listed or c.status != "certified", path
