@@ -47,8 +47,9 @@ def test_stored_certificates_verify_and_read_as_they_did(name):
 @pytest.mark.parametrize("name", RECOMPUTED)
 def test_a_fixture_certifies_as_it_did(name, tmp_path):
     then = SNAPSHOT["recomputed"][name]
-    # That model's layer now has its output sampled, which has the same law but other noise.
-    tolerance = {"rel": 0.02} if name == "own-model-format-1" else MEASURED
+    # That model's layer now has its output sampled, which has the same law but other noise. Its
+    # hold-out counts one draw of 200 examples, so a single error is 0.005.
+    tolerance = {"rel": 0.02, "abs": 0.01} if name == "own-model-format-1" else MEASURED
     assert_keeps(summary(RECOMPUTED[name](tmp_path)), corrected(then), **tolerance)
 
 

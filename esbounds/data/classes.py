@@ -29,8 +29,9 @@ class Classes(NamedTuple):
 def find_classes(data: Dataset, split: Split, settings: DataConfig) -> Classes:
     """The declared classes; or else the labels in the prior's part, if it has one."""
     declared, present = settings.classes, np.unique(data.y)
-    is_named = bool(data._reading or data.labels)
-    is_open = data.classes is None and (is_named or (not declared and are_other_labels(data.y)))
+    is_open = data.classes is None and bool(
+        data._reading or data.labels or are_other_labels(data.y)
+    )
     if not is_open or (declared and not data.labels and present[-1] < declared):
         size = count_classes(data, split, declared)
         return Classes(size, data.labels if len(data.labels or ()) == size else None)

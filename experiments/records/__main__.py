@@ -2,8 +2,8 @@
 
     python -m experiments.records [TABLE or NAME ...]
 
-The runs go to checkpoints/NAME, and the figures to results/NAME.json. Run it again to resume. A name
-that ends in -seed-N is the same config with another seed. Linux only.
+The runs go to checkpoints/NAME, and the figures to results/NAME.json. Run it again to resume.
+A name that ends in -seed-N is the same config with another seed. Linux only.
 """
 
 from pathlib import Path

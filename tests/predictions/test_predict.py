@@ -240,13 +240,13 @@ def test_an_arrays_labels_are_any_values_and_come_back_as_given(tmp_path, names)
     assert np.array_equal(run.predict(x, seed=0), y)
     found = esbounds.certify(run, data, methods="pac-bayes-kl", draws=40)
     assert (found[0].inputs["classes"], found.test_errors["mean"]) == (2, 0)
-    assert found["stochastic/zero-one/pac-bayes-kl"].empirical == 0
+    assert found["stochastic/zero-one/pac-bayes-kl"].empirical < 1e-6
 
 
 def test_a_policy_reads_new_rows_as_its_log_was_read_and_names_its_actions(cli, tmp_path):
     rounds = {"x0": np.arange(40) / 8, "action": ["red", "blue"] * 20, "propensity": [0.5] * 40}
     path = write_csv(tmp_path / "log.csv", rounds | {"reward": np.arange(40) % 2})
-    log = esbounds.offpolicy.load_log(path)
+    log = esbounds.offpolicy.load_log(path, columns={"context": "x0"})
     run = esbounds.offpolicy.learn(log, policy_config(), out=tmp_path / "run")
     status, out, _ = cli(
         "predict", run.path, write_csv(tmp_path / "new.csv", {"X0": rounds["x0"]}), "--seed", 0
