@@ -223,7 +223,7 @@ def test_labels_keep_their_spelling_and_stay_text(cli, tmp_path, labels, returne
 def test_bad_inputs_are_named(trained):
     for x, message in [
         (np.zeros((2, 4)), r"shape n × \(5,\)"),
-        (np.zeros((0, 5)), "no inputs"),
+        (np.zeros((0, 5)), "non-empty"),
         (np.full((2, 5), np.nan), r"x\[0\] holds a NaN"),
         (TREES, "is a table"),
     ]:
