@@ -1,6 +1,5 @@
 """The site that `make docs` builds, from the README down. It fetches nothing, even when read."""
 
-import inspect
 import re
 from typing import Any
 
@@ -33,6 +32,16 @@ html_theme = "furo"
 html_math_renderer = "mathml"
 html_copy_source = html_show_copyright = False
 
+# A public class's other members serve the rest of esbounds.
+PUBLIC_MEMBERS = {
+    *("kind", "status", "history", "labels", "predict"),  # of Run
+    *("from_toml", "with_values"),  # of Config
+    *("sample", "kl"),  # of Gaussian
+}
+# Only esbounds makes a result, so its constructor is left out.
+RESULTS = ("Run", "Certificate", "Certification", "Concentration", "Evaluation")
+SIGNATURES = dict.fromkeys(RESULTS, "") | {"Config": "(**tables)"}
+
 
 def add_contents(app: Sphinx, page: str, source: list[str]) -> None:
     """Makes the sidebar from the README's table of pages, which reads the same without Sphinx."""
@@ -49,10 +58,18 @@ def escape_bars(app: Sphinx, kind: str, name: str, thing: Any, _: Any, lines: li
     lines[:] = [line if line.startswith(" ") else line.replace("|", r"\|") for line in lines]
 
 
-def hide_fields(app: Sphinx, kind: str, name: str, thing: Any, *_: Any) -> tuple[str, None] | None:
-    """Leaves out the constructor of a class that only esbounds makes."""
-    results = ("Run", "Certificate", "Certification", "Concentration", "Evaluation")
-    return ("", None) if inspect.isclass(thing) and thing.__name__ in results else None
+def is_internal(app: Sphinx, kind: str, name: str, thing: Any, skip: bool, _: Any) -> bool:
+    is_member = isinstance(thing, property) or "." in getattr(thing, "__qualname__", "")
+    return skip or (is_member and name not in PUBLIC_MEMBERS)
+
+
+def public_signature(
+    app: Sphinx, kind: str, name: str, thing: Any, _: Any, signature: str | None, returns: Any
+) -> tuple[str, None] | None:
+    if signature is None:
+        return None
+    signature = SIGNATURES.get(name.rpartition(".")[2], signature)
+    return re.sub(r", _\w+=\w+", "", signature), None
 
 
 def write_mathml(writer: HTML5Translator, node: nodes.Element) -> None:
@@ -64,5 +81,6 @@ def write_mathml(writer: HTML5Translator, node: nodes.Element) -> None:
 def setup(app: Sphinx) -> None:
     app.connect("source-read", add_contents)
     app.connect("autodoc-process-docstring", escape_bars)
-    app.connect("autodoc-process-signature", hide_fields)
+    app.connect("autodoc-skip-member", is_internal)
+    app.connect("autodoc-process-signature", public_signature)
     app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))

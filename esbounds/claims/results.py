@@ -81,7 +81,10 @@ class RunIdentity(Record):
 
 
 class Certification(Listing):
-    """What one call of `certify` found. It can be indexed and iterated as its certificates."""
+    """What one call of `certify` found: a sequence of `Certificate`s, also indexed by `id`.
+
+    Its attributes are the keys of the JSON that `to_json()` gives, which docs/formats.md explains.
+    """
 
     format: int = FORMAT
     version: str

@@ -39,7 +39,7 @@ def certify_gibbs(
 ) -> GibbsCertificates:
     """Two bounds on the risk Q[L] of a Gibbs posterior, q(h) ∝ exp(−γ·L̂(h)).
 
-    Each takes the γ of the grid that is best for it. With G values, and Λ = ln((n + 1)·G/δ):
+    Each takes the γ of the grid that is best for it. With G values, and Λ = ln((n + 1)·G/δ)::
 
         theorem_8:     Q[L] ≤ kl⁺(Q[L̂], √2·γ·√Λ/n^(3/2) + γ²/(2n²) + Λ/n)
         pac_bayes_kl:  Q[L] ≤ kl⁺(Q[L̂], (KL(Q‖uniform) + ln(2√n/δ))/n)

@@ -26,6 +26,7 @@ _MOST_DRAWS = 10**8  # over all the variables; each is kept in memory
 class Concentration:
     """|value − E f| ≤ radius, with probability 1 − delta unless the status is `estimate`.
 
+    V is its `variance_proxy`, E[V] its `mean_variance_proxy`, and `ys` the grid of y.
     With a `FiniteSupport` both proxies are exact, and the status is `conditional` on that law.
     """
 

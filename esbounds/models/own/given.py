@@ -25,13 +25,13 @@ class OwnModel:
     """A network of your own, from a batch of inputs to logits, or to a regression's prediction.
 
     Where esbounds draws the first weights itself, the bounds are `certified`. They assume, and say,
-    that the code holds nothing that came from the examples, which cannot be checked:
+    that the code holds nothing that came from the examples, which cannot be checked::
 
         OwnModel(lambda rngs: MyNnxModule(rngs=rngs))
         OwnModel(my_linen_module)
         OwnModel(apply, init)  # apply(params, x), and init(key) -> params
 
-    Weights that exist already could have seen the data, so `train` needs `declare` for them:
+    Weights that exist already could have seen the data, so `train` needs `declare` for them::
 
         OwnModel(my_nnx_module), OwnModel(my_linen_module, variables), OwnModel(apply, params)
 
