@@ -59,8 +59,8 @@ def escape_bars(app: Sphinx, kind: str, name: str, thing: Any, _: Any, lines: li
 
 
 def is_internal(app: Sphinx, kind: str, name: str, thing: Any, skip: bool, _: Any) -> bool:
-    is_member = isinstance(thing, property) or "." in getattr(thing, "__qualname__", "")
-    return skip or (is_member and name not in PUBLIC_MEMBERS)
+    public = {*esbounds.__all__, *esbounds.bounds.__all__, *esbounds.offpolicy.__all__}
+    return name not in PUBLIC_MEMBERS and (skip or name not in public)
 
 
 def public_signature(
