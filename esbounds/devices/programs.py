@@ -31,6 +31,25 @@ def asks_for_less_precision(step: Any) -> bool:
     return is_product and step.params["precision"] not in (None, _HIGHEST["precision"])
 
 
+def convolutions_in(program: Any) -> Iterator[Any]:
+    """The order of the axes in each of its convolutions."""
+    for step in program.eqns:
+        if step.primitive.name == "conv_general_dilated":
+            yield step.params["dimension_numbers"]
+        for inner in inner_programs(step):
+            yield from convolutions_in(inner)
+
+
+def is_slow_in_a_cpu_loop(axes: Any) -> bool:
+    """Whether a convolution lacks Flax's order of axes, as the gradient of any does.
+
+    XLA reorders one for its fast routine only outside loops. Inside, it is 10 to 30 times slower.
+    """
+    last = len(axes.lhs_spec) - 1
+    images = (0, last, *range(1, last))
+    return tuple(axes) != (images, (last, last - 1, *range(last - 1)), images)
+
+
 def peak_bytes(program: Any) -> int:
     """The most that its intermediate arrays take at once, if the compiler fuses none of them."""
     steps = program.eqns

@@ -12,7 +12,12 @@ import numpy as np
 
 from esbounds.data.examples import Examples, Stored
 from esbounds.devices.layout import Layout, job_layout, local_layout
-from esbounds.devices.programs import in_full_accuracy, peak_bytes
+from esbounds.devices.programs import (
+    convolutions_in,
+    in_full_accuracy,
+    is_slow_in_a_cpu_loop,
+    peak_bytes,
+)
 from esbounds.errors import InputError
 from esbounds.measure.agreement import agree_on_pass
 from esbounds.measure.forward import Chunk, Forward
@@ -90,13 +95,17 @@ class Pass:
 
     def cost_at(self, width: int) -> Cost:
         """What one line of a chunk of this width takes, by its traced program."""
+        program, inputs = self._traced(width)
+        temporaries = peak_bytes(program) + 4 * inputs
+        return Cost(temporaries // _MANY_LINES, 4 * program.out_avals[0].size // _MANY_LINES)
+
+    def _traced(self, width: int) -> tuple[Any, int]:
+        """The program of a chunk of very many lines, and the size of its inputs."""
         x, count = self.examples.one_input, functools.partial(jax.ShapeDtypeStruct, dtype="int32")
         cells = (_MANY_LINES,) if self.blocks is None else (_MANY_LINES, width)
         inputs = jax.ShapeDtypeStruct((*cells, *x.shape), x.dtype)
         chunk: Any = Chunk._make((inputs, count((_MANY_LINES,)), count((width,)), self.key))
-        program = _on_chunk.trace(self.forward, self.model, self.weights, chunk).jaxpr
-        temporaries = peak_bytes(program) + 4 * inputs.size
-        return Cost(temporaries // _MANY_LINES, 4 * program.out_avals[0].size // _MANY_LINES)
+        return _on_chunk.trace(self.forward, self.model, self.weights, chunk).jaxpr, inputs.size
 
     @functools.cached_property
     def _positions(self) -> np.ndarray:
@@ -109,9 +118,13 @@ class Pass:
     def _plan(self) -> Plan:
         most, in_blocks = self.examples.most_at_once(self.layout), self.blocks is not None
         lines, columns = self._positions.shape
-        return plan_for(
+        plan = plan_for(
             lines, columns, self.cost_at, self.layout, most_examples=most, in_blocks=in_blocks
         )
+        convolutions = convolutions_in(self._traced(plan.width)[0])
+        if self.layout.platform == "cpu" and any(map(is_slow_in_a_cpu_loop, convolutions)):
+            return plan._replace(down=1, across=1)
+        return plan
 
     @functools.cached_property
     def _on_devices(self) -> tuple[Any, Any]:
@@ -154,7 +167,8 @@ def launch(
         chunk = Chunk(layout.shared_out(stored.inputs(at)), lines, columns, key)
         return in_full_accuracy(lambda: forward(model, weights, chunk))
 
-    chunks = jax.lax.map(chunk_at, jnp.arange(plan.down * plan.across))
+    count = plan.down * plan.across
+    chunks = jax.lax.map(chunk_at, jnp.arange(count)) if count > 1 else chunk_at(jnp.int32(0))
     return layout.replicated((chunks.reshape(*plan, -1), stored.y[positions]))
 
 

@@ -18,6 +18,7 @@ from esbounds.noise import key_for, permutation
 from esbounds.training.stages import Metrics, Stage
 
 _STEPS_PER_LAUNCH = 50  # progress and divergence show between launches
+_LONE_STEPS_PER_REPORT = 10
 
 
 class Progress(NamedTuple):
@@ -72,6 +73,8 @@ def steps(
 
     shapes = step.eval_shape(first, state)[1]
     empty = {name: jnp.zeros(len(batches), like.dtype) for name, like in shapes.items()}
+    if len(batches) == 1:
+        return layout.replicated(recorded(first, (state, empty)))
     return layout.replicated(jax.lax.fori_loop(first, stop, recorded, (state, empty)))
 
 
@@ -94,6 +97,8 @@ def epochs_after(
     layout = job_layout()
     fitting = examples.most_at_once(layout) / stage.batch_size
     size = max(1, int(min(_STEPS_PER_LAUNCH, per_epoch, fitting)))
+    if layout.platform == "cpu" and stage.convolves(start, examples.one_input):
+        size = 1  # see `is_slow_in_a_cpu_loop`
     agree({"the stage": stage.name, "the first epoch": last.number, "the steps at once": size})
     state, start, key = layout.replicate((last.state, start, key))
 
@@ -109,7 +114,7 @@ def epochs_after(
             batches, count = examples.on_devices(positions, layout), min(size, per_epoch - done)
             state, metrics = launch(state, batches, 0, count, epoch * per_epoch + done)
             seen.append(_read(metrics, slice(count)))
-            if done + count < per_epoch:
+            if done + count < per_epoch and (size > 1 or done % _LONE_STEPS_PER_REPORT == 0):
                 with together():
                     means, share = _finite_means(seen, stage, epoch), (done + count) / per_epoch
                     on_progress(Progress(stage.name, epoch + share, epochs, means))

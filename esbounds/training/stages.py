@@ -14,6 +14,7 @@ from esbounds.core.algorithm import Info, PacBayes
 from esbounds.core.descent import State, gradient_step
 from esbounds.core.estimates import Estimate
 from esbounds.core.gaussian import Gaussian, Params
+from esbounds.devices.programs import convolutions_in
 from esbounds.models.model import Model
 from esbounds.noise import Purpose, key_for
 from esbounds.training.optimisers import prior_optimiser
@@ -71,6 +72,10 @@ class Stage(ABC):
     def settings(self) -> Any:
         """The config's table with this stage's epochs, batch size and learning rate."""
         return getattr(self.config, self.table)
+
+    def convolves(self, start: Gaussian, one_input: jax.ShapeDtypeStruct) -> bool:
+        batch = jax.ShapeDtypeStruct((1, *one_input.shape), one_input.dtype)
+        return any(convolutions_in(jax.make_jaxpr(self.model.apply)(start.mean, batch)))
 
     @abstractmethod
     def init(self, start: Gaussian) -> State: ...

@@ -12,8 +12,11 @@ from support import random_gaussian, small_config
 
 import esbounds
 from esbounds import Config, InputError
+from esbounds.devices.programs import convolutions_in, inner_programs
+from esbounds.measure import passes
 from esbounds.models.building import build_model
 from esbounds.tasks import Classification
+from esbounds.training import loop
 from esbounds.training.stages import initial_prior
 
 SHAPE = (17, 14, 2)
@@ -113,3 +116,32 @@ def test_the_baseline_trains_on_all_examples_counts_the_unseen_and_splits_delta(
     file.write_text(json.dumps(forged))
     with pytest.raises(esbounds.VerificationFailed):
         esbounds.verify(file)
+
+
+def test_no_convolution_that_a_cpu_would_crawl_through_is_put_in_a_loop(monkeypatch, tmp_path):
+    """The gradient of any, and one in PyTorch's order of axes."""
+    programs = []
+
+    def watch(module, name):
+        real = getattr(module, name)
+
+        def watched(*arguments):
+            programs.append(real.trace(*arguments).jaxpr)
+            return real(*arguments)
+
+        monkeypatch.setattr(module, name, watched)
+
+    def apply(w, x):
+        return jax.lax.conv(x, w, (1, 1), "VALID").mean(axis=(2, 3))
+
+    watch(loop, "steps")
+    watch(passes, "launch")
+    data = esbounds.Dataset(np.random.default_rng(0).normal(size=(40, 1, 4, 4)), np.arange(40) % 2)
+    model = esbounds.OwnModel(apply, lambda key: jax.random.normal(key, (2, 1, 3, 3)))
+    config = Config(prior={"fraction": 0}, train={"epochs": 1, "batch_size": 20})
+    run = esbounds.train(data, config, out=tmp_path / "run", model=model)
+    esbounds.certify(run, data, methods="pac-bayes-kl", draws=400_000)
+    assert sum(any(convolutions_in(program)) for program in programs) > 3
+    for program in programs:
+        for step in (s for s in program.eqns if s.primitive.name in ("while", "scan")):
+            assert not any(any(convolutions_in(inner)) for inner in inner_programs(step))

@@ -33,6 +33,9 @@ class HeadStage(DescentStage):
     def optimiser(self) -> optax.GradientTransformation:
         return optax.adam(self.learning_rate)
 
+    def convolves(self, start: Gaussian, one_input: jax.ShapeDtypeStruct) -> bool:
+        return False
+
     def _delta(self, choices: int) -> float:
         return self.config.certify.delta / self.config.prior.priors_tried / choices
 
