@@ -47,6 +47,7 @@ class Config(Table):
 
     @classmethod
     def from_toml(cls, path: str | os.PathLike[str]) -> "Config":
+        """The settings in a TOML file."""
         tables = read_document(Path(path), tomllib.loads)
         if not tables:
             _log.warning("%s holds no settings, so the defaults apply", path)

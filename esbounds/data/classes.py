@@ -52,7 +52,12 @@ def find_classes(data: Dataset, split: Split, settings: DataConfig) -> Classes:
     labels, numbers = tuple(names.values()), tuple(names)
     is_plain = labels == tuple(map(str, range(len(labels))))
     is_whole = numbers == tuple(range(len(present)))
-    if settings.positive_classes and not (is_whole or is_plain):
+    is_misread = any(
+        str(p) in labels and labels.index(str(p)) != p for p in settings.positive_classes or ()
+    )
+    if settings.positive_classes and (
+        not (is_whole or is_plain) or (is_misread and not settings.labels)
+    ):
         raise InputError(
             "data.positive_classes counts classes from 0, and here a label may be taken for "
             f"another's number; {DECLARE}"

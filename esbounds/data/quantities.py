@@ -26,6 +26,14 @@ def values_of(
     text, mark = _bare(table, column), declared
     if not mark and (usual := _usual_mark(column)) and not table.decimal_mark(text, beside):
         mark = usual
+    elif not mark and column.decimal_mark not in (None, table.decimal_mark(text, beside)):
+        row = first_ambiguous(table, column)
+        if row is not None and not table.decimal_mark(text, ()):
+            problem = (
+                f"the run's decimal mark is {column.decimal_mark!r}, and other columns here have "
+                "another, so this cell could be either; save it without thousands separators"
+            )
+            raise table.error(name, np.arange(len(table)) == row, problem)
     return table.numbers(name, beside, gaps=True, text=text, mark=mark)[:, None]
 
 

@@ -93,7 +93,7 @@ def _write(folder: Path, run: Run, predictor: Predictor, certification: Certific
             usual_targets=record.usual_targets,
             labels=run.labels,
             columns=record.columns,
-            log=record.log,
+            log=predictor.read.log,
             backbone=record.backbone,
             own_model=run.manifest.own_model,
             sha256=hash_arrays(flatten(state)),

@@ -7,6 +7,7 @@ from esbounds.core.gaussian import Gaussian, Params
 from esbounds.errors import InputError
 from esbounds.loss_names import ZERO_ONE
 from esbounds.networks.certificates import check_own_code
+from esbounds.offpolicy.readers.new_rows import with_form
 from esbounds.predictions.inputs import InputReader
 from esbounds.predictions.predictor import Predictor
 from esbounds.runs.arrays import flatten, hash_arrays
@@ -55,14 +56,8 @@ def predictor_of(run: Run, name: str, certification: Certification | None) -> Pr
         raise InputError(
             f"certifying sets the smoothed predictor's alpha; certify {run.path} first"
         )
-    reader = InputReader(
-        record.input_shape,
-        record.columns,
-        record.log,
-        source=record.source,
-        backbone=record.backbone,
-        backbone_at=run.backbone_at,
-    )
+    log = record.log and with_form(record.log, record.source)
+    reader = InputReader(record.input_shape, record.columns, log, record.backbone, run.backbone_at)
     labels = output_labels(run.labels, run.config.data.positive_classes)
     return Predictor(name, run.model, weights, run.scaling, reader, labels, own)
 

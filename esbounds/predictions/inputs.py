@@ -36,20 +36,29 @@ class InputReader:
     log: LogRecord | None = None
     backbone: BackboneRecord | None = None
     backbone_at: str | None = None  # if it has moved
-    source: str | None = None  # of the log, whose suffix tells an older run's format
 
     def __call__(self, given: Any) -> np.ndarray:
+        return self.with_offers(given)[0]
+
+    def with_offers(self, given: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """The inputs, and for rounds that list their actions, how many each has."""
+        offered = None
         if isinstance(given, Log):
-            given = given._context
+            given, offered = given._context, given._origin.offered
         elif self.log and not _is_array(given):
-            given = read_contexts(given, self.log, self.shape, self.source)
+            given, offered = read_contexts(given, self.log, self.shape)
         x, reading = self._rows(given) if self.columns else (self._arrays(given), None)
         if not len(x):
             raise InputError("there are no inputs to predict for")
         x = encode(self.columns, with_features(self._loaded, x, reading) if self.backbone else x)
         if x.shape[1:] != self.shape:
             raise InputError(f"x must be a batch of shape n × {self.shape}, not {x.shape}")
-        return x
+        return x, offered
+
+    @property
+    def first_label(self) -> int:
+        """The user's number for the first output, where the outputs have no names."""
+        return 1 if self.log and self.log.form == "cb" else 0
 
     @functools.cached_property
     def _loaded(self) -> Backbone:

@@ -47,7 +47,7 @@ class Predictor:
     def classes(self) -> np.ndarray:
         """Each output's label: a number if all are written as plain numbers, and else its name."""
         if self.labels is None:
-            return np.arange(self.model.task.outputs)
+            return self.read.first_label + np.arange(self.model.task.outputs)
         for kind in (np.int64, np.float64):
             try:
                 numbers = np.array(self.labels).astype(kind)
@@ -59,7 +59,10 @@ class Predictor:
 
     @without_mesh()
     def __call__(self, inputs: Any, seed: int | None) -> Predictions:
-        key, x = key_for(Purpose.PREDICT, seed_or_fresh(seed)), self.read(inputs)
+        key, (x, offered) = (
+            key_for(Purpose.PREDICT, seed_or_fresh(seed)),
+            self.read.with_offers(inputs),
+        )
         if isinstance(self.model, WrappedModel):
             self.model.check_inputs(x)
         rows, task = np.arange(len(x)), self.model.task
@@ -75,6 +78,8 @@ class Predictor:
         outputs = table[:, : task.outputs]
         if isinstance(task, Regression):
             return Predictions(self.quantities(outputs))
+        if offered is not None:  # the bound counted an action that a round lacks as the worst
+            outputs = np.where(np.arange(task.outputs) < offered[:, None], outputs, -np.inf)
         probabilities = self.smoothed(softmax(outputs, axis=1))
         if isinstance(task, Policy):
             chosen = (probabilities.cumsum(axis=1)[:, :-1] <= table[:, -1:]).sum(axis=1)

@@ -95,7 +95,14 @@ def _risk_claim(entry: Entry) -> str:
         who += f", smoothed by alpha = {c.inputs['smoothing']:.6g},"
     elif c.loss in (SQUARED, ABSOLUTE) and c.predictor not in ("stochastic", "prior"):
         who += ", clipped to [{:.15g}, {:.15g}],".format(*c.inputs["target_range"])
-    where = f"on new examples from the same distribution{', which is vacuous' * c.vacuous}"
+    where = (
+        f"on new {'labelled ' * ('unlabelled_rows' in c.inputs)}examples from the same distribution"
+    )
+    if "classes_from_prior" in c.inputs:
+        where += " whose label occurs in the prior's part"
+    if others := c.inputs.get("rows_of_other_labels"):
+        where += f" (here {others:,} of {others + c.n:,} had another)"
+    where += ", which is vacuous" * c.vacuous
     if c.loss == OUTSIDE_TOLERANCE:
         return (
             f"at least {(1 - bound) * 100:.2f}% of the predictions of "

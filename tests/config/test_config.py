@@ -37,8 +37,9 @@ def test_corollary_1_names_the_default_objective():
 
 
 def test_the_experiments_configs_load():
-    configs = [Config.from_toml(path) for path in (ROOT / "experiments").rglob("*.toml")]
-    assert {config.certify.delta for config in configs} == {0.035}
+    deltas = {p.stem: Config.from_toml(p).certify.delta for p in ROOT.glob("experiments/*/*.toml")}
+    assert deltas.pop("transfer-ag-news") == 0.05  # it has the defaults
+    assert set(deltas.values()) == {0.035}
 
 
 def test_the_manual_lists_every_key():

@@ -11,10 +11,12 @@ from flax import nnx
 from logs import RATES, policy_config, write_csv
 from scipy import stats
 from scipy.special import softmax
-from support import FIXTURES, true_risks
+from support import FIXTURES, small_config, true_risks
 
 import esbounds
 from esbounds import Dataset, Gaussian, InputError
+from esbounds.data.columns import Column
+from esbounds.predictions.inputs import InputReader
 
 TREES = FIXTURES / "trees.csv"
 
@@ -265,3 +267,52 @@ def test_a_linear_model_suits_features_with_rare_peaks(tmp_path):
     config = config.with_values({"head.objective": "none", "prior.learning_rate": 0.01})
     run = esbounds.train(Dataset(x, y), config, out=tmp_path / "run")
     assert np.mean(run.predict(x, seed=0) != y) < 0.03
+
+
+def untrained_policy(path, lines):
+    path.write_text(lines)
+    log = esbounds.offpolicy.load_log(path, cost_range=(0, 1))
+    config = policy_config().with_values({"prior.fraction": 0, "train.epochs": 0})
+    return esbounds.offpolicy.learn(log, config, out=path.parent / "run")
+
+
+def test_vowpal_wabbits_actions_come_back_counted_from_1(tmp_path):
+    run = untrained_policy(tmp_path / "log.vw", "1:0:0.5 | a\n2:1:0.5 | b\n" * 20)
+    assert set(run.predict(tmp_path / "log.vw", seed=0)) == {1, 2}
+
+
+def test_a_policy_takes_only_the_actions_that_a_round_lists(tmp_path):
+    two, three = "shared | u\n0:0:0.5 | a\n| b\n\n", "shared | v\n| a\n| b\n0:1:0.3 | c\n\n"
+    run = untrained_policy(tmp_path / "log.vw", (two + three) * 30)
+    actions, chances = run.predict(tmp_path / "log.vw", seed=0, probabilities=True)
+    assert (set(actions[::2]), set(actions[1::2])) == ({0, 1}, {0, 1, 2})
+    assert chances[::2, :2].sum(axis=1) == pytest.approx(1)
+
+
+def test_the_guarantee_says_which_labels_it_is_about(tmp_path, capsys):
+    kinds = ["cat", "dog"] * 60 + [f"rare{i}" for i in range(20)] + [""] * 5
+    data = esbounds.load_data(
+        write_csv(tmp_path / "t.csv", {"a": range(145), "y": kinds}), target="y"
+    )
+    config = small_config({"prior.epochs": 1, "train.epochs": 0})
+    run = esbounds.train(data, config, out=tmp_path / "run")
+    row = esbounds.certify(run, data, methods="hold-out")[0]
+    run.predict({"a": [1]}, "prior-mean")
+    scope = "labelled examples from the same distribution whose label occurs in the prior's part"
+    assert f"{scope} (here {70 - row.n} of 70 had another)" in capsys.readouterr().err
+
+
+def test_a_positive_class_that_is_another_classs_label_is_refused(tmp_path):
+    data, config = Dataset(np.arange(60), np.arange(60) % 3 - 1), {"data.positive_classes": [1]}
+    with pytest.raises(InputError, match="may be taken for another's number"):
+        esbounds.train(data, small_config(config), out=tmp_path / "run")
+
+
+def test_another_column_cannot_overrule_the_runs_decimal_mark(tmp_path):
+    columns = tuple(Column(name=name, kind="number", decimal_mark=",") for name in "ab")
+    read, file = InputReader((2,), columns), tmp_path / "new.csv"
+    file.write_text("a;b\n1,234;2\n")
+    assert read(file)[0] == pytest.approx([1.234, 2])
+    file.write_text("a;b\n1,234;2\n3;2.5\n")
+    with pytest.raises(InputError, match=r"line 2, column 'a'.*decimal mark"):
+        read(file)

@@ -34,15 +34,15 @@ def load_contexts(run: "Run", source: Any) -> np.ndarray:
     data = run.data_record
     if (record := data.log) is None:
         raise InputError(f"{run.path} holds a {run.kind}, and not a policy")
-    return read_contexts(source, record, data.input_shape, data.source)
+    return read_contexts(source, with_form(record, data.source), data.input_shape)[0]
 
 
 def read_contexts(
-    source: Any, record: "LogRecord", shape: tuple[int, ...], log_source: str | None = None
-) -> np.ndarray:
-    """The same, from what a run or an export records of the log."""
+    source: Any, record: "LogRecord", shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The same, from a run's record of its log; and how many actions each round lists, if any."""
     source, origin = located(source)
-    learnt = _learnt_format(record, log_source)
+    learnt = _learnt_format(record)
     given = format_of(source, expect_vw=learnt == "vw")
     # Arrays are contexts as they stand, but the formats count positions from different starts.
     interchangeable = given == "arrays" or (learnt, given) == ("arrays", "table")
@@ -65,12 +65,18 @@ def read_contexts(
             f"the policy takes contexts of shape {shape}, and those of {origin.name} "
             f"have {x.shape[1:]}; give the same ones as in its log"
         )
-    return x
+    return x, origin.offered
 
 
-def _learnt_format(record: "LogRecord", source: str | None) -> Format | None:
-    if record.form is None:  # a run from before the form was recorded
-        return "vw" if source and source.lower().endswith(VW_SUFFIXES) else None
+def with_form(record: "LogRecord", log_source: str | None) -> "LogRecord":
+    """The record, with the form that its log's suffix tells if the run is too old to store one."""
+    is_vw = record.form is None and (log_source or "").lower().endswith(VW_SUFFIXES)
+    return record.model_copy(update={"form": "cb"}) if is_vw else record
+
+
+def _learnt_format(record: "LogRecord") -> Format | None:
+    if record.form is None:
+        return None
     return "table" if record.form == "table" else "arrays" if record.form == "arrays" else "vw"
 
 
@@ -89,7 +95,10 @@ def _of_vw(path: Path, origin: Origin, record: "LogRecord") -> tuple[Fields, Ori
                 "was learnt from the --cb_adf form, in which a blank line ends each round"
             )
     fields = {_CONTEXT: vw_rounds.contexts_of(rounds, record.hashed_features)}
-    return fields, origin._replace(place=lambda k: f"line {rounds[k].lines[0].number}")
+    offered = np.array([len(each.actions) for each in rounds]) if multiline else None
+    return fields, origin._replace(
+        offered=offered, place=lambda k: f"line {rounds[k].lines[0].number}"
+    )
 
 
 def _of_table(
