@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SLOW := tests/devices tests/experiments
 
-.PHONY: install demo test lint docs docs-test
+.PHONY: install demo test test-slow lint docs docs-test
 
 install: .venv/installed
 
@@ -9,7 +10,10 @@ demo: install
 	$(BIN)/esbounds demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(addprefix --ignore=,$(SLOW))
+
+test-slow: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(SLOW)
 
 lint: install
 	$(BIN)/ruff check .

@@ -104,7 +104,7 @@ def whole_certificate() -> Iterator[Check]:
     data = Dataset(2 * np.eye(4, 32)[y] + noise.normal(size=(len(y), 32)), y)
     with tempfile.TemporaryDirectory() as folder:
         run = train(data, Config().with_values(_RUN), out=folder)
-        found = {certificate.loss: certificate for certificate in certify(run, data)}
+        found = {c.loss: c for c in certify(run, data) if c.predictor == "stochastic"}
         posterior, prior, rows = run.posterior, run.prior, run.unseen_rows()
     errors, nats = found["zero-one"], found["cross-entropy"]
     assert errors.draws and errors.kl

@@ -35,6 +35,7 @@ def test_the_demo(cli, tmp_path):
     assert len(lines) <= 30 and max(map(len, lines)) <= 100
     assert "--all" in lines[-1]
     committed = given_in(esbounds.load_run(ROOT / "checkpoints" / "digits").config)
+    del committed["train.posteriors_tried"]  # it counts the runs that this one replaced
     assert committed.items() <= given_in(esbounds.load_run(tmp_path / "demo").config).items()
 
 

@@ -24,7 +24,7 @@ def test_the_quick_comparison_shares_each_prior_and_resumes(tmp_path):
     arguments = ["--quick", "--out", str(tmp_path)]
     assert compare(arguments) == 0
     rows = json.loads((tmp_path / "results.json").read_text())
-    assert [len(row["bounds"]) for row in rows] == [8, 8, 8, 6, 6, 6]
+    assert [len(row["bounds"]) for row in rows] == [9, 9, 9, 7, 7, 7]
     runs = [esbounds.load_run(path) for path in sorted(tmp_path.glob("digits/learnt/*/"))]
     hashes = [len({run.components[name].sha256 for run in runs}) for name in ("prior", "posterior")]
     assert hashes == [1, 3]

@@ -269,21 +269,23 @@ def test_a_linear_model_suits_features_with_rare_peaks(tmp_path):
     assert np.mean(run.predict(x, seed=0) != y) < 0.03
 
 
-def untrained_policy(path, lines):
+def untrained_policy(path, lines, actions):
     path.write_text(lines)
     log = esbounds.offpolicy.load_log(path, cost_range=(0, 1))
-    config = policy_config().with_values({"prior.fraction": 0, "train.epochs": 0})
+    config = policy_config().with_values(
+        {"prior.fraction": 0, "train.epochs": 0, "data.classes": actions}
+    )
     return esbounds.offpolicy.learn(log, config, out=path.parent / "run")
 
 
 def test_vowpal_wabbits_actions_come_back_counted_from_1(tmp_path):
-    run = untrained_policy(tmp_path / "log.vw", "1:0:0.5 | a\n2:1:0.5 | b\n" * 20)
+    run = untrained_policy(tmp_path / "log.vw", "1:0:0.5 | a\n2:1:0.5 | b\n" * 20, 2)
     assert set(run.predict(tmp_path / "log.vw", seed=0)) == {1, 2}
 
 
 def test_a_policy_takes_only_the_actions_that_a_round_lists(tmp_path):
     two, three = "shared | u\n0:0:0.5 | a\n| b\n\n", "shared | v\n| a\n| b\n0:1:0.3 | c\n\n"
-    run = untrained_policy(tmp_path / "log.vw", (two + three) * 30)
+    run = untrained_policy(tmp_path / "log.vw", (two + three) * 30, 3)
     actions, chances = run.predict(tmp_path / "log.vw", seed=0, probabilities=True)
     assert (set(actions[::2]), set(actions[1::2])) == ({0, 1}, {0, 1, 2})
     assert chances[::2, :2].sum(axis=1) == pytest.approx(1)
