@@ -21,8 +21,7 @@ def test_they_open_certify_and_predict_as_they_did(tmp_path, monkeypatch):
     again = esbounds.certify(run, seed=winner.seed)
     assert [c.bound for c in again] == pytest.approx([c.bound for c in winner], abs=0.005)
 
-    with open("probabilities.json") as file:
-        stored = np.array(json.load(file))
+    stored = np.array(json.loads((FIXTURES / "0.4.0" / "probabilities.json").read_text()))
     labels, chances = run.predict("gaps.csv", "mean", probabilities=True)
     assert chances[:, 1] == pytest.approx(stored, abs=1e-4)
     assert np.array_equal(labels, np.where(stored > 0.5, 1, -1))
