@@ -20,7 +20,7 @@ from esbounds.cli import (
     report,
     sweep,
 )
-from esbounds.cli.importing import imported_model, is_import
+from esbounds.cli.importing import built_in_or_own, imported_model
 from esbounds.cli.runs import data_for, print_labels
 from esbounds.files import user_path
 from esbounds.report.text import printable
@@ -89,9 +89,7 @@ def train(
     ] = None,
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
-    model: Annotated[
-        str | None, Option(metavar="NAME", help="mlp (default), cnn, linear, or FILE.py:NAME.")
-    ] = None,
+    model: options.Model = None,
     backbone: Annotated[
         str | None,
         Option(metavar="NAME", help="A frozen Hugging Face model, or its folder; needs --declare."),
@@ -122,13 +120,14 @@ def train(
     tensorboard: options.Tensorboard = None,
 ) -> None:
     """Train a stochastic network against a bound, and save it as a run."""
+    built_in, own = built_in_or_own(model)
     settings = options.config_from(
         config,
         assignments,
         target=target,
         no_header=no_header or None,
         test=test,
-        model=None if is_import(model) else model,
+        model=built_in,
         backbone=backbone,
         objective=objective,
         prior_fraction=prior_fraction,
@@ -141,7 +140,7 @@ def train(
         settings,
         tensorboard=tensorboard,
         out=out,
-        model=imported_model(model) if is_import(model) else None,
+        model=own,
         prior_weights=prior_weights,
         start_weights=start_weights,
         declare=declare,
@@ -150,7 +149,7 @@ def train(
         overwrite=overwrite,
     )
     print_labels(run)
-    how = f"esbounds certify --model {model}" if is_import(model) else "esbounds certify"
+    how = f"esbounds certify --model {model}" if own else "esbounds certify"
     print(printable(f"Saved the run in {out}. Certify it with {how}."))
 
 

@@ -10,8 +10,9 @@ from esbounds.errors import InputError
 from esbounds.files import user_path
 
 
-def is_import(model: str | None) -> bool:
-    return model is not None and ":" in model
+def built_in_or_own(model: str | None) -> tuple[str | None, Any]:
+    """A built-in model's name or the user's imported model, and None for the other."""
+    return (None, imported_model(model)) if model and ":" in model else (model, None)
 
 
 def imported_model(spec: str | None) -> Any:

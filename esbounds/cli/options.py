@@ -29,6 +29,9 @@ Data = Annotated[
     str | None,
     Option(metavar="SOURCE", help="Where the run's data or log is now, if it has moved."),
 ]
+Model = Annotated[
+    str | None, Option(metavar="NAME", help="mlp (default), cnn, linear, or FILE.py:NAME.")
+]
 OwnCode = Annotated[
     str | None, Option(metavar="FILE.py:NAME", help="Import this, for a run of your own model.")
 ]

@@ -9,6 +9,7 @@ from typer import Option
 
 import esbounds
 from esbounds.cli import options
+from esbounds.cli.importing import built_in_or_own
 from esbounds.errors import InputError
 from esbounds.report.text import printable
 
@@ -28,8 +29,10 @@ def sweep(
     target: Annotated[
         str | None, Option(metavar="COLUMN", help="A table's column to predict.")
     ] = None,
+    model: options.Model = None,
     declare: Annotated[
-        str | None, Option(metavar="unseen", help="No data.backbone saw this data.")
+        str | None,
+        Option(metavar="unseen", help="No backbone or weights of the model saw this data."),
     ] = None,
     tensorboard: options.Tensorboard = None,
 ) -> None:
@@ -37,9 +40,15 @@ def sweep(
     from esbounds.data.sources import read_source
 
     axes = _parse_grid(grid or [])
-    settings = options.config_from(config, assignments, target=target)
+    built_in, own = built_in_or_own(model)
+    settings = options.config_from(config, assignments, target=target, model=built_in)
     _warn_only_once()
-    given: dict[str, Any] = {"seeds": seeds, "declare": declare, "tensorboard": tensorboard}
+    given: dict[str, Any] = {
+        "seeds": seeds,
+        "model": own,
+        "declare": declare,
+        "tensorboard": tensorboard,
+    }
     esbounds.sweep(read_source(data, settings.data), settings, out=out, grid=axes, **given)
     print(f"\nSaved the runs, winner.json and table.md, .csv and .tex in {printable(str(out))}.")
 

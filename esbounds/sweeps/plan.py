@@ -1,9 +1,9 @@
 """`sweep.json`: the whole list of rows, which is written before any is trained and only grows."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from esbounds.backbones.features import through_new_backbone
 from esbounds.config import Config, flat
@@ -11,9 +11,13 @@ from esbounds.data.dataset import Dataset, fingerprint
 from esbounds.documents import read_checksummed
 from esbounds.errors import InputError
 from esbounds.files import SCRATCH
+from esbounds.models.own.binding import rebind
+from esbounds.models.own.record import OwnRecord
 from esbounds.networks.learning.prepare import prepare
+from esbounds.networks.learning.user_inputs import UserInputs
 from esbounds.sweeps.grid import SEED, Point, check_size, described
 from esbounds.sweeps.tries import COUNTS, Tries, larger, tries_in, tries_owed
+from esbounds.training.setup import Setup
 
 PLAN = "sweep.json"
 _FORMAT = 1
@@ -28,6 +32,7 @@ class Row(BaseModel):
     point: Point
     config: Config  # with every default filled in, and no tries
     addition: int  # 0 in the first list
+    own_model: Annotated[OwnRecord | None, Field(exclude_if=lambda record: record is None)] = None
 
 
 class Plan(BaseModel):
@@ -56,35 +61,57 @@ def read_plan(folder: Path) -> Plan | None:
     return None
 
 
-def planned(data: Dataset, base: Config, points: list[Point], earlier: Plan | None) -> Plan:
+def planned(
+    data: Dataset, base: Config, points: list[Point], earlier: Plan | None, inputs: UserInputs
+) -> Plan:
     """The earlier list, with a row for each new point. It checks each as `train` would."""
     given = flat(base.model_dump(mode="json", exclude_unset=True, exclude_none=True))
     given = {key: value for key, value in given.items() if key not in COUNTS}
     identity, declared, rows, addition = fingerprint(data), tries_in(base), [], 0
     if earlier:
         _check_same_sweep(earlier, identity, given, swept=points[0].keys() - {SEED})
+        _check_same_model(earlier, data, inputs)
         given, declared = earlier.base, larger(declared, earlier.declared)
         rows, addition = [*earlier.rows], earlier.additions + 1
     known = [row.point for row in rows]
     for point in (point for point in points if point not in known):
-        config, maps = _checked(data, given, point)
+        setup = _setup_at(point, given, data, inputs)
+        config, maps = setup.config, setup.data.searched_maps(setup.config.model)
         # As in any run, the search for a feature map of ours counts as declared.
         declared = larger(declared, dict(zip(COUNTS, (maps, maps > 1, 1), strict=True)))
         if all(config.model_dump() != row.config.model_dump() for row in rows):
             check_size(number := len(rows) + 1)
-            rows.append(Row(name=f"{number:03}", point=point, config=config, addition=addition))
+            name, own = f"{number:03}", setup.manifest_fields["own_model"]
+            rows.append(
+                Row(name=name, point=point, config=config, addition=addition, own_model=own)
+            )
     tries = tries_owed([row.config for row in rows], declared, was_extended=rows[-1].addition > 0)
     return Plan(fingerprint=identity, base=given, declared=declared, tries=tries, rows=rows)
 
 
-def _checked(data: Dataset, base: dict[str, Any], point: Point) -> tuple[Config, int]:
-    """The point's whole config, and how many feature maps its own was picked from."""
+def _setup_at(point: Point, base: dict[str, Any], data: Dataset, inputs: UserInputs) -> Setup:
     try:
         config = Config().with_values(base | point)
-        setup = prepare(through_new_backbone(data, config.data), config, None)
+        return prepare(through_new_backbone(data, config.data), config, None, inputs)
     except InputError as error:
         raise InputError(f"with {described(point)}: {error}") from None
-    return setup.config, setup.data.searched_maps(setup.config.model)
+
+
+def _check_same_model(earlier: Plan, data: Dataset, inputs: UserInputs) -> None:
+    """Refuses another model, since the rows still to train would then be priors off the list."""
+    first = earlier.rows[0]
+    if bool(then := first.own_model) != bool(inputs.model):
+        whose = "your own" if then else "a built-in"
+        raise InputError(f"the sweep was begun with {whose} model; give that, or another --out")
+    if then:
+        setup = _setup_at(first.point, earlier.base, data, inputs)
+        now, task = setup.manifest_fields["own_model"], setup.data.task(setup.config.data)
+        if (now.stochastic, now.radius) != (then.stochastic, then.radius):
+            raise InputError(
+                "the sweep was begun with other stochastic parameters or another head; give the "
+                "model as it was, or another --out"
+            )
+        rebind(inputs.model, then, setup.data.input_shape, task, "the sweep")
 
 
 def _check_same_sweep(earlier: Plan, identity: str, given: dict[str, Any], swept: set[str]) -> None:

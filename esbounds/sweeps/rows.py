@@ -9,7 +9,9 @@ from esbounds.claims.results import Certification
 from esbounds.data.dataset import Dataset
 from esbounds.documents import hash_json
 from esbounds.errors import TrainingDiverged
+from esbounds.models.own.given import OwnModel
 from esbounds.networks.learning.train import train
+from esbounds.networks.learning.user_inputs import UserInputs
 from esbounds.report.outline import Outline, outline_of
 from esbounds.report.sources import read_run
 from esbounds.runs.certifications import declared_tries, saved_certifications
@@ -49,6 +51,7 @@ def train_row(
     row: Row,
     source: Row,
     data: Dataset,
+    inputs: UserInputs,
     tries: Tries,
     on_progress: Callable[[Progress], None],
 ) -> bool:
@@ -70,7 +73,8 @@ def train_row(
             prior_from=prior_from,
             resume=True,
             on_progress=on_progress,
-            declare="unseen" if row.config.data.backbone else None,
+            model=inputs.model,
+            declare="unseen" if row.config.data.backbone or inputs.declare else None,
         )
     except TrainingDiverged as error:
         _log.warning("in row %s, %s", row.name, error)
@@ -84,9 +88,9 @@ def draws_seed(plan: Plan, purpose: str) -> int:
     return int(hash_json([purpose, first, [row.point for row in plan.rows]])[:8], 16)
 
 
-def certified(folder: Path, data: Dataset, seed: int) -> Outline:
+def certified(folder: Path, data: Dataset, model: OwnModel | None, seed: int) -> Outline:
     """The run's first certification with this seed that pays all its tries, made if need be."""
-    run = load_run(folder)
+    run = load_run(folder, model=model)
     owed = declared_tries(run)
     earlier = (c for c in saved_certifications(run) if c.seed == seed and _pays(c, owed))
     certification = next(earlier, None) or certify(run, data, seed=seed)

@@ -18,6 +18,8 @@ from esbounds.devices.mesh import without_mesh
 from esbounds.documents import write_checksummed
 from esbounds.errors import InputError, TrainingDiverged
 from esbounds.files import WriteFailed, check_can_be_folder, user_path, write_atomically
+from esbounds.models.own.given import OwnModel
+from esbounds.networks.learning.user_inputs import UserInputs
 from esbounds.report.document.sweep import FILES, SweepRow, SweepTable
 from esbounds.report.outline import Outline
 from esbounds.report.progress import progress_display
@@ -48,6 +50,7 @@ def sweep(
     out: str | os.PathLike[str],
     grid: Mapping[str, Iterable[Any]] | None = None,
     seeds: int = 1,
+    model: Any = None,
     declare: Literal["unseen"] | None = None,
     tensorboard: str | os.PathLike[str] | None = None,
     quiet: bool = False,
@@ -65,7 +68,8 @@ def sweep(
             is the certification's `run.name`.
         grid: the values of each setting, such as `{"prior.scale": [0.01, 0.03]}`.
         seeds: how many values of `train.seed` each point gets, counting up from the config's.
-        declare: `"unseen"`, of each `data.backbone`, as in `train`.
+        model: a network of your own, as in `train`. Give the same one to resume.
+        declare: `"unseen"`, of each `data.backbone` and of any weights in `model`, as in `train`.
         tensorboard: a folder to log each row's training under.
         quiet: do not show progress on standard error, or the table on standard output.
 
@@ -83,18 +87,16 @@ def sweep(
     logs = None if tensorboard is None else checked_log_folder(tensorboard)
     check_can_be_folder(folder)
     earlier = read_plan(folder)
-    plan = planned(data, config, points, earlier)
-    if declare != ("unseen" if any(row.config.data.backbone for row in plan.rows) else None):
-        raise InputError(
-            "give --declare unseen (in Python, declare='unseen') with data.backbone, and only with "
-            "it: your word that no backbone saw these examples, or was chosen with them"
-        )
+    inputs = UserInputs() if model is None else UserInputs(OwnModel.of(model), declare=declare)
+    plan = planned(data, config, points, earlier, inputs)
+    _check_declaration(declare, plan, inputs)
     with locked(folder):
         if read_plan(folder) != earlier:
             raise InputError(f"another process has just changed the sweep in {folder}; run again")
         _write_down(folder, plan, earlier)
-        is_trained = _train(folder, plan, data, logs, quiet)
-        table = _with_winner(_certify(folder, plan, data, is_trained, quiet), folder, plan, data)
+        is_trained = _train(folder, plan, data, inputs, logs, quiet)
+        table = _certify(folder, plan, data, inputs.model, is_trained, quiet)
+        table = _with_winner(table, folder, plan, data, inputs.model)
         for name, content in table.files().items():
             write_atomically(folder / name, content)
         if not quiet:
@@ -106,6 +108,16 @@ def sweep(
         assert isinstance(certification, Certification)
         write_atomically(folder / _WINNER, certification.to_json().encode())
     return certification
+
+
+def _check_declaration(declare: str | None, plan: Plan, inputs: UserInputs) -> None:
+    needed = "unseen" if any(row.config.data.backbone for row in plan.rows) else None
+    if declare not in (needed, "unseen" if inputs.model else needed):
+        raise InputError(
+            "give --declare unseen (in Python, declare='unseen') with data.backbone or a model "
+            "that holds weights, and only then: your word that those never saw these examples, "
+            "and were chosen without them"
+        )
 
 
 def _write_down(folder: Path, plan: Plan, earlier: Plan | None) -> None:
@@ -123,7 +135,9 @@ def _write_down(folder: Path, plan: Plan, earlier: Plan | None) -> None:
         declare_tries(run_folder(folder, row), plan.tries)
 
 
-def _train(folder: Path, plan: Plan, data: Dataset, logs: Path | None, quiet: bool) -> list[bool]:
+def _train(
+    folder: Path, plan: Plan, data: Dataset, inputs: UserInputs, logs: Path | None, quiet: bool
+) -> list[bool]:
     """Trains every row, and says which did not diverge."""
     sources, is_trained = prior_sources(plan), []
     for number, row in enumerate(plan.rows, start=1):
@@ -133,14 +147,19 @@ def _train(folder: Path, plan: Plan, data: Dataset, logs: Path | None, quiet: bo
         with progress_display(
             lasting=False, tensorboard=logs and logs / row.name, quiet=quiet
         ) as show:
-            is_trained.append(train_row(folder, row, source, data, plan.tries, show))
+            is_trained.append(train_row(folder, row, source, data, inputs, plan.tries, show))
         if number % _ROWS_BETWEEN_CLEARINGS == 0:
             jax.clear_caches()  # each config has programs of its own, which JAX would keep
     return is_trained
 
 
 def _certify(
-    folder: Path, plan: Plan, data: Dataset, is_trained: list[bool], quiet: bool
+    folder: Path,
+    plan: Plan,
+    data: Dataset,
+    model: OwnModel | None,
+    is_trained: list[bool],
+    quiet: bool,
 ) -> SweepTable:
     seed, rows = draws_seed(plan, "comparison"), []
     keys = [key for key in dict.fromkeys(k for row in plan.rows for k in row.point) if key != SEED]
@@ -148,7 +167,7 @@ def _certify(
         outline = None
         if has_posterior:
             _say(f"Certifying row {row.name} of {len(plan.rows)}", quiet)
-            outline = _if_certifiable(run_folder(folder, row), data, seed)
+            outline = _if_certifiable(run_folder(folder, row), data, model, seed)
         settings = flat(row.config.model_dump(mode="json"))
         failure = "no certificate" if has_posterior else "diverged"
         swept = {key: settings[key] for key in keys}
@@ -156,10 +175,10 @@ def _certify(
     return SweepTable(rows, plan.tries["prior.priors_tried"], plan.additions)
 
 
-def _if_certifiable(run: Path, data: Dataset, seed: int) -> Outline | None:
+def _if_certifiable(run: Path, data: Dataset, model: OwnModel | None, seed: int) -> Outline | None:
     """The row's outline. One row whose loss overflows must not cost the others their table."""
     try:
-        outline = certified(run, data, seed)
+        outline = certified(run, data, model, seed)
     except WriteFailed:
         raise
     except InputError as error:
@@ -168,7 +187,9 @@ def _if_certifiable(run: Path, data: Dataset, seed: int) -> Outline | None:
     return outline if outline.headline else None
 
 
-def _with_winner(table: SweepTable, folder: Path, plan: Plan, data: Dataset) -> SweepTable:
+def _with_winner(
+    table: SweepTable, folder: Path, plan: Plan, data: Dataset, model: OwnModel | None
+) -> SweepTable:
     """The table with its best row certified again.
 
     The list pays for every PAC-Bayes event, but not for each posterior's Monte-Carlo event. Draws
@@ -179,7 +200,8 @@ def _with_winner(table: SweepTable, folder: Path, plan: Plan, data: Dataset) -> 
         return table
     rivals = [at for at, c in leading.items() if c.loss == leading[min(leading)].loss]
     best = min(rivals, key=lambda at: _rank(leading[at], plan.rows[at].config))
-    outline = certified(run_folder(folder, plan.rows[best]), data, draws_seed(plan, "winner"))
+    winner = run_folder(folder, plan.rows[best])
+    outline = certified(winner, data, model, draws_seed(plan, "winner"))
     rows = [*table.rows]
     rows[best] = rows[best]._replace(outline=outline)
     return table._replace(rows=rows, winner=rows[best])
