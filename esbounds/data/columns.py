@@ -33,7 +33,7 @@ class Column(BaseModel):
     typed: Annotated[bool | None, _OPTIONAL] = None  # whether they came as values, and not as text
     spelling: Annotated[Literal["numbers", "booleans", "other"] | None, _OPTIONAL] = None
     fill: Annotated[float | None, _OPTIONAL] = None  # for a missing number
-    marks_gaps: Annotated[bool | None, _OPTIONAL] = None  # in one more input, after its own
+    marks_gaps: Annotated[bool | None, _OPTIONAL] = None  # one more input follows: 1 for a gap
     form: Annotated[Literal["date", "time"] | None, _OPTIONAL] = None
     date_order: Annotated[Literal["day-first", "month-first"] | None, _OPTIONAL] = None
     unit: Annotated[str | None, _OPTIONAL] = None
@@ -41,7 +41,7 @@ class Column(BaseModel):
     # Whether all marks for missing are the level "", and a word in `levels` matches in any case.
     lenient: Annotated[bool | None, _OPTIONAL] = None
     folded: Annotated[bool | None, _OPTIONAL] = None  # whether words are hashed in lower case
-    unused: Annotated[bool | None, _OPTIONAL] = None  # since the prior's rows had no value
+    unused: Annotated[bool | None, _OPTIONAL] = None  # no input, since the prior's rows were empty
     among: Annotated[int | None, _OPTIONAL] = None  # how many columns a table with no header had
 
     @property

@@ -5,7 +5,8 @@
 
 Every config is run on every data set, and its three posteriors share one prior. Run it again to
 resume: a finished run is neither trained nor certified twice. FOLDER gets the runs, table.md,
-figure.png and results.json.
+figure.png and results.json. It sets train.objective, train.loss, head.objective and certify.methods
+itself.
 """
 
 import argparse

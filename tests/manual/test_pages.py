@@ -10,20 +10,18 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import safetensors.numpy
 from manual.pages import blocks
+from pyarrow import csv
 from support import FIXTURES, ROOT, run_command
 
 import esbounds
 
 TUTORIAL = "docs/tutorial.md"
-# Their snippets are about the reader's own files, or are experiments that take hours.
-NOT_GUIDES = {"configuration", "data", "evidence", "results"}
 GUIDES = ["README.md"] + [
-    f"docs/{path.name}"
-    for path in sorted(ROOT.glob("docs/*.md"))
-    if path.stem not in {*NOT_GUIDES, "tutorial"}
+    f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")) if path.stem != "tutorial"
 ]
 NUMBER = re.compile(r"\d+\.\d+")
 
@@ -105,8 +103,22 @@ def a_saved_posterior(folder):
     return {}
 
 
+def a_table(folder):
+    rng = np.random.default_rng(0)
+    height, soil = rng.uniform(1, 30, 300), rng.choice(["clay", "sand"], 300)
+    frame = pa.table({"id": range(300), "height": height, "soil": soil})
+    csv.write_csv(frame, folder / "new-trees.csv")
+    frame = frame.append_column("kind", pa.array(np.where(height > 15, "oak", "ash")))
+    csv.write_csv(frame, folder / "trees.csv")
+    return {"frame": frame}
+
+
 # What a page takes its reader to have.
-GIVEN = {"docs/other-frameworks.md": a_pytorch_model, "docs/saved-posteriors.md": a_saved_posterior}
+GIVEN = {
+    "docs/data.md": a_table,
+    "docs/other-frameworks.md": a_pytorch_model,
+    "docs/saved-posteriors.md": a_saved_posterior,
+}
 # The most that each bound may be, on a page that prints bounds and does not show them.
 LIMITS = {"docs/other-frameworks.md": [0.4], "docs/own-loop.md": [0.5, np.log(2)]}
 
