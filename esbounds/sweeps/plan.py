@@ -11,12 +11,11 @@ from esbounds.data.dataset import Dataset, fingerprint
 from esbounds.documents import read_checksummed
 from esbounds.errors import InputError
 from esbounds.files import SCRATCH
-from esbounds.models.own.binding import rebind
-from esbounds.models.own.record import OwnRecord
 from esbounds.networks.learning.prepare import prepare
 from esbounds.networks.learning.user_inputs import UserInputs
 from esbounds.sweeps.grid import SEED, Point, check_size, described
-from esbounds.sweeps.tries import COUNTS, Tries, larger, tries_in, tries_owed
+from esbounds.sweeps.own_model import ListedModel, check_same_model, listed_model
+from esbounds.sweeps.tries import COUNTS, Tries, larger, prior_identity, tries_in, tries_owed
 from esbounds.training.setup import Setup
 
 PLAN = "sweep.json"
@@ -32,7 +31,7 @@ class Row(BaseModel):
     point: Point
     config: Config  # with every default filled in, and no tries
     addition: int  # 0 in the first list
-    own_model: Annotated[OwnRecord | None, Field(exclude_if=lambda record: record is None)] = None
+    own_model: Annotated[ListedModel | None, Field(exclude_if=lambda model: model is None)] = None
 
 
 class Plan(BaseModel):
@@ -81,7 +80,7 @@ def planned(
         declared = larger(declared, dict(zip(COUNTS, (maps, maps > 1, 1), strict=True)))
         if all(config.model_dump() != row.config.model_dump() for row in rows):
             check_size(number := len(rows) + 1)
-            name, own = f"{number:03}", setup.manifest_fields["own_model"]
+            name, own = f"{number:03}", listed_model(setup)
             rows.append(
                 Row(name=name, point=point, config=config, addition=addition, own_model=own)
             )
@@ -98,20 +97,13 @@ def _setup_at(point: Point, base: dict[str, Any], data: Dataset, inputs: UserInp
 
 
 def _check_same_model(earlier: Plan, data: Dataset, inputs: UserInputs) -> None:
-    """Refuses another model, since the rows still to train would then be priors off the list."""
-    first = earlier.rows[0]
-    if bool(then := first.own_model) != bool(inputs.model):
-        whose = "your own" if then else "a built-in"
+    if (was_own := bool(earlier.rows[0].own_model)) != bool(inputs.model):
+        whose = "your own" if was_own else "a built-in"
         raise InputError(f"the sweep was begun with {whose} model; give that, or another --out")
-    if then:
-        setup = _setup_at(first.point, earlier.base, data, inputs)
-        now, task = setup.manifest_fields["own_model"], setup.data.task(setup.config.data)
-        if (now.stochastic, now.radius) != (then.stochastic, then.radius):
-            raise InputError(
-                "the sweep was begun with other stochastic parameters or another head; give the "
-                "model as it was, or another --out"
-            )
-        rebind(inputs.model, then, setup.data.input_shape, task, "the sweep")
+    for row in {prior_identity(row.config): row for row in earlier.rows}.values():
+        if row.own_model and inputs.model:
+            setup = _setup_at(row.point, earlier.base, data, inputs)
+            check_same_model(row.own_model, inputs.model, setup)
 
 
 def _check_same_sweep(earlier: Plan, identity: str, given: dict[str, Any], swept: set[str]) -> None:

@@ -68,3 +68,36 @@ def test_a_model_that_holds_weights_needs_a_declaration(net, tmp_path):
     assert not out.exists()
     c = sweep(out, model, declare="unseen")[BOUND]
     assert (c.status, c.n) == ("conditional", len(DATA))
+    with pytest.raises(esbounds.InputError, match="other initial weights"):
+        sweep(out, net(nnx.Rngs(1)), declare="unseen")
+    with pytest.raises(esbounds.InputError, match="declare = 'unseen'"):
+        sweep(out, net)
+
+
+def test_an_edit_that_only_the_priors_training_would_show_is_refused(tmp_path, monkeypatch):
+    def net(deviation=1.0, rate=0.5, momentum=0.9):
+        start = nnx.initializers.normal(deviation)
+        return lambda rngs: nnx.Sequential(
+            nnx.Linear(4, 6, kernel_init=start, rngs=rngs),
+            nnx.BatchNorm(6, momentum=momentum, rngs=rngs),
+            nnx.Dropout(rate, rngs=rngs),
+            nnx.Linear(6, 2, rngs=rngs),
+        )
+
+    def kill(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("esbounds.sweeps.sweep.train_row", kill)
+    for _ in range(2):  # the same model gets past the check
+        with pytest.raises(KeyboardInterrupt):
+            sweep(tmp_path, net())
+    plan = (tmp_path / "sweep.json").read_bytes()
+    for other, more, message in [
+        (net(deviation=0.9), {}, "other initial weights"),
+        (net(rate=0.4), {}, "another training mode"),
+        (net(momentum=0.5), {}, "another training mode"),
+        (net(), {"declare": "unseen"}, "declare = None"),
+    ]:
+        with pytest.raises(esbounds.InputError, match=message):
+            sweep(tmp_path, other, seeds=2, **more)
+    assert (tmp_path / "sweep.json").read_bytes() == plan

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from esbounds.core.head import BoundedHead
 from esbounds.errors import InputError
@@ -13,7 +12,7 @@ from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.inspection import casts_to_integers
 from esbounds.models.own.precision import tolerance_of
-from esbounds.models.own.probe import probe
+from esbounds.models.own.probe import agree, probe
 from esbounds.models.own.record import OwnRecord
 from esbounds.models.own.structure import rebuild
 from esbounds.models.own.wrapped import WrappedModel
@@ -90,11 +89,10 @@ def rebind(
     model = WrappedModel(
         adapter, task, record.stochastic, record.radius, outputs.size, record.input_type
     )
-    now, then = (np.array(values, float) for values in (probe(model, shape), record.probe))
-    if np.isnan(then).all():  # version 0.3.0 could store such a probe, which tells nothing
-        now = now * np.nan
-    tolerance = tolerance_of(model, shape) * np.nanmax(np.abs([*then, 1e-30]))
-    if now.shape != then.shape or not np.allclose(now, then, 0, tolerance, equal_nan=True):
+    now = probe(model, shape)
+    if all(value is None for value in record.probe):  # 0.3.0 could store one that tells nothing
+        now = [None] * len(now)
+    if not agree(now, record.probe, tolerance_of(model, shape)):
         raise InputError(
             f"this is not the model of {where}: with the same weights it computes other outputs. "
             "Every constant of the code is part of the prior, so restore it, or train again"

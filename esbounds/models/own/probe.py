@@ -9,17 +9,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from esbounds.core.gaussian import Params
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.devices.programs import in_full_accuracy
 from esbounds.errors import InputError
 from esbounds.models.model import Model
 from esbounds.models.own.wrapped import WrappedModel
+from esbounds.noise import Purpose, key_for
 from esbounds.tasks import Classification
+
+Probe = list[float | None]  # None where it is not finite
 
 _log = logging.getLogger(__name__)
 
 
-def probe(model: WrappedModel, input_shape: tuple[int, ...]) -> list[float | None]:
+def probe(model: WrappedModel, input_shape: tuple[int, ...]) -> Probe:
     """The outputs by which a run knows its network again."""
     params, x = _made_up(model, input_shape)
     if fault := model.adapter.evaluation_fault(params["body"], model.typed(jnp.asarray(x))):
@@ -30,7 +33,28 @@ def probe(model: WrappedModel, input_shape: tuple[int, ...]) -> list[float | Non
     outputs = np.asarray(_outputs(model, params, x))[:, :16]
     if not np.isfinite(outputs).any():  # it may take the root of an array, such as a variance
         outputs = np.asarray(_outputs(model, jax.tree.map(np.abs, params), x))[:, :16]
-    return [float(value) if np.isfinite(value) else None for value in outputs.flat]
+    return _as_probe(outputs)
+
+
+def probe_training(model: WrappedModel, prior: Gaussian, shape: tuple[int, ...]) -> list[Probe]:
+    """Its outputs in training mode, and how far that moves its batch statistics."""
+    params, x = _made_up(model, shape)
+    outputs, pull = _training_pass(model, Gaussian(params, prior.scale), x)
+    return [_as_probe(outputs[:, :16]), _as_probe(pull)]
+
+
+def probe_weights(params: Params) -> list[Probe]:
+    """Each array's norm and a random projection. A hash would not survive a change of device."""
+    noise = np.random.RandomState(0)
+    arrays = (np.asarray(array, float).ravel() for array in jax.tree.leaves(params))
+    return [_as_probe([np.linalg.norm(w), w @ noise.normal(size=w.size)]) for w in arrays]
+
+
+def agree(now: Probe, then: Probe, tolerance: float) -> bool:
+    """Whether two probes differ by at most `tolerance` times the earlier one's largest figure."""
+    new, old = np.array(now, float), np.array(then, float)
+    allowed = tolerance * np.nanmax(np.abs([*old, 1e-30]))
+    return new.shape == old.shape and np.allclose(new, old, 0, allowed, equal_nan=True)
 
 
 def warn_of_probabilities(model: Model, input_shape: tuple[int, ...]) -> None:
@@ -48,6 +72,10 @@ def warn_of_probabilities(model: Model, input_shape: tuple[int, ...]) -> None:
             "and can be far above the model's own. Return logits: leave out the last softmax or "
             "sigmoid"
         )
+
+
+def _as_probe(values: Any) -> Probe:
+    return [float(value) if np.isfinite(value) else None for value in np.asarray(values).flat]
 
 
 def _made_up(
@@ -72,3 +100,9 @@ def _made_up(
 @functools.partial(jax.jit, static_argnums=0)
 def _outputs(model: WrappedModel, params: Params, x: jax.Array) -> jax.Array:
     return in_full_accuracy(lambda: model.apply(params, x))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _training_pass(model: WrappedModel, weights: Gaussian, x: jax.Array) -> Any:
+    key = key_for(Purpose.INITIALISE, 0)
+    return in_full_accuracy(lambda: model.training_pass(weights, x, key))
