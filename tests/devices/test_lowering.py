@@ -24,6 +24,7 @@ OTHERS = [
     (loop, "_result"),
     (features, "_joined"),
     (probe, "_outputs"),
+    (probe, "_training_pass"),
     (gaussian_margin, "_rough_risks"),
 ]
 BRIEF = {"prior.epochs": 1, "train.epochs": 1, "certify.draws": 800}
@@ -117,6 +118,15 @@ def test_a_layers_own_low_precision_is_overridden_with_a_warning(lowered, data, 
     esbounds.certify(esbounds.train(data, config, out=tmp_path / "run", model=network), data)
     assert_fit_for_accelerators(lowered, "_outputs")
     assert "asks for a lower precision of its own" in caplog.text
+
+
+def test_a_sweep_of_a_users_network_with_dropout(lowered, data, tmp_path):
+    def network(rngs):
+        return nnx.Sequential(nnx.Dropout(0.1, rngs=rngs), nnx.Linear(5, 3, rngs=rngs))
+
+    config = small_config(BRIEF | {"model.hidden": None})
+    esbounds.sweep(data, config, out=tmp_path / "sweep", seeds=2, model=network, quiet=True)
+    assert_fit_for_accelerators(lowered, "_training_pass")
 
 
 def test_no_program_is_left_out_and_float64_is_switched_on_in_one_place():
