@@ -90,10 +90,7 @@ def train(
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
     model: options.Model = None,
-    backbone: Annotated[
-        str | None,
-        Option(metavar="NAME", help="A frozen Hugging Face model, or its folder; needs --declare."),
-    ] = None,
+    backbone: options.Backbone = None,
     objective: Annotated[
         str | None,
         Option(metavar="NAME", help="efron-stein (default), betting, pac-bayes-kl, catoni, ..."),

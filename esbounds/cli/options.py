@@ -35,6 +35,10 @@ Model = Annotated[
 OwnCode = Annotated[
     str | None, Option(metavar="FILE.py:NAME", help="Import this, for a run of your own model.")
 ]
+Backbone = Annotated[
+    str | None,
+    Option(metavar="NAME", help="A frozen Hugging Face model, or its folder; needs --declare."),
+]
 MovedBackbone = Annotated[
     str | None, Option(metavar="NAME", help="Where the run's backbone is now, if it has moved.")
 ]

@@ -30,6 +30,7 @@ def sweep(
         str | None, Option(metavar="COLUMN", help="A table's column to predict.")
     ] = None,
     model: options.Model = None,
+    backbone: options.Backbone = None,
     declare: Annotated[
         str | None,
         Option(metavar="unseen", help="No backbone or weights of the model saw this data."),
@@ -41,7 +42,9 @@ def sweep(
 
     axes = _parse_grid(grid or [])
     built_in, own = built_in_or_own(model)
-    settings = options.config_from(config, assignments, target=target, model=built_in)
+    settings = options.config_from(
+        config, assignments, target=target, model=built_in, backbone=backbone
+    )
     _warn_only_once()
     given: dict[str, Any] = {
         "seeds": seeds,

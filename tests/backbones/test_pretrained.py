@@ -53,6 +53,17 @@ def test_text_features_are_the_mean_tokens_whatever_else_is_in_the_batch():
     assert together[3] == pytest.approx((mean / mean.norm()).numpy(), abs=1e-5)
 
 
+def test_a_sweeps_winner_is_conditional_and_pays_for_its_priors(text_run, cli, tmp_path):
+    data = "--data", text_run.path.parent / "notes.csv", "--target", "kind"
+    settings = "--set", "data.text=note", "--set", "certify.draws=3000", "--set", "prior.epochs=2"
+    sweep = "sweep", *data, *settings, "--grid", "prior.scale=0.01,0.03", "--backbone", TEXT
+    status, _, err = cli(*sweep, "--out", tmp_path / "sweep")
+    assert (status, "unseen" in err) == (2, True)
+    assert cli(*sweep, "--out", tmp_path / "sweep", "--declare", "unseen").status == 0
+    row = esbounds.verify(tmp_path / "sweep/winner.json")["stochastic/zero-one/pac-bayes-kl"]
+    assert (row.status, row.inputs["priors_tried"]) == ("conditional", 2)
+
+
 def test_every_row_is_conditional_and_raw_text_is_predicted(text_run, cli, tmp_path):
     found = esbounds.certify(text_run, draws=20_000)
     assert {c.status for c in found} - {"estimate"} == {"conditional"}
