@@ -51,5 +51,5 @@ def measure(suffix: str, n: int) -> dict[str, object]:
 
 if __name__ == "__main__":
     rows = [measure(*log) for log in LOGS]
-    write_json(RESULT, {"cores": hardware()["cores"], "slowest_of": REPEATS, "logs": rows})
+    write_json(RESULT, {"hardware": hardware(), "slowest_of": REPEATS, "logs": rows})
     print(RESULT.read_text(), end="")

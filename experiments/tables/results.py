@@ -223,8 +223,7 @@ def speed() -> str:
             record["sampled"]["seconds"],
         ),
     ]
-    caption = "Hardware: {cores} cores of an {processor}, with JAX {jax}."
-    return markdown(rows, text_columns=2, caption=caption.format_map(found["hardware"]))
+    return markdown(rows, text_columns=2, caption=_hardware(found))
 
 
 def costs() -> str:
@@ -256,15 +255,22 @@ def costs() -> str:
 
 
 def logs() -> str:
-    return markdown(
+    found = stored("speed", "policy-benchmark")
+    rows = [
         {
             "file": f"`.{log['format']}`",
             "rows": f"{log['rows']:,}",
             "seconds": f"{log['seconds']:.1f}",
             "peak memory, GB": f"{log['peak_gigabytes']:.2f}",
         }
-        for log in stored("speed", "policy-benchmark")["logs"]
-    )
+        for log in found["logs"]
+    ]
+    return markdown(rows, caption=_hardware(found))
+
+
+def _hardware(found: dict) -> str:
+    caption = "Hardware: {cores} cores of an {processor}, with JAX {jax}."
+    return caption.format_map(found["hardware"])
 
 
 TABLES = {
