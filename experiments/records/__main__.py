@@ -11,16 +11,21 @@ from pathlib import Path
 from experiments.runs import Commands, train_and_certify
 
 
-def record(config: str, data: str, *flags: str, seed: int = 0) -> tuple[str, Commands]:
-    """A run's name and commands. The one seed serves both training and certifying."""
-    name, seeded = f"{config}-seed-{seed}" if seed else config, ["--seed", str(seed)]
-    return name, Commands(f"{config}.toml", data, train=[*flags, *seeded], certify=seeded)
+def record(
+    config: str, data: str, *flags: str, seed: int = 0, certify_seed: int | None = None
+) -> tuple[str, Commands]:
+    """A run's name and commands. By default the one seed serves both training and certifying."""
+    name = f"{config}-seed-{seed}" if seed else config
+    certify = ["--seed", str(seed if certify_seed is None else certify_seed)]
+    return name, Commands(f"{config}.toml", data, [*flags, "--seed", str(seed)], certify)
 
 
 DATA = ("mnist", "fashion-mnist")
 TABLES = {
     "whole": [
-        *(record(f"whole-data-free-{data}", data) for data in (*DATA, "cifar-10")),
+        # Fresh draws, since a certificate from seed 0 led to the posterior's settings.
+        record("whole-data-free-mnist", "mnist", certify_seed=1),
+        *(record(f"whole-data-free-{data}", data) for data in ("fashion-mnist", "cifar-10")),
         *(record(f"whole-learnt-{data}", data) for data in DATA),
         record("learnt-cifar-10-cpu", "cifar-10"),
     ],
