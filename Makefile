@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SLOW := tests/devices tests/experiments tests/sweeps
+SLOW := $(addprefix tests/,devices experiments measure models runs sweeps)
 
 .PHONY: install demo test test-slow lint docs docs-test
 
