@@ -15,7 +15,7 @@ release = esbounds.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 root_doc = "README"
-include_patterns = ["README.md", "docs/*.md", "experiments/README.md"]
+include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "experiments/README.md"]
 exclude_patterns = [".*", "build", "checkpoints", "tests"]
 
 myst_heading_anchors = 3  # spelt as GitHub spells them

@@ -1,6 +1,5 @@
-"""What today's code gives for each format-1 fixture, in the shape of the release's snapshot."""
+"""What today's code gives for each format-1 fixture."""
 
-import json
 import shutil
 
 import numpy as np
@@ -11,35 +10,7 @@ from support import FIXTURES, blobs
 import esbounds
 from esbounds.offpolicy import Log, evaluate
 
-_EXACT = ("status", "side", "vacuous", "n", "draws", "weights_hash", "delta", "delta_spent")
-_NUMBERS = ("bound", "empirical", "kl")
-_SELECTED_ROWS = ("selection.policy.", "selection.logger.")
 _EVERY_ROW = {"methods": "all", "two_sided": True}
-
-
-def summary(found):
-    """Its keys and, by id, each row's keys of `inputs`, exact fields and numbers."""
-    document = json.loads(found.to_json())
-    selection = document.get("selection") or {}
-    rows = [*document["certificates"], *filter(None, map(selection.get, ("policy", "logger")))]
-    shared = {f"row.{key}" for key in set.intersection(*map(set, rows))}
-    top = _keys(document | {"certificates": None})
-    return {
-        "keys": sorted(shared | {key for key in top if not key.startswith(_SELECTED_ROWS)}),
-        "rows": {
-            row["id"]: {
-                "inputs": " ".join(sorted(_keys(row["inputs"]))),
-                "exact": {key: row[key] for key in _EXACT},
-                "numbers": {key: row[key] for key in _NUMBERS if row[key] is not None},
-            }
-            for row in rows
-        },
-    }
-
-
-def _keys(table, prefix=""):
-    inner = (_keys(v, f"{prefix}{key}.") for key, v in table.items() if isinstance(v, dict))
-    return {prefix + key for key in table}.union(*inner)
 
 
 def _certified(name, scratch, data=None, model=None, **options):
@@ -47,21 +18,14 @@ def _certified(name, scratch, data=None, model=None, **options):
     return esbounds.certify(esbounds.load_run(copy, model=model), data, **options)
 
 
-def integrated(name, scratch):
-    """What a program that was written for the release now gets, for a Gaussian last layer."""
-    return _own_model(scratch, True) if name.startswith("own") else _certified(name, scratch)
-
-
 def _policy(scratch):
     log = Log(**{name: values for name, values in rounds(4000).items() if name != "target"})
     return _certified("policy-format-1", scratch, log)
 
 
-def _own_model(scratch, quadrature=False):
+def _own_model(scratch):
     model = esbounds.OwnModel(linear, linear_weights, stochastic="b")
-    return _certified(
-        "own-model-format-1", scratch, blobs(), model, **_EVERY_ROW, quadrature=quadrature
-    )
+    return _certified("own-model-format-1", scratch, blobs(), model, **_EVERY_ROW, quadrature=False)
 
 
 def _table(scratch):
@@ -76,7 +40,7 @@ def _regressor(scratch):
 
 def _export(scratch):
     copy = shutil.copytree(FIXTURES / "linear-format-1", scratch / "run")
-    return esbounds.export(esbounds.load_run(copy), scratch / "net")
+    return esbounds.export(esbounds.load_run(copy), scratch / "net", predictor="margin-head")
 
 
 def _evaluation(scratch):
