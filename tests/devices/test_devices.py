@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import on_devices
 import pytest
+from jax._src.clusters import ClusterEnv
 from support import ROOT, blobs, small_config
 
 import esbounds
@@ -154,7 +155,24 @@ def test_a_job_is_joined_only_when_asked(cli, joined, monkeypatch):
     assert cli("train", "--help").status == cli("--version").status == 0
     assert not joined
     assert "cannot join the job" in cli("verify", "absent.json").err
-    assert joined == [{"cluster_detection_method": "slurm"}]
+
+
+@pytest.mark.parametrize("asked", ["slurm", "ompi", "auto"])
+def test_a_clusters_coordinator_listens_only_on_its_own_address(asked, cli, joined, monkeypatch):
+    slurm = {"JOB_ID": "1", "STEP_NODELIST": "localhost", "NTASKS": "2", "PROCID": "0"}
+    ompi = {"MCA_orte_hnp_uri": "1531576320.0;tcp://127.0.0.1:34911", "COMM_WORLD_SIZE": "2"}
+    ompi |= {"COMM_WORLD_RANK": "0", "COMM_WORLD_LOCAL_RANK": "0"}
+    prefix, own = ("OMPI", ompi) if asked == "ompi" else ("SLURM", slurm | {"LOCALID": "0"})
+    for name, value in own.items():
+        monkeypatch.setenv(f"{prefix}_{name}", value)
+    # Only the made-up cluster is looked for, so that no metadata server is asked.
+    kinds = [kind for kind in ClusterEnv._cluster_types if kind.name == prefix.lower()]
+    monkeypatch.setattr(ClusterEnv, "_cluster_types", kinds)
+    monkeypatch.setenv("JAX_COORDINATOR_PORT", "1234")
+    monkeypatch.setenv("ESBOUNDS_DISTRIBUTED", asked)
+    cli("verify", "absent.json")
+    host = "127.0.0.1" if asked == "ompi" else "localhost"
+    assert [call["coordinator_bind_address"] for call in joined] == [f"{host}:1234"]
 
 
 def test_an_address_is_checked_and_is_all_that_is_listened_on(cli, joined, monkeypatch):
