@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from esbounds.bounds import grids
@@ -13,7 +14,9 @@ from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.bounds.clips import declared_clip
 from esbounds.bounds.method import Method, Terms
 from esbounds.bounds.methods import METHODS, method_named, sharpest_form
-from esbounds.core.algorithm import PacBayes
+from esbounds.bounds.numerics import Real
+from esbounds.core.algorithm import Info, PacBayes
+from esbounds.core.descent import State
 from esbounds.core.estimates import CLIP_DEVIATIONS, Estimate, estimate
 from esbounds.core.gaussian import Gaussian, Params, checked_gaussian, is_fixed
 from esbounds.core.head import BoundedHead
@@ -21,6 +24,7 @@ from esbounds.errors import InputError
 
 # As in a default certification.
 _CLIP_CHOICES, _DRAWS = 24, 300_000
+_HALF = 0.51  # the width of [0, 1], with room for a probability's rounding in bfloat16
 _ALIASES = {"corollary-1": "efron-stein"}
 
 
@@ -49,11 +53,12 @@ def pac_bayes(
     to `import_posterior` and the run to `certify`.
 
     The bound needs to know how large the loss can be, from at most one of the last three arguments.
-    With none of them the loss is **clipped at 1**, above which it has no gradient.
+    With none of them **it must lie in [0, 1]**, and `step` refuses any other. Under `jit` nothing
+    can be raised, so there the bound and the state become NaN, and `posterior` refuses that state.
 
     Args:
-        loss: `loss(params, batch)` gives one value for each example. A negative one counts as 0.
-            The batch is any pytree.
+        loss: `loss(params, batch)` gives one value for each example. The batch is any pytree.
+            With a stated limit, a negative value counts as 0.
         prior: fixed without the n examples.
         method: a built-in method's name, or a `Method`. `"efron-stein"` is the sharp form of
             Corollary 1, which is for an unbounded loss, and needs `second_moment` or `head`.
@@ -94,14 +99,44 @@ def pac_bayes(
         clip = check.magnitude("loss_bound", 1.0 if loss_bound is None else loss_bound)
         terms = _terms(chosen, n, clip)._replace(clip=clip)
 
+    is_in_unit_range = not (given or chosen.is_estimate)
+
     def of_batch(key: jax.Array, posterior: Gaussian, batch: Any) -> Estimate:
         losses = _per_example(loss(posterior.sample(key), batch))
+        if is_in_unit_range:
+            found, is_outside = estimate(chosen, losses, terms, delta), abs(losses - 0.5) > _HALF
+            poison = jnp.where(is_outside.any(), jnp.nan, 1.0)
+            return Estimate(found.loss, lambda kl: poison * found.bound(kl))
         if head is None:
             return estimate(chosen, losses, terms, delta)
         clip = head.unit * head.envelope(posterior).loss_at(CLIP_DEVIATIONS)
         return estimate(chosen, losses, terms._replace(clip=clip), delta)
 
-    return PacBayes(prior, of_batch, optimiser)
+    return (_InUnitRange if is_in_unit_range else PacBayes)(prior, of_batch, optimiser)
+
+
+class _InUnitRange(PacBayes):
+    """Names the cause of a NaN, wherever the values are known and not traced."""
+
+    def step(
+        self, key: jax.Array, state: State, batch: Any, kl_weight: Real | None = None
+    ) -> tuple[State, Info]:
+        state, info = super().step(key, state, batch, kl_weight)
+        _refuse_nan(info.bound)
+        return state, info
+
+    def posterior(self, state: State) -> Gaussian:
+        _refuse_nan(state.params)
+        return super().posterior(state)
+
+
+def _refuse_nan(tree: Any) -> None:
+    known = (leaf for leaf in jax.tree.leaves(tree) if not isinstance(leaf, jax.core.Tracer))
+    if any(np.isnan(leaf).any() for leaf in known):
+        raise InputError(
+            "the loss left [0, 1], or it or its gradient was not a number. For a larger loss, give "
+            "pac_bayes its loss_bound, second_moment or head"
+        )
 
 
 def check_optimiser(optimiser: Any) -> None:

@@ -30,10 +30,10 @@ def info_of(method, prior=PRIOR, mean=None, **options):
 
 @pytest.mark.parametrize(
     ("method", "bound", "most"),
-    [("pac-bayes-kl", bounds.pac_bayes_kl, None), ("catoni", bounds.catoni, 2.0)],
+    [("pac-bayes-kl", bounds.pac_bayes_kl, 1.0), ("catoni", bounds.catoni, 2.0)],
 )
 def test_a_bounded_methods_estimate_is_its_bound_on_the_clipped_loss(method, bound, most):
-    info, b = info_of(method, loss_bound=most), most or 1.0
+    info, b = info_of(method, loss_bound=most), most
     risk = np.minimum(LOSSES, b).mean() / b
     expected = b * bound(empirical_risk=risk, kl=KL, n=N, delta=0.05 * 0.75)
     assert info == pytest.approx((LOSSES.mean(), KL, expected), rel=1e-5)
@@ -105,7 +105,7 @@ def test_a_users_method_gets_the_mean_of_each_statistic():
         means = np.maximum(2 * u - 1, 0).mean() + 5 * np.sqrt(1 + u).mean()
         return pytest.approx(means + (KL - math.log(0.04)) / N, rel=1e-5)
 
-    assert info_of(method).bound == expected(np.minimum(LOSSES, 1))
+    assert info_of(method, loss_bound=1).bound == expected(np.minimum(LOSSES, 1))
     on_chances = estimate(method, jnp.full(3, 0.25), Terms(0, N), 0.05, chances=True)
     assert on_chances.bound(KL) == expected(np.array([1, 0, 0, 0]))
 
@@ -148,7 +148,7 @@ def test_any_tree_is_trained_inside_a_users_scan_and_vmap(tree):
 def test_the_kls_weight_scales_its_gradient_and_not_the_info():
     algorithm = pac_bayes(lambda _, batch: batch, PRIOR, n=N, optimiser=optax.sgd(100.0))
     step, state = jax.jit(algorithm.step), algorithm.init(jnp.ones(4))
-    (free, info), (paying, same) = (step(KEY, state, LOSSES, weight) for weight in (0.0, 1.0))
+    (free, info), (paying, same) = (step(KEY, state, LOSSES / 3, weight) for weight in (0.0, 1.0))
     assert info == same
     assert (algorithm.posterior(free).mean == 1).all()
     assert (algorithm.posterior(paying).mean < 1).all()
@@ -179,3 +179,24 @@ def test_bad_arguments_are_named(changes, message):
     with pytest.raises(InputError, match=message):
         algorithm = pac_bayes(**usual | changes)
         algorithm.step(KEY, algorithm.init(), None)
+
+
+@pytest.mark.parametrize("outside", [114.0, 1.1, -0.5])
+def test_with_no_stated_limit_a_loss_outside_the_unit_range_fails_visibly(outside):
+    algorithm = pac_bayes(lambda w, batch: batch + 0 * w[0], PRIOR, n=N, optimiser=optax.sgd(0.1))
+    inside, bad = jnp.array([0.0, 0.3, 1.0]), jnp.array([0.0, 0.3, outside])
+    with pytest.raises(InputError, match=r"left \[0, 1\].*loss_bound"):
+        algorithm.step(KEY, algorithm.init(), bad)
+
+    def trained(*batches):
+        step = lambda state, batch: algorithm.step(KEY, state, batch)  # noqa: E731
+        return jax.lax.scan(step, algorithm.init(), jnp.stack(batches))
+
+    state, info = trained(inside, bad, inside)
+    assert np.isnan(info.bound).tolist() == [False, True, True]
+    with pytest.raises(InputError, match=r"left \[0, 1\]"):
+        algorithm.posterior(state)
+    state, info = trained(inside)
+    expected = bounds.pac_bayes_kl(empirical_risk=1.3 / 3, kl=0, n=N, delta=0.05 * 0.75)
+    assert info.bound[0] == pytest.approx(expected, rel=1e-5)
+    assert np.isfinite(algorithm.posterior(state).mean).all()
