@@ -50,7 +50,7 @@ def _folder(backbone: Backbone) -> Path:
         os.environ.get("ESBOUNDS_FEATURES") or platformdirs.user_cache_path("esbounds") / "features"
     )
     # The probe stands for the model's config. Rounded, it is the same for any number of threads.
-    identity = backbone.record.model_dump(mode="json", exclude={"name"})
+    identity = backbone.record.model_dump(mode="json", exclude={"name", "revision"})
     return user_path(root) / hash_json(
         identity | {"probe": np.round(identity["probe"], 3).tolist()}
     )

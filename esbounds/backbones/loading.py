@@ -17,9 +17,9 @@ class Backbone(Protocol):
         """A unit vector for each text, or each image of bytes."""
 
 
-def load_backbone(name: str, inputs: Inputs) -> Backbone:
+def load_backbone(name: str, inputs: Inputs, revision: str | None = None) -> Backbone:
     try:
-        from esbounds.backbones.pretrained import ImageModel, TextModel
+        from esbounds.backbones.pretrained import ImageModel, TextModel, latest_revision
     except ImportError as error:
         raise InputError(
             f"a backbone needs the extra esbounds[backbones], and {error.name} is missing; "
@@ -28,7 +28,8 @@ def load_backbone(name: str, inputs: Inputs) -> Backbone:
     if (folder := user_path(name)).is_dir():
         name = str(folder.resolve())
     try:
-        return (TextModel if inputs.kind == "text" else ImageModel)(name, inputs)
+        kind = TextModel if inputs.kind == "text" else ImageModel
+        return kind(name, inputs, revision or latest_revision(name))
     except InputError:
         raise
     except Exception as error:  # the hub, the readers and each model have their own
@@ -40,6 +41,7 @@ def load_backbone(name: str, inputs: Inputs) -> Backbone:
 
 def reload_backbone(record: BackboneRecord, name: str | None = None) -> Backbone:
     """The recorded backbone, from where it was or from `name`. Refuses any other."""
-    backbone = load_backbone(name or record.name, record.inputs)
+    revision = record.revision if name in (None, record.name) else None
+    backbone = load_backbone(name or record.name, record.inputs, revision)
     record.check_is(backbone.record)
     return backbone

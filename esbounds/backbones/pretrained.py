@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,11 +33,15 @@ class Pretrained(ABC):
     So an example's features are the same, to the bit, whichever others are computed with it.
     """
 
-    def __init__(self, name: str, inputs: Inputs) -> None:
+    def __init__(self, name: str, inputs: Inputs, revision: str | None) -> None:
         transformers.logging.disable_progress_bar()
+        # Or else transformers posts the name of a model with no safetensors to a public service,
+        # and loads the unmerged revision that comes back.
+        os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
         # No pickle and no code from the hub: either could hold anything.
         model, loaded = transformers.AutoModel.from_pretrained(
             name,
+            revision=revision,
             dtype=torch.float32,
             use_safetensors=True,
             trust_remote_code=False,
@@ -54,6 +60,7 @@ class Pretrained(ABC):
         probe = self(self._probes)[0]
         self.record = BackboneRecord(
             name=name,
+            revision=revision,
             weights_sha256=weights_sha256,
             inputs=inputs,
             preprocessing=self._preprocessing,
@@ -114,12 +121,12 @@ class Pretrained(ABC):
 class ImageModel(Pretrained):
     """Features are a transformer's first and mean tokens, or a convolution's mean over places."""
 
-    def __init__(self, name: str, inputs: Inputs) -> None:
+    def __init__(self, name: str, inputs: Inputs, revision: str | None) -> None:
         self.shape, self.size = inputs.shape or (), inputs.image_size
         self.processor = transformers.AutoImageProcessor.from_pretrained(
-            name, backend="pil", trust_remote_code=False
+            name, revision=revision, backend="pil", trust_remote_code=False
         )
-        super().__init__(name, inputs)
+        super().__init__(name, inputs, revision)
 
     @property
     def _probes(self) -> Sequence[Any]:
@@ -155,10 +162,12 @@ class ImageModel(Pretrained):
 class TextModel(Pretrained):
     """Features are the mean over a text's tokens. A long text is cut at the model's limit."""
 
-    def __init__(self, name: str, inputs: Inputs) -> None:
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    def __init__(self, name: str, inputs: Inputs, revision: str | None) -> None:
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
         self.most = min(self.tokenizer.model_max_length, _MOST_TOKENS)
-        super().__init__(name, inputs)
+        super().__init__(name, inputs, revision)
 
     @property
     def _probes(self) -> Sequence[Any]:
@@ -198,6 +207,14 @@ class TextModel(Pretrained):
         return min(
             self.most, (max(1, len(tokens)) + _LENGTH_STEP - 1) // _LENGTH_STEP * _LENGTH_STEP
         )
+
+
+def latest_revision(name: str) -> str | None:
+    """The commit that a hub model's main branch is at. A folder has none."""
+    if Path(name).is_dir():
+        return None
+    # The hub's cache keeps each file in a folder that is named for its commit.
+    return Path(transformers.utils.cached_file(name, "config.json")).parent.name
 
 
 def _hash_weights(model: Any, without: set[str]) -> str:

@@ -26,6 +26,7 @@ class BackboneRecord(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str  # on the hub, or an absolute path
+    revision: str | None = None  # the commit that was loaded from the hub
     weights_sha256: str
     inputs: Inputs
     preprocessing: dict[str, Any]
