@@ -54,7 +54,7 @@ def headline(results: Path = FOLDER / "results") -> str:
         {
             "data": DATA_NAMES.get(record.source, record.source),
             "prior": "data-free" if record.config.prior.fraction == 0 else "learnt",
-            "esbounds": _bound_and_status(record),
+            **_bound_and_status(record),
             "published": _published(record.name, with_delta=True),
         }
         for record in records_of("whole", results)
@@ -92,12 +92,11 @@ def _row(record: Record) -> Row:
     }
 
 
-def _bound_and_status(record: Record) -> str:
+def _bound_and_status(record: Record) -> Row:
     if record.result is None:
-        return NOT_RUN
-    bound = f"**{upper_bound(record.result, record.key)}**"
+        return {"esbounds": NOT_RUN, "status": ""}
     status = certificates(record.result)[record.key]["status"]
-    return bound if status == "certified" else f"{bound} ({status})"
+    return {"esbounds": f"**{upper_bound(record.result, record.key)}**", "status": status}
 
 
 def _published(name: str, *, with_delta: bool = False) -> str:

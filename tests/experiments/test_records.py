@@ -14,12 +14,6 @@ EXPERIMENTS = ROOT / "experiments"
 RECORDS = {record.name: record for table in RUNS for record in records_of(table)}
 STORED = sorted({path.stem for path in FOLDER.glob("results/*.json")} - {"recursive"})
 COMMITTED_RUNS = ["data-free-mnist", "data-free-fashion-mnist"]
-# The lists of more than two priors that a config spells out. Any other such count is of a search.
-FIXED_LISTS = {
-    "whole-data-free-mnist": 5,
-    "whole-data-free-fashion-mnist": 5,
-    "whole-learnt-fashion-mnist": 3,
-}
 
 
 @pytest.mark.parametrize("name", STORED)
@@ -58,10 +52,11 @@ def test_a_committed_run_is_the_records(name):
 def test_no_committed_result_passes_off_a_search_as_a_fixed_list():
     for path in EXPERIMENTS.rglob("*.toml"):
         prior = esbounds.Config.from_toml(path).prior
-        assert prior.adaptive_search == (prior.priors_tried > FIXED_LISTS.get(path.stem, 2)), path
+        assert prior.adaptive_search == (prior.priors_tried > 1), path
     runs = [ROOT / "checkpoints" / name / "certifications" / "0001.json" for name in COMMITTED_RUNS]
     for path in [*EXPERIMENTS.glob("*/results/*.json"), *runs]:
         if "certificates" in json.loads(path.read_text("utf-8")):
             for c in esbounds.verify(path):
-                listed = c.inputs["priors_tried"] <= FIXED_LISTS.get(path.stem, 2)
-                assert listed or c.status != "certified", path
+                assert c.inputs["priors_tried"] == 1 or c.status != "certified", path
+                is_placed = len(c.inputs.get("lambda_grid", ())) == 1
+                assert not is_placed or c.status != "certified", path
