@@ -3,24 +3,26 @@
 import logging
 from collections.abc import Sequence
 from importlib import metadata
-from typing import Any
+from typing import Any, Literal
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.method import Method
 from esbounds.claims.own_bound import split_methods
 from esbounds.claims.results import Certification, RunIdentity
+from esbounds.claims.tested import without_refuted
 from esbounds.config import Config, flat
 from esbounds.data.dataset import Dataset
 from esbounds.devices.job import together
 from esbounds.devices.layout import job_layout
 from esbounds.devices.mesh import without_mesh
 from esbounds.errors import InputError
+from esbounds.files import public_name
 from esbounds.networks.certificates import data_for, network_certificates
 from esbounds.networks.declared import UsersLoss, declared_for
 from esbounds.offpolicy.fixed import checked_log
 from esbounds.offpolicy.learning.certificates import log_for, policy_certificates
 from esbounds.offpolicy.log import Log
-from esbounds.runs.certifications import append_certification, declared_tries
+from esbounds.runs.certifications import append_certification, check_tries_are_known, declared_tries
 from esbounds.runs.folder import MANIFEST, REPLACEMENT
 from esbounds.runs.run import Run
 
@@ -55,6 +57,7 @@ def certify(
     block_size: int | None = None,
     quadrature: bool | None = None,
     tolerance: float | None = None,
+    repeats: Literal["independent"] | None = None,
 ) -> Certification:
     """Certify a run on the examples that its prior never saw, and append the result to it.
 
@@ -85,12 +88,15 @@ def certify(
         quadrature: False samples the 0-1 loss even where it could be integrated with no draws.
         tolerance: for a regression, the t of "how often is a prediction further than t from its
             target?". By default, it is the narrowest of a grid that 90% are certified to be within.
+        repeats: declare that equal rows are separate draws, for a run that lacks `data.repeats`.
     """
     tries = {
         "prior.priors_tried": priors_tried,
         "prior.adaptive_search": adaptive_search or None,
         "train.posteriors_tried": posteriors_tried,
     }
+    if priors_tried is None:
+        check_tries_are_known(run)
     names, own = split_methods(methods)
     sampling = {"draws": draws, "seed": seed, "block_size": block_size, "quadrature": quadrature}
     if tolerance is not None and run.kind != "regressor":
@@ -100,6 +106,10 @@ def certify(
         run, tries, delta=delta, two_sided=two_sided, tolerance_grid=grid, **sampling
     )
     config = _with_methods(config, names, may_be_none=bool(own))
+    if repeats is not None and config.data.repeats is None:
+        config = config.with_values(
+            {"data.repeats": check.one_of("repeats", repeats, ["independent"])}
+        )
     _check_status(run)
     if job_layout().platform == "tpu":
         _log.warning(
@@ -131,7 +141,7 @@ def certify(
         version=metadata.version("esbounds"),
         run=RunIdentity(
             name=run.path.resolve().name,
-            data_source=source,
+            data_source=public_name(source),
             data_fingerprint=run.data_record.fingerprint,
             posterior_hash=components["posterior"].sha256,
             prior_hash=components["prior"].sha256,
@@ -143,7 +153,7 @@ def certify(
         posteriors_tried=config.train.posteriors_tried,
         **({"test_examples": None, "test_errors": None} | found),
     )
-    return append_certification(run, certification)
+    return append_certification(run, without_refuted(certification))
 
 
 def _settings(run: Run, tries: dict[str, int | None], **overrides: Any) -> Config:

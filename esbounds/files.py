@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from esbounds.errors import InputError
 
@@ -23,6 +23,14 @@ class WriteFailed(InputError, OSError):
 def user_path(given: str | os.PathLike[str]) -> Path:
     """The path with any home folder expanded. `Path.expanduser` raises for a name such as ~old."""
     return Path(os.path.expanduser(given))  # noqa: PTH111
+
+
+def public_name(source: str | None) -> str | None:
+    """A source as a shared file may name it: without the folders of an absolute path."""
+    if source is None:
+        return None
+    path = PureWindowsPath(source)  # which splits at either slash
+    return path.name if path.root else source
 
 
 def check_can_be_folder(folder: Path) -> None:

@@ -37,7 +37,7 @@ def shared_compilations(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def offline(monkeypatch, tmp_path):
+def offline(monkeypatch, tmp_path, tmp_path_factory):
     """Named data sets find no local copy, and a loopback port of ours that refuses them."""
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -47,6 +47,7 @@ def offline(monkeypatch, tmp_path):
                 named.PUBLISHED, name, published._replace(url=url, debian_folder=None)
             )
         monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache" / name)
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
         monkeypatch.delenv("ESBOUNDS_DATA", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))

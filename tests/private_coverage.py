@@ -46,7 +46,7 @@ def sorted_file(rng: Generator, *, rows: int, band: tuple[float, float]) -> Sort
     data = esbounds.Dataset(x, (band[0] <= x) & (x < band[1]))
     errors = {}
     for name, config in _SPLITS.items():
-        part = split_for(rows, with_split_seed(config, fingerprint(data))).certification
+        part = split_for(np.arange(rows), with_split_seed(config, fingerprint(data))).certification
         errors[name] = int(data.y[part].sum())
     return SortedFile(band[1] - band[0], len(part), **errors)
 

@@ -6,7 +6,16 @@ from typing import Literal, NamedTuple
 from esbounds.claims.certificate import Status
 from esbounds.errors import InputError
 
+DeclaredRepeats = Literal["independent", "drop", "first-position"]
+
 _DECLARED = "Declared: "
+_REPEATS = {
+    "independent": "any rows that are equal, or alike, are separate and independent draws.",
+    "drop": "rows that were equal, apart from any ids, were copies of one example, and no others "
+    "were. One of each was kept.",
+    "first-position": "the rows at the first position come from different lists, apart from plain "
+    "copies. Only those rows were kept, so the value is that of the first position.",
+}
 
 
 class Assumption(NamedTuple):
@@ -56,6 +65,10 @@ def independent_examples(labels: str = "") -> Assumption:
     )
 
 
+def of_repeats(repeats: DeclaredRepeats | None) -> list[Assumption]:
+    return [declared(_REPEATS[repeats])] if repeats else []
+
+
 def fixed_among(tries: int) -> str:
     """The verb of a sentence about something that was chosen from a list, and paid for."""
     return f"is one of {tries} that were fixed" if tries > 1 else "was fixed"
@@ -66,4 +79,13 @@ def adaptive_search(priors: int) -> Assumption:
         "the prior came from a search that was guided by bounds on the certification examples. "
         "Whatever those examples had been, it would have ended within one list of at most "
         f"{priors} priors."
+    )
+
+
+def refuted_moment(declared: float, measured: float | None) -> InputError:
+    own = "" if measured is None else f": its own is {measured:.4g}"
+    return InputError(
+        f"the sample refutes the declared second moment of {declared:g}{own}. So nothing is "
+        "guaranteed. Most likely the declaration is in other units, or is of the loss and not of "
+        "its square, or leaves out rare large losses"
     )

@@ -10,7 +10,14 @@ from esbounds.bounds import efron_stein, grids
 from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.bounds.method import Deltas, Form, LossKind, Method, Terms
 from esbounds.bounds.methods import METHODS
-from esbounds.claims.assumptions import Assumption, declared, fixed_among, independent_examples
+from esbounds.bounds.refutation import moments_refute_mean
+from esbounds.claims.assumptions import (
+    Assumption,
+    declared,
+    fixed_among,
+    independent_examples,
+    refuted_moment,
+)
 from esbounds.claims.certificate import Certificate, Count, Inputs, NonNegative, Positive, required
 from esbounds.claims.claim import Claim, Measurement, Result
 from esbounds.claims.monte_carlo import Margin, Moments, SampledBound
@@ -176,6 +183,18 @@ class BlockClaim(Claim):
         if any(low > high * (1 + 1e-9) + 1e-290 for low, high in ordered):
             raise InputError("block_losses and block_squares cannot be moments of one loss")
         self._bound.check()
+
+    def check_declarations(self) -> None:
+        own, sizes = self.blocks, (self.n, self.kl, self.draws)
+        if not (most := own.second_moment):
+            return
+        mean, square = own.block_losses.mean, own.block_squares.mean
+        fourth = min(
+            own.block_size * own.block_squares.mean_square, (own.clipped_at or 0) ** 2 * square
+        )
+        of_squares = moments_refute_mean(square, fourth, most, *sizes)
+        if of_squares or moments_refute_mean(mean, square, math.sqrt(most), *sizes):
+            raise refuted_moment(most, own.sample_second_moment)
 
     def facts(self, certificate: Certificate) -> dict[str, object]:
         return {

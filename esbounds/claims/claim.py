@@ -91,6 +91,9 @@ class Claim(ABC):
     def check(self) -> None:
         """Raises an `InputError` for inputs that no measurement could have given."""
 
+    def check_declarations(self) -> None:  # noqa: B027
+        """Raises an `InputError` if its measurements refute something that was declared."""
+
     @property
     def shares(self) -> Mapping[str, float]:
         """The share of δ of each event that it rests on, fixed before the sample is read."""
@@ -143,6 +146,7 @@ _Claim = TypeVar("_Claim", bound=Claim)
 
 def issue(claim: Claim, delta: float) -> Certificate:
     """The certificate that holds with probability 1 − δ if the claim's assumptions do."""
+    claim.check_declarations()
     return _certificate(claim, delta, book(claim.part_of(delta), claim.shares), OUTWARD)
 
 
@@ -169,6 +173,7 @@ def check(certificate: Certificate, claim: Claim) -> None:
     if stray := [k for k, value in c.inputs.items() if k not in due.inputs and value is not None]:
         raise InputError(f"its inputs hold {stray[0]}, which its method does not take")
     claim.check()
+    claim.check_declarations()
     if _is_vacuous(claim, c.bound) and not c.vacuous:
         raise InputError("it is no better than chance, and is not marked vacuous")
     _check_parts(c, due, claim.units)

@@ -8,7 +8,14 @@ from pydantic import Field
 
 from esbounds.bounds import means
 from esbounds.bounds.method import Deltas
-from esbounds.claims.assumptions import Assumption, declared, fixed_among, independent_examples
+from esbounds.bounds.refutation import moments_refute_mean
+from esbounds.claims.assumptions import (
+    Assumption,
+    declared,
+    fixed_among,
+    independent_examples,
+    refuted_moment,
+)
 from esbounds.claims.certificate import (
     Certificate,
     Count,
@@ -155,6 +162,12 @@ class FixedModelClaim(Claim):
             check_bet(own.mean_log, own.stake, own.mean)
         if isinstance(own, Moment) and own.mean**2 > own.sample_second_moment * (1 + 1e-9) + 1e-290:
             raise InputError("mean and sample_second_moment cannot be moments of one loss")
+
+    def check_declarations(self) -> None:
+        if isinstance(own := self.losses, Moment) and moments_refute_mean(
+            own.mean, own.sample_second_moment, math.sqrt(own.second_moment), self.n
+        ):
+            raise refuted_moment(own.second_moment, own.sample_second_moment)
 
     def facts(self, certificate: Certificate) -> dict[str, object]:
         return {"inputs": self.inputs, "delta": certificate.delta, LossCertification.COUNT: self.n}

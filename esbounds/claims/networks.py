@@ -8,7 +8,8 @@ from esbounds.bounds import classical, derandomized
 from esbounds.bounds.method import MEAN, Deltas, Form, Method
 from esbounds.bounds.methods import METHODS, BestOf, as_candidate, best_of, method_named
 from esbounds.bounds.numerics import Side
-from esbounds.claims.assumptions import Assumption
+from esbounds.bounds.refutation import moments_refute_mean
+from esbounds.claims.assumptions import Assumption, refuted_moment
 from esbounds.claims.certificate import Certificate, required
 from esbounds.claims.claim import UNKNOWN, Claim, Measurement, Result
 from esbounds.claims.monte_carlo import Moments, SampledBound
@@ -65,6 +66,13 @@ class SampledClaim(Claim):
         check_moments(self.sample)
         check_choices(self.sample)
         check_envelope(self.sample)
+
+    def check_declarations(self) -> None:
+        own, measured = self.sample.inputs, self.measurement
+        sizes = measured.n, measured.kl or 0.0, measured.draws
+        most = own.second_moment
+        if most and moments_refute_mean(own.mean_square, own.mean_fourth, most, *sizes):
+            raise refuted_moment(most, own.sample_second_moment)
 
     def facts(self, certificate: Certificate) -> dict[str, object]:
         measured, inputs = self.sample.measurement, self.sample.inputs

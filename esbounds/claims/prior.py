@@ -11,6 +11,7 @@ from esbounds.claims.assumptions import (
     declared,
     fixed_among,
     independent_examples,
+    of_repeats,
     standing,
 )
 from esbounds.claims.certificate import Count, Declaration, Grid, Inputs, Positive
@@ -38,9 +39,14 @@ _OF_THE_PRIORS_LABELS = standing(
     "The risk is about rows whose label occurs in the prior's part. Any with another label are "
     "left out, and the network never predicts theirs."
 )
-_KINDS_OF_COLUMN = standing(
+_NO_OTHER_LABEL = declared(
+    "no label can occur but those in the sample, from which the data-free prior took its classes. "
+    "Giving data.classes or data.labels makes this needless."
+)
+_KINDS_OF_COLUMN = Assumption(
+    "unchecked",
     "What each column holds (classes, a quantity, dates or categories), and how it is written, is "
-    "a fact about the table's source, though it was read off the whole sample."
+    "a fact about the table's source, though it was read off the whole sample.",
 )
 _OF_THE_SCALE = {"prior_scale", "prior_scale_grid"}
 
@@ -58,8 +64,10 @@ class PriorInputs(Inputs):
     prior_scale_grid: Grid | None = None
     prior_declared: Declaration | None = None
     own_model: Literal[True] | None = None
+    repeats: Literal["independent", "drop"] | None = None
     unlabelled_rows: Count | None = None
     classes_from_prior: Literal[True] | None = None
+    classes_counted_in: Literal["prior", "sample"] | None = None  # if they were not declared
     rows_of_other_labels: Count | None = None
     columns_from_sample: Literal[True] | None = None
     backbone: str | None = None  # the SHA-256 of its weights
@@ -82,6 +90,8 @@ class PriorInputs(Inputs):
             independent_examples(labels),
             adaptive_search(self.priors) if self.adaptive_search else standing(chosen),
             *([declared(_DECLARATIONS[self.prior_declared])] if self.prior_declared else []),
+            *of_repeats(self.repeats),
+            *([_NO_OTHER_LABEL] if self.classes_counted_in == "sample" else []),
             *([_BACKBONE] if self.backbone else []),
             *([_OWN_CODE] if self.own_model else []),
             *([_LABELLED] if self.unlabelled_rows else []),

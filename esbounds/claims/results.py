@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field, computed_field
 
-from esbounds.claims.certificate import Certificate, PathText, Record
+from esbounds.claims.certificate import Certificate, Count, NonNegative, PathText, Record
 from esbounds.claims.headline import headline_of
 
 FORMAT = 1
@@ -94,6 +94,8 @@ class Certification(Listing):
     device: str
     test_examples: int | None
     test_errors: dict[str, float] | None
+    test_losses: dict[str, NonNegative] | None = None  # a regression's bounded ones
+    test_draws: Count | None = None
     constant_loss: dict[str, float] | None = None  # by loss, of the best constant predictor
     posteriors_tried: Annotated[int, Field(ge=1)] = 1  # kept even where no certificate pays for it
     omitted: dict[str, str] = Field(default_factory=dict)  # why a method has no certificate

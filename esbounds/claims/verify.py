@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from esbounds.claims.certificate import Certificate
 from esbounds.claims.claim import UNKNOWN, Claim, check
 from esbounds.claims.kinds import claim_of
-from esbounds.claims.results import FORMAT, AnyListing, listing_type
+from esbounds.claims.results import FORMAT, AnyListing, Certification, listing_type
+from esbounds.claims.tested import refutation
 from esbounds.documents import parse_record, read_versioned_json
 from esbounds.errors import InputError, VerificationFailed
 from esbounds.files import user_path
@@ -63,6 +64,8 @@ def _checked_claim(certificate: Certificate, saved: AnyListing) -> Claim:
     if not isinstance(saved, (claim := claim_of(certificate)).listings):
         raise InputError(f"{UNKNOWN} in a file of this kind")
     check(certificate, claim)
+    if isinstance(saved, Certification) and (reason := refutation(saved, certificate)):
+        raise InputError(reason)
     return claim
 
 

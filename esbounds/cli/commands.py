@@ -4,7 +4,7 @@ import sys
 import tempfile
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
@@ -193,6 +193,10 @@ def certify(
     tolerance: Annotated[
         float | None, Option(help="For a regression, bound how often it is further off than this.")
     ] = None,
+    repeats: Annotated[
+        str | None,
+        Option(metavar="independent", help="Declare that equal rows are separate draws."),
+    ] = None,
     model: options.OwnCode = None,
     backbone: options.MovedBackbone = None,
     show_all: options.All = False,
@@ -219,6 +223,7 @@ def certify(
         second_moment=second_moment,
         loss_bound=loss_bound,
         tolerance=tolerance,
+        repeats=cast(Any, repeats),
     )
     if as_json:
         print(certification.to_json().rstrip())

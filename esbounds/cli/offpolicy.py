@@ -1,7 +1,7 @@
 """The `offpolicy` commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
@@ -68,6 +68,10 @@ def evaluate(
     policies_tried: Annotated[
         int | None, Option(help="How many policies you evaluate on this log in all.")
     ] = None,
+    repeats: Annotated[
+        str | None,
+        Option(metavar="WHAT", help="Equal rows, or a list's slots: independent, or drop."),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Bound the value of fixed policies, select the best, and compare it with the logger."""
@@ -92,6 +96,7 @@ def evaluate(
         two_sided=two_sided,
         adaptive=adaptive,
         policies_tried=policies_tried,
+        repeats=cast(Any, repeats),
     )
     print(evaluation.to_json().rstrip() if as_json else format_result(evaluation))
 

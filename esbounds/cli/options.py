@@ -23,6 +23,9 @@ Epochs = Annotated[int | None, Option(help="Epochs of training the posterior.")]
 TrainingSeed = Annotated[int | None, Option(help="Of training. The split has its own.")]
 Resume = Annotated[bool, Option("--resume", help="Continue an interrupted run.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run that is in --out.")]
+OverwriteFile = Annotated[
+    bool, Option("--overwrite", help="Replace --out even if esbounds did not write it.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, not a table.")]
 All = Annotated[bool, Option("--all", help="Print every bound, and not only the main ones.")]
 Data = Annotated[

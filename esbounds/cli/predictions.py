@@ -11,7 +11,8 @@ from esbounds.cli import options
 from esbounds.cli.importing import imported_model
 from esbounds.cli.runs import data_for, print_labels
 from esbounds.errors import InputError
-from esbounds.files import user_path, write_atomically
+from esbounds.files import user_path
+from esbounds.outputs import check_output, write_output
 from esbounds.report.text import printable
 
 if TYPE_CHECKING:
@@ -26,10 +27,13 @@ def predict(
     predictor: Annotated[
         str | None, Option(metavar="NAME", help=f"stochastic, {_OTHERS}; or the uncertified mean.")
     ] = None,
-    seed: Annotated[int | None, Option(help="Of the weight draws; by default a fresh one.")] = None,
+    seed: Annotated[
+        int | None, Option(help="Repeats the draws, so no certificate covers them.")
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="For the CSV, in place of the standard output.")
     ] = None,
+    overwrite: options.OverwriteFile = False,
     model: options.OwnCode = None,
     backbone: options.MovedBackbone = None,
 ) -> None:
@@ -39,11 +43,12 @@ def predict(
 
     if out:
         _check_loses_nothing(user_path(out), source, data)
+        check_output(user_path(out), overwrite=overwrite)
     chosen = _predictor_in(source, predictor, imported_model(model), backbone)
     text = as_csv(chosen, chosen(data, seed))
-    print(notice(chosen), file=sys.stderr)
+    print(notice(chosen, seed), file=sys.stderr)
     if out:
-        write_atomically(user_path(out), text.encode())
+        write_output(user_path(out), text.encode())
     else:
         sys.stdout.write(text)
 
@@ -53,7 +58,7 @@ def export(
     out: Annotated[Path, Option(metavar="FOLDER", help="A new folder for the network.")],
     predictor: Annotated[
         str | None,
-        Option(metavar="NAME", help=f"stochastic, {_OTHERS}. A classifier's is margin-head."),
+        Option(metavar="NAME", help=f"stochastic, {_OTHERS}. By default, a fixed network."),
     ] = None,
     data: options.Data = None,
     model: options.OwnCode = None,

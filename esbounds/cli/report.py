@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import esbounds
+from esbounds.cli import options
 from esbounds.errors import InputError
 from esbounds.report.text import printable
 
@@ -32,9 +33,10 @@ def report(
             help="Mean and spread over the runs that share a setting, such as train.objective.",
         ),
     ] = None,
+    overwrite: options.OverwriteFile = False,
 ) -> None:
     """Write one page of certificates, curves and assumptions, or its tables or figures."""
-    if out is None and os.path.lexists(_DEFAULT):
-        raise InputError(f"{_DEFAULT} exists; pass --out {_DEFAULT} to replace it, or another name")
-    path = esbounds.write_report(runs, out or _DEFAULT, group_by=group_by)
+    if out is None and not overwrite and os.path.lexists(_DEFAULT):
+        raise InputError(f"{_DEFAULT} exists; replace it with --overwrite, or give another --out")
+    path = esbounds.write_report(runs, out or _DEFAULT, group_by=group_by, overwrite=overwrite)
     print(f"Wrote {printable(str(path))}.")

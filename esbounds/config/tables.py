@@ -65,6 +65,7 @@ def _absolute(path: object) -> object:
 
 class DataConfig(Table):
     split_seed: Seed | None = None
+    repeats: Literal["independent", "drop"] | None = None
     classes: Annotated[int, Field(ge=2)] | None = None
     positive_classes: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
     target_range: Range | None = None
@@ -107,6 +108,16 @@ class ModelConfig(Table):
     radius: Annotated[Positive, Field(le=1e6)] = 4.0
     stochastic: Literal["all", "head"] = "all"
     views: tuple[Literal["mirror", "shifts"], ...] = ()
+
+    @property
+    def maps_searched(self) -> int:
+        """How many feature maps the search for this one's constants could have reached.
+
+        Bounds on MNIST and Fashion-MNIST guided it. Any data may be a copy or a part of those.
+        """
+        if self.upright or self.features == "gradient-spectrum":
+            return 10**18
+        return 10**9 if self.features == "oriented-gradients" else 1
 
 
 class PriorConfig(Table):

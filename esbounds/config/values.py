@@ -82,7 +82,8 @@ Methods = Annotated[
 Candidate = Annotated[str, _among(as_candidate(m) for m in _PAC_BAYES if not m.is_estimate)]
 Range = Annotated[tuple[float, float], BeforeValidator(_range)]
 Scale = Annotated[float, Field(ge=1e-12, le=1e6), NUMBER]
-Tries = Annotated[int, Field(ge=1, le=10**18), NUMBER]
+MOST_TRIES = 10**24  # δ over this is still a float32, as training needs
+Tries = Annotated[int, Field(ge=1, le=MOST_TRIES), NUMBER]
 Whole = Annotated[int, Field(ge=0), NUMBER]
 GRID = Field(min_length=1, max_length=1000)
 Lambda = Annotated[float, Field(ge=1e-9, le=30), NUMBER]  # 1 − e^−λ must stay under 1

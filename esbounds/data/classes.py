@@ -43,12 +43,6 @@ def find_classes(data: Dataset, split: Split, settings: DataConfig) -> Classes:
     is_from_prior = len(seen) > 0 and (not declared or len(seen) == declared)
     if is_from_prior:
         names = _in_the_priors_part(data, names, split.prior_part)
-    elif not declared:
-        _log.warning(
-            "taking the labels to be %s, as in the sample; the certificates assume that no other "
-            "exists. To declare them, %s",
-            *(listed([*names.values()]), DECLARE),
-        )
     labels, numbers = tuple(names.values()), tuple(names)
     is_plain = labels == tuple(map(str, range(len(labels))))
     is_whole = numbers == tuple(range(len(present)))

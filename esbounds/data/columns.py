@@ -41,7 +41,7 @@ class Column(BaseModel):
     # Whether all marks for missing are the level "", and a word in `levels` matches in any case.
     lenient: Annotated[bool | None, _OPTIONAL] = None
     folded: Annotated[bool | None, _OPTIONAL] = None  # whether words are hashed in lower case
-    unused: Annotated[bool | None, _OPTIONAL] = None  # no input, since the prior's rows were empty
+    unused: Annotated[bool | None, _OPTIONAL] = None  # no input: empty for the prior, or a counter
     among: Annotated[int | None, _OPTIONAL] = None  # how many columns a table with no header had
 
     @property

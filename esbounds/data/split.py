@@ -1,6 +1,5 @@
 """Which examples the prior may read, and the label set that it is built for."""
 
-import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +7,8 @@ import numpy as np
 from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.config import Config
 from esbounds.data.dataset import Dataset, check_labels_below
-from esbounds.data.tuned import tuning_split_seed
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, permutation
-
-_log = logging.getLogger(__name__)
 
 
 class Split(NamedTuple):
@@ -53,18 +49,32 @@ def with_split_seed(config: Config, fingerprint: str) -> Config:
 
     A constant would pick the same positions from every file, which are no sample of a sorted one.
     """
-    seeds = config.data.split_seed, tuning_split_seed(fingerprint), int(fingerprint[:8], 16)
-    return config.with_values({"data.split_seed": next(s for s in seeds if s is not None)})
+    given = config.data.split_seed
+    return config.with_values(
+        {"data.split_seed": int(fingerprint[:8], 16) if given is None else given}
+    )
 
 
-def split_for(size: int, config: Config) -> Split:
+def split_for(rows: np.ndarray, config: Config) -> Split:
+    """The config's split of the rows with these numbers."""
     assert config.data.split_seed is not None
-    return random_split(
-        size,
+    positions = random_split(
+        len(rows),
         fraction=config.prior.fraction,
         validation_fraction=config.prior.validation_fraction,
         seed=config.data.split_seed,
     )
+    return Split(*(rows[part] for part in positions))
+
+
+def check_split_is_random(y: np.ndarray, config: Config) -> None:
+    """Refuses a seed that was plainly not drawn at random, on rows that are plainly sorted."""
+    if config.prior.fraction and config.data.split_seed == 0 and looks_sorted(y):
+        raise InputError(
+            "the examples are sorted by their labels, and data.split_seed = 0 picks the same "
+            "positions from all data of this size. The certificates need a random split, so train "
+            "without that setting"
+        )
 
 
 def looks_sorted(values: np.ndarray) -> bool:
@@ -100,10 +110,4 @@ def count_classes(data: Dataset, split: Split, declared: int | None) -> int:
     check_labels_below(data, classes, f" of the labels that the prior may read; {cure}")
     if classes < 2:
         raise InputError(f"every label is 0, and a classifier needs two classes; {cure}")
-    if not len(split.prior):
-        _log.warning(
-            "taking the labels to be 0..%d, as in the sample; the certificates assume that no "
-            "other exists. Declare the number with --set data.classes=K",
-            classes - 1,
-        )
     return classes

@@ -8,6 +8,7 @@ from esbounds.data.columns import Column, Reading, cells_by_column, is_missing
 from esbounds.data.dataset import Dataset
 from esbounds.data.labels import is_fractional
 from esbounds.data.tables.table import listed
+from esbounds.data.vocabulary import counts_rows
 
 _MOST_LINES = 15
 _NUMBER = "a number"
@@ -37,7 +38,8 @@ def summarise(data: Dataset, columns: Sequence[Column] | None, classes: int | No
 
 def _became(column: Column, cells: np.ndarray) -> str:
     if column.unused:
-        return "left out, since it is empty in the prior's rows"
+        why = "numbers the rows" if counts_rows(column, cells) else "is empty in the prior's rows"
+        return f"left out, since it {why}"
     if column.kind == "text":
         return "text, for the backbone"
     if column.kind == "category":

@@ -7,6 +7,7 @@ import numpy as np
 from esbounds.data.cells.spellings import folded
 from esbounds.data.columns import Column, Reading, cells_by_column, is_missing, level_code
 from esbounds.data.tables.table import listed
+from esbounds.errors import InputError
 
 _log = logging.getLogger(__name__)
 _FEWEST_ROWS = 2  # A level seen once is better spent on teaching the network what "other" means.
@@ -24,8 +25,9 @@ def fit_columns(
     for column, cells in cells_by_column(reading.columns, x):
         if column.unused or column.kind == "text":
             pass  # a backbone has made a text numbers
+        elif counts_rows(column, cells):  # In a sorted file it would give the label away.
+            column = column.model_copy(update={"unused": True})
         elif column.kind == "number":
-            _warn_of_a_counter(column, cells[:, 0])
             column = _with_fill(column, cells[rows], constant)
             filled += [column.name] * bool(np.isnan(cells).any())
         elif len(rows):
@@ -33,6 +35,8 @@ def fit_columns(
         else:
             column = _hashed(column, cells[:, 0], widest)
         fitted.append(column)
+    if all(column.unused for column in fitted):
+        raise InputError("the table has no input but a column that numbers its rows")
     if filled:
         what = "the median of the prior's rows" if len(rows) else f"{constant:g}"
         _log.warning("missing values in %s are filled with %s", listed(filled, 5), what)
@@ -76,6 +80,7 @@ def _hashed(column: Column, cells: np.ndarray, width: int) -> Column:
     return column.model_copy(update={"width": width})
 
 
-def _warn_of_a_counter(column: Column, cells: np.ndarray) -> None:
-    if column.width == 1 and not column.form and (np.diff(np.sort(cells)) == 1).all():
-        _log.warning("the column %r numbers the rows. %s", column.name, _CURE)
+def counts_rows(column: Column, cells: np.ndarray) -> bool:
+    """Whether it holds each number of a range just once, as no independent rows do."""
+    is_one_number = column.kind == "number" and column.width == 1 and not column.form
+    return is_one_number and bool((np.diff(np.sort(cells[:, 0])) == 1).all())

@@ -23,7 +23,7 @@ from esbounds.runs.run import Run
 
 # Enough to certify a classifier's predictor. Any other gets the methods of the run's config.
 _METHODS = {
-    "margin-head": ("margin-gaussian", "margin-cube", "hold-out"),  # the last for comparison
+    "margin-head": ("margin-gaussian", "margin-cube"),
     "single-draw": ("single-draw",),
     "prior-mean": ("hold-out",),
     "prior": ("hold-out",),
@@ -50,13 +50,13 @@ def export(
         out: a new or empty folder.
         data: as for `certify`, if that is needed.
         predictor: any that `Run.predict` takes but `mean`, which has no certificate. A classifier
-            with a bounded head defaults to `margin-head`, which is not always the tightest.
+            with a bounded head defaults to the fixed network that is usually tightest for its kind
+            of prior. No bound is read to choose it.
     """
     folder = user_path(out).absolute()
     if predictor == "mean":
         raise InputError("predictor must be a certified one, and the posterior's mean is not")
-    has_margins = run.kind == "classifier" and run.model.has_envelope
-    name = checked_name(run, predictor or ("margin-head" if has_margins else None))
+    name = checked_name(run, predictor or _default(run))
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder; give a new one")
     check_can_be_folder(folder)
@@ -75,6 +75,19 @@ def export(
     by_leader(lambda: _write(folder, run, chosen, certification))
     by_leader(lambda: _read_back(folder, run))
     return certification
+
+
+def _default(run: Run) -> str | None:
+    """The fixed network that is usually tightest, for a classifier with a bounded head."""
+    if run.kind != "classifier" or not run.model.has_envelope:
+        return None
+    if run.has_learnt_prior:
+        return "prior-mean"  # it is simply tested, and pays for no KL
+    # The margin head stands on the prior's hidden layers, and a data-free prior's are random.
+    model = run.config.model
+    is_one_layer = model.name in ("linear", "mlp") and not model.hidden
+    has_fixed_body = is_one_layer or model.stochastic == "head"
+    return "margin-head" if has_fixed_body and "head" in run.components else "single-draw"
 
 
 def _write(folder: Path, run: Run, predictor: Predictor, certification: Certification) -> None:

@@ -12,6 +12,7 @@ from esbounds.claims.certificate import Certificate
 from esbounds.claims.claim import Measurement, issue
 from esbounds.claims.cube import cube_claims
 from esbounds.claims.results import Certificates
+from esbounds.data.repeats import Repeats, Rows, independent_rows
 from esbounds.errors import InputError
 from esbounds.loss_names import ZERO_ONE
 from esbounds.targets import TargetRange
@@ -37,6 +38,7 @@ def certify_linear(
     gammas: Iterable[float] | None = None,
     delta: float = 0.05,
     priors_tried: int = 1,
+    repeats: Repeats | None = None,
 ) -> LinearCertificates:
     """Bound a linear classifier's error rate. It may have been trained on these very examples.
 
@@ -57,6 +59,7 @@ def certify_linear(
             mapped to [−1, 1], under weights whose largest size is 1.
         delta: the probability of failure.
         priors_tried: how many sets of features were compared by their certificates.
+        repeats: as `data.repeats`, for rows that repeat more than chance explains.
 
     >>> x = np.random.default_rng(0).choice([-1.0, 1.0], size=(2000, 3))
     >>> tight, printed = certify_linear([5, 0, 0], x, x[:, 0])
@@ -77,6 +80,10 @@ def certify_linear(
     if kernel.shape[1] == 1:  # the first class scores 0
         kernel, bias = np.column_stack([0 * kernel, kernel]), np.array([0, *bias])
     labels = _labels(y, len(inputs), len(bias))
+    if repeats is not None:
+        check.one_of("repeats", repeats, ("independent", "drop"))
+    rows = independent_rows(Rows(inputs, labels), repeats, "repeats='{}'")
+    inputs, labels = inputs[rows], labels[rows]
 
     with np.errstate(all="ignore"):
         margins = derandomized.leads(inputs @ kernel + bias, labels).min(axis=1)
@@ -104,6 +111,7 @@ def certify_linear(
         delta=delta,
         classes=len(bias),
         priors_tried=tried,
+        repeats=repeats,
         input_range=list(declared),
     )
     return LinearCertificates(issue(claim, delta) for claim in claims)

@@ -1,6 +1,5 @@
 """`certify_losses`: from losses that were measured elsewhere to conditional certificates."""
 
-import logging
 import os
 from collections.abc import Sequence
 from importlib import metadata
@@ -13,6 +12,8 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.clips import declared_clip
 from esbounds.bounds.method import Method
 from esbounds.bounds.methods import METHODS
+from esbounds.bounds.refutation import refutes_mean
+from esbounds.claims.assumptions import refuted_moment
 from esbounds.claims.blocks import BlockClaim, BlockInputs, kind_of, monte_carlo_rule
 from esbounds.claims.claim import Claim, issue
 from esbounds.claims.monte_carlo import Moments, further_statistics
@@ -23,9 +24,9 @@ from esbounds.errors import InputError
 from esbounds.external.blocks import blocks_of
 from esbounds.external.fixed_model import counted_claim, moment_claim, ranged_claim
 from esbounds.external.sample import KEEP_THE_ROW, Sample, sample_from
+from esbounds.files import public_name
 from esbounds.targets import TargetRange
 
-_log = logging.getLogger(__name__)
 _LARGEST_LOSS = 1e100  # the sum of the squares must stay finite
 
 
@@ -109,11 +110,11 @@ def certify_losses(
     elif second_moment is None:
         claims = [ranged_claim(sample, priors_tried, low, high, delta)]
     else:
-        measured = _unclipped(sample.loss, second_moment)
+        measured = _second_moment(sample.loss, second_moment, len(sample.loss))
         claims = [moment_claim(sample, priors_tried, second_moment, measured)]
     return LossCertification(
         version=metadata.version("esbounds"),
-        losses=LossSummary(source=sample.source, count=len(sample.loss)),
+        losses=LossSummary(source=public_name(sample.source), count=len(sample.loss)),
         certificates=[issue(claim, delta) for claim in claims],
     )
 
@@ -136,7 +137,8 @@ def _block_claims(
         with np.errstate(over="ignore"):  # an absurd KL is refused below
             clip = declared_clip(second_moment, kl=kl, n=n, draws=draws)
         values = np.minimum(blocks, clip)
-        limit = {"clipped_at": clip, "sample_second_moment": _unclipped(blocks, second_moment)}
+        own = _second_moment(blocks, second_moment, n, kl=kl, draws=draws)
+        limit = {"clipped_at": clip, "sample_second_moment": own}
     unit = values / limit.get("clipped_at", 1.0)
     inputs = BlockInputs(
         second_moment=second_moment,
@@ -189,15 +191,12 @@ def _check_within(sample: Sample, low: float, high: float, *, is_range: bool) ->
     raise InputError(f"{sample.place(at)}: the loss {loss!r} {problem}. {KEEP_THE_ROW}")
 
 
-def _unclipped(blocks: np.ndarray, declared: float) -> float:
-    own = float(np.square(blocks).mean())
-    if own > declared:
-        _log.warning(
-            "the sample's own second moment, %g, is above the declared %g, which is then in doubt",
-            own,
-            declared,
-        )
-    return own
+def _second_moment(losses: np.ndarray, declared: float, n: int, **sampling: Any) -> float:
+    """The sample's own. Refuses a declared one that the losses refute."""
+    squares = np.square(losses)
+    if refutes_mean(squares, declared, n, **sampling):
+        raise refuted_moment(declared, squares.mean())
+    return float(squares.mean())
 
 
 def _moments(values: np.ndarray) -> Moments:

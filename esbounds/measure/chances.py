@@ -16,11 +16,11 @@ from esbounds.models.model import Model
 
 _MOST_TERMS = 2**20  # in each thread at once
 _MOST_THREADS = 16
-_MASKED = np.finfo(np.float32).min  # for a logit of −∞
 
 
 def has_gaussian_outputs(model: Model, weights: Gaussian, examples: Examples) -> bool:
-    return jax.eval_shape(model.gaussian_outputs, weights, examples.one_input) is not None
+    law = jax.eval_shape(model.gaussian_outputs, weights, examples.one_input)
+    return model.samples_outputs and law is not None
 
 
 def error_rate_bounds(
@@ -32,7 +32,6 @@ def error_rate_bounds(
     is_finite, chances = np.zeros(len(labels), bool), np.ones((len(sides), len(labels)))
 
     def integrate(law: np.ndarray, positions: np.ndarray) -> None:
-        law = np.maximum(law, _MASKED)
         is_finite[positions] = np.isfinite(law).all(axis=1)
         means, deviations = np.split(law.astype(np.float64), 2, axis=1)
         for own, side in zip(chances, sides, strict=True):

@@ -17,7 +17,9 @@ _FEWEST_BLOCKS = 2048  # the margin is about 7 over their number
 
 
 def has_costly_draws(model: Model, input_shape: tuple[int, ...]) -> bool:
-    return model.normals_per_draw(input_shape) >= _COSTLY
+    if model.samples_outputs:
+        return model.normals_per_draw(input_shape) >= _COSTLY
+    return sum(scale.size for scale in jax.tree.leaves(model.shapes().scale)) >= _COSTLY
 
 
 def default_block_size(model: Model, examples: Examples, draws: int) -> int:

@@ -26,7 +26,13 @@ Forward = Callable[[Model, Any, Chunk], jax.Array]
 def own_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
     """The outputs of each example under weight draws of its own."""
     keys = draw_keys(chunk.key, chunk.lines, chunk.columns)
-    return model.sample_draws(weights, chunk.x, keys[..., 0], keys[..., 1])
+    return _sampled(model, weights, chunk.x, keys)
+
+
+def _sampled(model: Model, weights: Gaussian, x: jax.Array, keys: jax.Array) -> jax.Array:
+    if not model.samples_outputs:
+        return model.real_draws(weights, x, keys[..., 0])
+    return model.sample_draws(weights, x, keys[..., 0], keys[..., 1])
 
 
 def draw_keys(key: jax.Array, rows: jax.Array, draws: jax.Array) -> jax.Array:
@@ -52,7 +58,7 @@ def fresh_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
 
     over_columns = jax.vmap(keys_of, in_axes=(None, None, 0))
     keys = jax.vmap(over_columns, in_axes=(0, 0, None))(chunk.lines, digests, chunk.columns)
-    drawn = model.sample_draws(weights, chunk.x, keys[..., 0], keys[..., 1])
+    drawn = _sampled(model, weights, chunk.x, keys)
     uniform = jax.vmap(jax.vmap(lambda key: jax.random.uniform(key, (1,), drawn.dtype)))
     return jnp.concatenate([drawn, uniform(keys[..., 2])], axis=-1)
 

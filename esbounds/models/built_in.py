@@ -34,6 +34,7 @@ class BuiltIn(Model):
     fixed_body: bool = False  # only the head is stochastic
     views: tuple[str, ...] = ()  # need a fixed body, since each one uses its weights again
     layouts: tuple[Convolution, ...] | None = None  # by default 3×3, padded and pooled
+    samples_outputs: bool = True
 
     @property
     def has_envelope(self) -> bool:

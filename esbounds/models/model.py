@@ -1,5 +1,7 @@
 """What training and certification need of a model."""
 
+import dataclasses
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +15,26 @@ from esbounds.core.gaussian import Gaussian, Params
 from esbounds.core.head import head_of
 from esbounds.tasks import Task
 
+_LEAST_NOISE = 2.0**-20  # of a sum's size: 16 times float32's rounding
+_LEAST_RATIO = 1e-12  # between an array's scales, so that none vanishes when they are squared
+
 
 class Model(ABC):
     """A network, as functions of its parameters. It is hashable, to key compiled programs."""
 
     task: Task
+    samples_outputs: bool = True  # else every weight is drawn
+
+    def sampling(self, *distributions: Gaussian) -> "Model":
+        """This model, drawing real weights if float32 could swallow the noise of sampled outputs.
+
+        Sampling rounds a layer's mean and then adds noise. A real draw rounds with its noise in.
+        The two agree only where that noise is far above the rounding.
+        """
+        arrays = (zip(*map(jax.tree.leaves, weights), strict=True) for weights in distributions)
+        if all(_outweighs_rounding(*pair) for pairs in arrays for pair in pairs):
+            return self
+        return dataclasses.replace(self, samples_outputs=False)  # type: ignore[type-var]
 
     @property
     def has_envelope(self) -> bool:
@@ -93,6 +110,14 @@ class Model(ABC):
         over_draws = jax.vmap(self.sample, in_axes=(None, None, 0, 0))
         return jax.vmap(over_draws, in_axes=(None, 0, 0, 0))(weights, x, weight_keys, output_keys)
 
+    def real_draws(self, weights: Gaussian, x: jax.Array, keys: jax.Array) -> jax.Array:
+        """As `sample_draws`, but no layer has its output sampled."""
+
+        def one(x: jax.Array, key: jax.Array) -> jax.Array:
+            return self.apply(self.draw(weights, key), x[None])[0]
+
+        return jax.vmap(jax.vmap(one, in_axes=(None, 0)))(x, keys)
+
     def sample_batch(self, weights: Gaussian, x: jax.Array, key: jax.Array) -> jax.Array:
         """A batch's sampled outputs, for training. Its examples may share a draw of a kernel."""
         return over_batch(self.sample, weights, x, key)
@@ -108,6 +133,19 @@ class Model(ABC):
 
     def _head_envelope(self, weights: Gaussian, radius: float) -> Envelope:
         return self.task.envelope(head_of(weights, radius))
+
+
+def _outweighs_rounding(mean: Any, scale: Any) -> bool:
+    """Whether, at any input x, the noise of a sum Σxw over this array is far above its rounding.
+
+    With d terms, the sum is at most √d·‖xμ‖ and its noise is ‖xσ‖.
+    """
+    mean, scale = np.asarray(mean), np.asarray(scale)
+    if not scale.any():  # it is never sampled
+        return True
+    terms = mean.size // min(mean.shape, default=1)
+    is_wide = scale >= _LEAST_NOISE * math.sqrt(terms) * np.abs(mean)
+    return bool(is_wide.all() and scale.min() >= _LEAST_RATIO * scale.max())
 
 
 def over_batch(sample: Callable[..., Any], weights: Gaussian, x: jax.Array, key: jax.Array) -> Any:

@@ -14,11 +14,12 @@ from esbounds.claims.networks import PosteriorClaim, methods_for
 from esbounds.config import Config
 from esbounds.config.tables import CertifyConfig
 from esbounds.data.dataset import Dataset
-from esbounds.data.repeats import warn_of_repeats
+from esbounds.data.repeats import independent_examples
+from esbounds.data.split import check_split_is_random
 from esbounds.errors import InputError
 from esbounds.measure.features import past_fixed_layers
 from esbounds.models.own.precision import warn_of_low_precision
-from esbounds.models.own.probe import warn_of_probabilities
+from esbounds.models.own.probe import check_gives_logits
 from esbounds.models.own.wrapped import WrappedModel
 from esbounds.networks.constant import constant_losses
 from esbounds.networks.declared import DeclaredLoss
@@ -26,7 +27,7 @@ from esbounds.networks.deterministic import deterministic_claims
 from esbounds.networks.hold_out import hold_out_claims
 from esbounds.networks.measurement import MeasuredLoss, Measurer
 from esbounds.networks.omissions import omissions
-from esbounds.networks.test_set import errors_on
+from esbounds.networks.test_set import measured_on
 from esbounds.networks.tolerance import tolerance_grid
 from esbounds.runs.manifest import read_as_stored
 from esbounds.runs.networks import NETWORKS
@@ -45,19 +46,22 @@ def network_certificates(
     check_own_code(run)
     if isinstance(run.model, WrappedModel):
         run.model.check_inputs(data.x)
-    warn_of_probabilities(run.model, run.data_record.input_shape)
+    check_gives_logits(run.model, run.data_record.input_shape)
     warn_of_low_precision(run.model, run.data_record.input_shape)
     _warn_of_a_wider_range(run, data)
-    warn_of_repeats(data)
+    if config.data.repeats is None:  # Training checked these, unless an older release did it.
+        independent_examples(data, None)
+    check_split_is_random(data.y, config)
     if run.data_record.scope:
         run.data_record.scope.warn()
     settings, prior, rows = config.certify, run.prior, run.unseen_rows()
     unseen = run.examples(data.x, data.y, rows)
     model, examples = past_fixed_layers(run.model, prior.mean, unseen)
+    model = model.sampling(prior, run.posterior)
     names = {*settings.methods, *(settings.best_of if "best" in settings.methods else ())}
     methods = [*(m for m in METHODS if {m.name, as_candidate(m)} & names), *own]
     measurer = Measurer(model, prior, run.posterior, examples, config, run.declared, methods)
-    measurer = dataclasses.replace(measurer, scope=dict(run.data_record.scope or {}))
+    measurer = dataclasses.replace(measurer, scope=_scope(run, data))
     if backbone := run.data_record.backbone:
         measurer = dataclasses.replace(measurer, backbone=backbone.weights_sha256)
     if run.kind == "regressor":
@@ -80,9 +84,8 @@ def network_certificates(
     certificates = [issue(claim, settings.delta) for claim in claims]
     order = [certificate.loss for certificate in certificates]
     tolerance = next(filter(None, (c.inputs.get("tolerance") for c in certificates)), None)
-    fitted_on = data.y[run.split.prior_part if len(run.split.prior) else rows]
     found: dict[str, Any] = {
-        "constant_loss": constant_losses(model.task, fitted_on, data.y[rows], tolerance),
+        "constant_loss": constant_losses(model.task, data.y[rows], tolerance),
         "certificates": sorted(
             certificates,
             key=lambda c: (order.index(c.loss), c.predictor in ("smoothed", "clipped")),
@@ -93,9 +96,18 @@ def network_certificates(
     if certificates and data.x_test is not None and data.y_test is not None and len(tested):
         test = run.examples(data.x_test, data.y_test, tested)
         fixed = sorted({c.predictor for c in certificates} & _TESTED[run.kind])
-        errors = errors_on(test, run, {name: NETWORKS[name](run) for name in fixed}, settings.seed)
-        found |= {"test_examples": len(test), "test_errors": errors}
+        networks = {name: NETWORKS[name](run) for name in fixed}
+        found |= measured_on(test, data.y_test[tested], run, networks, tolerance, settings.seed)
     return found
+
+
+def _scope(run: Run, data: Dataset) -> dict[str, Any]:
+    """Which rows the risk is about. Classes that nobody declared were counted in some of them."""
+    scope, settings = dict(run.data_record.scope or {}), run.config.data
+    is_declared = data.classes or settings.classes or settings.labels
+    if run.kind == "classifier" and not (is_declared or scope.get("classes_from_prior")):
+        scope["classes_counted_in"] = "prior" if len(run.split.prior) else "sample"
+    return scope
 
 
 def data_for(run: Run) -> Dataset:

@@ -1,7 +1,6 @@
 """Measuring a run's networks: their losses on the examples that the prior never saw."""
 
 import functools
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -34,8 +33,6 @@ from esbounds.networks.tolerance import narrowest
 from esbounds.noise import Purpose, key_for
 from esbounds.runs.arrays import flatten, hash_arrays
 from esbounds.tasks import Classification
-
-_log = logging.getLogger(__name__)
 
 
 class MeasuredLoss(NamedTuple):
@@ -85,6 +82,7 @@ class Measurer:
             "adaptive_search": self.config.prior.adaptive_search or None,
             "prior_declared": self.declaration,
             "backbone": self.backbone,
+            "repeats": self.config.data.repeats,
             "own_model": self.config.model.name == "own" or None,
             **(self.scope or {}),
         }
@@ -155,12 +153,6 @@ class Measurer:
         quantity = Quantity(loss.of_example, clip=clip.value)
         wanted = CertifiedLoss(loss.name, quantity, kind, inputs, most or 1.0, is_exact=True)
         (found,) = self.measure(self._stochastic, drawn, [wanted], self.methods)
-        if moment and (own := found.sample.inputs.sample_second_moment or 0.0) > moment:
-            _log.warning(
-                "the sample's own second moment is %.6g, above the declared %.6g; "
-                "if the declaration is wrong, its certificates do not hold",
-                *(own, moment),
-            )
         return found
 
     def draws(self, weights: Gaussian, purpose: Purpose, draws: int) -> Pass:

@@ -1,7 +1,10 @@
-"""A run's errors on the data's test set. They are for comparison, and no bound reads them."""
+"""A run's losses on the data's test set. No bound reads them, but they can refute one."""
 
 import logging
 import math
+from typing import Any
+
+import numpy as np
 
 from esbounds.core.gaussian import Params
 from esbounds.data.examples import Examples
@@ -9,31 +12,48 @@ from esbounds.errors import InputError
 from esbounds.measure import forward
 from esbounds.measure.draws import estimating_pass
 from esbounds.measure.features import past_fixed_layers
-from esbounds.measure.moments import moments_of_first
+from esbounds.measure.moments import moments, moments_of_first
 from esbounds.measure.passes import Pass
+from esbounds.networks.certified_losses import clipped, outside_tolerance
 from esbounds.noise import Purpose, key_for
 from esbounds.runs.run import Run
+from esbounds.tasks import Regression
 
 _DRAWS = 10_000
 _log = logging.getLogger(__name__)
 
 
-def errors_on(
-    test: Examples, run: Run, fixed: dict[str, Params], seed: int
-) -> dict[str, float] | None:
-    """The errors of the stochastic network, its mean, and each network in `fixed`."""
-    error, posterior, key = run.model.task.error, run.posterior, key_for(Purpose.TEST, seed)
-
-    def mean_error(of: Pass) -> float:
-        return error.unit * moments_of_first(of, (error.of_example,)).mean
-
+def measured_on(
+    test: Examples,
+    y: np.ndarray,
+    run: Run,
+    fixed: dict[str, Params],
+    tolerance: float | None,
+    seed: int,
+) -> dict[str, Any]:
+    """A `Certification`'s fields on the stochastic network, its mean, and those in `fixed`."""
+    task, posterior, key = run.model.task, run.posterior, key_for(Purpose.TEST, seed)
+    found: dict[str, Any] = {"test_examples": len(test)}
     try:
         model, test = past_fixed_layers(run.model, run.prior.mean, test)
         each = math.ceil(_DRAWS / len(test))
-        found = {"stochastic": mean_error(estimating_pass(model, posterior, test, key, each))}
-        for name, params in ({"mean": posterior.mean} | fixed).items():
-            found[name] = mean_error(Pass(forward.outputs, model, params, test))
+        drawn = estimating_pass(model.sampling(posterior), posterior, test, key, each)
+        passes = {"stochastic": drawn} | {
+            name: Pass(forward.outputs, model, params, test)
+            for name, params in ({"mean": posterior.mean} | fixed).items()
+        }
+        errors = {
+            name: moments_of_first(of, (task.error.of_example,)) for name, of in passes.items()
+        }
+        if isinstance(task, Regression):  # An unclipped error cannot refute a bounded loss's bound.
+            bounded = [*clipped(task), *outside_tolerance(task, [tolerance] if tolerance else [])]
+            wanted = {f"{w.predictor or 'stochastic'}/{w.name}": w.quantity for w in bounded}
+            means = moments(drawn, wanted, task.for_loss(y)) if wanted else {}
+            found["test_losses"] = {name: own.mean for name, own in means.items()}
     except InputError:  # it must not cost the certificates
         _log.warning("the loss is not finite on the test set, so there is no test error")
-        return None
-    return found
+        return found
+    return found | {
+        "test_errors": {name: task.error.unit * own.mean for name, own in errors.items()},
+        "test_draws": errors["stochastic"].draws,
+    }

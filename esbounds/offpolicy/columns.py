@@ -26,6 +26,7 @@ class Origin(NamedTuple):
     contents: tuple[str, ...] = ()  # its columns
     action_names: tuple[str, ...] | None = None  # as its header gives them
     offered: np.ndarray | None = None  # each round's number of actions, if it lists them
+    positions: np.ndarray | None = None  # each row's slot in its list
     absent: Mapping[str, str] = MappingProxyType({})  # why it lacks a role, if its reader knows
     # What a run records of its contexts. Only learning asks, since finding out reads them.
     layout: Callable[[], Mapping[str, Any]] = lambda: {"form": "arrays", "positions": False}

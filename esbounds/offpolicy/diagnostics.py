@@ -1,14 +1,14 @@
-"""Warnings of weights that a sound log, which covers its target, would not give."""
+"""Weights that a sound log cannot give are refused. Those that only loosen a bound are noted."""
 
 import logging
 
 import numpy as np
 
-from esbounds.bounds import off_policy
+from esbounds.bounds.refutation import refutes_mean, refutes_sum
+from esbounds.errors import InputError
 from esbounds.offpolicy.log import UNNAMED, Log
 from esbounds.offpolicy.trials import NEGLIGIBLE_MASS, Trial
 
-FALSE_ALARM = 1e-6
 _STANDARD_ERRORS = 5
 _LEAST_SHORTFALL = 0.01  # rounded probabilities explain less
 _WORST_CASE = "the bounds hold, because each assumes the worst reward for those actions"
@@ -18,8 +18,13 @@ _DETERMINISTIC = (
 _log = logging.getLogger(__name__)
 
 
-def warn_of_weights(trial: Trial) -> None:
+def check_weights(trial: Trial, *, adaptive: bool = False) -> None:
     who = "the target" if trial.name == UNNAMED else f"the target {trial.name!r}"
+    check_mean_weight(trial.weights, who)
+    # The tables give the weights' moments, unless they depend on earlier rows.
+    is_known = trial.has_tables and not adaptive
+    if is_known and refutes_sum(trial.weights.sum(), trial.total(1), trial.total(2)):
+        raise _impossible(who, trial.weights.mean(), f"{trial.total(1) / len(trial.log):.4g}")
     if trial.unsupported_mass is None:
         _warn_of_low_weights(trial, who)
     elif trial.unsupported_mass > NEGLIGIBLE_MASS:
@@ -28,7 +33,6 @@ def warn_of_weights(trial: Trial) -> None:
             "gives no support there and the estimates are biased. But %s",
             *(who, 100 * trial.unsupported_mass, _WORST_CASE),
         )
-    warn_of_impossible_weights(trial.weights, who)
 
 
 def warn_of_a_deterministic_logger(log: Log) -> None:
@@ -57,15 +61,26 @@ def _warn_of_low_weights(trial: Trial, who: str) -> None:
         )
 
 
-def warn_of_impossible_weights(weights: np.ndarray, who: str) -> None:
-    """Warns if a lower bound on E W is above 1, which no fixed policy's can be."""
-    lam = len(weights) ** -0.5
-    smoothed = off_policy.smoothed_mean(weights, lam)
-    if off_policy.log_smoothing(smoothed, lam, 0, len(weights), FALSE_ALARM) > 1:
-        _log.warning(
-            "the weights of %s average %.4g, too far above 1 for chance. Either the logger's "
-            "probabilities are wrong, or rows were left out, or the policy was fitted on this log "
-            "or reads the logged action; in each case the bounds do not hold",
-            who,
-            weights.mean(),
-        )
+def check_mean_weight(weights: np.ndarray, who: str) -> None:
+    """Refuses weights that refute E W ≤ 1, which holds for any policy that was fixed beforehand."""
+    if refutes_mean(weights, 1.0, len(weights)):
+        raise _impossible(who, weights.mean(), "at most 1")
+
+
+def check_propensities(action: np.ndarray, propensity: np.ndarray) -> None:
+    """`check_mean_weight` of each policy that always takes one action."""
+    order = np.argsort(action, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(action[order])) + 1):
+        weights, share = 1 / propensity[rows], len(rows) / len(action)
+        if refutes_mean(weights, 1.0, len(action), share=share):
+            who = f"always taking the action of row {rows[0]}"
+            raise _impossible(who, share * weights.mean(), "at most 1")
+
+
+def _impossible(who: str, mean: float, due: str) -> InputError:
+    return InputError(
+        f"the log refutes its propensities: the weights of {who} average {mean:.4g}, where they "
+        f"must average {due}. So nothing is guaranteed. Most likely the recorded probabilities "
+        "are not those that the logger drew from; or rows were left out; or the policy was fitted "
+        "on this log, or reads the logged action"
+    )

@@ -8,12 +8,15 @@ from esbounds.claims.claim import issue
 from esbounds.claims.policies.bounds import LoggersMean
 from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
 from esbounds.claims.results import Evaluation, LogSummary, Selection
+from esbounds.files import public_name
 from esbounds.offpolicy.log import Log
 
 
 def evaluation_of(log: Log, **fields: Any) -> Evaluation:
     mean_reward = log._units.of(float(log._reward.mean()))
-    summary = LogSummary(source=log._origin.source, rows=len(log), mean_reward=mean_reward)
+    summary = LogSummary(
+        source=public_name(log._origin.source), rows=len(log), mean_reward=mean_reward
+    )
     return Evaluation(version=metadata.version("esbounds"), log=summary, **fields)
 
 
@@ -21,6 +24,7 @@ def selection_of(winner: Certificate, log: Log) -> Selection:
     """The winner against the logger. Its role is `selected`, which leaves that a part of δ."""
     if winner.inputs["adaptive"]:
         return Selection.between(winner, None)
-    estimand = Estimand("logger", "", PolicyInputs.of(log._units, "logger", 1), "compared")
+    inputs = PolicyInputs.of(log._units, "logger", 1, repeats=winner.inputs.get("repeats"))
+    estimand = Estimand("logger", "", inputs, "compared")
     bound = LoggersMean(rows=len(log), estimate=float((1 - log._reward).mean()))
     return Selection.between(winner, issue(PolicyClaim(estimand, bound), winner.delta))

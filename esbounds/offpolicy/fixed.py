@@ -8,10 +8,12 @@ from esbounds.claims.certificate import Certificate
 from esbounds.claims.claim import issue
 from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs, Role
 from esbounds.claims.results import Evaluation
+from esbounds.data.repeats import Repeats
 from esbounds.errors import InputError
-from esbounds.offpolicy.diagnostics import warn_of_weights
+from esbounds.offpolicy.diagnostics import check_weights
 from esbounds.offpolicy.evaluation import evaluation_of, selection_of
 from esbounds.offpolicy.log import Log
+from esbounds.offpolicy.rounds import declared_repeats, independent_rounds
 from esbounds.offpolicy.trials import MEASURES, NEED_TABLES, Measure, Trial
 
 NEEDS_TABLES = (
@@ -28,6 +30,7 @@ def evaluate(
     two_sided: bool = False,
     adaptive: bool = False,
     policies_tried: int | None = None,
+    repeats: Repeats | None = None,
 ) -> Evaluation:
     """Bound the value of each of the log's targets from below, and select the best.
 
@@ -44,6 +47,9 @@ def evaluate(
         adaptive: declare that the logger changed with what it saw, and that the rows are in the
             order of time. Only betting is valid then.
         policies_tried: how many policies are evaluated on this log in all, in other calls too.
+        repeats: for rows that repeat more than chance explains, or fill several positions.
+            `"independent"` declares them separate rounds. `"drop"` keeps one of each copy, and
+            only the first position.
 
     >>> action = [0, 1] * 500
     >>> log = Log(reward=action, action=action, behaviour=[0.5, 0.5], target=[0.1, 0.9])
@@ -56,9 +62,11 @@ def evaluate(
     tries = len(names) if policies_tried is None else policies_tried
     tries = check.whole("policies_tried", tries, len(names))
     roles: list[Role] = ["interval-lower", "interval-upper"] if two_sided else ["alone"]
+    declared = {"adaptive": bool(adaptive), "repeats": declared_repeats(log, repeats)}
+    log = log._where(independent_rounds(log, repeats))
 
     def certify(trial: Trial, measure: Measure, roles: list[Role]) -> list[Certificate]:
-        inputs = PolicyInputs.of(log._units, trial.name, tries, adaptive=bool(adaptive))
+        inputs = PolicyInputs.of(log._units, trial.name, tries, **declared)
         ends = [Estimand("policy", trial.weights_hash, inputs, role) for role in roles]
         lower, *upper = (measure(trial, end, delta) for end in ends)
         upper = [bound.model_copy(update={"reward_estimate": lower.estimate}) for bound in upper]
@@ -68,7 +76,7 @@ def evaluate(
     estimates, omitted = {}, {}
     for name in names:
         trial = Trial(log, name)
-        warn_of_weights(trial)
+        check_weights(trial, adaptive=adaptive)
         estimates[name] = trial.estimates()
         for method in asked:
             if reason := _obstacle(method, trial, adaptive):

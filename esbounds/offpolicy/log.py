@@ -1,5 +1,6 @@
 """A log of actions and rewards, checked once on the way in."""
 
+import copy
 import functools
 import hashlib
 import json
@@ -119,6 +120,20 @@ class Log:
     @property
     def _names(self) -> Names | None:
         return self._logged.names if self._logged else None
+
+    def _where(self, rows: np.ndarray) -> "Log":
+        """These rows alone, to evaluate the targets on. Its contexts and actions are not cut."""
+        if len(rows) == len(self):
+            return self
+
+        def kept(table: Any) -> Any:
+            return table if table is None or table.ndim == 1 else table[rows]
+
+        part = copy.copy(self)
+        part._columns, part._behaviour = Columns(len(rows), self._origin), kept(self._behaviour)
+        part._reward, part._propensity = self._reward[rows], self._propensity[rows]
+        part._targets = {k: Target(t.chosen[rows], kept(t.rows)) for k, t in self._targets.items()}
+        return part
 
     def _needed_action(self, by: str) -> np.ndarray:
         if self._logged is None:

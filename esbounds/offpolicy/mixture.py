@@ -12,11 +12,14 @@ from esbounds.claims.claim import issue
 from esbounds.claims.policies.bounds import Theorem8
 from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
 from esbounds.claims.results import Evaluation
+from esbounds.data.repeats import Repeats
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, permutation, seed_or_fresh
+from esbounds.offpolicy.diagnostics import check_weights
 from esbounds.offpolicy.evaluation import evaluation_of
 from esbounds.offpolicy.fixed import NEEDS_TABLES, target_names
 from esbounds.offpolicy.log import Log
+from esbounds.offpolicy.rounds import declared_repeats, independent_rounds
 from esbounds.offpolicy.trials import NEGLIGIBLE_MASS, Trial
 
 _COLDNESSES = 2.0 ** np.arange(0, 20, 0.5)
@@ -29,6 +32,7 @@ def certify_mixture(
     prior: Any = None,
     delta: float = 0.05,
     seed: int | None = None,
+    repeats: Repeats | None = None,
 ) -> Evaluation:
     """A lower bound on the value of drawing one of the log's targets from a posterior Q.
 
@@ -46,6 +50,7 @@ def certify_mixture(
         delta: the probability of failure.
         seed: of the shuffle, which V^WA needs since logs often come sorted. By default it is
             fresh, as δ assumes. The result records it.
+        repeats: as for `evaluate`.
 
     >>> action = np.arange(4000) % 2
     >>> log = Log(reward=action, action=action, behaviour=[0.5, 0.5],
@@ -53,7 +58,9 @@ def certify_mixture(
     >>> round(certify_mixture(log, seed=0)[0].bound, 2)
     0.72
     """
-    names, n = target_names(log), len(log)
+    names, declared = target_names(log), declared_repeats(log, repeats)
+    log = log._where(independent_rounds(log, repeats))
+    n = len(log)
     delta, seed = check.divisible_delta(delta), seed_or_fresh(seed)
     prior = _distribution(
         "prior", np.ones(len(names)) / len(names) if prior is None else prior, names
@@ -65,12 +72,14 @@ def certify_mixture(
     order, estimates, measured, contexts = permutation(n, Purpose.SHUFFLE_LOG, seed), {}, [], False
     for name in names:
         trial = _usable(Trial(log, name))
+        check_weights(trial)
         estimates[name], contexts = trial.estimates(), contexts or trial.reads_contexts
         value = off_policy.weighted_estimate(trial.weights, trial.rewards())
         laws = weighted.Laws(*(table[order] if len(table) > 1 else table for table in trial.laws))
         measured.append((value, trial.total(2), weighted.printed_proxy(trial.weights[order], laws)))
     values, second_moments, proxies = np.array(measured).T
-    estimand = Estimand("policy-mixture", "", PolicyInputs.of(log._units, "policy-mixture", 1))
+    inputs = PolicyInputs.of(log._units, "policy-mixture", 1, repeats=declared)
+    estimand = Estimand("policy-mixture", "", inputs)
 
     def theorem_8(q: np.ndarray) -> Theorem8:
         return Theorem8(

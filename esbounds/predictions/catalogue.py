@@ -3,8 +3,10 @@
 from esbounds.bounds.checked import arguments as check
 from esbounds.claims.certificate import Certificate
 from esbounds.claims.results import Certification
+from esbounds.claims.tested import refutation
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.errors import InputError
+from esbounds.files import public_name
 from esbounds.loss_names import ZERO_ONE
 from esbounds.networks.certificates import check_own_code
 from esbounds.offpolicy.readers.new_rows import with_form
@@ -63,14 +65,14 @@ def predictor_of(run: Run, name: str, certification: Certification | None) -> Pr
 
 
 def latest_certification(run: Run, name: str) -> Certification | None:
-    """The last to have this predictor, unless more tries have been declared since."""
+    """The last to have this predictor, unless it is refuted or more tries have been declared."""
     tries = {key.split(".")[1]: count for key, count in declared_tries(run).items()}
     tries["tries"] = tries["priors_tried"]  # as a policy's certificates call it
     for saved in reversed(saved_certifications(run)):
         if certificates := [c for c in saved if c.predictor == name]:
             stated = [{"adaptive_search": False} | c.inputs for c in certificates]
             paid = all(own.get(key, n) >= n for own in stated for key, n in tries.items())
-            return saved if paid else None
+            return saved if paid and not any(refutation(saved, c) for c in saved) else None
     return None
 
 
@@ -110,6 +112,7 @@ def _part_about(whole: Certification, name: str) -> Certification | None:
     return whole.model_copy(
         update={
             "certificates": list(filter(is_about, whole)),
+            "run": whole.run.model_copy(update={"data_source": public_name(whole.run.data_source)}),
             "omitted": {},
             "test_errors": errors or None,
             "selection": whole.selection if name == "policy" else None,

@@ -25,11 +25,11 @@ def predict(
     if probabilities and found.probabilities is None:
         raise InputError("a regression predicts values, and has no probabilities")
     if not quiet:
-        print(notice(predictor), file=sys.stderr)
+        print(notice(predictor, seed), file=sys.stderr)
     return (found.values, found.probabilities) if probabilities else found.values
 
 
-def notice(predictor: Predictor) -> str:
+def notice(predictor: Predictor, seed: int | None) -> str:
     """Which certificates cover its predictions, and what they guarantee."""
     name, result = predictor.name, predictor.certification
     if name == "mean":
@@ -38,6 +38,12 @@ def notice(predictor: Predictor) -> str:
         return (
             f"The predictor is {name}. No certificate covers these predictions yet; "
             "esbounds certify --all gives those that it can have."
+        )
+    if seed is not None and predictor.is_drawn:
+        return (
+            f"The predictor is {name}, with a seed. No certificate covers these predictions: an "
+            "input that comes again gets the same weights, and the bounds are about fresh ones. "
+            "Leave out the seed, or use a fixed network."
         )
     headline = [Entry(result[own], "") for own in result.headline]
     lines = [

@@ -1,5 +1,6 @@
 """One predictor, whole: its weights, how it reads its inputs, and what it makes of its outputs."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -43,6 +44,11 @@ class Predictor:
     def is_drawn(self) -> bool:
         return isinstance(self.weights, Gaussian)
 
+    @functools.cached_property
+    def _sampler(self) -> Model:
+        """The model, drawing its weights as it did when it was certified."""
+        return self.model.sampling(self.weights) if self.is_drawn else self.model
+
     @property
     def classes(self) -> np.ndarray:
         """Each output's label: a number if all are written as plain numbers, and else its name."""
@@ -68,7 +74,7 @@ class Predictor:
         rows, task = np.arange(len(x)), self.model.task
         examples, step = Examples(x, rows, rows, self.scaling), forward.fresh_draws
         drawn = Pass(
-            *(step if self.is_drawn else forward.outputs, self.model, self.weights, examples),
+            *(step if self.is_drawn else forward.outputs, self._sampler, self.weights, examples),
             key=key,
             locally=True,
         )
@@ -107,7 +113,7 @@ class Predictor:
         """The outputs of scaled inputs, each under weights of its own. JAX can trace it."""
         assert isinstance(self.weights, Gaussian)
         chunk = forward.Chunk(x, jax.numpy.arange(len(x)), jax.numpy.arange(1), key)
-        return forward.fresh_draws(self.model, jax.device_put(self.weights), chunk)[:, 0, :-1]
+        return forward.fresh_draws(self._sampler, jax.device_put(self.weights), chunk)[:, 0, :-1]
 
     def _vote(self, drawn: Pass) -> Predictions:
         rows = np.arange(len(drawn.examples))

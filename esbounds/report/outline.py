@@ -69,7 +69,7 @@ class Outline:
 def outline_of(source: Source, *, short: bool = False) -> Outline:
     """The outline of a result. A short one picks its entries by name, and never by value."""
     if (result := source.result) is None:
-        return Outline(source, facts_of(source), remarks.warnings(source, []))
+        return Outline(source, facts_of(source), remarks.warnings(source))
     everything = entries_of(result)
     by_id = {entry.certificate.id: entry for entry in everything}
     headline = [by_id[name] for name in result.headline]
@@ -94,7 +94,7 @@ def outline_of(source: Source, *, short: bool = False) -> Outline:
     return Outline(
         source=source,
         facts=facts_of(source),
-        warnings=remarks.warnings(source, everything),
+        warnings=remarks.warnings(source),
         headline=headline,
         findings=findings,
         estimates=estimates,

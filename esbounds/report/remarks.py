@@ -100,6 +100,8 @@ def _risk_claim(entry: Entry) -> str:
     )
     if "classes_from_prior" in c.inputs:
         where += " whose label occurs in the prior's part"
+    elif "classes_counted_in" in c.inputs and "positive_classes" not in c.inputs:
+        where += f" whose label is one of its {c.inputs['classes']:,} classes"
     if others := c.inputs.get("rows_of_other_labels"):
         where += f" (here {others:,} of {others + c.n:,} had another)"
     where += ", which is vacuous" * c.vacuous
@@ -179,16 +181,13 @@ def measured_errors(result: Certification, entries: list[Entry]) -> list[str]:
     return [f"{what} on {examples} (measured, not guaranteed): {', '.join(measured)}."]
 
 
-def warnings(source: Source, entries: list[Entry]) -> list[str]:
+def warnings(source: Source) -> list[str]:
     """What could void the result, or limits it. No format leaves these out."""
     found = [_tries(source)]
     if isinstance(source.result, Evaluation):
         found.append("No policy may have been fitted or tuned on this log.")
     if source.training == "diverged":
         found.append("Training diverged, so this is its last good checkpoint.")
-    declared = [e.certificate.inputs for e in entries if "second_moment" in e.certificate.inputs]
-    if any(own.get("sample_second_moment", 0) > own["second_moment"] for own in declared):
-        found.append("The sample's own second moment is above the declared one.")
     return list(filter(None, found))
 
 

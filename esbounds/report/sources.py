@@ -14,10 +14,12 @@ from esbounds.claims.results import Certification, Evaluation, Listing, LossCert
 from esbounds.claims.verify import verify
 from esbounds.documents import read_checksummed
 from esbounds.errors import InputError
+from esbounds.files import public_name
 from esbounds.report.text import printable
 from esbounds.runs.folder import MANIFEST, certification_files, settle
 
 _RUN_FORMAT = 1
+_PATHS = ("data.test", "data.backbone")
 _log = logging.getLogger(__name__)
 
 History = dict[str, list[dict[str, float]]]
@@ -94,6 +96,7 @@ def read_run(folder: Path, number: int | None = None) -> Source:
         _log.warning("%s has no certification; run esbounds certify on it", printable(str(folder)))
     data = _data_settings(manifest.data.get("source"), manifest.data.get("fingerprint"))
     settings = _dotted(manifest.config)
+    settings |= {k: public_name(settings[k]) for k in _PATHS if k in settings}
     if manifest.declared == "imported":  # it was not trained here
         settings = {k: v for k, v in settings.items() if re.match(r"data|certify|.*_tried", k)}
     return Source(

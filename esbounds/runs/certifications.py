@@ -1,6 +1,7 @@
 """A run's certifications. They are only ever added to: the best of several is no certificate."""
 
 import logging
+from pathlib import Path
 
 from esbounds.claims.results import FORMAT, Certification
 from esbounds.devices.job import agree, by_leader
@@ -18,22 +19,42 @@ _log = logging.getLogger(__name__)
 def saved_certifications(run: Run) -> list[Certification]:
     """The run's certifications that can be read, oldest first."""
     saved = []
-    for path in sorted(certification_files(run.path), key=lambda path: int(path.stem)):
+    for path in _oldest_first(run):
         try:
-            saved.append(parse_record(Certification, read_versioned_json(path, FORMAT), path))
+            saved.append(_read(path))
         except InputError as error:
-            _log.warning("%s; if it declared priors or posteriors tried, declare that again", error)
+            _log.warning("%s, so it is passed over", error)
     return saved
+
+
+def check_tries_are_known(run: Run) -> None:
+    """Refuses a run whose last certification is damaged, since that one held all declarations."""
+    try:
+        for path in _oldest_first(run)[-1:]:
+            _read(path)
+    except InputError as error:
+        raise InputError(
+            f"{error}. It may have declared tries, so restore it, or declare them again: certify "
+            "with --priors-tried, and any --posteriors-tried and --adaptive-search"
+        ) from None
+
+
+def _oldest_first(run: Run) -> list[Path]:
+    return sorted(certification_files(run.path), key=lambda path: int(path.stem))
+
+
+def _read(path: Path) -> Certification:
+    return parse_record(Certification, read_versioned_json(path, FORMAT), path)
 
 
 def declared_tries(run: Run) -> dict[str, int]:
     """The largest counts of tries that its config or a certification declared, by config key.
 
-    The search for a feature map of ours counts as declared, on the data that guided it.
+    The search for a feature map of ours counts as declared.
     """
-    config, data, saved = run.config, run.data_record, saved_certifications(run)
+    config, saved = run.config, saved_certifications(run)
     inputs = [c.inputs for certification in saved for c in certification]
-    maps = data.searched_maps(config.model)
+    maps = config.model.maps_searched
     priors = [own.get("priors_tried") or own.get("tries", 1) for own in inputs]
     searches = [bool(own.get("adaptive_search")) for own in inputs]
     posteriors = [certification.posteriors_tried for certification in saved]

@@ -11,12 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from esbounds.backbones.record import BackboneRecord
 from esbounds.claims.certificate import Declaration
 from esbounds.config import Config
-from esbounds.config.tables import DataConfig, ModelConfig
+from esbounds.config.tables import DataConfig
 from esbounds.data.columns import Column
 from esbounds.data.dataset import Dataset
 from esbounds.data.fitting import Scope
 from esbounds.data.sources import read_source
-from esbounds.data.tuned import searched_feature_maps
 from esbounds.documents import read_checksummed, write_checksummed
 from esbounds.errors import InputError
 from esbounds.models.own.record import OwnRecord
@@ -69,11 +68,6 @@ class DataRecord(_Record):
         y = np.zeros(0) if y is None else y
         return np.flatnonzero(np.isin(y, self.class_numbers or y))
 
-    def searched_maps(self, model: ModelConfig) -> int:
-        return searched_feature_maps(
-            model, source=self.source, fingerprint=self.fingerprint, shape=self.input_shape
-        )
-
     def task(self, settings: DataConfig) -> Task:
         if self.usual_targets:
             return Regression(TargetRange(*self.usual_targets), is_declared=False)
@@ -117,6 +111,8 @@ class Manifest(_Record):
     own_model: OwnRecord | None = None
     declared: Declaration | None = None
     recipe: OverridesRecord = OverridesRecord()
+    prior_code: str | None = None  # a hash of the user's code and weights in the prior, if any
+    priors_seen: tuple[str, ...] = ()  # a hash for each prior of a certified run that this replaced
     components: dict[str, Component] = {}
     history: dict[str, list[dict[str, float]]] = {}
 

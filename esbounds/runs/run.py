@@ -106,7 +106,7 @@ class Run:
             predictor: as certificates name it, or `mean`, which has none. By default `stochastic`,
                 which draws fresh weights for each input; `clipped` for a regression with a range;
                 and `policy` for a policy, which samples its action.
-            seed: of the draws; by default a fresh one.
+            seed: repeats the draws, as for debugging. The certificates are about fresh ones.
             probabilities: also return each class's or action's, as n × K, from the same draws.
             quiet: do not say which certificate covers them.
         """

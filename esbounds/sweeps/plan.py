@@ -15,8 +15,9 @@ from esbounds.networks.learning.prepare import prepare
 from esbounds.networks.learning.user_inputs import UserInputs
 from esbounds.sweeps.grid import SEED, Point, check_size, described
 from esbounds.sweeps.own_model import ListedModel, check_same_model, listed_model
-from esbounds.sweeps.tries import COUNTS, Tries, larger, prior_identity, tries_in, tries_owed
+from esbounds.sweeps.tries import COUNTS, Tries, larger, tries_in, tries_owed
 from esbounds.training.setup import Setup
+from esbounds.training.tries import prior_settings
 
 PLAN = "sweep.json"
 _FORMAT = 1
@@ -75,15 +76,16 @@ def planned(
     known = [row.point for row in rows]
     for point in (point for point in points if point not in known):
         setup = _setup_at(point, given, data, inputs)
-        config, maps = setup.config, setup.data.searched_maps(setup.config.model)
-        # As in any run, the search for a feature map of ours counts as declared.
-        declared = larger(declared, dict(zip(COUNTS, (maps, maps > 1, 1), strict=True)))
+        config = setup.config
         if all(config.model_dump() != row.config.model_dump() for row in rows):
             check_size(number := len(rows) + 1)
             name, own = f"{number:03}", listed_model(setup)
             rows.append(
                 Row(name=name, point=point, config=config, addition=addition, own_model=own)
             )
+    # As in any run, the search for a feature map of ours counts as declared.
+    maps = max(row.config.model.maps_searched for row in rows)
+    declared = larger(declared, dict(zip(COUNTS, (maps, maps > 1, 1), strict=True)))
     tries = tries_owed([row.config for row in rows], declared, was_extended=rows[-1].addition > 0)
     return Plan(fingerprint=identity, base=given, declared=declared, tries=tries, rows=rows)
 
@@ -100,7 +102,7 @@ def _check_same_model(earlier: Plan, data: Dataset, inputs: UserInputs) -> None:
     if (was_own := bool(earlier.rows[0].own_model)) != bool(inputs.model):
         whose = "your own" if was_own else "a built-in"
         raise InputError(f"the sweep was begun with {whose} model; give that, or another --out")
-    for row in {prior_identity(row.config): row for row in earlier.rows}.values():
+    for row in {prior_settings(row.config): row for row in earlier.rows}.values():
         if row.own_model and inputs.model:
             setup = _setup_at(row.point, earlier.base, data, inputs)
             check_same_model(row.own_model, inputs.model, setup)

@@ -19,8 +19,9 @@ from esbounds.runs.folder import MANIFEST, locked
 from esbounds.runs.manifest import Manifest, read_manifest, write_manifest
 from esbounds.runs.run import load_run
 from esbounds.sweeps.plan import Plan, Row
-from esbounds.sweeps.tries import Tries, larger, prior_identity, tries_in
+from esbounds.sweeps.tries import Tries, larger, tries_in
 from esbounds.training.loop import Progress
+from esbounds.training.tries import prior_settings
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def run_folder(sweep: Path, row: Row) -> Path:
 def prior_sources(plan: Plan) -> dict[str, Row]:
     """By each row's name, the first row with the same prior: the one that trains it."""
     first: dict[str, Row] = {}
-    return {row.name: first.setdefault(prior_identity(row.config), row) for row in plan.rows}
+    return {row.name: first.setdefault(prior_settings(row.config), row) for row in plan.rows}
 
 
 def declare_tries(folder: Path, tries: Tries) -> None:

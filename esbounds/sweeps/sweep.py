@@ -17,7 +17,13 @@ from esbounds.devices.job import is_alone
 from esbounds.devices.mesh import without_mesh
 from esbounds.documents import write_checksummed
 from esbounds.errors import InputError, TrainingDiverged
-from esbounds.files import WriteFailed, check_can_be_folder, user_path, write_atomically
+from esbounds.files import (
+    WriteFailed,
+    check_can_be_folder,
+    public_name,
+    user_path,
+    write_atomically,
+)
 from esbounds.models.own.given import OwnModel
 from esbounds.networks.learning.user_inputs import UserInputs
 from esbounds.report.document.sweep import FILES, SweepRow, SweepTable
@@ -170,6 +176,7 @@ def _certify(
             outline = _if_certifiable(run_folder(folder, row), data, model, seed)
         settings = flat(row.config.model_dump(mode="json"))
         failure = "no certificate" if has_posterior else "diverged"
+        settings["data.backbone"] = public_name(settings["data.backbone"])
         swept = {key: settings[key] for key in keys}
         rows.append(SweepRow(row.name, swept, settings[SEED], outline, failure))
     return SweepTable(rows, plan.tries["prior.priors_tried"], plan.additions)

@@ -7,46 +7,20 @@ own parameters. So δ is divided by the number of those pairs in the list.
 from collections.abc import Mapping, Sequence
 
 from esbounds.config import Config, flat
-from esbounds.documents import hash_json
+from esbounds.config.values import MOST_TRIES
 from esbounds.errors import InputError
 from esbounds.loss_names import SMOOTHED_CROSS_ENTROPY
+from esbounds.training.tries import COUNTS, prior_settings
 
-COUNTS = ("prior.priors_tried", "prior.adaptive_search", "train.posteriors_tried")
 _PRIORS, _SEARCH, _POSTERIORS = COUNTS
-_MOST_TRIES = 10**18
-# Any other key makes another prior, so that a new setting is safe until it is listed here.
-_OF_THE_POSTERIOR = (
-    "train.objective",
-    "train.form",
-    "train.loss",
-    "train.temperature",
-    "train.epochs",
-    "train.batch_size",
-    "train.learning_rate",
-    "train.kl_warmup",
-    "train.sampling",
-    "train.draws",
-    "train.examples",
-    "train.checkpoint_seconds",
-    "head.objective",
-    "head.epochs",
-    "head.batch_size",
-    "head.learning_rate",
-)
 
 Tries = dict[str, int | bool]  # by the keys of `COUNTS`
-
-
-def prior_identity(config: Config) -> str:
-    """What the rows with one prior have in common."""
-    settings = flat(config.model_dump(mode="json", exclude={"certify"}))
-    return hash_json({k: v for k, v in settings.items() if k not in (*_OF_THE_POSTERIOR, *COUNTS)})
 
 
 def bound_identity(config: Config) -> tuple[str, str, bool]:
     """What the rows whose headlines rest on one PAC-Bayes event have in common."""
     leads_with_smoothed = config.train.loss == SMOOTHED_CROSS_ENTROPY
-    return prior_identity(config), config.certify.model_dump_json(), leads_with_smoothed
+    return prior_settings(config), config.certify.model_dump_json(), leads_with_smoothed
 
 
 def tries_in(config: Config) -> Tries:
@@ -62,10 +36,10 @@ def tries_owed(configs: Sequence[Config], declared: Tries, *, was_extended: bool
     """What each row pays for. The counts multiply: any earlier try could have been swept so."""
     priors = declared[_PRIORS] * len(set(map(bound_identity, configs)))
     posteriors = declared[_POSTERIORS] * len(configs)
-    if (most := max(priors, posteriors)) > _MOST_TRIES:
+    if (most := max(priors, posteriors)) > MOST_TRIES:
         raise InputError(
             f"with the tries that the config or its feature map declares, the sweep would pay for "
-            f"{most:.0e}, and the most is {_MOST_TRIES:.0e}; sweep only the posterior's settings"
+            f"{most:.0e}, and the most is {MOST_TRIES:.0e}; sweep only the posterior's settings"
         )
     return {
         _PRIORS: max(priors, 2) if was_extended else priors,  # a search reaches two at least

@@ -1,7 +1,6 @@
 """Claiming a run's folder, and training there: a new run, a resumed one or a replacement."""
 
 import contextlib
-import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +12,6 @@ from esbounds.devices.mesh import without_mesh
 from esbounds.documents import hash_json
 from esbounds.errors import InputError, TrainingDiverged
 from esbounds.files import check_can_be_folder, user_path
-from esbounds.runs.certifications import tries_after
 from esbounds.runs.folder import (
     REPLACEMENT,
     discard_replacement,
@@ -27,8 +25,7 @@ from esbounds.runs.manifest import Manifest, library_versions, read_manifest
 from esbounds.runs.run import Run, load_run
 from esbounds.runs.writer import RunWriter
 from esbounds.training.setup import Setup
-
-_log = logging.getLogger(__name__)
+from esbounds.training.tries import tries_carried
 
 
 @without_mesh()
@@ -58,8 +55,7 @@ def train_in(
         if started := bool(manifest.components):
             check_resumed(manifest)
     setup = None if started else prepare(config, exists and resume)
-    if setup and exists and overwrite:
-        setup = _after_replaced_runs(setup, folder)
+    replaced = [_readable(f) for f in (folder, folder / REPLACEMENT)] if overwrite else []
     agree(_facts(setup))
     with contextlib.ExitStack() as held:
         by_leader(lambda: held.enter_context(locked(folder)))
@@ -68,7 +64,9 @@ def train_in(
         if overwrite:
             by_leader(lambda: discard_replacement(folder))
         if setup:
-            setup.write(place)
+            writer = setup.write(place)
+            for old in filter(None, replaced):
+                writer.commit({}, **tries_carried(writer.manifest, old))
         run = load_together(place)
         return finish(run) if place == folder else _replace(folder, run, finish)
 
@@ -95,48 +93,18 @@ def _replace(folder: Path, replacement: Run, finish: Callable[[Run], Run]) -> Ru
             f"{error}. The run in {folder} is as it was, and this one is in {replacement.path}",
         )
         raise
-    # Only now is the prior known, and the old run may have been certified again meanwhile.
-    config = run.config
-    if old := _on_same_data(folder, run.data_record.fingerprint):
-        config = _with_tries(config, old, same_prior=_prior_of(old) == _prior_of(run))
-    RunWriter(run.path, run.manifest).commit({}, config=config)
+    # The old run may have been certified, or certified again, meanwhile.
+    if old := _readable(folder):
+        RunWriter(run.path, run.manifest).commit({}, **tries_carried(run.manifest, old))
     by_leader(lambda: install_replacement(folder))
     return load_together(folder).with_model(run.own_model)
 
 
-def _after_replaced_runs(setup: Setup, folder: Path) -> Setup:
-    """The setup with the tries of the runs that it replaces, whose bounds were already seen."""
-    config = setup.config
-    for place in (folder, folder / REPLACEMENT):
-        if not (old := _on_same_data(place, setup.data.fingerprint)):
-            continue
-        config = _with_tries(config, old, same_prior=False)
-        if (owed := _with_tries(config, old, same_prior=True).prior) != config.prior:
-            _log.warning(
-                "the replaced run declared %d priors tried%s; if they led you to this one, "
-                "certify with --priors-tried and --adaptive-search",
-                *(owed.priors_tried, " in an adaptive search" * owed.adaptive_search),
-            )
-    return setup._replace(config=config)
-
-
-def _on_same_data(folder: Path, fingerprint: str) -> Run | None:
+def _readable(folder: Path) -> Run | None:
     try:
-        run = load_run(folder)
+        return load_run(folder)
     except InputError:  # a damaged run can still be replaced
         return None
-    return run if run.data_record.fingerprint == fingerprint else None
-
-
-def _prior_of(run: Run) -> tuple[Any, str]:
-    return run.config.model, run.components["prior"].sha256
-
-
-def _with_tries(config: Config, old: Run, *, same_prior: bool) -> Config:
-    """The config with an old run's count of posteriors, and of priors if the prior is the same."""
-    own, tries = flat(config.model_dump()), tries_after(old)
-    keys = [key for key in tries if same_prior or not key.startswith("prior.")]
-    return config.with_values({key: max(own[key], tries[key]) for key in keys})
 
 
 def load_together(folder: Path) -> Run:

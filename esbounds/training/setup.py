@@ -31,10 +31,11 @@ class Setup(NamedTuple):
     model: Model
     manifest_fields: Mapping[str, Any]  # such as the record of the user's model
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path) -> RunWriter:
         writer = RunWriter.begin(folder, self.config, self.data, self.split)
         history = {**self.prior_history, "posterior": []}
         writer.commit(self.components, history=history, **self.manifest_fields)
+        return writer
 
 
 def has_fitted_cube(config: Config, x: np.ndarray) -> bool:

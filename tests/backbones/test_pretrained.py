@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import transformers
 import esbounds
 from esbounds import Config, Dataset, InputError
 from esbounds.backbones.loading import load_backbone
+from esbounds.backbones.pretrained import TextModel
 from esbounds.backbones.record import Inputs
 
 TEXT, IMAGE = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
@@ -38,7 +40,8 @@ def text_run(tmp_path_factory):
         for kind in rng.choice(list(WORDS), 600):
             writer.writerow([rng.choice(FORMS).format(rng.choice(WORDS[kind])), kind])
     data = esbounds.load_data(folder / "notes.csv", target="kind", text="note")
-    return esbounds.train(data, out=folder / "run", backbone=TEXT, declare="unseen")
+    config = esbounds.Config(data={"repeats": "independent"})  # there are only 64 such notes
+    return esbounds.train(data, config, out=folder / "run", backbone=TEXT, declare="unseen")
 
 
 def test_text_features_are_the_mean_tokens_whatever_else_is_in_the_batch():
@@ -56,6 +59,7 @@ def test_text_features_are_the_mean_tokens_whatever_else_is_in_the_batch():
 def test_a_sweeps_winner_is_conditional_and_pays_for_its_priors(text_run, cli, tmp_path):
     data = "--data", text_run.path.parent / "notes.csv", "--target", "kind"
     settings = "--set", "data.text=note", "--set", "certify.draws=3000", "--set", "prior.epochs=2"
+    settings += "--set", "data.repeats=independent"
     sweep = "sweep", *data, *settings, "--grid", "prior.scale=0.01,0.03", "--backbone", TEXT
     status, _, err = cli(*sweep, "--out", tmp_path / "sweep")
     assert (status, "unseen" in err) == (2, True)
@@ -116,3 +120,21 @@ def test_images_are_read_once_and_predicted_raw(tmp_path, cache):
     assert np.array_equal(backbone(x[[7, 150]]), kept[[7, 150]])
     with pytest.raises(InputError, match="shape"):
         run.predict(x[:2, :8])
+
+
+def test_the_revision_is_recorded_and_no_conversion_is_asked_for(text_run, monkeypatch):
+    record = text_run.data_record.backbone
+    assert re.fullmatch("[0-9a-f]{40}", record.revision)
+
+    def without_safetensors(name, file, **options):
+        return None if "safetensors" in file else cached_file(name, file, **options)
+
+    asked, cached_file = [], transformers.modeling_utils.cached_file
+    monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
+    monkeypatch.setattr(transformers.modeling_utils, "cached_file", without_safetensors)
+    monkeypatch.setattr(
+        transformers.modeling_utils, "auto_conversion", lambda *a, **k: asked.append(a)
+    )
+    with pytest.raises(OSError, match="safetensors"):
+        TextModel(TEXT, record.inputs, "main")
+    assert not asked

@@ -89,7 +89,7 @@ def test_a_low_cross_entropy_leaves_room_for_few_errors(verify):
 
 
 def test_a_high_cross_entropy_needs_errors_and_room_in_the_envelope(verify):
-    found = STORED["run"]
+    found = STORED["run"].model_copy(update={"test_errors": None})
     alone = [c for c in found if c.loss != "bounded-cross-entropy"]
     high = reissued(alone, "cross-entropy", **constant(3.0))  # above ln 10, so every draw errs
     verify(found, certificates=reissued(high, "zero-one", **error_rate(1.0)))
@@ -202,7 +202,7 @@ def test_a_learnt_policys_selection_has_the_measurements_of_its_row(verify):
 
 def test_a_weighted_estimate_is_checked_however_small_the_weights(verify):
     action = np.zeros(100, int)
-    log = Log(reward=action, action=action, behaviour=[0.5, 0.5], target=[1e-12, 1 - 1e-12])
+    log = Log(reward=action, action=action, behaviour=[0.99, 0.01], target=[1e-12, 1 - 1e-12])
     found = verify(evaluate(log, methods="theorem-7"))
     with pytest.raises(VerificationFailed, match="the estimate of 'target'"):
         verify(found, certificates=[with_claim(found[0], estimate=1.0)])

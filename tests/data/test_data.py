@@ -127,28 +127,19 @@ def test_an_explicit_seed_gives_the_split_that_the_release_stored():
 
 
 @pytest.mark.parametrize("name", ["mnist", "fashion-mnist"])
-def test_the_sets_that_tuned_the_defaults_keep_that_split(name):
+def test_a_published_set_gets_a_hashed_split_as_any_other_does(name):
     published = json.loads((ROOT / "checkpoints" / f"data-free-{name}" / "run.json").read_text())
     identity = published["data"]["fingerprint"]
-    assert with_split_seed(esbounds.Config(), identity).data.split_seed == 0
+    assert with_split_seed(esbounds.Config(), identity).data.split_seed == int(identity[:8], 16)
     assert with_split_seed(esbounds.Config(data={"split_seed": 7}), identity).data.split_seed == 7
 
 
-def test_sorted_labels_get_a_warning_only_with_the_constant_seed(data, caplog):
+def test_sorted_labels_are_refused_only_with_the_constant_seed(data):
     order = np.argsort(data.y)
     ordered = Dataset(data.x[order], data.y[order])
     prepare(data, small_config(), None)
     for seed in (81, None):
         prepare(ordered, small_config({"data.split_seed": seed}), None)
-    assert not caplog.text
-    prepare(ordered, small_config({"data.split_seed": 0}), None)
-    assert "look sorted" in caplog.text
+    with pytest.raises(InputError, match="sorted by their labels"):
+        prepare(ordered, small_config({"data.split_seed": 0}), None)
     assert looks_sorted(np.arange(5000) >= 4997) and not looks_sorted(np.zeros(5000))
-
-
-def test_copied_examples_get_a_warning_in_training_and_in_certifying(data, tmp_path, caplog):
-    rows = np.random.default_rng(0).permutation(400) % 40
-    copies = Dataset(data.x[rows], data.y[rows])
-    run = esbounds.train(copies, small_config({"train.epochs": 0}), out=tmp_path / "run")
-    esbounds.certify(run, copies, methods="hold-out")
-    assert caplog.text.count("360 of 400 rows are repeats") == 2

@@ -20,7 +20,7 @@ TEXT = TREES.read_text(encoding="utf-8")
 HEADER, *ROWS = (line.split(",") for line in TEXT.splitlines())
 ID, HEIGHT, SOIL, KIND = range(4)
 LABELS = ("ash", "oak", "élan")
-SPLIT = split_for(len(ROWS), small_config())
+SPLIT = split_for(np.arange(len(ROWS)), small_config())
 UNSEEN = SPLIT.certification[0]
 DATA_FREE = {"prior.fraction": 0}
 
@@ -90,7 +90,7 @@ def test_parquet_has_the_same_fingerprint_and_may_hold_lists(load, tmp_path):
 
 @pytest.mark.parametrize("changes", [{}, DATA_FREE])
 def test_nothing_outside_the_kl_reads_a_certification_row(load, changes):
-    rows = split_for(len(ROWS), small_config(changes)).certification
+    rows = split_for(np.arange(len(ROWS)), small_config(changes)).certification
     other = {(i, SOIL): f"aaa{i % 7}" for i in rows} | {(i, HEIGHT): "1e6" for i in rows}
     clean, changed = load(), load(other)
     first, second = set_up(clean, changes), set_up(changed, changes)

@@ -30,9 +30,10 @@ def test_a_logs_other_columns_do_not_settle_its_costs(file, other):
         cost(file(f'cost,propensity,{other}\n"1,343",50%,"1,0"\n'))
 
 
-@pytest.mark.parametrize(("propensity", "due"), [("0.5", 1343), ('"0,5"', 1.343)])
-def test_a_logs_probabilities_settle_its_costs(file, propensity, due):
-    path = file(f'cost,propensity,shown,day\n"1,343",{propensity},"0,1",24.12\n')
+@pytest.mark.parametrize(("line", "due"), [('"1,343",0.5,"0,1"', 1343), ("1,343;0,5;0.1", 1.343)])
+def test_a_logs_probabilities_settle_its_costs(file, line, due):
+    header = "cost;propensity;shown" if ";" in line else "cost,propensity,shown"
+    path = file(f"{header}\n{line}\n")
     assert cost(path) == pytest.approx(due)
 
 
@@ -81,8 +82,9 @@ def test_an_unused_point_does_not_lift_the_doubt(file):
         cost(file("cost\tpropensity\tweight\tversion\n8.654\t1\t3,5\t2.1\n"))
 
 
-def test_a_comma_that_only_another_input_settles_gets_a_warning(file, caplog):
-    load_data(file("y;x\n1,343;0,1\n"), **REGRESSION)
-    assert not caplog.text
-    load_data(file('y,shown\n"1,343","0,1"\n'), **REGRESSION)
-    assert "the comma in '1,343' is read as a decimal mark" in caplog.text
+def test_between_commas_no_other_column_makes_a_comma_a_decimal_mark(file):
+    assert load_data(file("y;x\n1,343;0,1\n"), **REGRESSION).y[0] == 1.343
+    path = file('y,shown\n"1,343","0,1"\n')
+    with pytest.raises(InputError, match=r"data\.decimal_mark"):
+        load_data(path, **REGRESSION)
+    assert load_data(path, **REGRESSION, categorical=["shown"], decimal_mark=".").y[0] == 1343

@@ -144,7 +144,7 @@ def test_a_frames_cells_can_be_arrays_or_intervals():
     ("name", "target", "rows", "said"),
     [
         ("blank-cells.csv", "kind", 40, "1 missing, filled with"),
-        ("with-header.data", "kind", 30, "'a', 'b': numbers"),
+        ("with-header.data", "kind", 30, "'a': left out, since it numbers the rows\n  'b': a"),
         ("row-names.csv", "y", 30, "  'a': a number\n  'y'"),
         ("labels-1-2.csv", "y", 40, "as 2 classes; for a quantity, set data.regression=true"),
         ("rare-class.csv", "kind", 40, "the target"),
@@ -177,7 +177,7 @@ def test_a_run_that_took_dates_for_categories_still_finds_its_data(plain):
 def test_the_work_of_reading_is_linear_in_the_columns(tmp_path):
     def calls(width):
         columns = {f"c{i}": cycled(["1,250", "0.5" if i == 0 else "7"], 20) for i in range(width)}
-        path = written(tmp_path / "t.csv", **columns, y=cycled("ab", 20))
+        path = written(tmp_path / "t.csv", **columns, z=np.arange(20) / 2, y=cycled("ab", 20))
         with cProfile.Profile() as profile:
             described(load_data(path, target="y"))
         return pstats.Stats(profile).total_calls

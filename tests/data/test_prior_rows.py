@@ -17,7 +17,7 @@ from esbounds.networks.learning.prepare import prepare
 from esbounds.predictions.inputs import InputReader
 
 N = 120
-UNSEEN = set(split_for(N, small_config()).certification.tolist())
+UNSEEN = set(split_for(np.arange(N), small_config()).certification.tolist())
 USUAL = {
     "size": ["1.5", "2.25", "", "7", "3"],
     "whole": ["4", "9", "16"],

@@ -96,7 +96,7 @@ def test_a_gaussian_last_layer_on_a_feature_map(lowered, tmp_path):
 
 
 def test_a_regression_with_a_loss_bound(lowered, tmp_path):
-    data = esbounds.Dataset(blobs().x, np.linspace(0, 1, 400), target_range=(0, 1))
+    data = esbounds.Dataset(blobs().x, np.random.default_rng(0).random(400), target_range=(0, 1))
     run = esbounds.train(data, small_config(BRIEF | {"model.hidden": [7]}), out=tmp_path / "run")
     esbounds.certify(run, data, loss="absolute", loss_bound=0.5)
     assert_fit_for_accelerators(lowered)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from flax import nnx
 from orbax.checkpoint import v1 as ocp
-from support import FIXTURES, plain_logits
+from support import FIXTURES, plain_logits, small_config
 
 import esbounds
 from esbounds import InputError
@@ -40,7 +40,7 @@ def test_the_exported_network_makes_the_certified_errors(run, data, tmp_path, pr
 def test_the_command_certifies_first_if_it_must(run, data, cli, tmp_path):
     np.savez(tmp_path / "d.npz", x=data.x, y=data.y)
     status, out, _ = cli("export", run.path, "--out", tmp_path / "a", "--data", tmp_path / "d.npz")
-    assert (status, "margin-gaussian" in out) == (0, True)
+    assert (status, "Saved prior-mean" in out) == (0, True)
     esbounds.certify(run, data, methods="catoni", priors_tried=5)
     assert esbounds.export(run, tmp_path / "b", data)[0].inputs["priors_tried"] == 5
 
@@ -60,7 +60,7 @@ def test_nothing_is_overwritten_and_no_other_predictor_is_exported(run, data, tm
 def test_a_certificate_of_other_weights_is_not_exported(run, data, tmp_path):
     saved = esbounds.certify(run, data)
     path = run.path / "certifications" / "0001.json"
-    identity = saved["margin-head/zero-one/margin-gaussian"].weights_hash
+    identity = saved["prior-mean/zero-one/hold-out"].weights_hash
     path.write_text(path.read_text().replace(identity, "0" * 64))
     with pytest.raises(InputError, match="not the one that was certified"):
         esbounds.export(run, tmp_path / "net")
@@ -88,3 +88,21 @@ def test_a_damaged_export_is_refused(tmp_path):
         esbounds.load_network(folder)
     with pytest.raises(InputError, match="not an exported network"):
         esbounds.load_network(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("settings", "default"),
+    [
+        ({}, "prior-mean"),
+        ({"prior.fraction": 0}, "single-draw"),
+        ({"prior.fraction": 0, "model.hidden": []}, "margin-head"),
+    ],
+)
+def test_the_default_is_the_tightest_fixed_network_here(settings, default, data, tmp_path):
+    head = {"head.objective": "margin-gaussian", "train.epochs": 20, "prior.scale": 0.3}
+    standard = esbounds.Dataset((data.x - 3) / [1, 10, 0.1, 5, 1], data.y, classes=3)
+    run = esbounds.train(standard, small_config(head | settings), out=tmp_path / "run")
+    fixed = ("prior-mean", "single-draw", "margin-head")
+    rivals = [c for c in esbounds.certify(run, standard) if c.predictor in fixed]
+    assert esbounds.export(run, tmp_path / "net")[0].predictor == default
+    assert min(rivals, key=lambda c: c.bound).predictor == default

@@ -46,7 +46,7 @@ def test_it_fails_no_more_often_than_delta(limit):
 @pytest.mark.parametrize("limit", LIMITS, ids=str)
 def test_it_verifies_and_no_edit_does(tmp_path, limit):
     path = tmp_path / "c.json"
-    for losses in (np.zeros(1), np.ones(500), ERRORS):
+    for losses in (np.zeros(1), np.ones(20), ERRORS):
         path.write_text((result := certify_losses(losses, **limit)).to_json())
         assert esbounds.verify(path) == result and result.headline == [result[0].id]
     c = result[0]

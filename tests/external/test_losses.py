@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import json
 import re
@@ -117,8 +118,10 @@ def test_shared_draws_are_covered_and_counting_each_loss_is_not(draws, limit):
     for _ in range(trials):
         loss = (rng.random(draws) < 0.3)[draw] & (rng.random(len(example)) < 0.9)
         for i, labels in enumerate((draw, example)):
-            c = certify_losses(loss, example=example, draw=labels, kl=0, methods=methods, **limit)
-            failures[i] += c[0].bound < 0.27
+            given = {"example": example, "draw": labels, "kl": 0, "methods": methods, **limit}
+            # False labels can make a true moment look refuted.
+            with contextlib.suppress(*[InputError] * i):
+                failures[i] += certify_losses(loss, **given)[0].bound < 0.27
     assert failures[0] <= 0.05 * trials < failures[1] / 2
 
 
@@ -217,9 +220,7 @@ def test_the_table_rounds_up_counts_the_draws_and_says_when_they_are_few(cli, tm
         assert 0 <= Decimal(text) - Decimal(c.bound) < 1e-4
     assert many.count("Declared:") == 3
     assert "few weight draws (4)" in table(120, "--loss-range", -1, 1)[0]
-    out, err = table(120, "--second-moment", 0.01)
-    assert "few weight draws (4)" in out and "above the declared" in out
-    assert "above the declared" in err
+    assert "few weight draws (4)" in table(120, "--second-moment", 1)[0]
 
 
 @pytest.mark.parametrize(

@@ -54,8 +54,9 @@ def test_a_logit_of_0_is_an_error_for_either_class(tmp_path):
     assert [c.empirical for c in found if c.loss == "zero-one"] == [1, 1]
 
 
-def test_a_sigmoid_gets_a_warning_and_a_third_class_is_refused(tmp_path, caplog):
-    imported(tmp_path / "a", lambda w, x: jax.nn.sigmoid(x @ w))
-    assert "leave out the last softmax or sigmoid" in caplog.text
+def test_an_output_that_is_no_logit_and_a_third_class_are_refused(tmp_path):
+    for last in (jax.nn.sigmoid, jax.nn.log_sigmoid, jax.nn.softplus):
+        with pytest.raises(InputError, match="leave out the last softmax or sigmoid"):
+            imported(tmp_path / "a", lambda w, x, last=last: last(x @ w))
     with pytest.raises(InputError, match="1 outputs for an example, but the data has 3 classes"):
         imported(tmp_path / "b", data=Dataset(X, np.arange(400) % 3))

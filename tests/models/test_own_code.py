@@ -1,5 +1,6 @@
 """What a user's code can hide, or mean otherwise than esbounds takes it."""
 
+import contextlib
 import shutil
 
 import jax
@@ -128,17 +129,18 @@ def test_what_cannot_be_checked_stands_beside_the_bound(stored, data, cli, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("last", "warned"),
+    ("last", "refused"),
     [
         (jax.nn.softmax, True),
         (jax.nn.sigmoid, True),
         (lambda z: jax.nn.softmax(z.astype(jnp.bfloat16)), True),
+        (lambda z: jax.nn.softmax(z) + 1e-7, True),
         (jax.nn.log_softmax, False),
         (jax.nn.relu, False),
         (lambda z: jnp.tanh(z / 100), False),
         (lambda z: z, False),
     ],
 )
-def test_probabilities_get_a_warning_that_names_the_cure(data, caplog, last, warned):
-    prepared(data, OwnModel(lambda params, x: last(linear(params, x)), linear_weights))
-    assert ("Return logits" in caplog.text) == warned
+def test_probabilities_are_refused_with_the_cure(data, last, refused):
+    with pytest.raises(InputError, match="Return logits") if refused else contextlib.nullcontext():
+        prepared(data, OwnModel(lambda params, x: last(linear(params, x)), linear_weights))

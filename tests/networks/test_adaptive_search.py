@@ -8,10 +8,8 @@ from support import small_config
 
 import esbounds
 from esbounds import Config, Dataset, InputError, VerificationFailed
-from esbounds.data.tuned import searched_feature_maps
 
 SEARCH = {"prior.adaptive_search": True, "prior.priors_tried": 1000}
-MNIST = "56f5b04227189d253f4e506709f9f504128794ea3c0e259d611af3c50b0cef76"
 
 
 def assert_conditional_on_a_search(found, priors):
@@ -50,13 +48,12 @@ def test_a_later_declaration_stays_with_the_run_its_export_and_its_prior(run, da
     assert_conditional_on_a_search(esbounds.certify(borrower, data, methods="hold-out"), 50)
 
 
-@pytest.mark.parametrize(("seed", "status"), [(0, "conditional"), (1, "certified")])
-def test_overwriting_keeps_the_search_for_the_same_prior(run, data, caplog, seed, status):
+@pytest.mark.parametrize("seed", [0, 1])
+def test_overwriting_keeps_the_search(run, data, seed):
     esbounds.certify(run, data, methods="hold-out", priors_tried=50, adaptive_search=True)
     config = small_config({"train.epochs": 0, "train.seed": seed, "prior.priors_tried": 50})
     new = esbounds.train(data, config, out=run.path, overwrite=True)
-    assert "50 priors tried in an adaptive search" in caplog.text
-    assert esbounds.certify(new, data, methods="hold-out")[0].status == status
+    assert_conditional_on_a_search(esbounds.certify(new, data, methods="hold-out"), 50)
 
 
 def test_a_search_needs_a_count(run, data):
@@ -67,32 +64,18 @@ def test_a_search_needs_a_count(run, data):
 
 
 @pytest.mark.parametrize(
-    ("source", "fingerprint", "model", "maps"),
+    ("features", "maps"),
     [
-        ("mnist", "", {"features": "oriented-gradients"}, 10**9),
-        (None, MNIST, {"features": "oriented-gradients"}, 10**9),
-        ("fashion-mnist", "", {"features": "oriented-gradients"}, 1),
-        ("tfds:fashion_mnist", "", {"features": "gradient-spectrum"}, 10**18),
-        ("/data/mnist", "", {"features": "pooled", "upright": True}, 10**18),
-        ("mnist", MNIST, {"features": "pooled"}, 1),
-        ("data/mnist_train.npz", "", {"features": "oriented-gradients"}, 10**9),
-        ("data/FashionMNIST/raw", "", {"features": "gradient-spectrum"}, 10**18),
-        ("kmnist", "", {"features": "gradient-spectrum"}, 1),
+        ({"model.features": "oriented-gradients"}, 10**9),
+        ({"model.features": "gradient-spectrum"}, 10**18),
+        ({"model.features": "pooled", "model.upright": True}, 10**18),
     ],
 )
-def test_a_map_is_paid_for_on_the_data_that_tuned_it(source, fingerprint, model, maps):
-    settings, data = Config(model=model).model, {"source": source, "fingerprint": fingerprint}
-    assert searched_feature_maps(settings, **data, shape=(28, 28)) == maps
-    assert fingerprint or searched_feature_maps(settings, **data, shape=(32, 32)) == 1
-
-
-def test_our_own_search_needs_no_declaration(tmp_path, caplog):
-    x = np.random.default_rng(0).random((40, 28, 28))
-    data = Dataset(x, np.arange(40) % 2, classes=2, source="/data/mnist")
-    model = {"model.name": "linear", "model.hidden": [], "model.features": "oriented-gradients"}
+def test_a_tuned_feature_map_pays_for_its_search_on_any_data(tmp_path, features, maps):
+    data = Dataset(np.random.default_rng(0).random((40, 8, 8)), np.arange(40) % 2, classes=2)
+    model = {"model.name": "linear", "model.hidden": [], **features}
     config = small_config(model | {"prior.fraction": 0, "train.epochs": 0})
     run = esbounds.train(data, config, out=tmp_path / "run")
-    assert "bounds are conditional" in caplog.text
     with pytest.raises(InputError, match="raised, not lowered"):
         esbounds.certify(run, data, priors_tried=1)
-    assert_conditional_on_a_search(esbounds.certify(run, data, methods="single-draw"), 10**9)
+    assert_conditional_on_a_search(esbounds.certify(run, data, methods="single-draw"), maps)

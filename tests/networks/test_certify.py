@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from row_oracle import assert_agrees
+from scipy import stats
 from support import blobs, small_config, true_risks
 
 import esbounds
@@ -153,7 +154,7 @@ def test_a_run_that_was_replaced_is_not_certified_into_the_new_one(run, data):
 
 
 def test_an_overflow_in_the_test_set_counts_as_an_error(run, data, certification):
-    huge = Dataset(data.x, data.y, np.full_like(data.x_test, 1e30), data.y_test)
+    huge = Dataset(data.x, data.y, np.full_like(data.x_test[:3], 1e30), data.y_test[:3])
     rows = esbounds.certify(run, huge)
     assert rows.test_errors == dict.fromkeys(
         ("stochastic", "mean", "margin-head", "single-draw"), 1
@@ -193,3 +194,10 @@ def test_other_data_gives_no_number(run, data):
     ]:
         with pytest.raises(InputError, match=message):
             esbounds.certify(run, other)
+
+
+def test_no_constant_does_better_than_the_one_that_is_shown(certification, trained, data):
+    y = data.y[trained.split.certification]
+    assert certification.constant_loss["zero-one"] == min(np.mean(y != k) for k in range(3))
+    entropy = stats.entropy(np.bincount(y))
+    assert certification.constant_loss["cross-entropy"] == pytest.approx(entropy)

@@ -132,21 +132,19 @@ def test_a_users_own_loss_is_conditional_and_follows_its_globals(run, data, ever
     assert row().empirical > 1.5 * first.empirical
 
 
-def test_a_declaration_that_the_sample_contradicts_gets_a_warning(run, data, cli, tmp_path):
+def test_a_declared_moment_is_printed_with_its_bounds(run, data, cli, tmp_path):
     np.savez(tmp_path / "d.npz", x=data.x, y=data.y)
-    given = "--data", tmp_path / "d.npz", "--loss", "hinge", "--second-moment", 0.01
-    status, out, err = cli("certify", run.path, *given, "--methods", "catoni,best", "--two-sided")
+    given = "--data", tmp_path / "d.npz", "--loss", "hinge", "--second-moment", 9
+    status, out, _ = cli("certify", run.path, *given, "--methods", "catoni,best", "--two-sided")
     assert status == 0
-    assert "above the declared 0.01" in err
-    assert "mean of at most 0.01 over" in out.replace("\n", " ")
+    assert "mean of at most 9.0 over" in out.replace("\n", " ")
     assert "lower end" in out
     assert "best of 2" in out
 
 
-def test_the_warning_sees_losses_above_the_clip(run, data):
-    rows = esbounds.certify(run, data, loss=lambda z, y: 1e6 * (y == 0), second_moment=1e3)
-    assert rows[-1].inputs["mean_square"] < 1e6 < 1e11 < rows[-1].inputs["sample_second_moment"]
-    assert "above the declared one" in format_result(rows).replace("\n", " ")
+def test_losses_above_the_clip_refute_a_moment_too(run, data):
+    with pytest.raises(esbounds.InputError, match=r"its own is 3\.\d+e\+11"):
+        esbounds.certify(run, data, loss=lambda z, y: 1e6 * (y == 0), second_moment=1e3)
 
 
 def test_a_losss_name_stays_text(run, data):

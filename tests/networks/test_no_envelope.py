@@ -107,6 +107,7 @@ def test_the_certification_examples_shape_neither_the_scale_the_fill_nor_the_gri
         lines = (f"{a},{b},{c}".replace("nan", "NA") for (a, b), c in zip(x, y, strict=True))
         (file := tmp_path / f"{name}.csv").write_text("\n".join(["a,b,y", *lines]))
         data, config = esbounds.load_data(file, target="y"), small_config({"train.epochs": 0})
+        config = config.with_values({"data.repeats": "independent"})
         run = esbounds.train(data, config, out=tmp_path / name)
         return run, esbounds.certify(run, data, draws=300, methods="pac-bayes-kl")[TOLERANCE]
 

@@ -22,7 +22,7 @@ def result(log):
 
 
 def assert_same(log, arrays):
-    assert bounds_of(evaluate(log)) == result(Log(**arrays))
+    assert bounds_of(evaluate(log, repeats="independent")) == result(Log(**arrays))
 
 
 def test_an_npz_a_csv_and_parquet_give_the_arrays_result(tmp_path):
@@ -122,12 +122,11 @@ def test_the_open_bandit_datasets_csv_counts_positions_from_one(tmp_path, propen
     assert np.array_equal(words[0], words[2]) and np.abs(words[0] - words[1]).sum() == 2
 
 
-def test_positions_that_do_not_show_their_start_are_refused(tmp_path, caplog):
+def test_positions_that_do_not_show_their_start_are_refused(tmp_path):
     position, action_dist = by_position()
     columns = {"action": FULL["action"], **{k: CHOSEN[k] for k in ("reward", "propensity")}}
     path = write_csv(tmp_path / "log.csv", columns | {"position": position})
     assert_same(load_log(path, target=action_dist), CHOSEN)
-    assert "several positions" in caplog.text
     with pytest.raises(InputError, match="does not show where they start"):
         load_log(write_csv(path, columns | {"position": np.ones(N)}), target=action_dist)
 
@@ -317,12 +316,9 @@ def test_a_target_outside_the_loggers_support_is_warned_of_and_still_bounded(cap
     assert len(found) == 10
 
 
-def test_weights_that_average_far_above_one_are_warned_of(caplog):
-    with caplog.at_level(logging.WARNING):
-        evaluate(Log(**FULL))
-        assert not caplog.text
+def test_a_target_that_reads_the_logged_action_is_refused():
+    with pytest.raises(InputError, match="reads the logged action"):
         evaluate(Log(**CHOSEN | {"target_propensity": np.ones(N)}))
-    assert "fitted on this log" in caplog.text
 
 
 def test_only_vectors_declare_that_there_are_no_contexts():

@@ -97,7 +97,7 @@ def test_names_that_do_not_fit_are_refused(changes, message):
 
 def with_a_stranger():
     """A log in which only certifying rows have an action that sorts first, and pays."""
-    rows = split_for(400, CONFIG).certification[:60]
+    rows = split_for(np.arange(400), CONFIG).certification[:60]
     arrays = {name: values.copy() for name, values in NAMED.items()}
     arrays["action"][rows], arrays["reward"][rows] = "aardvark", 1
     return arrays, rows

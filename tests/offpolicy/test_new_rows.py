@@ -22,7 +22,7 @@ COLUMNS = {"reward": "won", "context": "x*,zone"}
 
 
 def untrained(log, folder):
-    prepare(log, policy_config(), stored=False).write(folder / "run")
+    prepare(log, policy_config({"data.repeats": "independent"}), stored=False).write(folder / "run")
     return esbounds.load_run(folder / "run")
 
 

@@ -190,13 +190,14 @@ def test_the_command_names_the_labels_of_rows_with_no_target_in_any_order(cli, t
     assert wrong[run.split.certification].mean() == row.empirical
     assert list(found[0]) == ["prediction", *(f"probability_{name}" for name in run.labels)]
 
-    status, said, _ = cli("export", run.path, "--out", tmp_path / "net", "--data", TREES)
-    assert (status, "The tightest fixed network is prior-mean; export it" in said) == (0, True)
+    assert cli("certify", run.path, "--data", TREES, "--methods", "hold-out,single-draw")[0] == 0
+    status, said, _ = cli("export", run.path, "--out", tmp_path / "net")
+    assert (status, "The tightest fixed network is prior-mean. Their" in said) == (0, True)
     assert cli("predict", tmp_path / "net", TREES, "--out", tmp_path / "p.csv")[:2] == (0, "")
     written = [line["prediction"] for line in rows_of((tmp_path / "p.csv").read_text())]
-    assert written == list(run.predict(TREES, "margin-head"))
+    assert written == list(run.predict(TREES, "prior-mean"))
     for arguments, message in [
-        ((tmp_path / "net", TREES, "--predictor", "stochastic"), "holds margin-head alone"),
+        ((tmp_path / "net", TREES, "--predictor", "stochastic"), "holds prior-mean alone"),
         ((run.path, tmp_path / "new.csv", "--out", tmp_path / "new.csv"), "would overwrite"),
         ((run.path, TREES, "--out", run.path / "run.json"), "would overwrite"),
         ((run.path, TREES, "--predictor", "clipped"), "predictor must be"),
@@ -294,7 +295,7 @@ def test_a_policy_takes_only_the_actions_that_a_round_lists(tmp_path):
 def test_the_guarantee_says_which_labels_it_is_about(tmp_path, capsys):
     kinds = ["cat", "dog"] * 60 + [f"rare{i}" for i in range(20)] + [""] * 5
     data = esbounds.load_data(
-        write_csv(tmp_path / "t.csv", {"a": range(145), "y": kinds}), target="y"
+        write_csv(tmp_path / "t.csv", {"a": np.arange(145) / 2, "y": kinds}), target="y"
     )
     config = small_config({"prior.epochs": 1, "train.epochs": 0})
     run = esbounds.train(data, config, out=tmp_path / "run")
@@ -318,3 +319,33 @@ def test_another_column_cannot_overrule_the_runs_decimal_mark(tmp_path):
     file.write_text("a;b\n1,234;2\n3;2.5\n")
     with pytest.raises(InputError, match=r"line 2, column 'a'.*decimal mark"):
         read(file)
+
+
+def test_seeded_predictions_are_not_said_to_be_covered(run, data, capsys):
+    esbounds.certify(run, data)
+    for predictor, seed, is_covered in [
+        (None, None, True),
+        (None, 0, False),
+        ("prior-mean", 0, True),
+    ]:
+        run.predict(data.x, predictor, seed)
+        said = capsys.readouterr().err
+        assert ("Guarantee" in said) == ("are covered by" in said) == is_covered
+
+
+@pytest.mark.parametrize("is_table", [False, True])
+def test_classes_that_a_data_free_prior_took_from_the_sample_are_a_condition(
+    is_table, data, tmp_path, capsys
+):
+    if is_table:
+        columns = {"x": data.x, "y": np.array(["ash", "elm", "oak"])[data.y]}
+        data = esbounds.load_data(write_csv(tmp_path / "t.csv", columns), target="y")
+    for declared, status in (({}, "conditional"), ({"data.classes": 3}, "certified")):
+        config = small_config({"prior.fraction": 0, "train.epochs": 0, **declared})
+        run = esbounds.train(data, config, out=tmp_path / status)
+        assert {c.status for c in esbounds.certify(run, data, methods="catoni")} == {status}
+        esbounds.verify(run.path / "certifications" / "0001.json")
+        run.predict(data)
+        said = capsys.readouterr().err
+        assert ("whose label is one of its 3 classes" in said) == (not declared)
+        assert ("Declared: no label can occur" in said) == (not declared)

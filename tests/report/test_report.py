@@ -381,7 +381,7 @@ def test_a_run_of_another_kind_with_no_history_is_shown(report, tmp_path):
         (". --out new.md", "has no run.json"),
         ("run/run.json --out new.md", "give its folder"),
         ("run ./run --out new.md", "give each run once"),
-        ("run", "pass --out report.html to replace it"),
+        ("run", "replace it with --overwrite"),
         ("run --out new.docx", ".html, .csv, .md, .tex, .pdf"),
         ("run --out folder.md", "not a plain file"),
         ("run --out report.html/new.md", "cannot write"),
@@ -419,7 +419,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     (tmp_path / "out.md").write_text("old")
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(esbounds.InputError, match="No space left"):
-        esbounds.write_report(OLD, tmp_path / "out.md")
+        esbounds.write_report(OLD, tmp_path / "out.md", overwrite=True)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out.md": "old"}
 
 

@@ -220,7 +220,7 @@ for line in sys.argv[1:]:
     commands = [
         f"{train} new",
         "certify stored",
-        "export stored --out net",
+        "export stored --predictor stochastic --out net",
         f"{train} stored --overwrite",
     ]
     printed = subprocess.run(

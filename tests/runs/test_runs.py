@@ -183,4 +183,7 @@ def test_a_stored_run_gives_its_stored_certificates(stored, tmp_path):
     again = esbounds.certify(run, quadrature=False, **options)
     for old in saved:
         assert again[old.id].weights_hash == old.weights_hash
-        assert again[old.id].bound == pytest.approx(old.bound, rel=1e-3)
+        if again[old.id].inputs["priors_tried"] == old.inputs["priors_tried"]:
+            assert again[old.id].bound == pytest.approx(old.bound, rel=1e-3)
+        else:  # Its feature map now pays for its search.
+            assert again[old.id].bound >= old.bound and again[old.id].status != "certified"

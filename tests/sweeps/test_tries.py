@@ -7,7 +7,8 @@ import esbounds
 from esbounds.config import flat
 from esbounds.config.tables import TrainConfig
 from esbounds.sweeps.grid import points_of
-from esbounds.sweeps.tries import prior_identity, tries_in, tries_owed
+from esbounds.sweeps.tries import tries_in, tries_owed
+from esbounds.training.tries import prior_settings
 
 
 def counts(grid, seeds=1, base=None, was_extended=False):
@@ -15,7 +16,7 @@ def counts(grid, seeds=1, base=None, was_extended=False):
     base = small_config(base)
     configs = [base.with_values(point) for point in points_of(grid, seeds, base)]
     owed = tries_owed(configs, tries_in(base), was_extended=was_extended)
-    return len(set(map(prior_identity, configs))), *owed.values()
+    return len(set(map(prior_settings, configs))), *owed.values()
 
 
 @pytest.mark.parametrize(
@@ -52,4 +53,4 @@ def test_a_setting_that_is_added_later_makes_another_prior():
 
     first, second = (Later(train={"novelty": value}) for value in (0, 1))
     assert flat(second.model_dump())["train.novelty"] == 1
-    assert prior_identity(first) != prior_identity(second)
+    assert prior_settings(first) != prior_settings(second)

@@ -6,7 +6,15 @@ from typing import Any, Literal, NamedTuple
 
 from esbounds.bounds.method import Deltas, Form
 from esbounds.bounds.numerics import Side
-from esbounds.claims.assumptions import Assumption, adaptive_search, declared, fixed_among, standing
+from esbounds.claims.assumptions import (
+    Assumption,
+    DeclaredRepeats,
+    adaptive_search,
+    declared,
+    fixed_among,
+    of_repeats,
+    standing,
+)
 from esbounds.claims.certificate import Certificate, Count, Record, book
 from esbounds.claims.claim import UNKNOWN, Claim, Measurement, Result
 from esbounds.claims.policies.bounds import (
@@ -51,6 +59,7 @@ class PolicyInputs(Record):
     from_costs: bool
     adaptive: bool = False  # of the logger
     adaptive_search: Literal[True] | None = None  # for the prior
+    repeats: DeclaredRepeats | None = None
 
     @classmethod
     def of(cls, units: Units, policy: str, tries: int, **declared: Any) -> "PolicyInputs":
@@ -138,6 +147,7 @@ class PolicyClaim(Claim):
     def assumptions(self) -> list[Assumption]:
         (predictor, _, inputs, _), bound, units = self.estimand, self.bound, self.units
         found = [_ADAPTIVE_LOGGER if inputs.adaptive else _FIXED_LOGGER]
+        found += of_repeats(inputs.repeats)
         if inputs.adaptive_search:
             found.append(adaptive_search(inputs.tries))
         elif predictor != "logger":
@@ -177,7 +187,7 @@ class PolicyClaim(Claim):
     def facts(self, certificate: Certificate) -> dict[str, object]:
         inputs, bound = self.estimand.inputs, self.bound
         facts = super().facts(certificate) | {"delta": certificate.delta}
-        facts |= inputs.model_dump(include={"reward_range", "from_costs", "adaptive"})
+        facts |= inputs.model_dump(include={"reward_range", "from_costs", "adaptive", "repeats"})
         if self.estimand.predictor == "logger":
             return facts
         facts |= inputs.model_dump(include={"tries", "adaptive_search"})

@@ -3,8 +3,11 @@
 import math
 from fractions import Fraction
 
+from esbounds.bounds.refutation import moments_refute_mean, refutes_sum
 from esbounds.claims.certificate import OUTWARD, Certificate
 from esbounds.claims.results import Certification, Estimates, Evaluation, Selection
+
+_REFUTED = "the propensities, which the mean weight of {!r} refutes"
 
 
 def policy_contradiction(saved: Certification | Evaluation) -> str | None:
@@ -40,6 +43,14 @@ def _log_contradiction(saved: Evaluation, entries: list[Certificate]) -> str | N
             return "which policies there are"
         if not _has_estimates(c, saved.estimates[name]):
             return f"the estimate of {name!r}"
+        if moments := c.inputs.get("weight_second_moments"):
+            total = c.n * saved.estimates[name].mean_weight
+            if refutes_sum(total, c.inputs["weight_means"], moments):
+                return _REFUTED.format(name)
+    for name, own in saved.estimates.items():
+        n, mean = saved.log.rows, own.mean_weight
+        if moments_refute_mean(mean, n * mean**2 / (own.effective_sample_size or 1), 1.0, n):
+            return _REFUTED.format(name)
     return None
 
 

@@ -1,7 +1,6 @@
 """A table's columns as numbers, vectors or categories. Only a column that is asked for raises."""
 
 import copy
-import logging
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -16,7 +15,6 @@ from esbounds.errors import InputError
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # The last two are pandas's.
 _EVIDENCE_ROWS = 10_000
-_log = logging.getLogger(__name__)
 
 
 def normalised(name: str) -> str:
@@ -259,12 +257,8 @@ class Table:
             return numbers.parse(respelled, mark)
         if (ambiguous := numbers.matches(respelled, numbers.AMBIGUOUS)).any():
             mark = self.decimal_mark(text, beside)
-            if mark == "," and self._point_is_usual:  # "0,1" may be a list, and no number
-                _log.warning(
-                    "%s, column %r: the comma in %r is read as a decimal mark, as in other "
-                    "columns. If it groups thousands, remove it",
-                    *(self.path, name, text[int(ambiguous.argmax())].as_py()),
-                )
+            if mark == "," and self._point_is_usual:  # another column's "0,1" may be a list
+                mark = None
             # Another column cannot prove that a point groups thousands, but it casts doubt.
             if self._point_is_usual and "," not in self._marks(self.names):
                 ambiguous = ambiguous & numbers.matches(respelled, ",")

@@ -1,6 +1,8 @@
 """What a user's network shows of itself: where its numbers came from, and how it reads inputs."""
 
 import contextlib
+import hashlib
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -98,6 +100,19 @@ def programs_of(function: Callable[..., Any], *arguments: Any) -> list[Any]:
     for program in found:
         found += [inner for step in program.eqns for inner in inner_programs(step)]
     return found
+
+
+def hash_program(function: Callable[..., Any], *arguments: Any) -> str:
+    """A hash of the function's traced program and its constants. Any device gives the same."""
+    programs = programs_of(function, *arguments)
+    digest = hashlib.sha256(re.sub(r" at \S+", "", str(programs[0])).encode())  # not addresses
+    for program in programs:
+        written = (v.val for step in program.eqns for v in step.invars if hasattr(v, "val"))
+        for value in (*getattr(program, "consts", ()), *written):
+            is_key = jnp.issubdtype(jnp.result_type(value), jax.dtypes.prng_key)
+            array = value[...] if isinstance(value, jax.Ref) else value
+            digest.update(np.asarray(jax.random.key_data(array) if is_key else array).tobytes())
+    return digest.hexdigest()
 
 
 def _constants(program: Any) -> Iterator[Any]:

@@ -1,7 +1,7 @@
 """A user's network at made-up weights and inputs."""
 
 import functools
-import logging
+import itertools
 import math
 from typing import Any
 
@@ -19,7 +19,8 @@ from esbounds.tasks import Classification
 
 Probe = list[float | None]  # None where it is not finite
 
-_log = logging.getLogger(__name__)
+_SEEDS = 16  # of made-up weights, at all of which a real logit will hardly keep its sign
+_ROUNDING = 0.01  # by which a probability may leave [0, 1], as with an ε added
 
 
 def probe(model: WrappedModel, input_shape: tuple[int, ...]) -> Probe:
@@ -57,20 +58,27 @@ def agree(now: Probe, then: Probe, tolerance: float) -> bool:
     return new.shape == old.shape and np.allclose(new, old, 0, allowed, equal_nan=True)
 
 
-def warn_of_probabilities(model: Model, input_shape: tuple[int, ...]) -> None:
-    """Warns of outputs that stay in [0, 1] at large weights of either sign, as logits do not."""
+def check_gives_logits(model: Model, input_shape: tuple[int, ...]) -> None:
+    """Refuses outputs that keep to a range at large weights of either sign, as logits do not."""
     if not isinstance(model, WrappedModel) or model.has_envelope:
         return
     if not isinstance(model.task, Classification):
         return
-    outputs = np.array([_outputs(model, *_made_up(model, input_shape, g)) for g in (1, 8, -8)])
-    finite = outputs[np.isfinite(outputs)]
-    if finite.any() and finite.min() >= 0 and finite.max() <= 1:
-        _log.warning(
-            "the model's outputs stay in [0, 1], as probabilities do, but they are taken as "
-            "logits. So the cross-entropy that is trained and certified is that of their softmax, "
-            "and can be far above the model's own. Return logits: leave out the last softmax or "
-            "sigmoid"
+    low, high = math.inf, -math.inf
+    for seed, gain in itertools.product(range(_SEEDS), (1, 8, -8)):
+        outputs = np.asarray(_outputs(model, *_made_up(model, input_shape, gain, seed)))
+        own = outputs[:, 1:] if model.has_one_logit else outputs
+        finite = own[np.isfinite(own)]
+        low, high = finite.min(initial=low), finite.max(initial=high)
+        are_probabilities = low > -_ROUNDING and high < 1 + _ROUNDING
+        if not (are_probabilities or (model.has_one_logit and (low >= 0 or high <= 0))):
+            return
+    if low < high:
+        what = "stay in [0, 1], as probabilities do" if are_probabilities else "never change sign"
+        raise InputError(
+            f"the model's outputs {what}. They would be taken as logits, so another predictor "
+            "than yours would be trained and certified. Return logits: leave out the last "
+            "softmax or sigmoid"
         )
 
 
@@ -79,9 +87,9 @@ def _as_probe(values: Any) -> Probe:
 
 
 def _made_up(
-    model: WrappedModel, input_shape: tuple[int, ...], gain: int = 1
+    model: WrappedModel, input_shape: tuple[int, ...], gain: int = 1, seed: int = 0
 ) -> tuple[Params, Any]:
-    noise, adapter = np.random.RandomState(0), model.adapter
+    noise, adapter = np.random.RandomState(seed), model.adapter
 
     def array(path: Any, leaf: jax.Array) -> Any:
         if path[-1].key in adapter.whole:

@@ -1,7 +1,7 @@
 """Sampling a user's network by its traced program, drawing as few normal numbers as is exact.
 
 An array of independent normals stays undrawn for as long as each entry is used once. Its product
-with one vector, or its sum with something else, is then again such an array, and a smaller one.
+with one vector, or its sum with another of its kind, is then again such an array, and no larger.
 Anything else draws it: a second use, a convolution, a loop, a cast, or any step not named here.
 """
 
@@ -100,7 +100,9 @@ def _staying_normal(step: Any, arguments: list[Any]) -> list[int]:
     if not all(atom.aval.size for atom in step.invars):
         return []
     if name != "dot_general":
-        return [i for i in undrawn if arguments[i].mean.size == result.size]
+        whole = [i for i in undrawn if arguments[i].mean.size == result.size]
+        # Added to a fixed value, which may be huge, a mean could be rounded by more than its noise.
+        return [] if name == "add" and len(whole) == 1 else whole
     summed, batched = step.params["dimension_numbers"]
 
     def is_vector(side: int) -> bool:

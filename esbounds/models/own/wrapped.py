@@ -33,6 +33,7 @@ class WrappedModel(Model):
     radius: float | None  # None without a head of ours
     width: int  # of the body's output
     input_type: str
+    samples_outputs: bool = True
 
     @property
     def has_envelope(self) -> bool:

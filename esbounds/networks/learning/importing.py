@@ -19,11 +19,12 @@ from esbounds.errors import InputError
 from esbounds.models.own import structure
 from esbounds.models.own.binding import adapted, bind
 from esbounds.models.own.given import OwnModel
-from esbounds.models.own.probe import warn_of_probabilities
+from esbounds.models.own.probe import check_gives_logits
 from esbounds.models.own.wrapped import WrappedModel
 from esbounds.networks.learning.given_weights import Pair, checked_pair, named_pair
+from esbounds.networks.learning.prepare import prior_code
 from esbounds.networks.learning.setup import describe_data
-from esbounds.networks.learning.user_inputs import with_own_model_defaults
+from esbounds.networks.learning.user_inputs import UserInputs, with_own_model_defaults
 from esbounds.networks.saved.pair import Sources
 from esbounds.runs.run import Run
 from esbounds.runs.writer import Snapshot
@@ -169,6 +170,8 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
     if not (is_told or settings.positive_classes) and (width > 1 or data.y.max() <= 1):
         config = config.with_values({"data.classes": max(2, width)})
     config, record, split = describe_data(data, config)
+    if counter := next((column.name for column in record.columns or () if column.unused), None):
+        raise InputError(f"the column {counter!r} numbers the rows; leave it out with data.ignore")
     model.stochastic = lambda name: bool(prior.scale["body"][name].any())
     task = record.task(config.data)
     radius, is_bytes = config.model.radius, data.x.dtype == np.uint8
@@ -178,21 +181,23 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
     check_alike(prior.mean, "the prior", shapes, "a model for this data")
     if not given.is_flax:
         _check_same_outputs(given, pair.posterior, own.model, posterior, data)
-    warn_of_probabilities(own.model, record.input_shape)
+    check_gives_logits(own.model, record.input_shape)
 
     config = with_own_model_defaults(config, own, split, record.input_shape)
     usual = with_defaults_filled(config, len(data), record.classes).certify
     kept = ("clip_grid_start", "y_grid_end", "best_of")
     config = config.with_values({f"certify.{key}": getattr(usual, key) for key in kept})
     tree = None if model.is_flax else structure.describe(body.prior.mean)
-    fields = {
+    fields: dict[str, Any] = {
         "own_model": own.record.model_copy(update={"imported": True, "structure": tree}),
         "declared": "imported",
         "status": "finished",
     }
     setup = first_setup(config, record, split, data.x, own.model)
     weights = {"prior": Snapshot(prior, ()), "posterior": Snapshot(posterior, ("certification",))}
-    return setup._replace(components=setup.components | weights, manifest_fields=fields)
+    setup = setup._replace(components=setup.components | weights)
+    fields["prior_code"] = prior_code(setup, UserInputs(model))
+    return setup._replace(manifest_fields=fields)
 
 
 def _on_prior(given: OwnModel, pair: Pair) -> OwnModel:

@@ -1,35 +1,34 @@
 """Checking all of a request to train, before anything is written."""
 
-import functools
-import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from esbounds.config import Config, inherit
 from esbounds.core.gaussian import Gaussian
 from esbounds.data.dataset import Dataset
-from esbounds.data.repeats import warn_of_repeats
 from esbounds.data.sources import read_source
-from esbounds.data.split import looks_sorted
+from esbounds.documents import hash_json
 from esbounds.errors import InputError
-from esbounds.models.own.probe import warn_of_probabilities
+from esbounds.models.own.inspection import hash_program
+from esbounds.models.own.probe import check_gives_logits
 from esbounds.networks.learning.objectives import objective_for
 from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
 from esbounds.networks.learning.setup import new_setup, setup_with_prior_of
 from esbounds.networks.learning.stages import NetworkPosteriorStage, NetworkPriorStage
 from esbounds.networks.learning.user_inputs import NO_INPUTS, UserInputs
+from esbounds.runs.arrays import flatten, hash_arrays
 from esbounds.runs.folder import MANIFEST
 from esbounds.runs.manifest import read_as_stored, read_manifest
 from esbounds.runs.run import load_run
 from esbounds.runs.writer import Snapshot
 from esbounds.training.setup import Setup
-from esbounds.training.stages import Batch, Stage
-
-_log = logging.getLogger(__name__)
+from esbounds.training.stages import Stage
 
 
 def read_for_training(source: str, config: Config, earlier: Path | None) -> Dataset:
@@ -66,11 +65,28 @@ def prepare(
     objective_for(config, setup.model, len(setup.split.certification), inputs.overrides)
     if inputs.model or inputs.overrides is not NO_OVERRIDES:
         _rehearse(setup, inputs.overrides)
-    _warn_of_pitfalls(setup, data)
-    setup = setup._replace(
-        manifest_fields={**setup.manifest_fields, "recipe": inputs.overrides.record}
-    )
-    return _with_start(setup, inputs)
+    check_gives_logits(setup.model, setup.data.input_shape)
+    fields: dict[str, Any] = {"recipe": inputs.overrides.record}
+    if prior_from is None:
+        fields["prior_code"] = prior_code(setup, inputs)
+    return _with_start(setup._replace(manifest_fields={**setup.manifest_fields, **fields}), inputs)
+
+
+def prior_code(setup: Setup, inputs: UserInputs) -> str | None:
+    """A hash of the user's own weights and code that make the prior, if there are any."""
+    model, config, overrides = setup.model, setup.config, inputs.overrides
+    prior, parts = setup.components["prior"].tree, []
+    if inputs.model or inputs.prior_weights is not None:
+        parts.append(hash_arrays(flatten(prior)))
+    if inputs.model:
+        x = np.zeros((1, *setup.data.input_shape), np.float32)
+        parts.append(hash_program(model.apply, prior.mean, x))
+    if config.prior.fraction and (
+        inputs.model or overrides.loss or "prior" in overrides.optimisers
+    ):
+        stage = NetworkPriorStage(model, config, len(setup.split.prior), overrides=overrides)
+        parts.append(hash_program(_first_step(stage, setup), prior, jax.random.key(0)))
+    return hash_json(parts) if parts else None
 
 
 def _check_prior_settings(config: Config, input_shape: tuple[int, ...]) -> None:
@@ -92,15 +108,9 @@ def _rehearse(setup: Setup, overrides: Overrides) -> None:
     stages: list[Stage] = [NetworkPosteriorStage(model, config, n, overrides=overrides)]
     if config.prior.fraction:
         stages.append(NetworkPriorStage(model, config, len(setup.split.prior), overrides=overrides))
-    y = model.task.for_network(np.zeros(2, np.int32))
-    batch = np.zeros((2, *setup.data.input_shape), np.float32), y
-
-    def step(stage: Stage, start: Gaussian, batch: Batch, key: jax.Array, index: Any) -> Any:
-        return stage.step(key, stage.init(start), start, batch, index)
-
     for stage in stages:
         try:
-            jax.eval_shape(functools.partial(step, stage), prior, batch, jax.random.key(0), 0)
+            jax.eval_shape(_first_step(stage, setup), prior, jax.random.key(0))
         except InputError:
             raise
         except Exception as error:  # the user's code can raise anything
@@ -109,6 +119,17 @@ def _rehearse(setup: Setup, overrides: Overrides) -> None:
                 f"the model, loss, objective and optimiser cannot take a step of the "
                 f"{stage.name}'s training: {type(error).__name__}: {cause}"
             ) from error
+
+
+def _first_step(stage: Stage, setup: Setup) -> Callable[[Gaussian, jax.Array], Any]:
+    """A step from given weights and a key, on a made-up batch. It is only for tracing."""
+
+    def step(start: Gaussian, key: jax.Array) -> Any:
+        y = jnp.asarray(setup.model.task.for_network(np.zeros(2, np.int32)))
+        batch = jnp.zeros((2, *setup.data.input_shape), jnp.float32), y
+        return stage.step(key, stage.init(start), start, batch, jnp.int32(0))
+
+    return step
 
 
 def _with_start(setup: Setup, inputs: UserInputs) -> Setup:
@@ -124,22 +145,3 @@ def _with_start(setup: Setup, inputs: UserInputs) -> Setup:
     trees = {"posterior": algorithm.posterior(state), "optimiser": state}
     started = {name: Snapshot(tree, ("certification",)) for name, tree in trees.items()}
     return setup._replace(components=setup.components | started)
-
-
-def _warn_of_pitfalls(setup: Setup, data: Dataset) -> None:
-    config, record = setup.config, setup.data
-    warn_of_repeats(data)
-    warn_of_probabilities(setup.model, record.input_shape)
-    if config.prior.fraction and config.data.split_seed == 0 and looks_sorted(data.y):
-        _log.warning(
-            "the examples look sorted by their labels, and data.split_seed = 0 picks the same "
-            "positions from all data of this size. The certificates need a random split: leave "
-            "that setting out"
-        )
-    maps = record.searched_maps(config.model)
-    if maps > 1 and not (config.prior.adaptive_search and config.prior.priors_tried >= maps):
-        _log.warning(
-            "the feature map's constants were chosen by their bounds on this data set, so its "
-            "bounds are conditional, and pay for at least %d priors tried",
-            maps,
-        )

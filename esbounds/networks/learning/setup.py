@@ -6,7 +6,8 @@ from esbounds.config import Config, flat, given_in, inherit
 from esbounds.data.columns import encode
 from esbounds.data.dataset import Dataset, check_inputs_within, check_targets_within, fingerprint
 from esbounds.data.fitting import fit_data
-from esbounds.data.split import Split, split_for, with_split_seed
+from esbounds.data.repeats import independent_examples
+from esbounds.data.split import Split, check_split_is_random, split_for, with_split_seed
 from esbounds.data.tabular import settings_as_read
 from esbounds.errors import InputError
 from esbounds.models.own.binding import bind
@@ -30,9 +31,9 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
     config = _with_input_range(_with_target_range(config, data), data)
     config = with_split_seed(config, identity := fingerprint(data))
     settings = config.data
-    split, classes, labels, numbers, columns, scope = fit_data(
-        data, split_for(len(data), config), settings
-    )
+    split = split_for(independent_examples(data, settings.repeats), config)
+    check_split_is_random(data.y, config)
+    split, classes, labels, numbers, columns, scope = fit_data(data, split, settings)
     has_no_range = settings.regression and not settings.target_range
     record = DataRecord(
         source=data.source,
@@ -98,7 +99,9 @@ def setup_with_prior_of(data: Dataset, config: Config, source: Run, inputs: User
     }
     record = source.data_record.model_copy(update={"source": data.source})
     history = {k: v for k, v in source.history.items() if k in ("prior", "resample")}
-    manifest_fields = {"own_model": kept.own_model, "declared": kept.declared}
+    manifest_fields = {
+        key: getattr(kept, key) for key in ("own_model", "declared", "prior_code", "priors_seen")
+    }
     return Setup(config, record, source.split, components, history, source.model, manifest_fields)
 
 

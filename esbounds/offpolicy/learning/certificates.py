@@ -19,9 +19,10 @@ from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
 from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian, exact_kl
 from esbounds.data.examples import Examples
+from esbounds.data.repeats import SETTING
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, key_for
-from esbounds.offpolicy.diagnostics import warn_of_impossible_weights
+from esbounds.offpolicy.diagnostics import check_mean_weight, check_propensities
 from esbounds.offpolicy.evaluation import selection_of
 from esbounds.offpolicy.learning.action_set import logged_for
 from esbounds.offpolicy.learning.feedback import packed
@@ -30,6 +31,7 @@ from esbounds.offpolicy.learning.passes import chosen_moments, drawn_policies, p
 from esbounds.offpolicy.learning.setup import METHODS
 from esbounds.offpolicy.log import Log
 from esbounds.offpolicy.readers.sources import load_log
+from esbounds.offpolicy.rounds import declared_repeats, independent_rounds
 from esbounds.offpolicy.trials import bet_on, weight_laws
 from esbounds.runs.run import Run
 
@@ -55,7 +57,10 @@ def log_for(run: Run, source: str | None = None) -> Log:
 def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
     """The fields of a `Certification` that measuring gives."""
     check_log(run, log)
-    settings, components = config.certify, run.components
+    settings, components, repeats = config.certify, run.components, config.data.repeats
+    if repeats is None:  # Learning checked these, unless an older release did it.
+        independent_rounds(log, None, SETTING)
+        check_propensities(log._needed_action("learning"), log._propensity)
     measurer = _Measurer(run, log, config, run.unseen_rows())
     reasons = {}
     if log._behaviour is None:
@@ -67,7 +72,8 @@ def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
 
     def estimand(predictor: str, component: str) -> Estimand:
         tries, search = config.prior.priors_tried, config.prior.adaptive_search or None
-        inputs = PolicyInputs.of(log._units, predictor, tries, adaptive_search=search)
+        declared = {"adaptive_search": search, "repeats": declared_repeats(log, repeats)}
+        inputs = PolicyInputs.of(log._units, predictor, tries, **declared)
         return Estimand(predictor, components[component].sha256, inputs)
 
     measures = {"log-smoothing": measurer.log_smoothing, "efron-stein": measurer.clipped_normaliser}
@@ -77,7 +83,9 @@ def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
     ]
     if claims:
         selected = PolicyClaim(policy._replace(role="selected"), claims[0].bound)
-        selection = selection_of(issue(selected, delta), log)
+        selection = selection_of(
+            issue(selected, delta), log._where(np.sort(np.concatenate(run.split)))
+        )
     if "betting" in methods:
         prior = estimand("prior", "prior")
         claims.append(PolicyClaim(prior, bet_on(measurer.priors_weighted_rewards(), prior, delta)))
@@ -96,6 +104,7 @@ class _Measurer:
         action, propensity = logged_for(log, run.labels)
         self.examples = Examples(log._context, action, rows, run.scaling)
         self.rewards, self.propensities = log._reward[rows], propensity[rows]
+        self.model = run.model.sampling(run.prior, run.posterior)
         self.kl = exact_kl(run.posterior, run.prior)
         # A row's own draws are n times as many values for the same work, so far fewer are needed.
         self.draws_each = math.ceil(_ROW_DRAWS_PER_ROOT * math.sqrt(self.settings.draws))
@@ -125,7 +134,7 @@ class _Measurer:
         behaviour = table[None] if table.ndim == 1 else table[examples.rows]
         logged, measured = (np.arange(self.n), examples.labels), []
         for policy in drawn_policies(
-            self.run.model, self.run.posterior, examples, draws=self.settings.draws, key=key
+            self.model, self.run.posterior, examples, draws=self.settings.draws, key=key
         ):
             laws = weight_laws(policy, behaviour)
             weights = laws.values[logged]
@@ -135,7 +144,7 @@ class _Measurer:
             math.fsum(part) / len(measured) for part in zip(*measured, strict=True)
         )
         by_row = proxy_moments(
-            self.run.model,
+            self.model,
             self.run.posterior,
             examples,
             packed(self.log, self.run.labels, exact=True)[examples.rows],
@@ -160,11 +169,11 @@ class _Measurer:
     def priors_weighted_rewards(self) -> np.ndarray:
         """Each row's W·R under its own draws. They are i.i.d., with the prior's value as mean."""
         chosen, _ = self._chosen(self.run.prior, Purpose.HOLD_OUT)
-        warn_of_impossible_weights(chosen / self.propensities, "the prior")
+        check_mean_weight(chosen / self.propensities, "the prior")
         return chosen * self.rewards / self.propensities
 
     def _chosen(self, weights: Gaussian, purpose: Purpose) -> np.ndarray:
         key = key_for(purpose, self.settings.seed)
         return chosen_moments(
-            self.run.model, weights, self.examples, draws_each=self.draws_each, key=key
+            self.model, weights, self.examples, draws_each=self.draws_each, key=key
         )

@@ -4,12 +4,14 @@ from typing import Any
 
 from esbounds.bounds.methods import sharpest_form
 from esbounds.config import Config, flat, given_in
+from esbounds.data.repeats import SETTING
 from esbounds.data.split import split_for, with_split_seed
 from esbounds.errors import InputError
-from esbounds.offpolicy.diagnostics import warn_of_a_deterministic_logger
+from esbounds.offpolicy.diagnostics import check_propensities, warn_of_a_deterministic_logger
 from esbounds.offpolicy.learning.action_set import action_set
 from esbounds.offpolicy.learning.stages import OBJECTIVES
 from esbounds.offpolicy.log import Log
+from esbounds.offpolicy.rounds import independent_rounds
 from esbounds.runs.manifest import DataRecord, LogRecord
 from esbounds.training.defaults import with_defaults_filled
 from esbounds.training.setup import Setup, first_setup
@@ -17,9 +19,11 @@ from esbounds.training.setup import Setup, first_setup
 METHODS = ("log-smoothing", "efron-stein", "betting")
 _DEFAULTS = {
     "model.name": "linear",
+    "model.radius": 4.0,
     "prior.epochs": 30,
     "prior.learning_rate": 0.003,
     "prior.weight_decay": 0.1,
+    "prior.input_dropout": 0.1,
     "prior.mixup": 0.0,
     "prior.shift_probability": 0.0,
     "train.sampling": "outputs",
@@ -33,7 +37,7 @@ _DATA_FREE_DEFAULTS = {"prior.scale": 1.0, "prior.initial_gain": 0.0, "train.epo
 _FEWEST_STEPS = 1000  # a small log needs more epochs to get anywhere
 # A policy has no use for the other settings, so one that is changed would be a surprise.
 _TAKEN = {
-    "data": "split_seed classes scaling",
+    "data": "split_seed repeats classes scaling",
     "model": "name features cell hidden channels radius",
     "prior": "fraction scale priors_tried adaptive_search initial_gain validation_fraction epochs "
     "batch_size learning_rate weight_decay input_dropout",
@@ -48,8 +52,10 @@ def prepare(log: Log, config: Config, *, stored: bool) -> Setup:
         config = _with_policy_defaults(config, log)
     _check_objective(config, log)
     config = with_split_seed(config, fingerprint := log._fingerprint())
-    split, x = split_for(len(log), config), log._context
+    rows, x = independent_rounds(log, config.data.repeats, SETTING), log._context
+    split = split_for(rows, config)
     actions, names = action_set(log, split, config.data.classes)
+    check_propensities(log._needed_action("learning")[rows], log._propensity[rows])
     reading = {**log._origin.reading, **log._origin.layout()}
     low, high, from_costs = log._units
     record = DataRecord(

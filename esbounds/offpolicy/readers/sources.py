@@ -1,7 +1,6 @@
 """`load_log`: from a LOG to its reader, and from what that found to a `Log`."""
 
 import functools
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,8 +19,6 @@ from esbounds.offpolicy.readers.table import read_log_table
 from esbounds.offpolicy.readers.targets import target_values
 from esbounds.offpolicy.readers.vowpal_wabbit import read_vw
 from esbounds.targets import TargetRange
-
-_log = logging.getLogger(__name__)
 
 
 def load_log(
@@ -78,6 +75,9 @@ def load_log(
             values, role.kind, named=bool(names) or callable(action) or is_text(action)
         )
     reward = _rewards(fields, origin)
+    if positions:
+        slots = Columns(len(reward), origin).positions(fields[Role("position")])
+        origin = origin._replace(positions=slots)
     if costs:
         low, high = TargetRange.checked(cost_range, "cost_range")
         reward_range = 0 - high, 0 - low
@@ -127,13 +127,7 @@ def _rewards(fields: Fields, origin: Origin) -> np.ndarray:
 
 def _arguments(fields: Fields, columns: Columns) -> dict[str, Any]:
     """Each role's values as `Log` takes them: actions from 0, and one position's probabilities."""
-    positions = fields.get(Role("position"))
-    if positions is not None and np.ptp(positions := columns.positions(positions)):
-        _log.warning(
-            "%s has several positions. The bounds take its rows to be independent, which the slots "
-            "of one list are not; to be safe, keep one row of each list, drawn at random",
-            columns.origin.name,
-        )
+    positions = columns.origin.positions
     arguments: dict[str, Any] = {}
     for role, values in fields.items():
         if role.kind in ("behaviour", "target"):

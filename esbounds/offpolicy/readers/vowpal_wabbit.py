@@ -7,7 +7,6 @@ import numpy as np
 
 from esbounds.data.faults import Faults
 from esbounds.offpolicy.columns import Origin
-from esbounds.offpolicy.diagnostics import FALSE_ALARM
 from esbounds.offpolicy.readers.roles import Fields, Request, Role
 from esbounds.offpolicy.readers.vw_line import Line
 from esbounds.offpolicy.readers.vw_rounds import (
@@ -23,6 +22,8 @@ _REORDERED = (
     "were put in order after the action was drawn, so a line's place names no action. Write them "
     "in an order that does not depend on it"
 )
+
+_FALSE_ALARM = 1e-6
 
 
 def read_vw(path: Path, origin: Origin, request: Request) -> tuple[Fields, Origin]:
@@ -53,7 +54,7 @@ def _with_places(
     places = np.array([r.actions.index(line) for r, line in zip(rounds, labelled, strict=True)])
     offered = np.array([len(each.actions) for each in rounds])
     # The product of a fixed policy's weights has a mean of at most 1, so it is rarely large.
-    is_unlikely = np.prod(np.clip(fields[Role("propensity")], 0, 1)) < FALSE_ALARM
+    is_unlikely = np.prod(np.clip(fields[Role("propensity")], 0, 1)) < _FALSE_ALARM
     for end, place in (("first", 0), ("last", offered - 1)):
         if is_unlikely and (places == place).all():
             del fields[Role("action")]

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from esbounds.errors import InputError
-from esbounds.files import user_path, write_atomically
+from esbounds.files import user_path
+from esbounds.outputs import check_output, write_output
 from esbounds.report.document.groups import grouped
 from esbounds.report.outline import outline_of
 from esbounds.report.sources import Source, read_sources
@@ -25,7 +26,13 @@ _NEED_CERTIFICATES = (".csv", ".md", ".tex")
 _Path = str | os.PathLike[str]
 
 
-def write_report(runs: _Path | Iterable[_Path], out: _Path, *, group_by: str | None = None) -> Path:
+def write_report(
+    runs: _Path | Iterable[_Path],
+    out: _Path,
+    *,
+    group_by: str | None = None,
+    overwrite: bool = False,
+) -> Path:
     """Write a report of each run's latest certification, and return the file's path.
 
     The certifications are checked as `verify` checks them. No run is changed, and no weights,
@@ -34,10 +41,11 @@ def write_report(runs: _Path | Iterable[_Path], out: _Path, *, group_by: str | N
     Args:
         runs: one or several run folders (a `Run`'s `path`), or files of saved certificates
             of any kind.
-        out: the file, which is replaced if it exists. Its suffix chooses the format: `.html` for
-            one self-contained page, `.csv`, `.md` or `.tex` for tables, `.pdf` for figures.
+        out: the file. Its suffix chooses the format: `.html` for one
+            self-contained page, `.csv`, `.md` or `.tex` for tables, `.pdf` for figures.
         group_by: a setting such as `train.objective`, or several with commas between them. Runs
             that agree on it get the mean and spread of each bound, which are not certificates.
+        overwrite: replace `out` even if esbounds did not write it, or it has been edited since.
 
     Raises:
         VerificationFailed: if a saved bound does not follow from its inputs.
@@ -49,13 +57,14 @@ def write_report(runs: _Path | Iterable[_Path], out: _Path, *, group_by: str | N
         raise InputError(f"cannot tell the format of {path}; end its name in {', '.join(_FORMATS)}")
     sources = read_sources(paths)
     _check_destination(path, sources)
+    check_output(path, overwrite=overwrite)
     outlines = [outline_of(source) for source in sources]
     groups = [] if group_by is None else grouped(outlines, group_by)
     if (groups or suffix in _NEED_CERTIFICATES) and not any(source.result for source in sources):
         raise InputError("there are no certificates to put in a table; run esbounds certify first")
     module, function = _FORMATS[suffix]
     render = getattr(importlib.import_module(f"{__package__}.{module}"), function)
-    write_atomically(path, render(outlines, groups))
+    write_output(path, render(outlines, groups))
     return path
 
 
@@ -69,8 +78,6 @@ def _as_path(given: object) -> Path:
 
 def _check_destination(path: Path, sources: list[Source]) -> None:
     target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise InputError(f"{path} is not a plain file; give the report another name")
     for own in (source.path.resolve() for source in sources):
         if target == own or any(target.is_relative_to(own / f) for f in (ARRAYS, CERTIFICATIONS)):
             raise InputError(f"writing {path} would change {own}; put the report somewhere else")

@@ -1,0 +1,51 @@
+"""What a test set says of the certificates beside it."""
+
+from esbounds.bounds.refutation import FALSE_ALARM, least_risk
+from esbounds.claims.certificate import Certificate
+from esbounds.claims.claim import issue
+from esbounds.claims.kinds import claim_of
+from esbounds.claims.results import Certification
+from esbounds.errors import InputError
+from esbounds.loss_names import ZERO_ONE
+
+# The fewest independent draws that a test error had, where a file does not say.
+_DRAWS, _DRAWS_OF_OWN_MODEL = 10_000, 79
+
+
+def without_refuted(result: Certification) -> Certification:
+    """The result, without any bound that its test set refutes.
+
+    Honest data breaks a bound with probability δ, and a large test set can show that. If even the
+    bound at a δ of `FALSE_ALARM` is broken, the data is at fault, and the whole result is refused.
+    """
+    reasons = {c.id: reason for c in result if (reason := refutation(result, c))}
+    for name, reason in reasons.items():
+        surest = issue(claim_of(result[name]), FALSE_ALARM)
+        if refutation(result, surest) or len(reasons) == len(result):
+            raise InputError(
+                f"{name} does not hold: {reason}. So nothing is guaranteed. Most likely the "
+                "examples are not independent (several rows come from one subject, say; keep one "
+                "of each), or the test set comes from another distribution"
+            )
+    kept = [c for c in result if c.id not in reasons]
+    return result.model_copy(update={"certificates": kept, "omitted": result.omitted | reasons})
+
+
+def refutation(result: Certification, c: Certificate) -> str | None:
+    """How the result's test set refutes this upper bound, if it does."""
+    is_drawn = c.predictor in ("stochastic", "clipped")
+    errors = result.test_errors if c.loss == ZERO_ONE else None
+    mean = (errors or {}).get(c.predictor)
+    if is_drawn:
+        mean = (result.test_losses or {}).get(f"{c.predictor}/{c.loss}", mean)
+    if mean is None or not result.test_examples or c.side != "upper" or c.status == "estimate":
+        return None
+    draws = result.test_draws or (_DRAWS_OF_OWN_MODEL if "own_model" in c.inputs else _DRAWS)
+    most = claim_of(c).ceiling
+    share = min(1.0, mean / most)
+    if most * least_risk(share, result.test_examples, draws if is_drawn else None) <= c.bound:
+        return None
+    return (
+        f"the test set refutes its bound of {c.bound:.4g}, with a mean loss of {mean:.4g} on "
+        f"{result.test_examples:,} examples"
+    )
