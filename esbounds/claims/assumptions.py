@@ -11,8 +11,8 @@ DeclaredRepeats = Literal["independent", "drop", "first-position"]
 _DECLARED = "Declared: "
 _REPEATS = {
     "independent": "any rows that are equal, or alike, are separate and independent draws.",
-    "drop": "rows that were equal, apart from any ids, were copies of one example, and no others "
-    "were. One of each was kept.",
+    "drop": "the rows that were left out, for being equal to others apart from any ids, were "
+    "copies, and no other rows were.",
     "first-position": "the rows at the first position come from different lists, apart from plain "
     "copies. Only those rows were kept, so the value is that of the first position.",
 }

@@ -33,19 +33,20 @@ def without_refuted(result: Certification) -> Certification:
 
 def refutation(result: Certification, c: Certificate) -> str | None:
     """How the result's test set refutes this upper bound, if it does."""
-    is_drawn = c.predictor in ("stochastic", "clipped")
+    # The vote's bound is twice one on the stochastic network, so that one is tested.
+    whose, times = ("stochastic", 2) if c.predictor == "majority-vote" else (c.predictor, 1)
     errors = result.test_errors if c.loss == ZERO_ONE else None
-    mean = (errors or {}).get(c.predictor)
-    if is_drawn:
-        mean = (result.test_losses or {}).get(f"{c.predictor}/{c.loss}", mean)
+    mean = (result.test_losses or {}).get(f"{whose}/{c.loss}", (errors or {}).get(whose))
     if mean is None or not result.test_examples or c.side != "upper" or c.status == "estimate":
         return None
     draws = result.test_draws or (_DRAWS_OF_OWN_MODEL if "own_model" in c.inputs else _DRAWS)
     most = claim_of(c).ceiling
     share = min(1.0, mean / most)
-    if most * least_risk(share, result.test_examples, draws if is_drawn else None) <= c.bound:
+    is_drawn = whose in ("stochastic", "clipped")
+    least = least_risk(share, result.test_examples, draws if is_drawn else None)
+    if most * min(1.0, times * least) <= c.bound:
         return None
     return (
-        f"the test set refutes its bound of {c.bound:.4g}, with a mean loss of {mean:.4g} on "
-        f"{result.test_examples:,} examples"
+        f"the test set refutes its bound of {c.bound:.4g}: {whose} has a mean loss of {mean:.4g} "
+        f"on {result.test_examples:,} examples"
     )

@@ -105,7 +105,7 @@ class ModelConfig(Table):
     pooled: tuple[bool, ...] | None = None
     padded: bool = True
     bounded_head: bool = True
-    radius: Annotated[Positive, Field(le=1e6)] = 4.0
+    radius: Annotated[Positive, Field(le=1e6)] = 8.0
     stochastic: Literal["all", "head"] = "all"
     views: tuple[Literal["mirror", "shifts"], ...] = ()
 
@@ -129,16 +129,16 @@ class PriorConfig(Table):
     adaptive_search: bool = False
     initial_gain: NonNegative = 1.0
     validation_fraction: Share = 0.05
-    epochs: Whole = 35
+    epochs: Whole = 30
     batch_size: Count | None = None
     optimiser: Literal["adamw", "muon", "sgd"] = "adamw"
     momentum: Share = 0.9
-    learning_rate: Positive = 1.5e-3
-    weight_decay: NonNegative = 0.3
+    learning_rate: Positive = 1e-3
+    weight_decay: NonNegative = 1.0
     dropout: Share | None = None
     input_dropout: Share = 0.1
-    mixup: NonNegative = 0.2
-    shift_probability: Annotated[float, Field(ge=0, le=1), NUMBER] = 0.3
+    mixup: NonNegative = 0.0
+    shift_probability: Annotated[float, Field(ge=0, le=1), NUMBER] = 1.0
     shift_pixels: Annotated[Count, Field(le=64)] = 1
     mirror: bool = False
     warp: NonNegative = 0.0

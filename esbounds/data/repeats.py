@@ -1,5 +1,6 @@
 """Telling copied rows, which are not independent examples, from rows that are equal by chance."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -18,6 +19,7 @@ _FEWEST_COPIES = 5
 _ALLOWANCE = 3  # how many times its estimate chance is allowed
 _FEW_VALUES = 20  # a column with no more is read as categories
 _NEW_INFORMATION = 0.6  # in a column of a few whole numbers: such columns often go together
+_MOST_IDS = 3
 _ROUNDED = 2**24  # from here on, float32 merges neighbouring ids and times
 
 
@@ -44,7 +46,7 @@ def independent_examples(data: Dataset, repeats: Repeats | None) -> np.ndarray:
     columns = data._reading.columns if data._reading else ()
     for column, places in cells_by_column(columns, np.arange(x.shape[1])[None]):
         codes += places[0].tolist() * (column.kind == "category")
-        dates += places[0].tolist() * (column.form == "date")
+        dates += places[0].tolist() * bool(column.form)
     return independent_rows(Rows(x, data.y, codes, dates), repeats, SETTING)
 
 
@@ -62,9 +64,9 @@ def independent_rows(rows: Rows, repeats: Repeats | None, setting: str) -> np.nd
     if repeats is None and not copies.by_chance:
         raise InputError(
             f"{found}, which is more than chance explains. Copies (from oversampling or a join, "
-            "say) are not independent examples, so no certificate would hold. Keep one of each "
-            f"with {setting.format('drop')}. If they really are separate draws, declare that with "
-            f"{setting.format('independent')}"
+            "say) are not independent examples, so no certificate would hold. If they are copies, "
+            f"leave them out with {setting.format('drop')}. If they are separate draws, dropping "
+            f"them would be wrong; declare that with {setting.format('independent')}"
         )
     if repeats is None:
         return np.arange(len(rows.inputs))
@@ -81,9 +83,9 @@ def are_many(repeated: float, rows: int) -> bool:
 
 
 def find_copies(rows: Rows) -> Copies:
-    """The repeats without any ids, if those are copies; or else the repeats of whole rows."""
+    """The repeats without some ids, if those are copies; or else the repeats of whole rows."""
     everything = np.arange(rows.inputs.shape[1])
-    if ids := _ids(rows):
+    for ids in filter(None, dict.fromkeys([_unique_columns(rows.inputs), _ids(rows)])):
         copies = _copies_in(rows, np.setdiff1d(everything, ids))
         if not copies.by_chance:
             return copies._replace(ids=ids)
@@ -100,11 +102,24 @@ def groups_of(*parts: np.ndarray) -> np.ndarray:
     return groups
 
 
-def _ids(rows: Rows) -> list[int]:
-    """The columns of whole numbers, codes or dates in which most rows differ."""
+def _unique_columns(x: np.ndarray) -> tuple[int, ...]:
+    """The columns in which nearly every row differs, if they are few enough to be ids."""
+
+    def is_unique(column: np.ndarray) -> bool:
+        return len(np.unique(column)) > 0.95 * len(column)
+
+    if x.dtype == np.uint8:
+        return ()
+    unique = (j for j, column in enumerate(x.T) if is_unique(column[:300]) and is_unique(column))
+    found = tuple(itertools.islice(unique, _MOST_IDS + 1))
+    return found if len(found) <= _MOST_IDS else ()
+
+
+def _ids(rows: Rows) -> tuple[int, ...]:
+    """The columns of whole numbers or codes in which most rows differ, and those of times."""
     x, found = rows.inputs, []
     if x.dtype == np.uint8:
-        return []
+        return ()
     is_wide = np.fmax.reduce(x).astype(float) - np.fmin.reduce(x) >= len(x) / 2
     for j in sorted({*np.flatnonzero(is_wide).tolist(), *rows.dates}):
         column = x[~np.isnan(x[:, j]), j]
@@ -112,21 +127,29 @@ def _ids(rows: Rows) -> list[int]:
         is_rounded = j in rows.dates or (np.abs(column) >= _ROUNDED).all()
         if is_id_like and (is_rounded or len(np.unique(column)) > len(x) / 2):
             found.append(j)
-    return found
+    return tuple(found)
 
 
 def _copies_in(rows: Rows, columns: np.ndarray) -> Copies:
     x = rows.inputs if len(columns) == rows.inputs.shape[1] else rows.inputs[:, columns]
-    _, first, counts = np.unique(groups_of(x, rows.outcomes), return_index=True, return_counts=True)
-    repeated = np.ones(len(x), bool)
-    repeated[first] = False
-    if not are_many(repeated.sum(), len(x)):
-        return Copies(repeated, by_chance=True)
+    groups = groups_of(x, rows.outcomes)
+    _, first, counts = np.unique(groups, return_index=True, return_counts=True)
+    places = np.argsort(np.argsort(groups, kind="stable"))
+    earlier = places - (counts.cumsum() - counts)[groups]  # how many equal rows come before each
+    if not are_many(len(x) - len(first), len(x)):
+        return Copies(earlier > 0, by_chance=True)
     # Independent counts share the factor k with a probability of about k to the minus their number.
-    if (len(counts) - 1) * math.log10(np.gcd.reduce(counts)) > 9:
-        return Copies(repeated, by_chance=False)
+    factor = np.gcd.reduce(counts)
+    is_multiplied = (len(counts) - 1) * math.log10(factor) > 9
+    if x is not rows.inputs:  # Without its measurements, a balanced design has such counts too.
+        is_multiplied &= len(counts) > _FEW_VALUES and counts.max() > factor
+    counts = counts // factor if is_multiplied else counts
     unexplained = _unexplained(x[first], rows.outcomes[first], counts, np.isin(columns, rows.codes))
-    return Copies(repeated, by_chance=not are_many(unexplained, len(x)))
+    if are_many(unexplained, counts.sum()):
+        return Copies(earlier > 0, by_chance=False)
+    if is_multiplied:  # The rows that were equal before they were copied must stay.
+        return Copies(earlier >= counts[groups], by_chance=False)
+    return Copies(earlier > 0, by_chance=True)
 
 
 def _unexplained(x: np.ndarray, y: np.ndarray, counts: np.ndarray, is_code: np.ndarray) -> float:
@@ -147,6 +170,7 @@ def _unexplained(x: np.ndarray, y: np.ndarray, counts: np.ndarray, is_code: np.n
     halves = (_is_shared(groups_of(x[:, half])) for half in np.array_split(varying, 2))
     is_crowded = np.all([*halves, _is_shared(outcomes) | ~has_other_outcome], axis=0)
     is_alone = ~is_crowded & (expected < 1)
+    is_alone[counts.argmax()] = False  # One row may be common in its own right, as all zeros is.
     # Inputs that come again with another outcome do so with the same one too.
     same = np.sum((np.bincount(outcomes, counts) / counts.sum()) ** 2)
     again = (len(x) - 1 - inputs.max()) * same / (1 - same) if same < 1 else 0.0

@@ -13,7 +13,7 @@ from esbounds.documents import write_checksummed
 from esbounds.errors import InputError, VerificationFailed
 from esbounds.exports.layout import CERTIFICATES, CHECKPOINT, DESCRIPTION, Description, state_of
 from esbounds.exports.read import load_network
-from esbounds.files import check_can_be_folder, staged, user_path, write_atomically
+from esbounds.files import check_can_be_folder, public_name, staged, user_path, write_atomically
 from esbounds.networks.certificates import check_own_code
 from esbounds.offpolicy.log import Log
 from esbounds.predictions.catalogue import checked_name, latest_certification, predictor_of
@@ -92,6 +92,7 @@ def _default(run: Run) -> str | None:
 
 def _write(folder: Path, run: Run, predictor: Predictor, certification: Certification) -> None:
     state, record = state_of(predictor.weights, predictor.scaling), run.data_record
+    own = run.manifest.own_model
     with staged(folder) as partial:
         save_arrays(partial / CHECKPOINT, state)
         description = Description(
@@ -108,7 +109,7 @@ def _write(folder: Path, run: Run, predictor: Predictor, certification: Certific
             columns=record.columns,
             log=predictor.read.log,
             backbone=record.backbone,
-            own_model=run.manifest.own_model,
+            own_model=own and own.model_copy(update={"source": public_name(own.source)}),
             sha256=hash_arrays(flatten(state)),
             files=hash_files(partial / CHECKPOINT),
         )

@@ -34,7 +34,6 @@ from esbounds.runs.networks import NETWORKS
 from esbounds.runs.run import Run
 
 _UNSAMPLED = {"hold-out", "margin-cube", "margin-gaussian", "single-draw"}
-_TESTED = {"classifier": {"margin-head", "single-draw"}, "regressor": set()}
 _log = logging.getLogger(__name__)
 
 
@@ -95,7 +94,7 @@ def network_certificates(
     tested = run.data_record.rows_in_scope(data.y_test)
     if certificates and data.x_test is not None and data.y_test is not None and len(tested):
         test = run.examples(data.x_test, data.y_test, tested)
-        fixed = sorted({c.predictor for c in certificates} & _TESTED[run.kind])
+        fixed = sorted({c.predictor for c in certificates} & NETWORKS.keys())
         networks = {name: NETWORKS[name](run) for name in fixed}
         found |= measured_on(test, data.y_test[tested], run, networks, tolerance, settings.seed)
     return found

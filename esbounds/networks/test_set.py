@@ -47,9 +47,12 @@ def measured_on(
         }
         if isinstance(task, Regression):  # An unclipped error cannot refute a bounded loss's bound.
             bounded = [*clipped(task), *outside_tolerance(task, [tolerance] if tolerance else [])]
-            wanted = {f"{w.predictor or 'stochastic'}/{w.name}": w.quantity for w in bounded}
-            means = moments(drawn, wanted, task.for_loss(y)) if wanted else {}
-            found["test_losses"] = {name: own.mean for name, own in means.items()}
+            found["test_losses"] = {}
+            for name in ("stochastic", *fixed) if bounded else ():
+                whose = ((name if name in fixed else w.predictor or name, w) for w in bounded)
+                wanted = {f"{predictor}/{w.name}": w.quantity for predictor, w in whose}
+                means = moments(passes[name], wanted, task.for_loss(y))
+                found["test_losses"] |= {key: own.mean for key, own in means.items()}
     except InputError:  # it must not cost the certificates
         _log.warning("the loss is not finite on the test set, so there is no test error")
         return found

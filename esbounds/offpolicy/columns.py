@@ -27,6 +27,8 @@ class Origin(NamedTuple):
     action_names: tuple[str, ...] | None = None  # as its header gives them
     offered: np.ndarray | None = None  # each round's number of actions, if it lists them
     positions: np.ndarray | None = None  # each row's slot in its list
+    # A table's contexts and unused columns, with the places of those that are codes.
+    other_columns: Callable[[], tuple[np.ndarray, list[int]]] | None = None
     absent: Mapping[str, str] = MappingProxyType({})  # why it lacks a role, if its reader knows
     # What a run records of its contexts. Only learning asks, since finding out reads them.
     layout: Callable[[], Mapping[str, Any]] = lambda: {"form": "arrays", "positions": False}

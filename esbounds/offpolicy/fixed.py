@@ -13,7 +13,7 @@ from esbounds.errors import InputError
 from esbounds.offpolicy.diagnostics import check_weights
 from esbounds.offpolicy.evaluation import evaluation_of, selection_of
 from esbounds.offpolicy.log import Log
-from esbounds.offpolicy.rounds import declared_repeats, independent_rounds
+from esbounds.offpolicy.rounds import declared_repeats, sound_rounds
 from esbounds.offpolicy.trials import MEASURES, NEED_TABLES, Measure, Trial
 
 NEEDS_TABLES = (
@@ -63,7 +63,7 @@ def evaluate(
     tries = check.whole("policies_tried", tries, len(names))
     roles: list[Role] = ["interval-lower", "interval-upper"] if two_sided else ["alone"]
     declared = {"adaptive": bool(adaptive), "repeats": declared_repeats(log, repeats)}
-    log = log._where(independent_rounds(log, repeats))
+    log = log._where(sound_rounds(log, repeats))
 
     def certify(trial: Trial, measure: Measure, roles: list[Role]) -> list[Certificate]:
         inputs = PolicyInputs.of(log._units, trial.name, tries, **declared)

@@ -19,7 +19,7 @@ from esbounds.offpolicy.diagnostics import check_weights
 from esbounds.offpolicy.evaluation import evaluation_of
 from esbounds.offpolicy.fixed import NEEDS_TABLES, target_names
 from esbounds.offpolicy.log import Log
-from esbounds.offpolicy.rounds import declared_repeats, independent_rounds
+from esbounds.offpolicy.rounds import declared_repeats, sound_rounds
 from esbounds.offpolicy.trials import NEGLIGIBLE_MASS, Trial
 
 _COLDNESSES = 2.0 ** np.arange(0, 20, 0.5)
@@ -59,7 +59,7 @@ def certify_mixture(
     0.72
     """
     names, declared = target_names(log), declared_repeats(log, repeats)
-    log = log._where(independent_rounds(log, repeats))
+    log = log._where(sound_rounds(log, repeats))
     n = len(log)
     delta, seed = check.divisible_delta(delta), seed_or_fresh(seed)
     prior = _distribution(

@@ -52,6 +52,7 @@ class LogRecord(_Record):
 class DataRecord(_Record):
     source: str | None
     fingerprint: str
+    outcomes_hash: str | None = None  # of the labels or rewards, which new features leave alone
     examples: int
     input_shape: tuple[int, ...]
     classes: int | None  # None for regression; a policy's actions

@@ -104,7 +104,7 @@ def _check_same_model(earlier: Plan, data: Dataset, inputs: UserInputs) -> None:
         raise InputError(f"the sweep was begun with {whose} model; give that, or another --out")
     for row in {prior_settings(row.config): row for row in earlier.rows}.values():
         if row.own_model and inputs.model:
-            setup = _setup_at(row.point, earlier.base, data, inputs)
+            setup = _setup_at(row.point, flat(row.config.model_dump()), data, inputs)
             check_same_model(row.own_model, inputs.model, setup)
 
 

@@ -9,25 +9,26 @@ _BEST_OF = ("efron-stein/sharp", "betting")  # the field's own default is for ru
 _WIDE = 256  # from here on, the products are most of a step
 # A posterior should barely leave a learnt prior, and has to travel far from a data-free one.
 LEARNT_DEFAULTS = {
-    "prior.scale": 0.005,
+    "prior.scale": 0.003,
     "train.epochs": 5,
     "train.learning_rate": 1e-4,
     "train.kl_warmup": 0.0,
     "head.epochs": 5,
 }
 _DATA_FREE_DEFAULTS = {
-    "prior.scale": 0.05,
+    "prior.scale": 0.3,
     "train.epochs": 20,
     "train.learning_rate": 0.02,
     "train.kl_warmup": 0.2,
     "head.epochs": 30,
 }
+_DATA_FREE_RADIUS = 2.0
 # The squared loss's envelope grows with (R‖μ‖)², so the radius is small.
 _REGRESSION_DEFAULTS = {
     "model.radius": 1.0,
     "prior.learning_rate": 0.01,
     "prior.input_dropout": 0.0,
-    "prior.mixup": 0.0,
+    "prior.shift_probability": 0.0,  # a move may change the target
     "certify.clip_grid_start": 1.0,
 }
 
@@ -38,6 +39,8 @@ def with_defaults_filled(config: Config, examples: int, classes: int | None) -> 
         config = config.with_values(_regression_defaults(config, examples) | given_in(config))
     elif config.data.backbone:
         config = config.with_values(_backbone_defaults(config) | given_in(config))
+    elif not config.prior.fraction:
+        config = config.with_values({"model.radius": _DATA_FREE_RADIUS} | given_in(config))
     defaults = {
         "prior.batch_size": _default_batch_size(examples * config.prior.fraction),
         "train.batch_size": _default_batch_size(examples * (1 - config.prior.fraction)),
@@ -72,7 +75,8 @@ def _backbone_defaults(config: Config) -> dict[str, object]:
     is_mlp = config.model.name == "mlp"
     if config.prior.fraction or config.model.name == "own":
         return {"model.hidden": (256,)} if is_mlp else {}
-    return {"model.hidden": (), "prior.initial_gain": 0, "prior.scale": 1.0 if is_mlp else 4.0}
+    centred = {"prior.initial_gain": 0, "prior.scale": 1.0 if is_mlp else 4.0}
+    return {"model.hidden": (), "model.radius": 4.0, **centred}
 
 
 def _head_defaults(config: Config, classes: int | None) -> dict[str, object]:

@@ -49,7 +49,8 @@ def tries_carried(new: Manifest, old: Run) -> dict[str, Any]:
     if not _are_same_examples(new.data, old.data_record):
         return {}
     own, owed = flat(new.config.model_dump()), tries_after(old)
-    before, now, certified = _identity(old.manifest), _identity(new), set(old.manifest.priors_seen)
+    before, now = _identity(old.manifest), _identity(new)
+    certified = {*old.manifest.priors_seen, *new.priors_seen}
     if _has_the_weights_of(new, old.manifest):
         before = now
     is_further_try = bool(certification_files(old.path)) and now not in {before, *certified}
@@ -59,8 +60,7 @@ def tries_carried(new: Manifest, old: Run) -> dict[str, Any]:
         count = max(count, owed["prior.priors_tried"] + is_further_try)
         owed |= {"prior.priors_tried": min(count, MOST_TRIES), "prior.adaptive_search": True}
     config = new.config.with_values({key: max(own[key], owed[key]) for key in COUNTS})
-    seen = tuple(sorted(certified.union(new.priors_seen)))
-    return {"config": config, "priors_seen": seen}
+    return {"config": config, "priors_seen": tuple(sorted(certified))}
 
 
 def _identity(run: Manifest) -> str:
@@ -85,6 +85,7 @@ def _grids(run: Manifest) -> dict[str, object]:
 
 
 def _are_same_examples(new: DataRecord, old: DataRecord) -> bool:
-    """Reading a file with other columns or labels changes its fingerprint, and not its rows."""
-    is_same_file = new.source is not None and new.source == old.source
-    return new.fingerprint == old.fingerprint or (is_same_file and new.examples == old.examples)
+    """Other features or other labels change the fingerprint, and are still the same examples."""
+    keys = ("fingerprint", "outcomes_hash", "source")
+    is_same = any(getattr(new, key) and getattr(new, key) == getattr(old, key) for key in keys)
+    return is_same and new.examples == old.examples

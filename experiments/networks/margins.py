@@ -36,7 +36,7 @@ def curves(tight: esbounds.Certificate) -> dict[str, list[float]]:
     """Both bounds and the margin loss at each γ. Every point pays for the whole grid."""
     given = tight.inputs
     points = list(zip(given["gamma_grid"], given["margin_losses"], given["kls"], strict=True))
-    shared = {"n": tight.n, "delta": tight.delta / len(points)}
+    shared = {"n": tight.n, "delta": tight.delta / len(points) / given["priors_tried"]}
     return {
         "gamma": given["gamma_grid"],
         "printed": [

@@ -78,7 +78,7 @@ def test_every_row_is_conditional_and_raw_text_is_predicted(text_run, cli, tmp_p
 
     (tmp_path / "new.csv").write_text("note\nWe saw a cow today.\nThe lorry was there\n")
     esbounds.export(text_run, tmp_path / "net", predictor="stochastic")
-    status, out, err = cli("predict", tmp_path / "net", tmp_path / "new.csv", "--seed", 0)
+    status, out, err = cli("predict", tmp_path / "net", tmp_path / "new.csv")
     assert [row["prediction"] for row in csv.DictReader(io.StringIO(out))] == ["animal", "vehicle"]
     assert (status, "backbone" in err) == (0, True)
 

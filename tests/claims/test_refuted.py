@@ -73,11 +73,19 @@ def test_a_mean_weight_far_above_one_is_refused_everywhere(tmp_path):
 
 
 def test_a_mean_weight_far_under_that_of_the_tables_is_refused(tmp_path):
-    log = Log(**wrong_propensities(), behaviour=[0.2, 0.8], target=[0, 1])
-    with pytest.raises(InputError, match=r"average 0\.6\d*, where they must average 1\."):
+    action = np.arange(1000) % 9  # The logger never takes the last, which the target does.
+    log = Log(reward=action % 2, action=action, behaviour=[0.1] * 10, target=np.eye(10)[9])
+    with pytest.raises(InputError, match=r"average 0, where they must average 1\."):
         evaluate(log)
     with pytest.raises(VerificationFailed, match="mean weight"):
         verified(as_an_older_release(lambda: evaluate(log)), tmp_path)
+
+
+def test_the_actions_refute_propensities_that_the_targets_weights_do_not():
+    rng = np.random.default_rng(0)
+    action, target = (rng.random((2, 5000)) < [[0.9], [0.5]]).astype(int)
+    with pytest.raises(InputError, match="always taking the action"):
+        evaluate(Log(reward=action, action=action, propensity=[0.5] * 5000, target_action=target))
 
 
 def test_honest_logs_pass():
@@ -112,6 +120,9 @@ def test_a_test_set_refutes_a_classifiers_bound(run, data, certification, tmp_pa
     shifted = esbounds.Dataset(data.x, data.y, data.x_test, (data.y_test + 1) % 3)
     with pytest.raises(InputError, match=r"test set refutes.*not independent"):
         esbounds.certify(run, shifted)
+    for predictor in (None, "prior", "single-draw", "margin-head", "majority-vote"):
+        with pytest.raises(InputError, match="test set refutes"):
+            esbounds.export(run, tmp_path / "net", shifted, predictor=predictor)
     assert not list(run.path.glob("certifications/*"))
     for draws in (None, certification.test_draws):  # older files do not have them
         with pytest.raises(VerificationFailed, match="test set refutes"):
@@ -125,9 +136,10 @@ def test_a_test_set_refutes_a_regressions_bound(task, tmp_path):
     honest = esbounds.Dataset(*arrays, both.x_test[:, 0] / 10 + 6, **task)
     run = esbounds.train(honest, small_config(), out=tmp_path / "run")
     assert esbounds.certify(run, honest, methods="pac-bayes-kl").test_losses
-    with pytest.raises(InputError, match="test set refutes"):
-        shifted = esbounds.Dataset(*arrays, honest.y_test - 15, **task)
-        esbounds.certify(run, shifted, methods="pac-bayes-kl")
+    shifted = esbounds.Dataset(*arrays, honest.y_test - 15, **task)
+    for method in ("pac-bayes-kl", "hold-out", "single-draw"):
+        with pytest.raises(InputError, match="test set refutes"):
+            esbounds.certify(run, shifted, methods=method)
 
 
 def test_a_bound_that_was_merely_unlucky_is_withheld_alone(certification, tmp_path):

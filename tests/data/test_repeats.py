@@ -41,6 +41,11 @@ INDEPENDENT = {
     "rounded numbers": lambda rng, n: (x := rng.normal(size=(n, 2)).round(1), x[:, 0] > 0),
     "a long tail": lambda rng, n: (x := rng.lognormal(0, 2, n).round(2), x > 1),
     "mostly zeros": lambda rng, n: (rng.binomial(1, 0.15, (n, 8)) * rng.random(8), coins(rng, n)),
+    "one common row": lambda rng, n: (
+        x := rng.normal(size=(n, 5)) * (rng.random((n, 1)) > 0.1),
+        x[:, 0] > 0,
+    ),
+    "balanced classes": lambda rng, n: (rng.normal(size=(n, 2)), np.arange(n) % 20),
     "ids and categories": lambda rng, n: (np.c_[:n, rng.integers(3, size=n)], coins(rng, n)),
 }
 ORIGINALS = {
@@ -73,7 +78,7 @@ def test_a_public_table_with_a_repeat_passes():
 
 @pytest.mark.parametrize(("originals", "n"), [(60, 600), (300, 600), (3000, 1000)])
 @pytest.mark.parametrize("kind", ORIGINALS)
-@pytest.mark.parametrize("first_id", [None, 0, 10**9])
+@pytest.mark.parametrize("first_id", [None, 0, 0.25, 10**9])
 def test_resampled_rows_are_copies_with_or_without_ids(kind, originals, n, first_id):
     rng = np.random.default_rng(0)
     picked = rng.integers(originals, size=n)
@@ -85,7 +90,28 @@ def test_resampled_rows_are_copies_with_or_without_ids(kind, originals, n, first
 
 def test_a_table_of_categories_that_was_written_out_five_times_is_copies():
     x, y = INDEPENDENT["categories"](np.random.default_rng(0), 200)
-    assert not copies_in(np.tile(x, (5, 1)), np.tile(y, 5)).by_chance
+    copies = copies_in(np.tile(x, (5, 1)), np.tile(y, 5))
+    assert not copies.by_chance
+    kept = np.tile(np.c_[x, y], (5, 1))[~copies.repeated]
+    assert sorted(kept.tolist()) == sorted(np.c_[x, y].tolist())  # with those equal by chance
+
+
+def test_whole_numbers_beside_an_id_are_not_taken_for_ids():
+    rng = np.random.default_rng(0)
+    x, y, picked = rng.integers(10**6, size=(600, 4)), coins(rng, 600), np.r_[:600, :300]
+    assert (~copies_in(np.c_[:900, x[picked]], y[picked]).repeated).sum() == 600
+
+
+@pytest.mark.parametrize(("contexts", "actions"), [(5, 3), (10, 2), (50, 5)])
+@pytest.mark.parametrize("is_noisy", [False, True])
+def test_a_log_of_a_few_contexts_passes_unasked(contexts, actions, is_noisy):
+    for rng in map(np.random.default_rng, range(10)):
+        which, action = rng.integers(contexts, size=2000), rng.integers(actions, size=2000)
+        rate = rng.random((contexts, actions))[which, action]
+        policy, context = np.ones(actions) / actions, rng.normal(size=(contexts, 5))[which]
+        reward = rate > (rng.random(2000) if is_noisy else 0.5)
+        log = Log(reward=reward, action=action, behaviour=policy, target=policy, context=context)
+        assert evaluate(log, methods="betting")[0].status == "certified"
 
 
 @pytest.fixture
@@ -106,7 +132,7 @@ def test_copied_coin_flips_are_refused_or_dropped_to_a_true_bound(copied_flips, 
     run = esbounds.train(data, config, out=tmp_path / "run")
     assert sum(map(len, run.split)) == originals
     status, out, _ = cli("certify", run.path, "--methods", "pac-bayes-kl")
-    assert "One of each was kept" in " ".join(out.split())
+    assert "were copies, and no other rows were" in " ".join(out.split())
     c = esbounds.verify(run.path / "certifications/0001.json")["stochastic/zero-one/pac-bayes-kl"]
     assert c.status == "conditional" and c.n == originals // 2 and c.bound > 0.5
 
@@ -151,7 +177,9 @@ def copied_rounds():
 @pytest.mark.parametrize("bounds", [evaluate, lambda log, **k: certify_mixture(log, seed=0, **k)])
 def test_copied_rounds_are_refused_or_give_the_originals_bounds(copied_rounds, bounds, tmp_path):
     originals, copied = copied_rounds
-    log = load_log(write_csv(tmp_path / "log.csv", copied))
+    unused = {"age": copied["context"], "event": [f"e{i}" for i in range(200)]}
+    columns = {name: values for name, values in copied.items() if name != "context"} | unused
+    log = load_log(write_csv(tmp_path / "log.csv", columns))
     with pytest.raises(InputError, match="--repeats drop"):
         bounds(log)
     dropped = bounds(log, repeats="drop")

@@ -8,6 +8,7 @@ from support import ROOT
 
 import esbounds
 from esbounds.config import flat, given_in
+from esbounds.networks.learning.prepare import prepare
 from experiments.tables.records import FOLDER, PUBLISHED, RUNS, records_of
 
 EXPERIMENTS = ROOT / "experiments"
@@ -34,6 +35,14 @@ def test_a_record_is_the_row_that_its_config_names():
             named[name] = f"stochastic/zero-one/{found[1]}"
     assert named.keys() >= {name for table in ("whole", "baseline") for name, _ in RUNS[table]}
     assert named == {name: RECORDS[name].key for name in named}
+
+
+def test_the_defaults_are_those_that_their_search_chose(data):
+    found = json.loads((EXPERIMENTS / "defaults" / "results" / "defaults.json").read_text("utf-8"))
+    learnt = found["learnt"] | {"prior.epochs": found["common"]["prior.epochs"]}
+    for fraction, chosen in ((0.5, learnt), (0, found["data-free"])):
+        config = prepare(data, esbounds.Config(prior={"fraction": fraction}), None).config
+        assert chosen.items() <= flat(config.model_dump()).items()
 
 
 def test_each_published_figure_has_a_run_and_a_source():

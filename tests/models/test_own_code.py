@@ -135,6 +135,7 @@ def test_what_cannot_be_checked_stands_beside_the_bound(stored, data, cli, tmp_p
         (jax.nn.sigmoid, True),
         (lambda z: jax.nn.softmax(z.astype(jnp.bfloat16)), True),
         (lambda z: jax.nn.softmax(z) + 1e-7, True),
+        (lambda z: 100 * jax.nn.softmax(z), True),
         (jax.nn.log_softmax, False),
         (jax.nn.relu, False),
         (lambda z: jnp.tanh(z / 100), False),

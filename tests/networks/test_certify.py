@@ -157,7 +157,7 @@ def test_an_overflow_in_the_test_set_counts_as_an_error(run, data, certification
     huge = Dataset(data.x, data.y, np.full_like(data.x_test[:3], 1e30), data.y_test[:3])
     rows = esbounds.certify(run, huge)
     assert rows.test_errors == dict.fromkeys(
-        ("stochastic", "mean", "margin-head", "single-draw"), 1
+        ("stochastic", "mean", "margin-head", "prior-mean", "single-draw"), 1
     )
     assert rows.certificates == certification.certificates
 

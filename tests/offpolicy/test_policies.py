@@ -205,8 +205,8 @@ def test_another_log_or_kind_of_run_is_refused(policy, run, data, tmp_path):
         ({}, {"train.objective": "catoni"}, "efron-stein or log-smoothing"),
         ({}, {"prior.resamples": 2}, "not a setting of a policy"),
         ({}, {"data.classes": 4}, "behaviour has 3"),
-        ({"behaviour": None, "propensity": np.full(4000, 0.3)}, {"prior.fraction": 0}, "--actions"),
-        ({"behaviour": None, "propensity": np.full(4000, 0.3)}, {"data.classes": 2}, "0 to 1"),
+        ({"behaviour": None, "propensity": np.full(4000, 0.6)}, {"prior.fraction": 0}, "--actions"),
+        ({"behaviour": None, "propensity": np.full(4000, 0.6)}, {"data.classes": 2}, "0 to 1"),
     ],
 )
 def test_what_cannot_be_learnt_is_refused_before_writing(tmp_path, arrays, settings, message):

@@ -5,7 +5,7 @@ import optax
 import pytest
 from logs import write_csv
 from own_models import linear, linear_weights
-from support import small_config
+from support import blobs, small_config
 
 import esbounds
 
@@ -88,6 +88,12 @@ def test_so_are_the_columns_that_are_read(paid, data, tmp_path):
     path = write_csv(tmp_path / "table.csv", {"x": data.x, "y": data.y})
     assert paid(data=esbounds.load_data(path, target="y")) == ONCE
     assert paid(data=esbounds.load_data(path, target="y", ignore=["x_4"])) == TWICE
+
+
+def test_so_are_features_that_were_made_in_python_but_fresh_examples_start_anew(paid, data):
+    assert paid() == ONCE
+    assert paid(data=esbounds.Dataset(2 * data.x, data.y)) == TWICE
+    assert paid(data=blobs(seed=1)) == ONCE
 
 
 def test_a_damaged_last_certification_does_not_lose_what_it_declared(train, data):

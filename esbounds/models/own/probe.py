@@ -59,22 +59,24 @@ def agree(now: Probe, then: Probe, tolerance: float) -> bool:
 
 
 def check_gives_logits(model: Model, input_shape: tuple[int, ...]) -> None:
-    """Refuses outputs that keep to a range at large weights of either sign, as logits do not."""
+    """Refuses outputs that keep to a range or a sum at any weights, as logits do not."""
     if not isinstance(model, WrappedModel) or model.has_envelope:
         return
     if not isinstance(model.task, Classification):
         return
-    low, high = math.inf, -math.inf
+    low, high, are_shares = math.inf, -math.inf, not model.has_one_logit
     for seed, gain in itertools.product(range(_SEEDS), (1, 8, -8)):
         outputs = np.asarray(_outputs(model, *_made_up(model, input_shape, gain, seed)))
         own = outputs[:, 1:] if model.has_one_logit else outputs
         finite = own[np.isfinite(own)]
         low, high = finite.min(initial=low), finite.max(initial=high)
-        are_probabilities = low > -_ROUNDING and high < 1 + _ROUNDING
+        sums = own.sum(axis=1)[np.isfinite(own).all(axis=1)]
+        are_shares &= any(np.allclose(sums, whole, _ROUNDING) for whole in (1, 100))
+        are_probabilities = are_shares or (low > -_ROUNDING and high < 1 + _ROUNDING)
         if not (are_probabilities or (model.has_one_logit and (low >= 0 or high <= 0))):
             return
     if low < high:
-        what = "stay in [0, 1], as probabilities do" if are_probabilities else "never change sign"
+        what = "look like probabilities" if are_probabilities else "never change sign"
         raise InputError(
             f"the model's outputs {what}. They would be taken as logits, so another predictor "
             "than yours would be trained and certified. Return logits: leave out the last "

@@ -14,6 +14,7 @@ from esbounds.models.own.binding import bind
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.wrapped import WrappedModel
 from esbounds.networks.learning.user_inputs import UserInputs, with_own_model_defaults
+from esbounds.runs.arrays import hash_arrays
 from esbounds.runs.certifications import tries_after
 from esbounds.runs.manifest import DataRecord
 from esbounds.runs.run import Run
@@ -21,6 +22,8 @@ from esbounds.runs.writer import Snapshot
 from esbounds.targets import TargetRange
 from esbounds.training.defaults import with_defaults_filled
 from esbounds.training.setup import Setup, first_setup, has_fitted_cube
+
+_SMALLEST_SHIFTED = 16  # in a smaller image, a pixel is too much of the figure
 
 
 def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Split]:
@@ -38,6 +41,7 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
     record = DataRecord(
         source=data.source,
         fingerprint=identity,
+        outcomes_hash=hash_arrays({"y": data.y}),
         examples=len(data),
         input_shape=encode(columns, data.x[:1]).shape[1:],
         classes=classes,
@@ -60,6 +64,8 @@ def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
         own = bind(inputs.model, record.input_shape, task, radius=radius, seed=seed)
         own.model.check_inputs(x)
         config = with_own_model_defaults(config, own, split, record.input_shape)
+    if len(sides := record.input_shape[:2]) == 2 and min(sides) < _SMALLEST_SHIFTED:
+        config = config.with_values({"prior.shift_probability": 0.0} | given_in(config))
     model = own.model if own else None
     config = with_defaults_filled(inputs.with_defaults(config, model), len(data), classes)
     setup = first_setup(config, record, split, x, model)

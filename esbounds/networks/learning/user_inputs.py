@@ -37,11 +37,11 @@ _NOT_FOR_OWN = (
 _OWN_DEFAULTS: dict[str, Any] = {
     "model.name": "own",
     "model.hidden": (),
-    "prior.mixup": 0.0,
     "prior.input_dropout": 0.0,
     "prior.shift_probability": 0.0,
 }
-_START_DEFAULTS = {"train.kl_warmup": 0.0}
+# The weights are trained already, and a data-free prior's usual noise would undo that.
+_START_DEFAULTS = {"train.kl_warmup": 0.0, "prior.scale": 0.03}
 _MOST_DRAWS_EACH = 50  # by then the Monte-Carlo margin is small beside the rest
 _DECLARATIONS = (
     "declare='unseen' (--declare unseen) if they were made without these examples, or 'initial' "

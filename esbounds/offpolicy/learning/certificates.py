@@ -22,7 +22,7 @@ from esbounds.data.examples import Examples
 from esbounds.data.repeats import SETTING
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, key_for
-from esbounds.offpolicy.diagnostics import check_mean_weight, check_propensities
+from esbounds.offpolicy.diagnostics import check_mean_weight
 from esbounds.offpolicy.evaluation import selection_of
 from esbounds.offpolicy.learning.action_set import logged_for
 from esbounds.offpolicy.learning.feedback import packed
@@ -31,7 +31,7 @@ from esbounds.offpolicy.learning.passes import chosen_moments, drawn_policies, p
 from esbounds.offpolicy.learning.setup import METHODS
 from esbounds.offpolicy.log import Log
 from esbounds.offpolicy.readers.sources import load_log
-from esbounds.offpolicy.rounds import declared_repeats, independent_rounds
+from esbounds.offpolicy.rounds import declared_repeats, sound_rounds
 from esbounds.offpolicy.trials import bet_on, weight_laws
 from esbounds.runs.run import Run
 
@@ -59,8 +59,7 @@ def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
     check_log(run, log)
     settings, components, repeats = config.certify, run.components, config.data.repeats
     if repeats is None:  # Learning checked these, unless an older release did it.
-        independent_rounds(log, None, SETTING)
-        check_propensities(log._needed_action("learning"), log._propensity)
+        sound_rounds(log, None, SETTING)
     measurer = _Measurer(run, log, config, run.unseen_rows())
     reasons = {}
     if log._behaviour is None:

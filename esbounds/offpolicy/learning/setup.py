@@ -7,11 +7,12 @@ from esbounds.config import Config, flat, given_in
 from esbounds.data.repeats import SETTING
 from esbounds.data.split import split_for, with_split_seed
 from esbounds.errors import InputError
-from esbounds.offpolicy.diagnostics import check_propensities, warn_of_a_deterministic_logger
+from esbounds.offpolicy.diagnostics import warn_of_a_deterministic_logger
 from esbounds.offpolicy.learning.action_set import action_set
 from esbounds.offpolicy.learning.stages import OBJECTIVES
 from esbounds.offpolicy.log import Log
-from esbounds.offpolicy.rounds import independent_rounds
+from esbounds.offpolicy.rounds import sound_rounds
+from esbounds.runs.arrays import hash_arrays
 from esbounds.runs.manifest import DataRecord, LogRecord
 from esbounds.training.defaults import with_defaults_filled
 from esbounds.training.setup import Setup, first_setup
@@ -23,8 +24,6 @@ _DEFAULTS = {
     "prior.epochs": 30,
     "prior.learning_rate": 0.003,
     "prior.weight_decay": 0.1,
-    "prior.input_dropout": 0.1,
-    "prior.mixup": 0.0,
     "prior.shift_probability": 0.0,
     "train.sampling": "outputs",
     "head.objective": "none",
@@ -52,15 +51,15 @@ def prepare(log: Log, config: Config, *, stored: bool) -> Setup:
         config = _with_policy_defaults(config, log)
     _check_objective(config, log)
     config = with_split_seed(config, fingerprint := log._fingerprint())
-    rows, x = independent_rounds(log, config.data.repeats, SETTING), log._context
+    rows, x = sound_rounds(log, config.data.repeats, SETTING), log._context
     split = split_for(rows, config)
     actions, names = action_set(log, split, config.data.classes)
-    check_propensities(log._needed_action("learning")[rows], log._propensity[rows])
     reading = {**log._origin.reading, **log._origin.layout()}
     low, high, from_costs = log._units
     record = DataRecord(
         source=log._origin.source,
         fingerprint=fingerprint,
+        outcomes_hash=hash_arrays({"y": log._reward}),
         examples=len(log),
         input_shape=x.shape[1:],
         classes=actions,

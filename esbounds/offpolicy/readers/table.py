@@ -27,7 +27,7 @@ from esbounds.offpolicy.readers.roles import (
     role_of,
     roles_by_name,
 )
-from esbounds.offpolicy.readers.table_contexts import ContextColumns, read_numbers
+from esbounds.offpolicy.readers.table_contexts import ContextColumns, as_numbers, read_numbers
 
 _IDS = ("action", "target_action", "position")
 _NUMBERED = re.compile(r"(.*?)[\s_-]*(\d+)", re.S)
@@ -79,7 +79,10 @@ def read_log_table(source: Any, origin: Origin, request: Request) -> tuple[Field
         numeric, text = contexts()
         return {"form": "table", "numeric_contexts": numeric, "text_contexts": text}
 
-    return fields, origin._replace(place=table.place, contents=table.names, layout=layout)
+    used = {name for role, own in columns.items() if role != _CONTEXTS for name in own}
+    others = functools.partial(as_numbers, table, [n for n in table.names if n not in used])
+    origin = origin._replace(place=table.place, contents=table.names, other_columns=others)
+    return fields, origin._replace(layout=layout)
 
 
 def columns_by_role(

@@ -1,5 +1,6 @@
 """A table's context columns as one array: the numeric ones, and then the hashed text."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from esbounds.data.faults import Faults
 from esbounds.data.tables import Table, normalised
+from esbounds.errors import InputError
 from esbounds.offpolicy.readers.hashing import hashed
 
 
@@ -41,3 +43,21 @@ def read_numbers(
             vectors = table.vectors(name)
             parts.append(table.numbers(name, quantities) if vectors is None else vectors)
     return np.column_stack(parts)
+
+
+def as_numbers(table: Table, names: Sequence[str]) -> tuple[np.ndarray, list[int]]:
+    """Any columns side by side, to tell rows apart by; and the places of those that are codes."""
+    parts, codes = [np.zeros((len(table), 0), np.float32)], []
+    for name in names:
+        try:
+            vectors = table.vectors(name, gaps=True)
+            values = table.numbers(name, gaps=True) if vectors is None else vectors
+        except InputError:
+            with contextlib.suppress(InputError):  # no bound reads a column of another kind
+                values = table.spellings(name)[0]
+                codes.append(sum(part.shape[1] for part in parts))
+                parts.append(values[:, None].astype(np.float32))
+            continue
+        with np.errstate(over="ignore"):
+            parts.append(values.reshape(len(table), -1).astype(np.float32))
+    return np.hstack(parts), codes

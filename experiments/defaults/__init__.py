@@ -1,0 +1,1 @@
+"""The search that chose the default prior."""
