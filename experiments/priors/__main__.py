@@ -21,7 +21,7 @@ COMMON = {
     "certify.delta": 0.035,
     "certify.methods": ["pac-bayes-kl", "hold-out"],
 }
-SCALES = [0.05 * 2 ** (step / 2) for step in range(-6, 3)]
+SCALES = [0.3 * 2 ** (step / 2) for step in range(-6, 3)]
 WIDE = {"prior.scale": 0.05, "train.learning_rate": 0.002}
 PRIORS: dict[str, dict[str, Any]] = {
     "data-free": {"prior.fraction": 0},
