@@ -168,7 +168,8 @@ def _unexplained(x: np.ndarray, y: np.ndarray, counts: np.ndarray, is_code: np.n
     for column in y.reshape(len(y), -1).T:
         expected *= np.where(has_other_outcome, _chances(column, counts, False), 1)
     halves = (_is_shared(groups_of(x[:, half])) for half in np.array_split(varying, 2))
-    is_crowded = np.all([*halves, _is_shared(outcomes) | ~has_other_outcome], axis=0)
+    common = (_is_shared(groups_of(c)) | ~has_other_outcome for c in y.reshape(len(y), -1).T)
+    is_crowded = np.all([*halves, *common], axis=0)
     is_alone = ~is_crowded & (expected < 1)
     is_alone[counts.argmax()] = False  # One row may be common in its own right, as all zeros is.
     # Inputs that come again with another outcome do so with the same one too.

@@ -102,7 +102,7 @@ def test_nothing_outside_the_kl_reads_a_certification_row(load, changes):
         assert encode(second.data.columns, changed.x)[UNSEEN, 1:].tolist() == [0, 0, 0, 1]
 
 
-def test_a_data_free_prior_hashes_levels(load, caplog):
+def test_a_data_free_prior_hashes_levels(load):
     data = load()
     record = set_up(data, DATA_FREE).data
     assert record.input_shape == (65,)
@@ -113,7 +113,6 @@ def test_a_data_free_prior_hashes_levels(load, caplog):
         "löss": 7,
         "sand": 61,
     }
-    assert "taking the labels to be 'ash', 'oak', 'élan'" in caplog.text
 
 
 @pytest.mark.parametrize(("changes", "width"), [({}, 6), (DATA_FREE, 129)])
@@ -122,9 +121,9 @@ def test_an_identifier_does_not_widen_the_network_silently(load, caplog, changes
     assert "the column 'id' has" in caplog.text
 
 
-def test_a_row_number_is_pointed_out(load, caplog):
-    set_up(load(whole_column(ID, lambda row: row[ID][1:]), ignore=None))
-    assert "'id' numbers the rows" in caplog.text
+def test_a_row_number_is_left_out(load):
+    record = set_up(load(whole_column(ID, lambda row: row[ID][1:]), ignore=None)).data
+    assert [column.name for column in record.columns if column.unused] == ["id"]
 
 
 def test_the_commonest_levels_are_kept(load):

@@ -177,6 +177,7 @@ def test_a_run_that_took_dates_for_categories_still_finds_its_data(plain):
 def test_the_work_of_reading_is_linear_in_the_columns(tmp_path):
     def calls(width):
         columns = {f"c{i}": cycled(["1,250", "0.5" if i == 0 else "7"], 20) for i in range(width)}
+        columns |= {f"u{i}": np.arange(20) ** 0.5 + i for i in range(4)}  # so that no row repeats
         path = written(tmp_path / "t.csv", **columns, z=np.arange(20) / 2, y=cycled("ab", 20))
         with cProfile.Profile() as profile:
             described(load_data(path, target="y"))

@@ -77,4 +77,5 @@ def test_a_record_shows_its_own_row_and_a_missing_one_says_so(tmp_path):
     assert shown["whole-learnt-mnist"] == ["**0.2000**", "vacuous", "≥ 2.0"]
     assert shown["learnt-cifar-10-cpu"] == ["not run", "", ""]
     first, second, *_ = rows_of(records.headline(tmp_path))
-    assert [first["esbounds"], second["esbounds"]] == ["**0.3001** (conditional)", "not run"]
+    assert [first["esbounds"], second["esbounds"]] == ["**0.3001**", "not run"]
+    assert first["status"] == "conditional"

@@ -83,7 +83,7 @@ def test_a_residual_network_keeps_its_priors_statistics_and_gets_corollary_1(tmp
     x, nats, errors = (x - run.scaling.shift) / run.scaling.divisor, [], []
     for weights in (drawn(run.posterior, rng) for _ in range(10)):
         h = np.asarray(network(weights["body"])(x))
-        h = 4 * h / np.linalg.norm(h, axis=1, keepdims=True)
+        h = run.config.model.radius * h / np.linalg.norm(h, axis=1, keepdims=True)
         z = h @ weights["head"]["kernel"] + weights["head"]["bias"]
         nats.append(logsumexp(z, axis=1) - z[np.arange(len(y)), y])
         errors.append(z.argmax(axis=1) != y)

@@ -166,7 +166,7 @@ def test_objectives_learn_from_a_data_free_prior(data, tmp_path, name, loss):
 @pytest.mark.parametrize("loss", ["cross-entropy", "zero-one"])
 def test_each_way_of_sampling_estimates_the_stochastic_networks_risk(sampling, loss):
     settings = {"objective": "catoni", "loss": loss, "sampling": sampling}
-    config = esbounds.Config(model={"hidden": [4]}, train=settings)
+    config = esbounds.Config(model={"hidden": [4], "radius": 4}, train=settings)
     model, rng = build_model(config.model, (3,), Classification(3)), np.random.default_rng(0)
     weights, x, y = random_gaussian(model, 0, 0.3), rng.normal(size=(2, 3)), np.array([0, 2])
     chosen = objective_for(config, model, N)

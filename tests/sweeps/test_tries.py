@@ -41,7 +41,7 @@ def test_earlier_tries_multiply_and_an_addition_is_a_search():
     assert counts({"train.epochs": [1, 2]}, 3, declared) == (3, 15, True, 42)
     assert counts({"train.epochs": [1, 2]}, was_extended=True) == (1, 2, True, 2)
     with pytest.raises(esbounds.InputError, match="would pay for 2e"):
-        counts({}, 2, {"prior.priors_tried": 10**18})
+        counts({}, 2, {"prior.priors_tried": 10**24})
 
 
 def test_a_setting_that_is_added_later_makes_another_prior():

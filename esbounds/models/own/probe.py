@@ -70,7 +70,7 @@ def check_gives_logits(model: Model, input_shape: tuple[int, ...]) -> None:
         own = outputs[:, 1:] if model.has_one_logit else outputs
         finite = own[np.isfinite(own)]
         low, high = finite.min(initial=low), finite.max(initial=high)
-        sums = own.sum(axis=1)[np.isfinite(own).all(axis=1)]
+        sums = np.where(np.isinf(own), 0, own).sum(axis=1)[~np.isnan(own).any(axis=1)]
         are_shares &= any(np.allclose(sums, whole, _ROUNDING) for whole in (1, 100))
         are_probabilities = are_shares or (low > -_ROUNDING and high < 1 + _ROUNDING)
         if not (are_probabilities or (model.has_one_logit and (low >= 0 or high <= 0))):

@@ -35,8 +35,8 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
     config = with_split_seed(config, identity := fingerprint(data))
     settings = config.data
     split = split_for(independent_examples(data, settings.repeats), config)
-    check_split_is_random(data.y, config)
     split, classes, labels, numbers, columns, scope = fit_data(data, split, settings)
+    check_split_is_random(data.y, config)
     has_no_range = settings.regression and not settings.target_range
     record = DataRecord(
         source=data.source,
