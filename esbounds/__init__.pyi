@@ -20,6 +20,7 @@ from .exports.write import export as export
 from .external.gibbs import certify_gibbs as certify_gibbs
 from .external.linear import certify_linear as certify_linear
 from .external.losses import certify_losses as certify_losses
+from .external.posterior import certify_posterior as certify_posterior
 from .models.own.given import OwnModel as OwnModel
 from .networks.learning.importing import import_posterior as import_posterior
 from .networks.learning.train import train as train

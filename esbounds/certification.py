@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from importlib import metadata
 from typing import Any, Literal
 
 from esbounds.bounds.checked import arguments as check
@@ -18,7 +17,7 @@ from esbounds.devices.mesh import without_mesh
 from esbounds.errors import InputError
 from esbounds.files import public_name
 from esbounds.networks.certificates import data_for, network_certificates
-from esbounds.networks.declared import UsersLoss, declared_for
+from esbounds.networks.certified_losses import UsersLoss, users_loss
 from esbounds.offpolicy.fixed import checked_log
 from esbounds.offpolicy.learning.certificates import log_for, policy_certificates
 from esbounds.offpolicy.log import Log
@@ -27,14 +26,6 @@ from esbounds.runs.folder import MANIFEST, REPLACEMENT
 from esbounds.runs.run import Run
 
 _log = logging.getLogger(__name__)
-# Runs of version 0.1 stored this as their default, which meant every method that there was.
-_FIRST_DEFAULT_METHODS = (
-    "efron-stein",
-    "efron-stein-plug-in",
-    "theorem-5",
-    "pac-bayes-kl",
-    "hold-out",
-)
 
 
 @without_mesh()
@@ -72,7 +63,8 @@ def certify(
             For a policy, the draws that each serve the whole log.
         seed: of the weight draws.
         priors_tried: how many priors were compared by their certificates. The run remembers it.
-        methods: the names of the methods to show, or "all", and any `Method` of your own.
+        methods: the names of the methods to compute, in every form and on every loss; or "all";
+            and any `Method` of your own. By default, the main bounds on the main losses.
         two_sided: add an interval for each method that bounds the risk on both sides.
         loss: another non-negative loss to certify: "hinge", "absolute", or a JAX function of
             one example's logits and label, or its prediction and target.
@@ -126,11 +118,11 @@ def certify(
         log = log_for(run) if data is None else checked_log(data)
         source, found = log._origin.source, policy_certificates(run, log, config)
     else:
-        declared = declared_for(run.model.task, loss, second_moment, loss_bound)
+        declared = users_loss(run.model.task, loss, second_moment, loss_bound)
         examples: Any = data_for(run) if data is None else data
         found, source = network_certificates(run, examples, config, declared, own), examples.source
     if not found["certificates"]:
-        asked = [*config.certify.methods, *(method.name for method in own)]
+        asked = [*(config.certify.methods or ()), *(method.name for method in own)]
         raise InputError(
             f"none of the methods ({', '.join(asked)}) applies to this run"
             + "".join(f"; {reason}" for reason in dict.fromkeys(found["omitted"].values()))
@@ -138,7 +130,6 @@ def certify(
         )
     components = run.components
     certification = Certification(
-        version=metadata.version("esbounds"),
         run=RunIdentity(
             name=run.path.resolve().name,
             data_source=public_name(source),
@@ -147,11 +138,10 @@ def certify(
             prior_hash=components["prior"].sha256,
             training=run.status,
         ),
-        number=0,
         seed=config.certify.seed,
         device=job_layout().description,
         posteriors_tried=config.train.posteriors_tried,
-        **({"test_examples": None, "test_errors": None} | found),
+        **found,
     )
     return append_certification(run, without_refuted(certification))
 
@@ -159,8 +149,6 @@ def certify(
 def _settings(run: Run, tries: dict[str, int | None], **overrides: Any) -> Config:
     """The run's config with the arguments in it, and every try that was ever declared."""
     values = {f"certify.{name}": value for name, value in overrides.items() if value is not None}
-    if run.config.certify.methods == _FIRST_DEFAULT_METHODS and run.config.head.objective is None:
-        values["certify.methods"] = Config().certify.methods
     declared = declared_tries(run)
     values |= declared | {key: count for key, count in tries.items() if count is not None}
     # Without the search, whose own check of the count would hide the better message.

@@ -12,6 +12,9 @@ from esbounds.errors import InputError
 from esbounds.files import write_atomically
 
 Record = TypeVar("Record", bound=BaseModel)
+Migration = Callable[[dict[str, Any]], None]  # rewrites an older format's document in place
+
+FORMAT = 2  # of runs, sweeps, exports and certificates alike
 
 
 def read_document(path: Path, parse: Callable[[str], Any]) -> Any:
@@ -31,17 +34,28 @@ def read_json(path: Path) -> Any:
     return read_document(path, lambda text: json.loads(text, object_pairs_hook=_without_repeats))
 
 
-def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
+def read_stored(path: Path, migrate: Migration, cure: str | None = None) -> dict[str, Any]:
+    """A JSON file of ours, in today's format. With a `cure` for damage, it has a checksum."""
     document = read_json(path)
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
         raise InputError(f'{path} has no "format" version, so esbounds did not write it')
-    if version > newest:
+    if version > FORMAT:
         raise InputError(
-            f"{path} has format {version}, newer than this esbounds reads ({newest}); "
+            f"{path} has format {version}, newer than this esbounds reads ({FORMAT}); "
             "upgrade esbounds"
         )
-    return document
+    if cure and document.pop("checksum", None) != hash_json(document):
+        raise InputError(
+            f"{path} does not match its checksum, so it was edited or damaged after it was "
+            f"written; {cure}"
+        )
+    if version < FORMAT:
+        try:
+            migrate(document)
+        except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
+            raise InputError(f"{path} is not a whole file of format {version}: {error!r}") from None
+    return document | {"format": FORMAT}
 
 
 def parse_record(schema: type[Record], document: Any, where: str | Path) -> Record:
@@ -68,14 +82,8 @@ def write_checksummed(path: Path, record: BaseModel) -> None:
     write_atomically(path, f"{json.dumps(document, indent=2, allow_nan=False)}\n".encode())
 
 
-def read_checksummed(path: Path, schema: type[Record], newest: int, cure: str) -> Record:
-    document = read_versioned_json(path, newest)
-    if document.pop("checksum", None) != hash_json(document):
-        raise InputError(
-            f"{path} does not match its checksum, so it was edited or damaged after it was "
-            f"written; {cure}"
-        )
-    return parse_record(schema, document, path)
+def read_checksummed(path: Path, schema: type[Record], migrate: Migration, cure: str) -> Record:
+    return parse_record(schema, read_stored(path, migrate, cure), path)
 
 
 def hash_json(document: Any) -> str:

@@ -1,28 +1,21 @@
 """All that differs between classification, regression and policies, for a network."""
 
+import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from esbounds.bounds.envelope import CrossEntropyEnvelope, Head, SquaredEnvelope
-from esbounds.config.tables import DataConfig
+from esbounds.claims.loss import CROSS_ENTROPY, SQUARED, UNCLIPPED, Loss, error_rate
 from esbounds.core import losses
 from esbounds.core.losses import LossFunction
 from esbounds.errors import InputError
-from esbounds.loss_names import CROSS_ENTROPY, SQUARED, ZERO_ONE
 from esbounds.targets import TargetRange
 
 _KNEE = 0.1
 _FURTHEST = 1e15  # so that training can square any target. No certificate reads these.
-
-
-class Loss(NamedTuple):
-    name: str
-    of_example: LossFunction
-    unit: float = 1.0  # what its values are multiplied by, to be in the user's units
 
 
 @dataclass(frozen=True)
@@ -38,7 +31,8 @@ class Classification:
     @property
     def loss(self) -> Loss:
         """The unbounded loss that the envelope covers."""
-        return Loss(CROSS_ENTROPY, losses.cross_entropy)
+        trivial = math.log(self.classes)
+        return Loss(name=CROSS_ENTROPY, of=losses.cross_entropy, limit=UNCLIPPED, trivial=trivial)
 
     def fit(self, outputs: jax.Array, y: jax.Array) -> jax.Array:
         """What the prior minimises."""
@@ -47,7 +41,7 @@ class Classification:
     @property
     def error(self) -> Loss:
         """What validation and test sets report."""
-        return Loss(ZERO_ONE, losses.zero_one)
+        return error_rate(self.classes).but(of=losses.zero_one)
 
     @property
     def named_losses(self) -> dict[str, LossFunction]:
@@ -89,7 +83,17 @@ class Regression:
 
     @property
     def loss(self) -> Loss:
-        return Loss(SQUARED, losses.squared, self.targets.half**2)
+        """The squared error. Predicting the middle of the range gives its trivial value."""
+        unit = self.targets.half**2
+        return Loss(
+            name=SQUARED,
+            of=losses.squared,
+            scale=unit,
+            limit=UNCLIPPED,
+            trivial=unit,
+            unit=unit,
+            targets_within=list(self.targets),
+        )
 
     @property
     def error(self) -> Loss:
@@ -120,7 +124,7 @@ class UnscaledRegression(Regression):
 
     @property
     def loss(self) -> Loss:
-        return Loss(SQUARED, losses.squared)
+        return super().loss.but(scale=1.0)
 
     @property
     def half(self) -> float:
@@ -139,21 +143,6 @@ class Policy(Classification):
 
 
 Task = Classification | Regression
-
-
-def task_for(settings: DataConfig, classes: int | None) -> Task:
-    """The task that the settings describe. `classes` is the data's number, before any grouping."""
-    if settings.target_range is not None:
-        return Regression(TargetRange(*settings.target_range))
-    assert classes is not None
-    if (positive := settings.positive_classes) is None:
-        return Classification(classes)
-    if not set(positive) < set(range(classes)):
-        raise InputError(
-            f"data.positive_classes must be some, and not all, of the labels 0..{classes - 1}, "
-            f"not {list(positive)}"
-        )
-    return Classification(2, positive)
 
 
 def loss_name(function: LossFunction) -> str:

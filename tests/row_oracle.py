@@ -34,6 +34,8 @@ def expected_bound(c):
 
 
 def _limit(c):
+    if "loss_bound" in c.inputs:
+        return mp.mpf(c.inputs["loss_bound"])
     if c.predictor == "smoothed":
         return mp.log(c.inputs["classes"] / mp.mpf(c.inputs["smoothing"]))
     is_clipped = c.predictor in ("clipped", "prior-mean", "single-draw")
@@ -109,14 +111,15 @@ def _sampled(c, b, d):
         squares = given["block_mean_square"], given["block_mean_fourth"]
     event = "monte-carlo-mean-lower" if is_lower else "monte-carlo-mean"
     a1 = _margin(c, c.empirical, squares[0], b, d[event], is_lower)
-    if c.loss in ("zero-one", "outside-tolerance"):
+    if c.loss in ("zero-one", "outside-tolerance") or given.get("binary"):
         return a1, *[_margin(c, c.empirical, squares[0], b, d["monte-carlo-mean"])] * 2
     a2 = a4 = None
     if "monte-carlo-square" in d:
         a2 = _margin(c, given["mean_square"], squares[1], b**2, d["monte-carlo-square"])
     if "monte-carlo-fourth" in d:
         fourth = given["mean_fourth"]
-        a4 = _margin(c, fourth, fourth * b**4, b**4, d["monte-carlo-fourth"])
+        square = given["block_mean_eighth"] * b**8 if "block_size" in given else fourth * b**4
+        a4 = _margin(c, fourth, square, b**4, d["monte-carlo-fourth"])
     return a1, a2, a4
 
 
@@ -130,11 +133,11 @@ def _margin(c, mean, square, top, delta, is_lower=False):
         return max(0, 2 * mean - upper) if is_lower else upper
     variance = (square - mean**2) / top**2
     if is_lower:
-        return top * (1 - _betting(1 - mean / top, variance, c.draws, delta))
-    return top * _betting(mean / top, variance, c.draws, delta)
+        return top * (1 - betting_margin(1 - mean / top, variance, c.draws, delta))
+    return top * betting_margin(mean / top, variance, c.draws, delta)
 
 
-def _betting(mean, variance, count, delta):
+def betting_margin(mean, variance, count, delta):
     """On the sample of two values that has this mean and variance, one of them being 1."""
     other, at_one = mean - variance / (1 - mean), variance / ((1 - mean) ** 2 + variance)
     etas = [1 / (1 + mp.mpf(4) ** -k) for k in range(-3, 5)]

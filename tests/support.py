@@ -71,6 +71,12 @@ SMALL = {
     "train.learning_rate": 0.02,
     "head.objective": "none",
     "certify.draws": 4000,
+    # Named methods come in every form and on every loss, so each test sees many kinds of row.
+    "certify.methods": [
+        *("efron-stein", "efron-stein-plug-in", "theorem-5", "pac-bayes-kl", "catoni"),
+        *("unexpected-bernstein", "betting", "hold-out"),
+        *("margin-gaussian", "margin-cube", "single-draw", "majority-vote"),
+    ],
 }
 
 

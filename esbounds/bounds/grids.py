@@ -1,6 +1,7 @@
 """The default grids. Each depends on sizes alone, so it is fixed before the examples are read."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,12 +18,33 @@ from esbounds.bounds.numerics import (
 
 _LARGEST_LAMBDA = 8.0  # 1 − e^−λ is then within 0.04% of its limit
 Y_RATIO, Y_END = 64.0, 64.0  # the radius is flat in y, and each value costs; the last is above 1/n
+FIRST_CLIP, CLIP_RATIO, CLIP_CHOICES = 4.0, 1.25, 24
 _USUAL_COST, _MOST_SMOOTHING = 8.0, 0.25
 _LONGEST = 52  # 4⁵⁰ is above the largest n
 
 # For a loss of unknown scale: b from 10⁻⁶ to 4·10¹², and y from 2·10⁻²² to 4·10¹⁵.
 WIDE_CLIPS = geometric_grid(4.0**-10, 4, 32)
 WIDE_YS = geometric_grid(16.0**-18, 16, 32)
+
+
+class Grids(NamedTuple):
+    """The grids of a PAC-Bayes bound's free parameters y, λ and b."""
+
+    y_ratio: float = Y_RATIO
+    y_end: float = Y_END
+    lambda_grid: tuple[float, ...] | None = None
+    clips: tuple[float, ...] = geometric_grid(FIRST_CLIP, CLIP_RATIO, CLIP_CHOICES)
+
+    def ys(self, n: int, unit: float = 1.0) -> list[float]:
+        """The grid of y, for a loss of about the size `unit`."""
+        return [y * unit**2 for y in y_grid(n, self.y_ratio, self.y_end)]
+
+    def lambdas(self, n: int) -> tuple[float, ...]:
+        return self.lambda_grid or lambda_grid(n)
+
+
+DEFAULT = Grids()
+OF_SQUARED_ERRORS = Grids(clips=geometric_grid(1.0, CLIP_RATIO, CLIP_CHOICES))
 
 
 def y_grid(n: Real, ratio: float, end: float = 1.0) -> Grid:

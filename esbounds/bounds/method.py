@@ -123,6 +123,11 @@ class Method:
         sampling = set(map(monte_carlo_event, self.statistics))
         return [event for event in self.shares if event not in sampling]
 
+    @property
+    def further_statistics(self) -> dict[str, Statistic]:
+        """The statistics that it needs beyond the loss's `POWERS`, which are always measured."""
+        return {name: f for name, f in self.statistics.items() if POWERS.get(name) is not f}
+
     def takes(self, keyword: str) -> bool:
         """Whether the formula reads this."""
         return keyword in self._parameters

@@ -8,6 +8,14 @@ from esbounds.bounds.method import Deltas, Form, Method, Terms
 from esbounds.bounds.numerics import Real, Side
 
 METHODS = (*efron_stein.METHODS, *classical.METHODS, efron_stein.PLUG_IN)
+# A certification has those of these that suit each loss, unless the user names others.
+USUAL = (
+    "efron-stein/sharp",
+    "efron-stein-declared-moment/sharp",
+    "theorem-5/sharp",
+    "pac-bayes-kl",
+    "betting",
+)
 
 
 def method_named(name: str, form: Form | None = None) -> Method:

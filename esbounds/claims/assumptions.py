@@ -49,14 +49,11 @@ def status_of(assumptions: Iterable[Assumption]) -> Status:
     return "conditional" if "declared" in kinds else "certified"
 
 
-def check_sentences(stored: Sequence[str], due: Iterable[Assumption]) -> None:
-    """Refuses sentences that lack an assumption, or add what would read as a declaration."""
-    sentences = {assumption.sentence for assumption in due}
-    added = set(stored) - sentences
-    if not sentences <= set(stored) or any(s.startswith(_DECLARED.strip()) for s in added):
-        raise InputError(
-            "its assumptions are not those of its method, its inputs and what was declared"
-        )
+def check_stated(sentences: Sequence[str], due: Iterable[Assumption]) -> None:
+    """Refuses sentences that leave out a declaration. Their wording is free."""
+    stated = sum(sentence.startswith(_DECLARED) for sentence in sentences)
+    if not sentences or stated < sum(assumption.kind == "declared" for assumption in due):
+        raise InputError("its assumptions leave out something that it rests on")
 
 
 def independent_examples(labels: str = "") -> Assumption:

@@ -4,38 +4,23 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from esbounds.bounds.method import Deltas, Form
 from esbounds.bounds.numerics import Side
-from esbounds.claims.assumptions import Assumption, check_sentences, status_of
+from esbounds.claims.assumptions import Assumption, check_stated, status_of
 from esbounds.claims.certificate import OUTWARD, Certificate, book
-from esbounds.claims.results import Listing
+from esbounds.claims.loss import REWARD
+from esbounds.claims.measured import Measured
+from esbounds.claims.results import OF_A_POLICY
 from esbounds.claims.units import Units
 from esbounds.errors import InputError
-from esbounds.loss_names import REWARD
 
 UNKNOWN = "no known method has this name, form, predictor and loss"
 _ROUNDING = 1e-9
 _LABELS = ("id", "status", "side", "method", "form", "predictor", "weights_hash", "loss")
-
-
-class Measurement(NamedTuple):
-    """One predictor's mean loss on the sample."""
-
-    predictor: str
-    weights_hash: str
-    loss: str
-    n: int
-    empirical: float
-    kl: float | None = None
-    draws: int | None = None
-
-    @classmethod
-    def of(cls, certificate: Certificate) -> "Measurement":
-        return cls(*(getattr(certificate, field) for field in cls._fields))
 
 
 class Result(NamedTuple):
@@ -47,13 +32,16 @@ class Result(NamedTuple):
 
 
 class Claim(ABC):
-    """What was measured and declared of one predictor, and the bound that follows from that alone.
+    """A theorem, applied to a measurement. `issue` turns it into a certificate.
 
     Its numbers are never negative, and `units` maps them to the user's. A new kind of claim is a
     subclass, and a line of `KINDS`.
     """
 
-    listings: ClassVar[tuple[type[Listing], ...]]  # the results that can hold it
+    if TYPE_CHECKING:
+
+        @property
+        def measured(self) -> Measured: ...
 
     @classmethod
     @abstractmethod
@@ -64,24 +52,6 @@ class Claim(ABC):
     @abstractmethod
     def method(self) -> tuple[str, Form | None]:
         """The name and the form of its theorem."""
-
-    @property
-    @abstractmethod
-    def measurement(self) -> Measurement: ...
-
-    @property
-    @abstractmethod
-    def inputs(self) -> dict[str, Any]:
-        """All else that `parse` needs, as JSON."""
-
-    @property
-    @abstractmethod
-    def assumptions(self) -> list[Assumption]: ...
-
-    @property
-    @abstractmethod
-    def chance(self) -> float:
-        """The upper bound that holds with no data. One that is no lower is vacuous."""
 
     @abstractmethod
     def evaluate(self, deltas: Deltas) -> Result:
@@ -95,6 +65,15 @@ class Claim(ABC):
         """Raises an `InputError` if its measurements refute something that was declared."""
 
     @property
+    def inputs(self) -> dict[str, Any]:
+        """All that `parse` needs besides the certificate's own fields, as JSON."""
+        return self.measured.inputs
+
+    @property
+    def assumptions(self) -> list[Assumption]:
+        return self.measured.assumptions
+
+    @property
     def shares(self) -> Mapping[str, float]:
         """The share of δ of each event that it rests on, fixed before the sample is read."""
         return {self.method[0]: 1.0}
@@ -104,40 +83,30 @@ class Claim(ABC):
         return delta
 
     @property
-    def priors(self) -> int:
-        """How many the prior was chosen from. Every event pays the union over them."""
-        return 1
-
-    @property
     def side(self) -> Side:
         return "upper"
 
     @property
     def id(self) -> str:
-        measured = self.measurement
-        return "/".join(filter(None, (measured.predictor, measured.loss, *self.method)))
-
-    @property
-    def ceiling(self) -> float:
-        """The most that the loss can be."""
-        return 1.0
+        measured = self.measured
+        return "/".join(filter(None, (measured.predictor.name, measured.loss.name, *self.method)))
 
     @property
     def units(self) -> Units:
-        return Units()
+        return self.measured.loss.units
 
     @property
     def magnitude(self) -> float:
         """The size of the terms that the bound sums, to which its rounding error is relative."""
-        return self.measurement.empirical
+        return self.measured.mean
 
     def facts(self, certificate: Certificate) -> dict[str, object]:
-        """By name, what it says that no other certificate of the same result may contradict."""
-        return {"whether they are about a policy": certificate.loss == REWARD}
+        """The values that must be equal in every certificate of one result, by name."""
+        return {OF_A_POLICY: certificate.loss == REWARD}
 
     @classmethod
-    def contradiction(cls, listing: Any, claims: Sequence["Claim"]) -> str | None:
-        """What else a result's claims cannot say together, beyond their `facts`."""
+    def contradiction(cls, result: Any, claims: Sequence["Claim"]) -> str | None:
+        """What else a result's claims of this kind disagree on, besides their `facts`."""
         return None
 
 
@@ -156,9 +125,9 @@ def tightest(claims: Iterable[_Claim], delta: float) -> _Claim:
 
 
 def check(certificate: Certificate, claim: Claim) -> None:
-    """Issues the certificate again from its own claim, and raises an `InputError` if it says more.
+    """Raises an `InputError` unless the claim justifies the certificate.
 
-    It may say less: a bound that was rounded outward still holds.
+    A bound that is looser than the claim's own still holds, and so it passes.
     """
     c = certificate
     _check_ledger(c, claim)
@@ -177,30 +146,38 @@ def check(certificate: Certificate, claim: Claim) -> None:
     if _is_vacuous(claim, c.bound) and not c.vacuous:
         raise InputError("it is no better than chance, and is not marked vacuous")
     _check_parts(c, due, claim.units)
-    check_sentences(c.assumptions, claim.assumptions)
+    check_stated(c.assumptions, claim.assumptions)
 
 
 def evaluate(claim: Claim, spent: Deltas) -> Result:
-    """The claim's bound on a ledger, each event of which is shared among the priors."""
-    deltas = {event: share / claim.priors for event, share in spent.items()}
+    """The claim's bound on a ledger. Each event pays for every prior and loss that was tried."""
+    measured = claim.measured
+    deltas = {event: share / measured.choices for event, share in spent.items()}
     if min(deltas.values()) < 1e-300:
         raise InputError("a share of delta is too small for float64")
     with np.errstate(all="ignore"):
         result = claim.evaluate(deltas)
     if not math.isfinite(result.bound):
         raise InputError(
-            f"the {claim.method[0]} bound on the {claim.measurement.loss} loss is not finite"
+            f"the {claim.method[0]} bound on the {measured.loss.name} loss is not finite"
         )
-    return result._replace(bound=min(claim.ceiling, float(result.bound)))
+    return result._replace(bound=min(measured.loss.ceiling, float(result.bound)))
 
 
 def _certificate(claim: Claim, delta: float, spent: Deltas, margin: float) -> Certificate:
-    measured, result, units = claim.measurement, evaluate(claim, spent), claim.units
+    measured, result, units = claim.measured, evaluate(claim, spent), claim.units
     outward = margin * max(result.bound, claim.magnitude) * (1 if claim.side == "upper" else -1)
-    bound = units.rounded(min(claim.ceiling, max(0.0, result.bound + outward)), claim.side)
-    empirical, sample_risk = units.of(measured.empirical), units.of(result.sample_risk)
+    bound = min(measured.loss.ceiling, max(0.0, result.bound + outward))
+    bound = units.rounded(bound, claim.side)
+    empirical, sample_risk = units.of(measured.mean), units.of(result.sample_risk)
     return Certificate(
-        **measured._replace(empirical=empirical)._asdict(),
+        predictor=measured.predictor.name,
+        weights_hash=measured.predictor.weights_hash,
+        loss=measured.loss.name,
+        n=measured.predictor.n,
+        kl=measured.predictor.kl,
+        draws=measured.draws,
+        empirical=empirical,
         id=claim.id,
         method=claim.method[0],
         form=claim.method[1],
@@ -220,7 +197,7 @@ def _certificate(claim: Claim, delta: float, spent: Deltas, margin: float) -> Ce
 def _is_vacuous(claim: Claim, bound: float) -> bool:
     if claim.side == "lower":
         return bound <= claim.units.low
-    return bound >= claim.units.rounded(claim.chance, "upper")
+    return bound >= claim.units.rounded(claim.measured.loss.trivial, "upper")
 
 
 def _check_ledger(c: Certificate, claim: Claim) -> None:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from esbounds.bounds import derandomized
-from esbounds.claims.claim import Measurement, tightest
+from esbounds.claims.claim import tightest
 from esbounds.claims.deterministic import Cube, DeterministicClaim, PrintedCube, TightCube
+from esbounds.claims.measured import Measured
 
 
 def cube_claims(
-    network: Measurement,
+    network: Measured,
     weights: np.ndarray,
     margins: np.ndarray,
     *,
@@ -19,7 +20,7 @@ def cube_claims(
     l1_bound: float,
     inputs_in_cube: bool,
     delta: float,
-    **common: Any,
+    input_range: list[float] | None = None,
 ) -> list[DeterministicClaim]:
     """The tight claim, and the printed one where it applies.
 
@@ -32,7 +33,8 @@ def cube_claims(
     two_class = weights.ndim == 1
     half_widths = [derandomized.cube_half_width(g, l1_bound, two_class=two_class) for g in gammas]
     kls = [derandomized.cube_kl(weights, half_width) for half_width in half_widths]
-    shared: dict[str, Any] = common | {
+    shared: dict[str, Any] = {
+        "input_range": input_range,
         "gamma_grid": list(gammas),
         "margin_losses": (counts / len(ordered)).tolist(),
         "dim": len(weights),

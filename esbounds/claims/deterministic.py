@@ -15,45 +15,41 @@ from esbounds.claims.certificate import (
     Certificate,
     Count,
     Grid,
+    Inputs,
     NonNegative,
     Positive,
     Share,
     required,
 )
-from esbounds.claims.claim import UNKNOWN, Claim, Measurement, Result
-from esbounds.claims.limits import LimitInputs
-from esbounds.claims.results import Certificates, Certification
-from esbounds.documents import parse_record
+from esbounds.claims.claim import UNKNOWN, Claim, Result
+from esbounds.claims.measured import Measured, recorded
+from esbounds.claims.refutation import check_loss, check_moments
 from esbounds.errors import InputError
-from esbounds.loss_names import ABSOLUTE, BINARY, OUTSIDE_TOLERANCE, SQUARED, ZERO_ONE
 
 
-class DeterministicBound(LimitInputs, ABC):
+class DeterministicBound(Inputs, ABC):
     """What one theorem needs of a network, besides its error rate on the sample."""
 
     method: ClassVar[str]
     form: ClassVar[Form | None] = None
     predictors: ClassVar[tuple[str, ...]] = ("margin-head",)
-    losses: ClassVar[tuple[str, ...]] = (ZERO_ONE,)
 
     @property
     @abstractmethod
     def kl(self) -> float | None: ...
 
     @abstractmethod
-    def value(self, network: Measurement, delta: float) -> float:
+    def value(self, network: Measured, delta: float) -> float:
         """The bound. Raises an `InputError` for inputs that contradict each other."""
 
     @property
     def assumptions(self) -> list[Assumption]:
         """Its assumptions beyond the prior's."""
-        if self.adaptive_search:
-            return [standing("The last layer's inputs are part of the prior.")]
-        return [standing("The last layer's inputs were fixed without the certification examples.")]
+        return [standing("The last layer's inputs are part of the prior.")]
 
     @property
     def facts(self) -> dict[str, object]:
-        return self.prior_facts(uses_kl=False)
+        return {}
 
 
 class Cube(DeterministicBound):
@@ -78,15 +74,15 @@ class Cube(DeterministicBound):
     @property
     def facts(self) -> dict[str, object]:
         shared = ("dim", "gamma_grid", "margin_losses", "input_range")
-        return super().facts | {key: getattr(self, key) for key in shared}
+        return {key: getattr(self, key) for key in shared}
 
     def _at_gamma(self, values: list[float]) -> float:
         if self.gamma not in self.gamma_grid or len(values) != len(self.gamma_grid):
             raise InputError("gamma is not in its grid, or a list does not match that grid")
         return values[self.gamma_grid.index(self.gamma)]
 
-    def _margin_loss(self, network: Measurement) -> float:
-        if (loss := self._at_gamma(self.margin_losses)) < network.empirical:
+    def _margin_loss(self, network: Measured) -> float:
+        if (loss := self._at_gamma(self.margin_losses)) < network.mean:
             raise InputError("a margin loss is under the error rate")
         by_gamma = [
             loss for _, loss in sorted(zip(self.gamma_grid, self.margin_losses, strict=True))
@@ -105,11 +101,11 @@ class PrintedCube(Cube):
     def kl(self) -> float:
         return derandomized.printed_cube_kl(self.dim, self.gamma)
 
-    def value(self, network: Measurement, delta: float) -> float:
-        if self.classes != 2 or self.gamma > 4 * self.dim:
+    def value(self, network: Measured, delta: float) -> float:
+        if network.predictor.provenance.classes != 2 or self.gamma > 4 * self.dim:
             raise InputError("the printed form needs two classes and gamma at most 4·dim")
         risk, delta = self._margin_loss(network), delta / len(self.gamma_grid)
-        return derandomized.printed_cube(risk, self.dim, self.gamma, network.n, delta)
+        return derandomized.printed_cube(risk, self.dim, self.gamma, network.predictor.n, delta)
 
 
 class TightCube(Cube):
@@ -124,14 +120,14 @@ class TightCube(Cube):
     def kl(self) -> float:
         return self._at_gamma(self.kls)
 
-    def value(self, network: Measurement, delta: float) -> float:
-        classes = required(self.classes, "inputs.classes")
+    def value(self, network: Measured, delta: float) -> float:
+        classes = required(network.predictor.provenance.classes, "inputs.classes")
         half_width = derandomized.cube_half_width(self.gamma, self.l1_bound, two_class=classes == 2)
         weights = self.dim * (1 if classes == 2 else classes)
         if self.kl < -weights * math.log(half_width) * (1 - 1e-9):
             raise InputError("kl is under what any weights give at this gamma")
         risk, delta = self._margin_loss(network), delta / len(self.gamma_grid)
-        return classical.pac_bayes_kl(risk, self.kl, network.n, delta)
+        return classical.pac_bayes_kl(risk, self.kl, network.predictor.n, delta)
 
 
 class GaussianHead(DeterministicBound):
@@ -150,14 +146,16 @@ class GaussianHead(DeterministicBound):
     def kl(self) -> float:
         return self.squared_distance / (2 * self.sigma**2)
 
-    def value(self, network: Measurement, delta: float) -> float:
+    def value(self, network: Measured, delta: float) -> float:
         if self.sigma not in self.sigma_grid or self.shift not in self.shift_grid:
             raise InputError("sigma or shift is not in its grid")
         pass_rate = float(ndtr(self.shift))
-        if self.surrogate_risk < network.empirical * pass_rate * (1 - 1e-9):
+        if self.surrogate_risk < network.mean * pass_rate * (1 - 1e-9):
             raise InputError("surrogate_risk is under what the errors alone give")
         delta /= len(self.sigma_grid) * len(self.shift_grid)
-        return derandomized.gaussian_head(self.surrogate_risk, self.kl, pass_rate, network.n, delta)
+        return derandomized.gaussian_head(
+            self.surrogate_risk, self.kl, pass_rate, network.predictor.n, delta
+        )
 
 
 class SingleDraw(DeterministicBound):
@@ -165,7 +163,6 @@ class SingleDraw(DeterministicBound):
 
     method = "single-draw"
     predictors = ("single-draw",)
-    losses = (*BINARY, SQUARED, ABSOLUTE)
 
     log_density_ratio: float
     posteriors_tried: Count
@@ -174,10 +171,10 @@ class SingleDraw(DeterministicBound):
     def kl(self) -> None:
         return None
 
-    def value(self, network: Measurement, delta: float) -> float:
+    def value(self, network: Measured, delta: float) -> float:
         delta /= self.posteriors_tried
-        top, ratio = self.limit(network.predictor, network.loss) or 1.0, self.log_density_ratio
-        return top * derandomized.single_draw(network.empirical / top, ratio, network.n, delta)
+        top, ratio = network.loss.ceiling, self.log_density_ratio
+        return top * derandomized.single_draw(network.mean / top, ratio, network.predictor.n, delta)
 
     @property
     def assumptions(self) -> list[Assumption]:
@@ -189,7 +186,7 @@ class SingleDraw(DeterministicBound):
 
     @property
     def facts(self) -> dict[str, object]:
-        return self.prior_facts(uses_kl=True) | {"posteriors_tried": self.posteriors_tried}
+        return {"posteriors_tried": self.posteriors_tried}
 
 
 _BOUNDS: tuple[type[DeterministicBound], ...] = (PrintedCube, TightCube, GaussianHead, SingleDraw)
@@ -199,9 +196,7 @@ _BOUNDS: tuple[type[DeterministicBound], ...] = (PrintedCube, TightCube, Gaussia
 class DeterministicClaim(Claim):
     """One of those bounds, on one network."""
 
-    listings = (Certification, Certificates)
-
-    network: Measurement
+    network: Measured
     bound: DeterministicBound
 
     @classmethod
@@ -209,11 +204,14 @@ class DeterministicClaim(Claim):
         c = certificate
         for kind in _BOUNDS:
             if (kind.method, kind.form) == (c.method, c.form):
-                if c.predictor not in kind.predictors or c.loss not in kind.losses:
+                network = Measured.of(c)
+                is_error_rate = network.loss.binary and not network.loss.tolerance
+                suits = not network.loss.clip if kind is SingleDraw else is_error_rate
+                if c.predictor not in kind.predictors or not suits:
                     raise InputError(UNKNOWN)
                 if c.predictor == "linear":  # nothing enforces its inputs' range
                     required(c.inputs.get("input_range"), "inputs.input_range")
-                return cls(Measurement.of(c), parse_record(kind, c.inputs, "inputs"))
+                return cls(network, recorded(kind, c))
         return None
 
     @property
@@ -221,52 +219,34 @@ class DeterministicClaim(Claim):
         return self.bound.method, self.bound.form
 
     @property
-    def measurement(self) -> Measurement:
-        return self.network._replace(kl=self.bound.kl, draws=None)
+    def measured(self) -> Measured:
+        predictor = self.network.predictor._replace(kl=self.bound.kl)
+        return Measured(predictor, self.network.loss, self.network.mean)
 
     @property
     def inputs(self) -> dict[str, Any]:
-        return self.bound.model_dump(exclude_none=True)
+        return super().inputs | self.bound.model_dump(exclude_none=True)
 
     @property
     def assumptions(self) -> list[Assumption]:
-        of_the_loss = self.bound.limit_assumptions(self.network.predictor, self.network.loss)
-        return [*self.bound.prior_assumptions, *self.bound.assumptions, *of_the_loss]
-
-    @property
-    def priors(self) -> int:
-        return self.bound.choices
-
-    @property
-    def chance(self) -> float:
-        if (loss := self.network.loss) == ZERO_ONE:
-            return 1 - 1 / required(self.bound.classes, "inputs.classes")
-        return 1.0 if loss == OUTSIDE_TOLERANCE else self.bound.of_the_middle(loss)
-
-    @property
-    def ceiling(self) -> float:
-        return self.bound.limit(self.network.predictor, self.network.loss) or 1.0
+        return [*super().assumptions, *self.bound.assumptions]
 
     def evaluate(self, deltas: Deltas) -> Result:
-        value = self.bound.value(self.network, deltas[self.bound.method])
-        return Result(self.network.empirical, value)
+        return Result(self.network.mean, self.bound.value(self.network, deltas[self.bound.method]))
 
     def check(self) -> None:
-        n, errors = self.network.n, self.network.empirical * self.network.n
-        if n < classical.FEWEST_EXAMPLES:
+        if self.network.predictor.n < classical.FEWEST_EXAMPLES:
             raise InputError(f"n is under {classical.FEWEST_EXAMPLES}")
-        self.bound.check_limits(self.network.predictor, self.network.loss)
-        if not 0 <= errors <= n * self.ceiling:
-            raise InputError("empirical is outside the loss's range")
-        if self.network.loss in BINARY and abs(errors - round(errors)) > 1e-6:
-            raise InputError("empirical is not a whole number of errors out of n")
+        check_loss(self.measured)
+        check_moments(self.measured)
 
     def facts(self, certificate: Certificate) -> dict[str, object]:
-        network = self.network
+        name, weights_hash, n, _, provenance = self.network.predictor
         return {
             **super().facts(certificate),
+            **provenance.facts(uses_kl=isinstance(self.bound, SingleDraw)),
             **self.bound.facts,
-            "n": network.n,
-            f"{network.predictor}'s weights_hash": network.weights_hash,
-            f"{network.predictor}'s {network.loss}": network.empirical,
+            "n": n,
+            f"{name}'s weights_hash": weights_hash,
+            f"{name}'s {self.network.loss.name}": self.network.mean,
         }

@@ -13,11 +13,12 @@ from esbounds.bounds import binary_kl, classical, derandomized
 from esbounds.bounds.method import Deltas
 from esbounds.claims.assumptions import Assumption, fixed_among, independent_examples, standing
 from esbounds.claims.certificate import Certificate, Count, Inputs, NonNegative, Share
-from esbounds.claims.claim import UNKNOWN, Claim, Measurement, Result
-from esbounds.claims.results import Certificates
+from esbounds.claims.claim import UNKNOWN, Claim, Result
+from esbounds.claims.loss import ZERO_ONE, Loss
+from esbounds.claims.measured import Measured, Predictor
+from esbounds.claims.prior import Provenance
 from esbounds.documents import parse_record
 from esbounds.errors import InputError
-from esbounds.loss_names import ZERO_ONE
 
 THEOREMS = ("theorem-8", "pac-bayes-kl")
 _PREDICTOR = "gibbs-posterior"
@@ -37,9 +38,6 @@ class _GibbsInputs(Inputs):
 @dataclass(frozen=True, eq=False)
 class GibbsClaim(Claim):
     """Dekel's Theorem 8, or PAC-Bayes-kl with a uniform prior, at one γ of a declared grid."""
-
-    listings = (Certificates,)
-    chance = 1.0
 
     theorem: str
     loss: str
@@ -69,14 +67,13 @@ class GibbsClaim(Claim):
         return self.theorem, None
 
     @property
-    def priors(self) -> int:
-        return self.priors_tried
-
-    @property
-    def measurement(self) -> Measurement:
+    def measured(self) -> Measured:
         identity = hashlib.sha256(self.probabilities.astype("<f8").tobytes()).hexdigest()
         kl = None if self.theorem == "theorem-8" else self._kl  # Theorem 8's prior is never known
-        return Measurement(_PREDICTOR, identity, self.loss, self.n, self.empirical, kl)
+        predictor = Predictor(
+            _PREDICTOR, identity, self.n, kl, Provenance(priors_tried=self.priors_tried)
+        )
+        return Measured(predictor, Loss(name=self.loss, trivial=1.0), self.empirical)
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -90,7 +87,8 @@ class GibbsClaim(Claim):
 
     @property
     def assumptions(self) -> list[Assumption]:
-        chosen = ["The class of hypotheses, with its loss in [0, 1], " + fixed_among(self.priors)]
+        fixed = fixed_among(self.priors_tried)
+        chosen = [f"The class of hypotheses, with its loss in [0, 1], {fixed}"]
         if self.theorem == "theorem-8":
             chosen.append("The grid of gamma was fixed")
         return [
@@ -120,6 +118,7 @@ class GibbsClaim(Claim):
 
     def facts(self, certificate: Certificate) -> dict[str, object]:
         return {
+            **super().facts(certificate),
             "the predictor": _PREDICTOR,
             "n": self.n,
             "the loss": self.loss,

@@ -7,7 +7,7 @@ be a choice among certificates that δ has not paid for.
 from collections.abc import Sequence
 
 from esbounds.claims.certificate import Certificate
-from esbounds.loss_names import (
+from esbounds.claims.loss import (
     ABSOLUTE,
     BOUNDED_CROSS_ENTROPY,
     CROSS_ENTROPY,

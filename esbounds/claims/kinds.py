@@ -2,22 +2,18 @@
 
 from collections.abc import Iterable
 
-from esbounds.claims.blocks import BlockClaim
 from esbounds.claims.certificate import Certificate
 from esbounds.claims.claim import UNKNOWN, Claim
 from esbounds.claims.deterministic import DeterministicClaim
-from esbounds.claims.fixed_model import FixedModelClaim
 from esbounds.claims.gibbs import GibbsClaim
 from esbounds.claims.hold_out import HoldOutClaim
-from esbounds.claims.networks import PosteriorClaim
 from esbounds.claims.policies.claim import PolicyClaim
+from esbounds.claims.posterior import PosteriorClaim
 from esbounds.errors import InputError
 
 # The first that parses a certificate has it.
 KINDS: tuple[type[Claim], ...] = (
     PolicyClaim,
-    FixedModelClaim,
-    BlockClaim,
     PosteriorClaim,
     HoldOutClaim,
     DeterministicClaim,

@@ -1,4 +1,4 @@
-"""What every certificate of a network says of its task and its prior."""
+"""`Provenance`: what a certificate says of where its examples and its prior came from."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal
@@ -24,6 +24,21 @@ _DECLARATIONS = {
     "without the certification examples and not chosen among several.",
     "imported": "the prior's means and scales, the architecture and any scaling of the inputs were "
     "fixed without the certification examples.",
+    "given": "the prior's means and scales, and every array and constant in the loss's code, were "
+    "fixed without these examples.",
+    "outside": "the very posterior that the weights were drawn from has at most the stated KL from "
+    "its prior. That prior, with every number that affects a loss and is not in the KL, was fixed "
+    "without these examples.",
+    "outside-model": "the model, with every number that affects a loss, was fixed without these "
+    "examples. They took no part in training it, tuning it or stopping it.",
+}
+# Where another framework measured the losses, we cannot see how.
+_OF_MEASURING = {
+    "outside": "the weight draws, as they are labelled, are independent, and took no part in "
+    "training or choosing the posterior. Their number and their examples were fixed before "
+    "drawing, no loss was dropped, and each depends only on its own example and draw.",
+    "outside-model": "the number of examples was fixed beforehand, each has one loss, none was "
+    "dropped, and each loss depends only on its own example.",
 }
 _BACKBONE = declared(
     "the pretrained backbone never saw the certification examples, and was chosen without them."
@@ -51,8 +66,8 @@ _KINDS_OF_COLUMN = Assumption(
 _OF_THE_SCALE = {"prior_scale", "prior_scale_grid"}
 
 
-class PriorInputs(Inputs):
-    """The task's labels or range, and how the prior was come by."""
+class Provenance(Inputs):
+    """Which examples the risk is about, and how the prior was chosen."""
 
     classes: Annotated[int, Field(ge=2)] | None = None
     positive_classes: list[int] | None = None
@@ -62,7 +77,7 @@ class PriorInputs(Inputs):
     adaptive_search: Literal[True] | None = None
     prior_scale: Positive | None = None
     prior_scale_grid: Grid | None = None
-    prior_declared: Declaration | None = None
+    prior_declared: Declaration | Literal["given", "outside", "outside-model"] | None = None
     own_model: Literal[True] | None = None
     repeats: Literal["independent", "drop"] | None = None
     unlabelled_rows: Count | None = None
@@ -81,15 +96,17 @@ class PriorInputs(Inputs):
         return self.priors_tried * len(grid)
 
     @property
-    def prior_assumptions(self) -> list[Assumption]:
+    def assumptions(self) -> list[Assumption]:
         labels = f", whose labels are 0 to {self.classes - 1}" if self.classes else ""
         if positive := self.positive_classes:
             labels = f", whose labels are 1 for the classes {positive} and 0 otherwise"
-        chosen = f"The prior {fixed_among(self.priors)} without the certification examples."
+        what = "model" if self.prior_declared == "outside-model" else "prior"
+        words = (texts.get(self.prior_declared or "") for texts in (_DECLARATIONS, _OF_MEASURING))
+        chosen = f"The {what} {fixed_among(self.priors)} without the certification examples."
         return [
             independent_examples(labels),
             adaptive_search(self.priors) if self.adaptive_search else standing(chosen),
-            *([declared(_DECLARATIONS[self.prior_declared])] if self.prior_declared else []),
+            *map(declared, filter(None, words)),
             *of_repeats(self.repeats),
             *([_NO_OTHER_LABEL] if self.classes_counted_in == "sample" else []),
             *([_BACKBONE] if self.backbone else []),
@@ -99,7 +116,7 @@ class PriorInputs(Inputs):
             *([_KINDS_OF_COLUMN] if self.columns_from_sample else []),
         ]
 
-    def prior_facts(self, *, uses_kl: bool) -> dict[str, object]:
+    def facts(self, *, uses_kl: bool) -> dict[str, object]:
         """What the certificates of one run share. Only a divergence reads the chosen scale."""
-        facts = {key: getattr(self, key) for key in PriorInputs.model_fields}
+        facts = {key: getattr(self, key) for key in Provenance.model_fields}
         return {key: value for key, value in facts.items() if uses_kl or key not in _OF_THE_SCALE}

@@ -1,117 +1,134 @@
-"""What a network's recorded measurements rule out: of themselves, its envelope and each other."""
+"""The checks by which `verify` finds that no measurement could have given a file's numbers."""
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from esbounds.bounds import grids
-from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.bounds.envelope import CrossEntropyEnvelope
 from esbounds.bounds.numerics import Side, geometric_grid
+from esbounds.bounds.refutation import FALSE_ALARM
 from esbounds.claims.certificate import required
-from esbounds.claims.sampled_loss import SampledLoss, measured_as, monte_carlo_rule
+from esbounds.claims.loss import ABSOLUTE, CLIPPED, CROSS_ENTROPY, SQUARED, ZERO_ONE, Loss
+from esbounds.claims.measured import Measured
+from esbounds.claims.monte_carlo import Margin
 from esbounds.errors import InputError
-from esbounds.loss_names import (
-    ABSOLUTE,
-    BINARY,
-    BOUNDED_CROSS_ENTROPY,
-    CLIPPED,
-    CROSS_ENTROPY,
-    SQUARED,
-    ZERO_ONE,
-)
+from esbounds.targets import TargetRange
 
-_FALSE_ALARM = 1e-9  # the chance that an honest file's draws contradict its envelope
 _FLOAT32 = 1e-3  # two passes over the same draws may round differently
 _ROUNDING = 1e-9
 _NOT_MOMENTS = "empirical, mean_square and mean_fourth cannot be moments of one loss"
 
 
-def check_moments(sample: SampledLoss) -> None:
+def check_loss(measured: Measured) -> None:
+    """Refuses a loss whose size does not follow from its own parameters and declarations."""
+    loss, (name, *_, provenance) = measured.loss, measured.predictor
+    limits = [loss.loss_bound]
+    if loss.smoothing:
+        limits = [math.log(required(provenance.classes, "inputs.classes") / loss.smoothing)]
+    elif loss.predictions_clipped:
+        width = 2 * TargetRange.checked(loss.targets_within, "inputs.targets_within").half
+        limits = [width, width**2]
+    if not any(math.isclose(loss.limit or 0, limit or 0, rel_tol=1e-12) for limit in limits):
+        raise InputError("its limit is not that of its smoothing, its range or its loss_bound")
+    sizes = loss.limit, loss.clip or loss.second_moment, loss.loss_range or loss.binary
+    if sum(map(bool, sizes)) > 1 or loss.trivial > loss.ceiling:
+        raise InputError("its inputs disagree on how large the loss can be")
+    if loss.clip and loss.clip.value not in loss.clip.grid:
+        raise InputError("the clip is not in its grid")
+    if loss.clip and loss.second_moment and tuple(loss.clip.grid) != grids.WIDE_CLIPS:
+        raise InputError("a declared moment's grids of b and y are not the fixed ones")
+    if (name == "smoothed") != bool(loss.smoothing or loss.trained_for):
+        raise InputError("only the smoothed predictor has a smoothing, and it needs one")
+    if name == "clipped" and not loss.predictions_clipped:
+        raise InputError("the clipped predictor needs predictions_clipped")
+    if loss.targets_within and provenance.target_range not in (None, loss.targets_within):
+        raise InputError("targets_within is not the target_range")
+
+
+def check_moments(measured: Measured) -> None:
     """Refuses counts and moments that no pass over the examples could have given."""
-    (_, _, loss, n, mean, _, _), inputs = sample.measurement, sample.inputs
-    if n < FEWEST_EXAMPLES:
-        raise InputError(f"n is under {FEWEST_EXAMPLES}")
-    if mean < 0:
-        raise InputError("empirical is negative")
-    _check_counts(sample)
-    square, fourth = inputs.mean_square, inputs.mean_fourth
-    rounding = _ROUNDING + 4 * (inputs.sum_error or 0.0)
-    for low, high, top in ((mean, square, sample.clip), (square, fourth, sample.clip**2)):
-        least = low if loss in BINARY else low**2
-        if not least * (1 - rounding) <= high <= low * top * (1 + rounding):
-            raise InputError(_NOT_MOMENTS)
-    if square * (1 - rounding) > mean ** (2 / 3) * fourth ** (1 / 3) + 1e-100:  # by Hölder
-        raise InputError(_NOT_MOMENTS)
-    if (whole := inputs.sample_second_moment) is not None and whole < square * (1 - rounding):
+    _, loss, mean, _, own, _ = measured
+    if not 0 <= mean <= loss.top * (1 + _ROUNDING):
+        raise InputError("empirical is outside the loss's range")
+    if own.mean is not None and not loss.loss_range:
+        raise InputError("only a loss with a loss_range has a mean among its inputs")
+    _check_counts(measured)
+    square, fourth, whole = own.mean_square, own.mean_fourth, own.sample_second_moment
+    kept = 1 - _ROUNDING - 4 * (own.sum_error or 0.0)
+    if whole is not None and whole + 1e-290 < max(square or 0.0, mean**2) * kept:
         raise InputError("sample_second_moment is under the clipped loss's own mean_square")
-    of_blocks = (mean, inputs.block_mean_square, square), (square, inputs.block_mean_fourth, fourth)
-    for low, own, high in of_blocks:
-        if own is not None and not (
-            max(low**2, high / (inputs.block_size or 1)) * (1 - rounding)
-            <= own
-            <= high * (1 + rounding)
-        ):
+    if square is None or fourth is None:
+        return
+    ordered = [(square, mean ** (2 / 3) * fourth ** (1 / 3) + 1e-100)]  # by Hölder's inequality
+    for low, high, top in ((mean, square, loss.top), (square, fourth, loss.top**2)):
+        ordered += [(low if loss.binary else low**2, high), (high, low * top)]
+    if any(low * kept > high + 1e-290 for low, high in ordered):
+        raise InputError(_NOT_MOMENTS)
+    highest, size = fourth / loss.top**4, own.block_size or 1
+    for least, found, most in (
+        (max(mean**2, square / size), own.block_mean_square, square),
+        (max(square**2, fourth / size), own.block_mean_fourth, fourth),
+        (highest**2, own.block_mean_eighth, highest),
+    ):
+        if found is not None and not least * kept - 1e-290 <= found <= most / kept + 1e-290:
             raise InputError("the blocks' moments cannot be those of this loss")
 
 
-def _check_counts(sample: SampledLoss) -> None:
-    (predictor, _, loss, n, mean, _, draws), inputs = sample.measurement, sample.inputs
-    is_fixed, size = predictor == "prior-mean", inputs.block_size
-    rule = monte_carlo_rule(loss, has_draws=is_fixed or bool(draws), in_blocks=bool(size))
-    if inputs.monte_carlo != rule:
-        raise InputError(f"monte_carlo should be {rule!r} for this loss and these draws")
-    if rule == "quadrature":
+def _check_counts(measured: Measured) -> None:
+    predictor, loss, mean, draws, own, _ = measured
+    if own.monte_carlo == "quadrature":
+        if draws or not loss.binary:
+            raise InputError("only an error rate is integrated, and it has no draws")
         return
-    if not is_fixed and (draws is None or (draws % n and not size)):
+    count = draws * (own.block_size or 1) if draws else predictor.n
+    # Our own blocks are picked at random, and all other draws go through the examples in turn.
+    is_in_passes = not own.block_size or predictor.provenance.prior_declared == "outside"
+    if is_in_passes and count % predictor.n:
         raise InputError("draws is not a whole number for each of the n examples")
-    errors = mean * (n if is_fixed else (draws or 0) * (size or 1))
-    if loss in BINARY and not math.isclose(errors, round(errors), rel_tol=1e-12, abs_tol=1e-6):
+    errors = mean * count
+    if loss.binary and not math.isclose(errors, round(errors), rel_tol=1e-12, abs_tol=1e-6):
         raise InputError("empirical is not a whole number of errors out of n, or out of the draws")
 
 
-def check_choices(sample: SampledLoss) -> None:
-    """Refuses declarations and grids that cannot have been fixed beforehand, as they stand."""
-    inputs, loss, n = sample.inputs, sample.measurement.loss, sample.measurement.n
-    inputs.check_limits(sample.measurement.predictor, loss)
-    if sample.limit and (inputs.clip or inputs.second_moment or inputs.loss_bound):
-        raise InputError("a smoothed or clipped predictor's loss has no other limit than its own")
-    if measured_as(sample.measurement.predictor) == "stochastic" and inputs.hold_out:
-        raise InputError("hold_out is for a prior")
-    if (most := inputs.loss_bound) and (inputs.second_moment or sample.clip != most):
-        raise InputError("a loss with a loss_bound is clipped just there, and has no second_moment")
-    if sample.kind != "bounded" and inputs.clip and sample.clip not in inputs.clip.grid:
-        raise InputError("the clip is not in its grid")
-    if sample.kind == "declared" and inputs.clip:
-        if (tuple(inputs.clip.grid), tuple(inputs.y_grid)) != (grids.WIDE_CLIPS, grids.WIDE_YS):
+def check_y_grid(ys: Sequence[float], loss: Loss, n: int) -> None:
+    """Refuses a grid of y that cannot have been fixed beforehand, such as one cut to its best."""
+    if loss.second_moment:
+        if tuple(ys) != grids.WIDE_YS:
             raise InputError("a declared moment's grids of b and y are not the fixed ones")
         return
-    ys = [y / sample.unit**2 for y in inputs.y_grid]
+    ys = [y / (loss.unit or 1.0) ** 2 for y in ys]
     ratio = ys[1] / ys[0] if len(ys) > 1 else 2.0 * n
     due = geometric_grid(1 / n**2, ratio, len(ys)) if ratio > 1.01 else [0.0]
     if not all(map(math.isclose, due, ys)) or len(ys) < len(grids.y_grid(n, ratio)):
         raise InputError("y_grid is not a whole geometric grid from 1/n² to at least 1/n")
 
 
-def check_envelope(sample: SampledLoss) -> None:
+def check_envelope(measured: Measured) -> None:
     """Refuses a mean loss outside what the envelope allows at every input."""
-    if sample.kind != "enveloped" or sample.clip == sample.ceiling:
+    loss = measured.loss
+    if loss.clip is None or loss.second_moment:
         return
+    envelope, margin = loss.envelope, Margin("bernstein", required(measured.draws, "draws"))
+    margin = measured.margin if measured.summary.monte_carlo else margin
 
     def mean_bound(side: Side) -> float:
-        return sample.clip * sample.margin.bound(sample.moments["mean"], _FALSE_ALARM, side)
+        return loss.top * margin.bound(measured.moments["mean"], FALSE_ALARM, side)
 
-    envelope = sample.envelope
-    if sample.measurement.loss == SQUARED and envelope.mean_gap**2 < sample.unit * (1 - _ROUNDING):
-        raise InputError("the envelope's mean_gap is under half the target range")
     threshold = float(envelope.loss_at(0))
     if mean_bound("lower") > threshold + envelope.tails(threshold)[0]:
         raise InputError("the measured loss is higher than its envelope allows")
-    if isinstance(envelope, CrossEntropyEnvelope):
+    if not isinstance(envelope, CrossEntropyEnvelope):
+        half = TargetRange.checked(loss.targets_within, "inputs.targets_within").half
+        if envelope.mean_gap < half * (1 - _ROUNDING):
+            raise InputError("the envelope's mean_gap is under half the target range")
+    elif not loss.envelope_declared:  # A user's loss may be less than the cross-entropy.
         # The loss is convex in the logits, and no label's mean logit leads by more than M.
         least = math.log1p((envelope.classes - 1) * math.exp(-envelope.mean_gap))
-        if mean_bound("upper") + sample.tails[0] < least:
+        if envelope.classes != measured.predictor.provenance.classes:
+            raise InputError("the envelope has another number of classes than the task")
+        if mean_bound("upper") + loss.tails[0] < least:
             raise InputError(
                 "the measured loss is lower than logits within the envelope's mean_gap can give"
             )
@@ -125,27 +142,27 @@ class ClippedMoments(NamedTuple):
     means: dict[int, float]
 
     @classmethod
-    def of(cls, sample: SampledLoss) -> "ClippedMoments":
-        inputs, base = sample.inputs, sample.measurement.loss.removesuffix(CLIPPED)
-        means = {1: sample.measurement.empirical, 2: inputs.mean_square, 4: inputs.mean_fourth}
-        if base == BOUNDED_CROSS_ENTROPY:
-            clip = -math.log(required(inputs.p_min, "inputs.p_min"))
+    def of(cls, measured: Measured) -> "ClippedMoments":
+        loss, own, base = measured.loss, measured.summary, measured.loss.name.removesuffix(CLIPPED)
+        square = required(own.mean_square, "inputs.mean_square")
+        means = {1: measured.mean, 2: square, 4: required(own.mean_fourth, "inputs.mean_fourth")}
+        if loss.p_min:
+            clip = -math.log(loss.p_min)
             return cls(CROSS_ENTROPY, clip, {p: mean * clip**p for p, mean in means.items()})
-        whose = f"{sample.measurement.predictor} " if sample.limit else ""
+        whose = f"{measured.predictor.name} " if loss.smoothing or loss.predictions_clipped else ""
         if base == ABSOLUTE:
-            return cls(whose + SQUARED, sample.clip**2, {1: means[2], 2: means[4]})
-        return cls(whose + base, sample.clip, means)
+            return cls(whose + SQUARED, loss.top**2, {1: means[2], 2: means[4]})
+        return cls(whose + base, loss.top, means)
 
 
-def loss_conflict(samples: Iterable[SampledLoss]) -> str | None:
-    """Two losses of one predictor that cannot have come from the same draws, if there are any."""
-    for one, other in itertools.permutations(samples, 2):
-        first, second = one.measurement, other.measurement
-        if len({(measured_as(m.predictor), m.draws) for m in (first, second)}) == 1:
-            pair = ClippedMoments.of(one), ClippedMoments.of(other)
-            if not all(_is_at_most(*sides) for sides in _ordered(*pair, one.inputs.classes)):
-                losses = f"{first.predictor}'s {first.loss} and {second.loss}"
-                return f"{losses}, which no outputs give together"
+def loss_conflict(of_one_pass: Iterable[Measured]) -> str | None:
+    """Two built-in losses that cannot have come from the same outputs, if there are any."""
+    for one, other in itertools.permutations(of_one_pass, 2):
+        pair = ClippedMoments.of(one), ClippedMoments.of(other)
+        ordered = _ordered(*pair, one.predictor.provenance.classes)
+        if not all(_is_at_most(*sides) for sides in ordered):
+            losses = f"{one.predictor.name}'s {one.loss.name} and {other.loss.name}"
+            return f"{losses}, which no outputs give together"
     return None
 
 

@@ -4,12 +4,9 @@ from esbounds.bounds.refutation import FALSE_ALARM, least_risk
 from esbounds.claims.certificate import Certificate
 from esbounds.claims.claim import issue
 from esbounds.claims.kinds import claim_of
+from esbounds.claims.loss import ZERO_ONE
 from esbounds.claims.results import Certification
 from esbounds.errors import InputError
-from esbounds.loss_names import ZERO_ONE
-
-# The fewest independent draws that a test error had, where a file does not say.
-_DRAWS, _DRAWS_OF_OWN_MODEL = 10_000, 79
 
 
 def without_refuted(result: Certification) -> Certification:
@@ -39,11 +36,10 @@ def refutation(result: Certification, c: Certificate) -> str | None:
     mean = (result.test_losses or {}).get(f"{whose}/{c.loss}", (errors or {}).get(whose))
     if mean is None or not result.test_examples or c.side != "upper" or c.status == "estimate":
         return None
-    draws = result.test_draws or (_DRAWS_OF_OWN_MODEL if "own_model" in c.inputs else _DRAWS)
-    most = claim_of(c).ceiling
+    most = claim_of(c).measured.loss.ceiling
     share = min(1.0, mean / most)
     is_drawn = whose in ("stochastic", "clipped")
-    least = least_risk(share, result.test_examples, draws if is_drawn else None)
+    least = least_risk(share, result.test_examples, result.test_draws if is_drawn else None)
     if most * min(1.0, times * least) <= c.bound:
         return None
     return (

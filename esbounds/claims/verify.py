@@ -6,19 +6,20 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 
+from esbounds import migration
 from esbounds.claims.certificate import Certificate
-from esbounds.claims.claim import UNKNOWN, Claim, check
+from esbounds.claims.claim import Claim, check
 from esbounds.claims.kinds import claim_of
-from esbounds.claims.results import FORMAT, AnyListing, Certification, listing_type
+from esbounds.claims.results import Certification
 from esbounds.claims.tested import refutation
-from esbounds.documents import parse_record, read_versioned_json
+from esbounds.documents import parse_record, read_stored
 from esbounds.errors import InputError, VerificationFailed
 from esbounds.files import user_path
 
 _log = logging.getLogger(__name__)
 
 
-def verify(path: str | os.PathLike[str]) -> AnyListing:
+def verify(path: str | os.PathLike[str]) -> Certification:
     """Check the JSON of any result's `to_json`, or of a command's `--json`, and return the result.
 
     This checks the arithmetic, the δ ledger, and that the recorded numbers can hold together.
@@ -34,8 +35,8 @@ def verify(path: str | os.PathLike[str]) -> AnyListing:
         raise InputError(
             f"cannot read {path}, a folder; give a JSON file, such as a run's certifications hold"
         )
-    document = read_versioned_json(path, FORMAT)
-    saved = parse_record(listing_type(document), document, path)
+    document = read_stored(path, migration.of_result)
+    saved = parse_record(Certification, document, path)
     certificates, claims, faults = saved.every_certificate, [], []
     times = Counter(c.id for c in certificates)
     for c in certificates:
@@ -60,16 +61,14 @@ def verify(path: str | os.PathLike[str]) -> AnyListing:
     return saved
 
 
-def _checked_claim(certificate: Certificate, saved: AnyListing) -> Claim:
-    if not isinstance(saved, (claim := claim_of(certificate)).listings):
-        raise InputError(f"{UNKNOWN} in a file of this kind")
-    check(certificate, claim)
-    if isinstance(saved, Certification) and (reason := refutation(saved, certificate)):
+def _checked_claim(certificate: Certificate, saved: Certification) -> Claim:
+    check(certificate, claim := claim_of(certificate))
+    if reason := refutation(saved, certificate):
         raise InputError(reason)
     return claim
 
 
-def _contradiction(saved: AnyListing, claims: Sequence[Claim]) -> str | None:
+def _contradiction(saved: Certification, claims: Sequence[Claim]) -> str | None:
     """What the certificates disagree on. One result has one sample, measured once."""
     stated = saved.facts()
     for certificate, claim in zip(saved.every_certificate, claims, strict=True):
@@ -80,5 +79,5 @@ def _contradiction(saved: AnyListing, claims: Sequence[Claim]) -> str | None:
         kinds = dict.fromkeys(type(claim) for claim in claims)
         found = (kind.contradiction(saved, claims) for kind in kinds)
         return next(filter(None, found), None)
-    except ArithmeticError as error:
+    except (InputError, ArithmeticError) as error:
         return f"the sizes of their losses ({error})"

@@ -70,8 +70,10 @@ def demo(
         folder = out or Path(scratch) / "digits"
         config = esbounds.Config.from_toml(_DEMO_CONFIG)
         _train("digits", config, keep_progress=show_all, out=folder, overwrite=overwrite)
-        certification = esbounds.certify(esbounds.load_run(folder))
-    print(format_result(certification, short=not show_all))
+        certification = esbounds.certify(
+            esbounds.load_run(folder), methods="all" if show_all else None
+        )
+    print(format_result(certification))
 
 
 @app.command()
@@ -217,7 +219,7 @@ def certify(
         priors_tried=priors_tried,
         adaptive_search=adaptive_search,
         posteriors_tried=posteriors_tried,
-        methods=methods,
+        methods=methods or ("all" if show_all else None),
         two_sided=two_sided or None,
         loss=loss,
         second_moment=second_moment,
@@ -225,12 +227,7 @@ def certify(
         tolerance=tolerance,
         repeats=cast(Any, repeats),
     )
-    if as_json:
-        print(certification.to_json().rstrip())
-        return
-    # Methods that the user named, here or in the run's config, are all shown.
-    named = methods or loaded.config.certify.methods != esbounds.Config().certify.methods
-    print(format_result(certification, short=not (show_all or named)))
+    print(certification.to_json().rstrip() if as_json else format_result(certification))
 
 
 @app.command()

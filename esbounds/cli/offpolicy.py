@@ -60,7 +60,7 @@ def evaluate(
         Option(metavar="NAMES", help="Of betting, log-smoothing, efron-stein and theorem-7."),
     ] = None,
     two_sided: Annotated[
-        bool, Option("--two-sided", "--upper", help="Give upper bounds too, with delta split.")
+        bool, Option("--two-sided", help="Give upper bounds too, with delta split.")
     ] = False,
     adaptive: Annotated[
         bool, Option("--adaptive", help="The logger adapted, and the rows are in time order.")

@@ -27,7 +27,7 @@ OverwriteFile = Annotated[
     bool, Option("--overwrite", help="Replace --out even if esbounds did not write it.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, not a table.")]
-All = Annotated[bool, Option("--all", help="Print every bound, and not only the main ones.")]
+All = Annotated[bool, Option("--all", help="Compute every bound, and not only the main ones.")]
 Data = Annotated[
     str | None,
     Option(metavar="SOURCE", help="Where the run's data or log is now, if it has moved."),

@@ -17,7 +17,7 @@ def print_labels(run: "esbounds.Run") -> None:
 
 def data_for(run: "esbounds.Run", source: str | None) -> Any:
     """The run's data or log, if `source` says where it is now."""
-    from esbounds.runs.manifest import read_as_stored
+    from esbounds.runs.run import read_as_stored
 
     if source is None:
         return None

@@ -56,6 +56,11 @@ class Config(Table):
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
+    @property
+    def delta_of_each_prior(self) -> float:
+        """The part of δ that a bound in training gets, as its certificate will."""
+        return self.certify.delta / self.prior.priors_tried
+
     def with_values(self, values: Mapping[str, Any]) -> "Config":
         """A copy with some keys replaced.
 

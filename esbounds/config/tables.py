@@ -14,10 +14,11 @@ from pydantic import (
 )
 
 from esbounds.bounds import grids
+from esbounds.bounds.grids import Grids
 from esbounds.bounds.method import Form
 from esbounds.bounds.numerics import geometric_grid
 from esbounds.config.values import (
-    DETERMINISTIC,
+    DRAWS,
     GRID,
     NUMBER,
     Candidate,
@@ -205,29 +206,17 @@ class HeadConfig(Table):
 
 class CertifyConfig(Table):
     delta: Annotated[Probability, AfterValidator(not_tiny)] = 0.05
-    draws: Annotated[int, Field(ge=1, lt=2**31), NUMBER] = 300_000
+    draws: Annotated[int, Field(ge=1, lt=2**31), NUMBER] = DRAWS
     block_size: Annotated[Count, Field(le=2**16)] | None = None
     monte_carlo_share: Annotated[Probability, Field(ge=1e-6, le=0.9)] | None = None
     quadrature: bool = True
     seed: Seed = 0
-    methods: Methods = (
-        "efron-stein",
-        "efron-stein-plug-in",
-        "theorem-5",
-        "pac-bayes-kl",
-        "catoni",
-        "unexpected-bernstein",
-        "betting",
-        "hold-out",
-        *DETERMINISTIC,
-    )
+    methods: Methods | None = None
     best_of: Annotated[tuple[Candidate, ...], Field(min_length=1)] = (
-        "efron-stein",
-        "catoni",
-        "unexpected-bernstein",
+        "efron-stein/sharp",
+        "betting",
     )
     two_sided: bool = False
-    hold_out: Literal["betting", "kl"] | None = None
     smoothing_grid: Annotated[tuple[Annotated[Probability, Field(ge=1e-12)], ...], GRID] | None = (
         None
     )
@@ -248,24 +237,18 @@ class CertifyConfig(Table):
     )
     p_min: Probability = 1e-5
     y_grid_ratio: Annotated[float, Field(ge=1.1)] = grids.Y_RATIO
-    y_grid_end: Annotated[float, Field(ge=1, le=1e6), NUMBER] | None = None
-    clip_grid_start: Annotated[float, Field(ge=1e-3, le=1e6), NUMBER] = 4.0
-    clip_grid_ratio: Annotated[float, Field(gt=1, le=4)] = 1.25
-    clip_grid_size: Annotated[int, Field(ge=1, le=100), NUMBER] = 24
+    y_grid_end: Annotated[float, Field(ge=1, le=1e6), NUMBER] = grids.Y_END
+    clip_grid_start: Annotated[float, Field(ge=1e-3, le=1e6), NUMBER] = grids.FIRST_CLIP
+    clip_grid_ratio: Annotated[float, Field(gt=1, le=4)] = grids.CLIP_RATIO
+    clip_grid_size: Annotated[int, Field(ge=1, le=100), NUMBER] = grids.CLIP_CHOICES
 
     @property
-    def clip_grid(self) -> tuple[float, ...]:
-        return geometric_grid(self.clip_grid_start, self.clip_grid_ratio, self.clip_grid_size)
-
-    def ys(self, n: int, unit: float = 1.0) -> list[float]:
-        """The grid of y, for a loss of about the size `unit`."""
-        return [y * unit**2 for y in grids.y_grid(n, self.y_grid_ratio, self.y_grid_end or 1.0)]
+    def grids(self) -> Grids:
+        clips = geometric_grid(self.clip_grid_start, self.clip_grid_ratio, self.clip_grid_size)
+        return Grids(self.y_grid_ratio, self.y_grid_end, self.lambda_grid, clips)
 
     def smoothings(self, n: int, *, is_learnt: bool) -> tuple[float, ...]:
         return self.smoothing_grid or grids.smoothing_grid(n, is_learnt=is_learnt)
-
-    def lambdas(self, n: int) -> tuple[float, ...]:
-        return self.lambda_grid or grids.lambda_grid(n)
 
     def gammas(self, l1_bound: float) -> tuple[float, ...]:
         return self.gamma_grid or grids.gamma_grid(l1_bound)

@@ -64,6 +64,12 @@ ALL_METHODS = (
     *DETERMINISTIC,
 )
 _WITH_POLICIES = (*ALL_METHODS, "log-smoothing")
+DRAWS = 300_000  # of the weights, in a default certification
+# These losses are only trained on. Certificates name the predictor, and the plain loss.
+SMOOTH_ZERO_ONE = "smooth-zero-one"
+SMOOTHED_CROSS_ENTROPY = "smoothed-cross-entropy"
+CLIPPED_SQUARED = "clipped-squared"
+SMOOTH_TOLERANCE = "smooth-tolerance"
 CUSTOM = "custom:"  # begins the name of a user's method, of which a run holds no more
 NO_OBJECTIVE = "none"  # an imported posterior's
 Objective = Annotated[

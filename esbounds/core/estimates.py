@@ -1,4 +1,4 @@
-"""A method's bound, estimated from one batch, as a thing to minimise.
+"""`Objective`: a method's bound, estimated from one batch, as a thing to minimise.
 
 The batch's means stand in for those of all n examples, and the n in each formula is still all of
 them. The Monte-Carlo margins and the tail above the clip are left out.
@@ -10,11 +10,15 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from esbounds.bounds.clips import declared_clip
+from esbounds.bounds.envelope import Envelope
+from esbounds.bounds.grids import DEFAULT, WIDE_CLIPS, WIDE_YS, Grids
 from esbounds.bounds.method import Method, Statistic, Terms
 from esbounds.bounds.numerics import Real
+from esbounds.config.values import DRAWS
 
 # An envelope's clip sits this many standard deviations into its tail, where little is left.
-CLIP_DEVIATIONS = 3
+_CLIP_DEVIATIONS = 3
 # Several bounds take a mean's square root, whose slope is infinite at zero.
 _SMALLEST_MEAN = 1e-12
 
@@ -26,13 +30,50 @@ class Estimate(NamedTuple):
     bound: Callable[[Real], jax.Array]
 
 
-def estimate(
-    method: Method, losses: jax.Array, terms: Terms, delta: float, *, chances: bool = False
-) -> Estimate:
-    """The estimate from a batch's losses. The KL among the `terms` is not read.
+class Objective(NamedTuple):
+    """A method's bound on n examples, with the δ and the grids that its certificate will have.
 
-    With `chances`, each value is the probability that a 0-1 loss is 1.
+    `pac_bayes` and `train` both minimise this.
     """
+
+    method: Method
+    n: int
+    delta: float
+    grids: Grids = DEFAULT
+
+    def bounded(
+        self, losses: jax.Array, limit: Real = 1.0, unit: float = 1.0, *, chances: bool = False
+    ) -> Estimate:
+        """For losses of about the size `unit`, which are clipped at `limit`.
+
+        With `chances`, each value is the probability that a 0-1 loss is 1.
+        """
+        terms = self._terms(unit)._replace(clip=limit)
+        return _estimate(self.method, losses, terms, self.delta, chances)
+
+    def enveloped(self, losses: jax.Array, envelope: Envelope, unit: float = 1.0) -> Estimate:
+        """For unbounded losses. The envelope is of the losses over `unit`."""
+        clip, choices = unit * envelope.loss_at(_CLIP_DEVIATIONS), len(self.grids.clips)
+        terms = self._terms(unit)._replace(clip=clip, clip_choices=choices)
+        return _estimate(self.method, losses, terms, self.delta)
+
+    def declared(self, losses: jax.Array, second_moment: float) -> Estimate:
+        """For unbounded losses whose mean square is declared."""
+        clip = declared_clip(second_moment, kl=0.0, n=self.n, draws=max(self.n, DRAWS))
+        terms = self._terms(1.0)._replace(
+            ys=WIDE_YS, clip=clip, clip_choices=len(WIDE_CLIPS), second_moment=second_moment
+        )
+        return _estimate(self.method, losses, terms, self.delta)
+
+    def _terms(self, unit: float) -> Terms:
+        # A method for bounded losses works on the losses over their clip.
+        ys = self.grids.ys(self.n, 1.0 if "bounded" in self.method.losses else unit)
+        return Terms(0.0, self.n, ys, self.grids.lambdas(self.n))
+
+
+def _estimate(
+    method: Method, losses: jax.Array, terms: Terms, delta: float, chances: bool = False
+) -> Estimate:
     values = losses / terms.clip
     if not method.is_estimate:  # the plug-in takes a loss as it is
         values = jnp.where(values > 1, 1, jnp.where(values < 0, 0, values))

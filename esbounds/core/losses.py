@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax.scipy.special import ndtr
 
 from esbounds.bounds.numerics import Real, array_module
 
-LossFunction = Callable[[jax.Array, jax.Array], jax.Array]
+LossFunction = Callable[[jax.Array, Any], jax.Array]
 
 
 def zero_one(logits: jax.Array, label: jax.Array) -> jax.Array:

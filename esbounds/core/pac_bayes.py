@@ -8,24 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from esbounds.bounds import grids
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.classical import FEWEST_EXAMPLES
-from esbounds.bounds.clips import declared_clip
-from esbounds.bounds.method import Method, Terms
+from esbounds.bounds.method import Method
 from esbounds.bounds.methods import METHODS, method_named, sharpest_form
 from esbounds.bounds.numerics import Real
+from esbounds.claims.loss import CUSTOM, declared_loss, only_one
 from esbounds.core.algorithm import Info, PacBayes
 from esbounds.core.descent import State
-from esbounds.core.estimates import CLIP_DEVIATIONS, Estimate, estimate
+from esbounds.core.estimates import Estimate, Objective
 from esbounds.core.gaussian import Gaussian, Params, checked_gaussian, is_fixed
 from esbounds.core.head import BoundedHead
 from esbounds.errors import InputError
 
-# As in a default certification.
-_CLIP_CHOICES, _DRAWS = 24, 300_000
 _HALF = 0.51  # the width of [0, 1], with room for a probability's rounding in bfloat16
-_ALIASES = {"corollary-1": "efron-stein"}
 
 
 def pac_bayes(
@@ -50,7 +46,7 @@ def pac_bayes(
     - `posterior(state)` gives a `Gaussian`.
 
     `info.bound` is an estimate from one batch, and not a certificate. For one, give the posterior
-    to `import_posterior` and the run to `certify`.
+    and the same loss to `certify_posterior`.
 
     The bound needs to know how large the loss can be, from at most one of the last three arguments.
     With none of them **it must lie in [0, 1]**, and `step` refuses any other. Under `jit` nothing
@@ -86,31 +82,24 @@ def pac_bayes(
         raise InputError("the prior has no floating-point weight with a scale above 0 to train")
     check_optimiser(optimiser)
     n, delta = check.whole("n", n, FEWEST_EXAMPLES), check.divisible_delta(delta)
-    known = {"loss_bound": loss_bound, "second_moment": second_moment, "head": head}
-    if len(given := [name for name, value in known.items() if value is not None]) > 1:
-        raise InputError(f"give {given[0]} or {given[1]}, not both")
-    chosen = _method(method, *given)
+    known = only_one(loss_bound=loss_bound, second_moment=second_moment, head=head)
+    objective = Objective(_method(method, known), n, delta)
+    stated = declared_loss(CUSTOM, loss_bound=loss_bound, second_moment=second_moment)
     if head is not None:
-        _check_head(head, prior)
-        terms = _terms(chosen, n, head.unit)._replace(clip_choices=_CLIP_CHOICES)
-    elif second_moment is not None:
-        terms = _declared_terms(check.magnitude("second_moment", second_moment), n)
-    else:
-        clip = check.magnitude("loss_bound", 1.0 if loss_bound is None else loss_bound)
-        terms = _terms(chosen, n, clip)._replace(clip=clip)
-
-    is_in_unit_range = not (given or chosen.is_estimate)
+        check_head(head, prior)
+    is_in_unit_range = not (known or objective.method.is_estimate)
 
     def of_batch(key: jax.Array, posterior: Gaussian, batch: Any) -> Estimate:
-        losses = _per_example(loss(posterior.sample(key), batch))
-        if is_in_unit_range:
-            found, is_outside = estimate(chosen, losses, terms, delta), abs(losses - 0.5) > _HALF
-            poison = jnp.where(is_outside.any(), jnp.nan, 1.0)
-            return Estimate(found.loss, lambda kl: poison * found.bound(kl))
-        if head is None:
-            return estimate(chosen, losses, terms, delta)
-        clip = head.unit * head.envelope(posterior).loss_at(CLIP_DEVIATIONS)
-        return estimate(chosen, losses, terms._replace(clip=clip), delta)
+        losses = per_example(loss(posterior.sample(key), batch))
+        if head is not None:
+            return objective.enveloped(losses, head.envelope(posterior), head.unit)
+        if stated.second_moment:
+            return objective.declared(losses, stated.second_moment)
+        found = objective.bounded(losses, stated.ceiling, stated.ceiling)
+        if not is_in_unit_range:
+            return found
+        poison = jnp.where((abs(losses - 0.5) > _HALF).any(), jnp.nan, 1.0)
+        return Estimate(found.loss, lambda kl: poison * found.bound(kl))
 
     return (_InUnitRange if is_in_unit_range else PacBayes)(prior, of_batch, optimiser)
 
@@ -149,8 +138,7 @@ def check_optimiser(optimiser: Any) -> None:
 def _method(method: str | Method, known: str | None = None) -> Method:
     """The method, if it suits a loss of which the argument named `known` tells the size."""
     if not isinstance(method, Method):
-        name = _ALIASES.get(method, method) if isinstance(method, str) else method
-        name = check.one_of("method", name, list(dict.fromkeys(m.name for m in METHODS)))
+        name = check.one_of("method", method, list(dict.fromkeys(m.name for m in METHODS)))
         if name == "efron-stein" and known == "second_moment":
             name = "efron-stein-declared-moment"
         method = method_named(name, "sharp" if sharpest_form(name) == "sharp" else None)
@@ -178,20 +166,7 @@ def _method(method: str | Method, known: str | None = None) -> Method:
     )
 
 
-def _terms(method: Method, n: int, unit: float) -> Terms:
-    """The default grids, for a loss of about the size `unit`."""
-    y_unit = 1.0 if "bounded" in method.losses else unit**2
-    ys = [y * y_unit for y in grids.y_grid(n, grids.Y_RATIO, grids.Y_END)]
-    return Terms(0.0, n, ys, grids.lambda_grid(n))
-
-
-def _declared_terms(second_moment: float, n: int) -> Terms:
-    clip = declared_clip(second_moment, kl=0.0, n=n, draws=max(n, _DRAWS))
-    terms = Terms(0.0, n, grids.WIDE_YS, grids.lambda_grid(n), clip, len(grids.WIDE_CLIPS))
-    return terms._replace(second_moment=second_moment)
-
-
-def _check_head(head: Any, prior: Gaussian) -> None:
+def check_head(head: Any, prior: Gaussian) -> None:
     if not isinstance(head, BoundedHead):
         raise InputError(f"head must be an esbounds.BoundedHead, not {head!r}")
     head.check(prior.mean)
@@ -199,7 +174,7 @@ def _check_head(head: Any, prior: Gaussian) -> None:
         raise InputError("a BoundedHead's last layer is stochastic, so its scales must be above 0")
 
 
-def _per_example(losses: Any) -> jax.Array:
+def per_example(losses: Any) -> jax.Array:
     if getattr(losses, "ndim", None) != 1 or not len(losses):
         found = f"shape {losses.shape}" if hasattr(losses, "shape") else type(losses).__name__
         raise InputError(

@@ -13,46 +13,61 @@ from esbounds.devices.layout import Layout
 from esbounds.devices.memory import budget_of
 
 
+def take(tree: Any, index: Any) -> Any:
+    """Each array of the tree, at this index of its leading axis."""
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
 class Stored(NamedTuple):
     """Examples on the devices, in their own type. They are scaled as they are read."""
 
     x: Any
     y: Any
     rows: Any  # their numbers in the data set, which key their noise
-    scaling: Scaling | None  # None leaves them exact, as tokens must be
+    scaling: Scaling | tuple[()] | None  # () only makes them floats, and None not even that
 
-    def inputs(self, positions: jax.Array) -> jax.Array:
-        x = self.x[positions].astype(jnp.float32)
-        return x if self.scaling is None else (x - self.scaling.shift) / self.scaling.divisor
+    def inputs(self, positions: jax.Array) -> Any:
+        x = take(self.x, positions)
+        if self.scaling is None:
+            return x
+        x = x.astype(jnp.float32)
+        return (x - self.scaling.shift) / self.scaling.divisor if self.scaling else x
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """These `rows` of `x` and `y`. A position counts within them, from 0."""
+    """These `rows` of the inputs `x` and the targets `y`. A position counts within them, from 0.
+
+    Each is a tree of arrays, whose leading axis counts examples. With a `scaling`, `x` is one
+    array, which is read as float32. With none, every array keeps its type.
+    """
 
     x: Any
-    y: np.ndarray
+    y: Any
     rows: np.ndarray
-    scaling: Scaling
+    scaling: Scaling | None = None
     _kept: dict[Layout, Stored] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
-    def labels(self) -> np.ndarray:
-        return self.y[self.rows]
+    def labels(self) -> Any:
+        return take(self.y, self.rows)
 
     @property
-    def one_input(self) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(self.x.shape[1:], jnp.float32)
+    def one_input(self) -> Any:
+        """The shapes and types in which a model gets one example."""
+        dtype = None if self.scaling is None else jnp.float32
+        return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], dtype or a.dtype), self.x)
 
     def raw_inputs(self, positions: np.ndarray | slice) -> Any:
-        return self.x[self.rows[positions]]
+        return take(self.x, self.rows[positions])
 
     def most_at_once(self, layout: Layout) -> float:
         """How many positions one call of `on_devices` may ask for."""
-        fitting = budget_of(layout).examples // (math.prod(self.x.shape[1:]) * self.x.itemsize)
+        each = sum(math.prod(a.shape[1:]) * a.itemsize for a in jax.tree.leaves(self.x))
+        fitting = budget_of(layout).examples // each
         # One block is on its way while the devices work on another.
         return math.inf if len(self) <= fitting else max(1, fitting // 2)
 
@@ -68,10 +83,11 @@ class Examples:
         return stored, layout.replicate(positions.astype(np.int32))
 
     def _upload(self, positions: np.ndarray | slice, layout: Layout) -> Stored:
-        rows, (shift, divisor) = self.rows[positions], self.scaling
-        scaling = self.scaling if np.any(shift) or np.any(divisor != 1) else None
+        rows, own = self.rows[positions], self.scaling
+        # Not scaling at all leaves them exact, as tokens must be.
+        scaling = own if own is None or np.any(own.shift) or np.any(own.divisor != 1) else ()
         x = self.raw_inputs(positions)
-        return layout.replicate(Stored(x, self.y[rows], rows.astype(np.int32), scaling))
+        return layout.replicate(Stored(x, take(self.y, rows), rows.astype(np.int32), scaling))
 
 
 class Features(Examples):

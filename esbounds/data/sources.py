@@ -11,9 +11,7 @@ from esbounds.data.columns import Column
 from esbounds.data.dataset import Dataset
 from esbounds.data.diabetes import read_diabetes
 from esbounds.data.digits import read_digits
-from esbounds.data.faults import Faults
 from esbounds.data.idx import read_idx_folder
-from esbounds.data.inputs import quantities_among, read_inputs
 from esbounds.data.named import PUBLISHED, read_named
 from esbounds.data.npz import read_npz
 from esbounds.data.tables import is_table
@@ -98,19 +96,6 @@ def read_source(
     if settings.regression and not data.regression:
         return dataclasses.replace(data, classes=None, labels=None, regression=True)
     return data
-
-
-def as_stored(data: Dataset, columns: Sequence[Column] | None) -> Dataset:
-    """A table's examples as a run read them: an older run took dates and amounts for categories."""
-    if not (columns and (reading := getattr(data, "_reading", None)) and (table := reading.table)):
-        return data
-    categories = {table.find(column.name) for column in columns if column.kind == "category"}
-    if not any(c.name in categories for c in reading.columns if c.form or c.unit):
-        return data
-    beside = quantities_among(table, [*columns, *filter(None, [reading.target])])
-    x, read = read_inputs(table, columns, beside, Faults())
-    reading = reading._replace(columns=read.columns, levels=read.levels, as_read=())
-    return dataclasses.replace(data, x=x, x_test=None, y_test=None, _reading=reading)
 
 
 def _is_named(source: Any) -> bool:

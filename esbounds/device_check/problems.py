@@ -14,7 +14,7 @@ from esbounds.models.building import build_model
 from esbounds.models.built_in import BuiltIn
 from esbounds.noise import Purpose, key_for
 from esbounds.tasks import Classification
-from esbounds.training.defaults import with_defaults_filled
+from esbounds.training.defaults import Situation, with_defaults
 
 KEY = key_for(Purpose.TEST, 0)
 RADIUS = 4.0
@@ -32,7 +32,7 @@ def problem(name: str, *, examples: int, size: Literal["default", "small"] = "de
     """The default "MLP" or "CNN" on 28 × 28 images, or one small enough to draw many times."""
     own, shape = ({}, (28, 28, 1)) if size == "default" else (_SMALL[name], (4, 4, 2))
     config = Config().with_values({"model.name": name.lower(), "model.radius": RADIUS} | own)
-    settings = with_defaults_filled(config, examples, _CLASSES).model
+    settings = with_defaults(config, Situation(examples, shape, _CLASSES)).model
     model = build_model(settings, shape, Classification(_CLASSES))
     noise = np.random.default_rng(0)
 

@@ -12,7 +12,7 @@ from esbounds.devices.job import is_alone
 from esbounds.devices.layout import job_layout
 from esbounds.errors import InputError
 from esbounds.measure import forward
-from esbounds.measure.moments import moments_of_first
+from esbounds.measure.measure import mean_loss
 from esbounds.measure.passes import Pass
 
 _EXAMPLES, _FIRST_DRAWS = 256, 8
@@ -38,9 +38,9 @@ def draws_per_second(name: str) -> float:
     case, each = problem(name, examples=_EXAMPLES), _FIRST_DRAWS
     while True:
         timed = Pass(forward.own_draws, *case, each, KEY)
-        moments_of_first(timed, (cross_entropy,))
+        mean_loss(timed, cross_entropy)
         started = time.perf_counter()
-        moments_of_first(timed, (cross_entropy,))
+        mean_loss(timed, cross_entropy)
         if (seconds := time.perf_counter() - started) >= _SECONDS:
             return _EXAMPLES * each / seconds
         each = int(each * min(64, 2 * _SECONDS / seconds))

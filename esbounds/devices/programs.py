@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, Literal
 
 _HIGHEST = {
     "precision": (jax.lax.Precision.HIGHEST, jax.lax.Precision.HIGHEST),
     "accuracy": jax.lax.AccuracyMode.HIGHEST,
 }
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _PRODUCTS = ("dot_general", "conv_general_dilated")
 
 
@@ -29,6 +31,24 @@ def asks_for_less_precision(step: Any) -> bool:
     """Whether it is a product with a `precision` of its own, other than the highest."""
     is_product = step.primitive.name in _PRODUCTS
     return is_product and step.params["precision"] not in (None, _HIGHEST["precision"])
+
+
+def compares_floats(program: Any) -> bool:
+    """Whether it compares two floats, neither of which is a constant."""
+    for step in program.eqns:
+        is_comparison = step.primitive.name in _COMPARISONS and len(variables(step.invars)) == 2
+        if is_comparison and jnp.issubdtype(step.invars[0].aval.dtype, jnp.floating):
+            return True
+    return any(compares_floats(inner) for step in program.eqns for inner in inner_programs(step))
+
+
+def computed_once(value: jax.Array) -> jax.Array:
+    """The value, through a loop that never runs. XLA fuses nothing across a loop."""
+    if not (jnp.issubdtype(value.dtype, jnp.floating) and value.size):
+        return value
+    return jax.lax.while_loop(
+        lambda v: (v.ravel()[0] < 0) & (v.ravel()[0] > 1), jnp.negative, value
+    )
 
 
 def convolutions_in(program: Any) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from flax import nnx
 from esbounds.devices.programs import in_full_accuracy
 from esbounds.errors import InputError
 from esbounds.models.built_in import BuiltIn
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
 from esbounds.predictions.predict import predict
 from esbounds.predictions.predictor import Predictor
 from esbounds.tasks import Regression
@@ -19,7 +19,7 @@ from esbounds.tasks import Regression
 class _Applied(nnx.Module):
     """A user's network, with its arrays under `body` and any last layer of ours under `head`."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Architecture) -> None:
         self.model = model
         for part, arrays in model.init(jax.random.key(0)).items():
             setattr(self, part, nnx.Dict({name: nnx.Param(v) for name, v in arrays.items()}))
@@ -33,7 +33,7 @@ class Deployed(nnx.Module):
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
-        self.labels, self.columns = predictor.labels, predictor.read.columns
+        self.labels, self.columns = predictor.labels, predictor.read.network.columns
         self.shift, self.divisor = (nnx.Variable(jnp.asarray(a)) for a in predictor.scaling)
         if not predictor.is_drawn:
             model = predictor.model
@@ -44,7 +44,8 @@ class Deployed(nnx.Module):
 
     def encode(self, rows: Any) -> np.ndarray:
         """The batch for a table's rows, or for the images or texts that a backbone reads."""
-        if not (self.columns or self._predictor.read.backbone or self._predictor.read.log):
+        network = self._predictor.read.network
+        if not (network.columns or network.backbone or network.log):
             raise InputError("this network was not trained on a table; give it arrays as they are")
         return self._predictor.read(rows)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from flax import nnx
 
+from esbounds import migration
 from esbounds.claims.results import Certification
 from esbounds.claims.verify import verify
 from esbounds.core.gaussian import Gaussian
@@ -17,19 +18,15 @@ from esbounds.exports.layout import (
     CERTIFICATES,
     CHECKPOINT,
     DESCRIPTION,
-    FORMAT,
     Description,
     state_of,
 )
 from esbounds.exports.module import Deployed
 from esbounds.files import user_path
-from esbounds.models.building import build_model
-from esbounds.models.model import Model
-from esbounds.models.own.binding import rebind
 from esbounds.models.own.given import OwnModel
-from esbounds.predictions.catalogue import output_labels
 from esbounds.predictions.inputs import InputReader
 from esbounds.predictions.predictor import Predictor
+from esbounds.runs.architecture import architecture_of
 from esbounds.runs.arrays import load_arrays, unflatten
 from esbounds.runs.networks import NETWORKS
 
@@ -58,11 +55,12 @@ def exported_predictor(path: str | os.PathLike[str], model: Any, backbone: str |
     folder = user_path(path).absolute()
     if not (folder / DESCRIPTION).is_file():
         raise InputError(f"{folder} is not an exported network: it has no {DESCRIPTION}")
-    saved = read_checksummed(folder / DESCRIPTION, Description, FORMAT, _CURE)
+    saved = read_checksummed(folder / DESCRIPTION, Description, migration.of_export, _CURE)
     if backbone is not None and not saved.backbone:
         raise InputError(f"{folder} has no backbone, so it takes none")
     arrays = load_arrays(folder / CHECKPOINT, saved.sha256, saved.files, _CURE)
-    network, is_fixed = _model(saved, model, folder), saved.predictor in NETWORKS
+    own = None if model is None else OwnModel.of(model)
+    network, is_fixed = architecture_of(saved, own, folder), saved.predictor in NETWORKS
     shapes = network.shapes()
     like = state_of(shapes.mean if is_fixed else shapes, constant_scaling(saved.input_shape))
     state = unflatten(arrays, like, f"the checkpoint in {folder}")
@@ -71,19 +69,9 @@ def exported_predictor(path: str | os.PathLike[str], model: Any, backbone: str |
         model=network,
         weights=state["network"] if is_fixed else Gaussian(**state["network"]),
         scaling=Scaling(state["shift"], state["divisor"]),
-        read=InputReader(saved.input_shape, saved.columns, saved.log, saved.backbone, backbone),
-        labels=output_labels(saved.labels, saved.positive_classes),
+        read=InputReader(saved, backbone),
         certification=_certification(folder / CERTIFICATES, saved),
     )
-
-
-def _model(saved: Description, given: Any, folder: Path) -> Model:
-    own = None if given is None else OwnModel.of(given)
-    if saved.own_model:
-        return rebind(own, saved.own_model, saved.input_shape, saved.task, str(folder))
-    if own:
-        raise InputError(f"{folder} holds a built-in model, so it takes no other")
-    return build_model(saved.model, saved.input_shape, saved.task)
 
 
 def _certification(file: Path, saved: Description) -> Certification | None:
@@ -92,8 +80,6 @@ def _certification(file: Path, saved: Description) -> Certification | None:
         return None
     found = verify(file)
     is_own = any(c.predictor == saved.predictor for c in found)
-    if not (isinstance(found, Certification) and is_own) or any(
-        c.weights_hash != saved.weights_hash for c in found
-    ):
+    if not (found.run and is_own) or any(c.weights_hash != saved.weights_hash for c in found):
         raise InputError(f"{file} is about other weights than those beside it; {_CURE}")
     return found

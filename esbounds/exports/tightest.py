@@ -1,6 +1,6 @@
 """Which of a classifier's fixed networks has the tightest certificate."""
 
-from esbounds.loss_names import ZERO_ONE
+from esbounds.claims.loss import ZERO_ONE
 from esbounds.predictions.catalogue import latest_certification
 from esbounds.report.text import confidence, rounded_up
 from esbounds.runs.networks import NETWORKS

@@ -27,6 +27,7 @@ _METHODS = {
     "single-draw": ("single-draw",),
     "prior-mean": ("hold-out",),
     "prior": ("hold-out",),
+    "smoothed": ("efron-stein", "pac-bayes-kl", "betting"),
     "majority-vote": ("majority-vote",),
 }
 
@@ -91,25 +92,14 @@ def _default(run: Run) -> str | None:
 
 
 def _write(folder: Path, run: Run, predictor: Predictor, certification: Certification) -> None:
-    state, record = state_of(predictor.weights, predictor.scaling), run.data_record
-    own = run.manifest.own_model
+    state, own = state_of(predictor.weights, predictor.scaling), run.manifest.own_model
+    own = own and own.model_copy(update={"source": public_name(own.source)})
     with staged(folder) as partial:
         save_arrays(partial / CHECKPOINT, state)
         description = Description(
-            kind=run.manifest.kind,
+            **dict(run.manifest.network) | {"own_model": own},
             predictor=predictor.name,
             weights_hash=certification[0].weights_hash,
-            model=run.config.model,
-            input_shape=record.input_shape,
-            classes=record.classes and run.model.task.outputs,
-            positive_classes=run.config.data.positive_classes,
-            target_range=run.config.data.target_range,
-            usual_targets=record.usual_targets,
-            labels=run.labels,
-            columns=record.columns,
-            log=predictor.read.log,
-            backbone=record.backbone,
-            own_model=own and own.model_copy(update={"source": public_name(own.source)}),
             sha256=hash_arrays(flatten(state)),
             files=hash_files(partial / CHECKPOINT),
         )

@@ -42,6 +42,19 @@ def blocks_of(sample: Sample) -> np.ndarray:
     return sample.loss[order].reshape(len(draw.names), -1)
 
 
+def one_for_each(sample: Sample) -> np.ndarray:
+    """A deterministic model's losses, as a column. An example that is counted twice is refused."""
+    codes = sample.example.codes
+    if (counts := np.bincount(codes)).max() > 1:
+        at = int(np.flatnonzero(codes == counts.argmax())[1])
+        raise InputError(
+            f"{sample.place(at)}: example {sample.example.name(codes[at])} appears a second time; "
+            "a deterministic model has one loss for each. Remove padding and copied rows, or for "
+            "a stochastic model give kl (--kl) and draw"
+        )
+    return sample.loss[:, None]
+
+
 def _uneven(kind: str, labels: Labels) -> str | None:
     counts = np.bincount(labels.codes)
     most, fewest = counts.argmax(), counts.argmin()

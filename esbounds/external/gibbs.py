@@ -12,9 +12,9 @@ from esbounds.bounds.numerics import geometric_grid
 from esbounds.claims.certificate import Certificate
 from esbounds.claims.claim import issue, tightest
 from esbounds.claims.gibbs import THEOREMS, GibbsClaim
-from esbounds.claims.results import Certificates
+from esbounds.claims.loss import ZERO_ONE
+from esbounds.claims.results import Certification
 from esbounds.errors import InputError
-from esbounds.loss_names import ZERO_ONE
 
 _LOSSES_PER_BLOCK = 2**18
 
@@ -27,7 +27,7 @@ class GibbsCertificates(NamedTuple):
 
     def to_json(self) -> str:
         """The text of a file for `verify` and `write_report`."""
-        return Certificates(certificates=list(self)).to_json()
+        return Certification(certificates=list(self)).to_json()
 
 
 def certify_gibbs(

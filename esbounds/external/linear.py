@@ -8,24 +8,17 @@ import numpy as np
 
 from esbounds.bounds import classical, derandomized, grids
 from esbounds.bounds.checked import arguments as check
-from esbounds.claims.certificate import Certificate
-from esbounds.claims.claim import Measurement, issue
+from esbounds.claims.claim import issue
 from esbounds.claims.cube import cube_claims
-from esbounds.claims.results import Certificates
+from esbounds.claims.loss import error_rate
+from esbounds.claims.measured import Measured, Predictor
+from esbounds.claims.prior import Provenance
+from esbounds.claims.results import Certification
 from esbounds.data.repeats import Repeats, Rows, independent_rows
 from esbounds.errors import InputError
-from esbounds.loss_names import ZERO_ONE
 from esbounds.targets import TargetRange
 
 _FURTHEST_MIDDLE = 1e6
-
-
-class LinearCertificates(list[Certificate]):
-    """What `certify_linear` found."""
-
-    def to_json(self) -> str:
-        """The text of a file for `verify` and `write_report`."""
-        return Certificates(certificates=list(self)).to_json()
 
 
 def certify_linear(
@@ -39,12 +32,11 @@ def certify_linear(
     delta: float = 0.05,
     priors_tried: int = 1,
     repeats: Repeats | None = None,
-) -> LinearCertificates:
+) -> Certification:
     """Bound a linear classifier's error rate. It may have been trained on these very examples.
 
     Returns the tight `margin-cube` certificate and, for two classes, the printed one. Each holds
-    with probability 1 − δ on its own, conditional on `input_range`. The list's `to_json` gives
-    a file for `verify` and `write_report`.
+    with probability 1 − δ on its own, conditional on `input_range`.
     Source: Dekel, "Derandomizing PAC-Bayes bounds and distribution dependent priors", Theorem 3.
 
     Args:
@@ -99,7 +91,9 @@ def certify_linear(
         raise InputError("weights are too large for float64; divide them and the intercept")
     if intercept is None and not declared.middle:
         cube = cube[:-1]
-    network = Measurement("linear", identity, ZERO_ONE, len(labels), float(np.mean(margins <= 0)))
+    provenance = Provenance(classes=len(bias), priors_tried=tried, repeats=repeats)
+    predictor = Predictor("linear", identity, len(labels), provenance=provenance)
+    network = Measured(predictor, error_rate(len(bias)), float(np.mean(margins <= 0)))
     grid = grids.gamma_grid(len(cube)) if gammas is None else gammas
     claims = cube_claims(
         network,
@@ -109,12 +103,9 @@ def certify_linear(
         l1_bound=float(len(cube)),
         inputs_in_cube=True,
         delta=delta,
-        classes=len(bias),
-        priors_tried=tried,
-        repeats=repeats,
         input_range=list(declared),
     )
-    return LinearCertificates(issue(claim, delta) for claim in claims)
+    return Certification(certificates=[issue(claim, delta) for claim in claims])
 
 
 def _numbers(name: str, values: Any, ranks: tuple[int, ...]) -> np.ndarray:

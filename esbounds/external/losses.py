@@ -2,32 +2,26 @@
 
 import os
 from collections.abc import Sequence
-from importlib import metadata
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from esbounds.bounds.checked import arguments as check
-from esbounds.bounds.clips import declared_clip
 from esbounds.bounds.method import Method
-from esbounds.bounds.methods import METHODS
 from esbounds.bounds.refutation import refutes_mean
 from esbounds.claims.assumptions import refuted_moment
-from esbounds.claims.blocks import BlockClaim, BlockInputs, kind_of, monte_carlo_rule
 from esbounds.claims.claim import Claim, issue
-from esbounds.claims.monte_carlo import Moments, further_statistics
-from esbounds.claims.own_bound import split_methods
-from esbounds.claims.results import LossCertification, LossSummary
-from esbounds.config.tables import CertifyConfig
+from esbounds.claims.hold_out import HoldOutClaim
+from esbounds.claims.loss import CUSTOM, ZERO_ONE, Loss, declared_loss
+from esbounds.claims.measured import Predictor
+from esbounds.claims.posterior import chosen_methods, posterior_claims
+from esbounds.claims.prior import Provenance
+from esbounds.claims.results import Certification, LossSummary
+from esbounds.claims.tally import LARGEST_LOSS, Tally, held_out
 from esbounds.errors import InputError
-from esbounds.external.blocks import blocks_of
-from esbounds.external.fixed_model import counted_claim, moment_claim, ranged_claim
+from esbounds.external.blocks import blocks_of, one_for_each
 from esbounds.external.sample import KEEP_THE_ROW, Sample, sample_from
 from esbounds.files import public_name
-from esbounds.targets import TargetRange
-
-_LARGEST_LOSS = 1e100  # the sum of the squares must stay finite
 
 
 def certify_losses(
@@ -42,7 +36,7 @@ def certify_losses(
     delta: float = 0.05,
     priors_tried: int = 1,
     methods: str | Method | Sequence[str | Method] | None = None,
-) -> LossCertification:
+) -> Certification:
     """Bound a predictor's risk from per-example losses that any framework measured.
 
     Losses that share a weight draw count as one value. Every draw must serve equally many
@@ -65,13 +59,13 @@ def certify_losses(
         zero_one: instead, for a deterministic model, that the loss can only be 0 or 1.
         delta: the probability of failure that each certificate is allowed.
         priors_tried: how many priors, or deterministic models, were compared by their certificates.
-        methods: the names of the methods to show, or "all", and any `Method` of your own.
+        methods: the names of the methods to compute, or "all", and any `Method` of your own.
 
     >>> errors = np.random.default_rng(0).random((2000, 500)) < 0.1  # examples × draws
     >>> found = certify_losses(errors, draw=np.arange(500), kl=5.0, loss_range=(0, 1))
     >>> c = found["stochastic/custom/pac-bayes-kl"]
     >>> c.draws, round(c.bound, 2), c.status
-    (500, 0.17, 'conditional')
+    (500, 0.15, 'conditional')
     >>> round(certify_losses(np.arange(1000) < 30, zero_one=True)[0].bound, 4)
     0.0405
     """
@@ -91,98 +85,48 @@ def certify_losses(
         )
     kl = None if kl is None else check.non_negative("kl", kl)
     delta = check.divisible_delta(delta)
-    priors_tried = check.whole("priors_tried", priors_tried, 1)
-    if second_moment is None:
-        low, high = TargetRange.checked(loss_range, "loss_range")
-    else:
-        second_moment = check.magnitude("second_moment", second_moment)
-        low, high = 0.0, _LARGEST_LOSS
-    chosen = [] if kl is None else _chosen(methods, second_moment)
-    sample = sample_from(losses, example, draw, has_draws=kl is not None)
-    _check_within(sample, low, high, is_range=second_moment is None)
-    claims: Sequence[Claim]
-    if kl is not None:
-        claims = _block_claims(sample, chosen, kl, (low, high), second_moment, priors_tried)
-    elif methods not in (None, "all", "hold-out", ["hold-out"], ("hold-out",)):
+    provenance = Provenance(
+        priors_tried=check.whole("priors_tried", priors_tried, 1),
+        prior_declared="outside-model" if kl is None else "outside",
+    )
+    loss = declared_loss(CUSTOM, loss_range=loss_range, second_moment=second_moment)
+    loss = loss.but(name=ZERO_ONE, binary=True) if zero_one else loss
+    if kl is None and methods not in (None, "all", "hold-out", ["hold-out"], ("hold-out",)):
         raise InputError(f"with no kl, the only method is hold-out, and not {methods!r}")
-    elif zero_one:
-        claims = [counted_claim(sample, priors_tried)]
-    elif second_moment is None:
-        claims = [ranged_claim(sample, priors_tried, low, high, delta)]
+    chosen = [] if kl is None else chosen_methods(loss, methods)
+    sample = sample_from(losses, example, draw, has_draws=kl is not None)
+    _check_values(sample, loss)
+
+    n = len(sample.example.names)
+    claims: Sequence[Claim]
+    if kl is None:
+        values, predictor = one_for_each(sample), Predictor("deterministic", "", n, kl, provenance)
+        _check_second_moment(values, loss, n)
+        claims = [HoldOutClaim(held_out(predictor, loss, values, delta, is_drawn=False))]
     else:
-        measured = _second_moment(sample.loss, second_moment, len(sample.loss))
-        claims = [moment_claim(sample, priors_tried, second_moment, measured)]
-    return LossCertification(
-        version=metadata.version("esbounds"),
+        blocks, predictor = blocks_of(sample), Predictor("stochastic", "", n, kl, provenance)
+        _check_second_moment(blocks, loss, n, kl, len(blocks))
+        tally = Tally(loss.clipped_for(kl=kl, n=n, draws=len(blocks)), chosen, blocks.shape[1])
+        tally.add(blocks)
+        claims = posterior_claims(tally.measured(predictor), chosen)
+    return Certification(
         losses=LossSummary(source=public_name(sample.source), count=len(sample.loss)),
         certificates=[issue(claim, delta) for claim in claims],
     )
 
 
-def _block_claims(
-    sample: Sample,
-    methods: list[Method],
-    kl: float,
-    ends: tuple[float, float],
-    second_moment: float | None,
-    priors_tried: int,
-) -> list[BlockClaim]:
-    """Each method's claim on a stochastic predictor."""
-    blocks, (low, high) = blocks_of(sample), ends
-    n, draws = len(sample.example.names), len(blocks)
-    limit: dict[str, Any]
-    if second_moment is None:
-        values, limit = (blocks - low) / (high - low), {"loss_range": [low, high]}
-    else:
-        with np.errstate(over="ignore"):  # an absurd KL is refused below
-            clip = declared_clip(second_moment, kl=kl, n=n, draws=draws)
-        values = np.minimum(blocks, clip)
-        own = _second_moment(blocks, second_moment, n, kl=kl, draws=draws)
-        limit = {"clipped_at": clip, "sample_second_moment": own}
-    unit = values / limit.get("clipped_at", 1.0)
-    inputs = BlockInputs(
-        second_moment=second_moment,
-        priors_tried=priors_tried,
-        block_size=blocks.shape[1],
-        block_losses=_moments(values.mean(axis=1)),
-        block_squares=_moments(np.square(values).mean(axis=1)),
-        monte_carlo=monte_carlo_rule(draws),
-        **limit,
-    )
-
-    def claim(method: Method) -> BlockClaim:
-        further = further_statistics(method).items()
-        statistics = {name: _moments(function(unit).mean(axis=1)) for name, function in further}
-        takes_fourth = "fourth" in method.statistics.keys() - statistics.keys()
-        fourths = _moments((unit**4).mean(axis=1)) if takes_fourth else None
-        own = inputs.model_copy(update={"statistics": statistics or None, "block_fourths": fourths})
-        return BlockClaim(method, n, kl, draws, own)
-
-    return [claim(method) for method in methods]
-
-
-def _chosen(methods: Any, second_moment: float | None) -> list[Method]:
-    (names, own), kind = split_methods(methods), kind_of(second_moment)
-    if unfit := [method.name for method in own if kind not in method.losses]:
-        raise InputError(f"this loss is {kind}, and that is not among the losses of {unfit[0]}")
-    known = [method for method in METHODS if kind in method.losses]
-    if names is None:
-        return [m for m in known if second_moment or m.name in CertifyConfig().methods]
-    listed = [name.strip() for name in names.split(",")] if isinstance(names, str) else list(names)
-    choices = [*dict.fromkeys(method.name for method in known), "all"]
-    if not (listed or own) or any(name not in choices for name in listed):
-        given = "a second moment" if second_moment else "a range"
-        raise InputError(f"with {given}, methods must be among {', '.join(choices)}, not {names!r}")
-    return [*(method for method in known if method.name in listed or "all" in listed), *own]
-
-
-def _check_within(sample: Sample, low: float, high: float, *, is_range: bool) -> None:
-    within = (low <= sample.loss) & (sample.loss <= high)
+def _check_values(sample: Sample, declared: Loss) -> None:
+    low, high = declared.loss_range or (0.0, LARGEST_LOSS)
+    within, is_range = (low <= sample.loss) & (sample.loss <= high), bool(declared.loss_range)
+    if declared.binary and within.all():
+        within = (sample.loss == 0) | (sample.loss == 1)
     if within.all():
         return
     at = int(within.argmin())
     loss = float(sample.loss[at])
-    if is_range and np.isfinite(loss):
+    if declared.binary and low < loss < high:
+        problem = "is neither 0 nor 1; declare a loss_range (--loss-range) instead"
+    elif is_range and np.isfinite(loss):
         problem = f"is outside the declared range {[low, high]}; declare one that no loss can leave"
     elif np.isfinite(loss) and loss < 0:
         problem = "is negative, which a second moment does not cover; certify max(loss, 0)"
@@ -191,13 +135,10 @@ def _check_within(sample: Sample, low: float, high: float, *, is_range: bool) ->
     raise InputError(f"{sample.place(at)}: the loss {loss!r} {problem}. {KEEP_THE_ROW}")
 
 
-def _second_moment(losses: np.ndarray, declared: float, n: int, **sampling: Any) -> float:
-    """The sample's own. Refuses a declared one that the losses refute."""
-    squares = np.square(losses)
-    if refutes_mean(squares, declared, n, **sampling):
-        raise refuted_moment(declared, squares.mean())
-    return float(squares.mean())
-
-
-def _moments(values: np.ndarray) -> Moments:
-    return Moments(mean=float(values.mean()), mean_square=float(np.square(values).mean()))
+def _check_second_moment(
+    losses: np.ndarray, loss: Loss, n: int, kl: float = 0.0, draws: int | None = None
+) -> None:
+    """Refuses a declared one that the losses refute. They show more than their moments do."""
+    most, squares = loss.second_moment, np.square(losses)
+    if most and refutes_mean(squares, most, n, kl=kl, draws=draws):
+        raise refuted_moment(most, squares.mean())

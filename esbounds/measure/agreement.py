@@ -25,7 +25,9 @@ def agree_on_pass(
     checksums = {
         "the checksum of the weights": _checksum(jax.tree.leaves((weights, examples.scaling))),
         "the checksum of the examples": _checksum(
-            itertools.chain((examples.rows, examples.labels), inputs)
+            leaf
+            for tree in itertools.chain((examples.rows, examples.labels), inputs)
+            for leaf in jax.tree.leaves(tree)
         ),
     }
     seed = None if key is None else jax.random.key_data(key).tolist()

@@ -9,10 +9,10 @@ import numpy as np
 from esbounds.bounds.numerics import Side
 from esbounds.bounds.quadrature import GRID, chance_of_error
 from esbounds.core.gaussian import Gaussian
+from esbounds.core.model import Model
 from esbounds.data.examples import Examples
 from esbounds.measure import forward
 from esbounds.measure.passes import Pass, one_behind
-from esbounds.models.model import Model
 
 _MOST_TERMS = 2**20  # in each thread at once
 _MOST_THREADS = 16
@@ -28,7 +28,8 @@ def error_rate_bounds(
 ) -> dict[Side, float]:
     """Sure bounds on the mean 0-1 loss, over the examples and the weights."""
     laws, labels = Pass(forward.gaussian_outputs, model, weights, examples), examples.labels
-    size = max(1, _MOST_TERMS // (model.task.outputs * len(GRID)))
+    classes = jax.eval_shape(model.gaussian_outputs, weights, examples.one_input)[0].size
+    size = max(1, _MOST_TERMS // (classes * len(GRID)))
     is_finite, chances = np.zeros(len(labels), bool), np.ones((len(sides), len(labels)))
 
     def integrate(law: np.ndarray, positions: np.ndarray) -> None:

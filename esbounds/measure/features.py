@@ -1,6 +1,7 @@
 """The inputs of a network's last layer, computed once, as examples in their own right."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +11,14 @@ from esbounds.core.gaussian import Params
 from esbounds.data.examples import Examples, Features
 from esbounds.data.scaling import constant_scaling
 from esbounds.devices.memory import budget_of
-from esbounds.measure import forward
+from esbounds.measure.forward import Chunk
 from esbounds.measure.passes import Pass
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
 
 
-def features_of(model: Model, params: Params, examples: Examples) -> Features:
+def features_of(model: Architecture, params: Params, examples: Examples) -> Features:
     """The features stay on the devices if they fit there."""
-    through = Pass(forward.features, model, params, examples)
+    through = Pass(_features, model, params, examples)
     h: np.ndarray | jax.Array
     if len(examples) * through.cost_at(1).outputs > budget_of(through.layout).examples:
         h = through.table()[:, 0]
@@ -27,7 +28,9 @@ def features_of(model: Model, params: Params, examples: Examples) -> Features:
     return Features(h, examples.y, examples.rows, constant_scaling(()))
 
 
-def past_fixed_layers(model: Model, params: Params, examples: Examples) -> tuple[Model, Examples]:
+def past_fixed_layers(
+    model: Architecture, params: Params, examples: Examples
+) -> tuple[Architecture, Examples]:
     """The head alone and the examples' features, if the layers before it are fixed.
 
     The same predictions from less work, for weights that differ from these in the head alone.
@@ -41,3 +44,7 @@ def past_fixed_layers(model: Model, params: Params, examples: Examples) -> tuple
 def _joined(slabs: list[jax.Array], count: int) -> tuple[jax.Array, jax.Array]:
     h = jnp.concatenate([slab.reshape(-1, slab.shape[-1]) for slab in slabs])[:count]
     return h, jnp.isfinite(h).all(axis=1)
+
+
+def _features(model: Any, params: Params, chunk: Chunk) -> jax.Array:
+    return model.features(params, chunk.x)[:, None]

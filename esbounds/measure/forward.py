@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 
 from esbounds.core.gaussian import Gaussian, Params
-from esbounds.models.model import Model
+from esbounds.core.model import Model
+from esbounds.data.examples import take
 
 
 class Chunk(NamedTuple):
     """Its noise is keyed by these numbers alone, so that its size and device change nothing."""
 
-    x: jax.Array  # an input for each line; in blocks, for each line and column
+    x: Any  # an input for each line; in blocks, for each line and column
     lines: jax.Array  # each example's row in the data set; in blocks, each draw's number
     columns: jax.Array
     key: jax.Array
@@ -29,7 +30,7 @@ def own_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
     return _sampled(model, weights, chunk.x, keys)
 
 
-def _sampled(model: Model, weights: Gaussian, x: jax.Array, keys: jax.Array) -> jax.Array:
+def _sampled(model: Model, weights: Gaussian, x: Any, keys: jax.Array) -> jax.Array:
     if not model.samples_outputs:
         return model.real_draws(weights, x, keys[..., 0])
     return model.sample_draws(weights, x, keys[..., 0], keys[..., 1])
@@ -66,11 +67,11 @@ def fresh_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
 def block_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
     """The outputs of each block of examples under one draw of real weights."""
 
-    def block(x: jax.Array, number: jax.Array) -> jax.Array:
+    def block(x: Any, number: jax.Array) -> jax.Array:
         return model.apply(model.draw(weights, jax.random.fold_in(chunk.key, number)), x)
 
-    if len(chunk.x) == 1:  # spares the compiler a batch of weights
-        return block(chunk.x[0], chunk.lines[0])[None]
+    if len(chunk.lines) == 1:  # spares the compiler a batch of weights
+        return block(take(chunk.x, 0), chunk.lines[0])[None]
     return jax.vmap(block)(chunk.x, chunk.lines)
 
 
@@ -91,13 +92,3 @@ def gaussian_outputs(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array
 
 def outputs(model: Model, params: Params, chunk: Chunk) -> jax.Array:
     return model.apply(params, chunk.x)[:, None]
-
-
-def features(model: Model, params: Params, chunk: Chunk) -> jax.Array:
-    return model.features(params, chunk.x)[:, None]
-
-
-def logits_and_norm(model: Model, params: Params, chunk: Chunk) -> jax.Array:
-    """The logits, and then ‖h‖²."""
-    h, head = model.features(params, chunk.x), params["head"]
-    return jnp.column_stack([h @ head["kernel"] + head["bias"], jnp.sum(h**2, axis=1)])[:, None]

@@ -1,6 +1,7 @@
 """A pass's losses, checked: summed on the device, or brought to the host one slab at a time."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,13 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from esbounds.core.losses import LossFunction
+from esbounds.data.examples import take
 from esbounds.devices.host import in_float64_on_host
 from esbounds.devices.programs import in_full_accuracy
 from esbounds.errors import InputError
 from esbounds.measure.passes import Pass, Slab, one_behind
 
 Losses = tuple[LossFunction, ...]
+Ends = tuple[float, float]
 
+_NOT_NEGATIVE = 0.0, math.inf
 # In any order, a float32 sum of 256 non-negative terms is within 255·2⁻²⁴ of itself. As much again
 # is allowed for rounding the clip, the quotient and the fourth power.
 _TERMS = 256
@@ -28,8 +32,13 @@ class LossTable(NamedTuple):
     positions: np.ndarray  # of the examples, for lines × columns
 
 
-def loss_tables(of: Pass, losses: Losses, targets: np.ndarray | None = None) -> Iterator[LossTable]:
-    """Every loss of the pass. With float64 `targets`, one for each example, the host applies it."""
+def loss_tables(
+    of: Pass, losses: Losses, targets: Any = None, ends: Ends = _NOT_NEGATIVE
+) -> Iterator[LossTable]:
+    """Every loss of the pass. Refuses one that is not finite, or not within the `ends`.
+
+    With float64 `targets`, one for each example, the host applies the losses.
+    """
 
     def launched(slab: Slab) -> tuple[Slab, Any]:
         return slab, slab.outputs if targets is not None else losses_at(losses, *slab[:2])
@@ -38,9 +47,10 @@ def loss_tables(of: Pass, losses: Losses, targets: np.ndarray | None = None) -> 
         table = slab.table(cells)
         if targets is not None:
             with in_float64_on_host():
-                y = targets[slab.positions[:, :1] if of.blocks is None else slab.positions]
-                table = np.asarray(losses_at(losses, table[None, None], y[None, None]))[0, 0]
-        _check(of, slab, table)
+                at = slab.positions[:, :1] if of.blocks is None else slab.positions
+                y = take(targets, at[None, None])
+                table = np.asarray(losses_at(losses, table[None, None], y))[0, 0]
+        _check(of, slab, table, ends)
         yield LossTable(np.moveaxis(table, 2, 0).astype(np.float64), slab.positions)
 
 
@@ -71,15 +81,17 @@ def power_sums(
 # Never in the network's program. There XLA may compute one logit twice and round it in two ways, so
 # that it compares as less than itself. An optimization barrier does not prevent that.
 @functools.partial(jax.jit, static_argnums=0)
-def losses_at(losses: Losses, outputs: jax.Array, y: jax.Array) -> jax.Array:
+def losses_at(losses: Losses, outputs: jax.Array, y: Any) -> jax.Array:
     """A slab's losses, along a last axis."""
 
-    def of_cell(output: jax.Array, y: jax.Array) -> jax.Array:
+    def of_cell(output: jax.Array, y: Any) -> jax.Array:
         return jnp.stack([loss(output, y) for loss in losses])
 
     cells = outputs.shape[:4]
-    y = jnp.broadcast_to(y, (*cells, *y.shape[4:])).reshape(-1, *y.shape[4:])
-    flat = outputs.reshape(len(y), -1)
+    flat, y = jax.tree.map(
+        lambda a: jnp.broadcast_to(a, (*cells, *a.shape[4:])).reshape(-1, *a.shape[4:]),
+        (outputs, y),
+    )
     return in_full_accuracy(lambda: jax.vmap(of_cell)(flat, y)).reshape(*cells, -1)
 
 
@@ -88,7 +100,7 @@ def partial_sums(
     losses: Losses,
     which: tuple[int, ...],
     outputs: jax.Array,
-    y: jax.Array,
+    y: Any,
     real: jax.Array,
     clips: jax.Array,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -111,7 +123,7 @@ def partial_sums(
     return scales, jnp.stack([(ratios**p).sum(axis=2) for p in (1, 2, 4)], axis=1), is_sound
 
 
-def _check(of: Pass, slab: Slab, table: np.ndarray) -> None:
+def _check(of: Pass, slab: Slab, table: np.ndarray, ends: Ends = _NOT_NEGATIVE) -> None:
     def example(is_bad: np.ndarray) -> int:
         return int(of.examples.rows[slab.positions[is_bad.any(axis=2)][0]])
 
@@ -120,8 +132,15 @@ def _check(of: Pass, slab: Slab, table: np.ndarray) -> None:
             f"the loss is not finite on example {example(~finite)}: its inputs or the weights are "
             "too large for float32, or the loss is undefined there, so nothing can be certified"
         )
-    if (negative := table < 0).any():
+    if not (outside := (table < np.float64(ends[0])) | (table > np.float64(ends[1]))).any():
+        return
+    if ends == _NOT_NEGATIVE:
         raise InputError(
-            f"the loss is negative on example {example(negative)}, and the bounds need one that "
+            f"the loss is negative on example {example(outside)}, and the bounds need one that "
             "never is; certify jnp.maximum(loss, 0)"
         )
+    raise InputError(
+        f"the loss is {table[outside][0]:.7g} on example {example(outside)}, outside its range "
+        f"[{ends[0]:.5g}, {ends[1]:.5g}]. Give a loss_range that no loss can leave, or for an "
+        "unbounded loss its loss_bound, second_moment or head"
+    )

@@ -1,15 +1,17 @@
 """The margins of one deterministic classifier."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from esbounds.bounds import derandomized
 from esbounds.core.gaussian import Params
 from esbounds.data.examples import Examples
-from esbounds.measure import forward
+from esbounds.measure.forward import Chunk
 from esbounds.measure.passes import Pass
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
 
 
 class Margins(NamedTuple):
@@ -26,7 +28,13 @@ class Margins(NamedTuple):
         return float(np.mean(self.margins <= 0))
 
 
-def margins_of(model: Model, params: Params, examples: Examples) -> Margins:
-    found = Pass(forward.logits_and_norm, model, params, examples).table()[:, 0]
+def margins_of(model: Architecture, params: Params, examples: Examples) -> Margins:
+    found = Pass(_logits_and_norm, model, params, examples).table()[:, 0]
     logits, squared_norms = found[:, :-1].astype(np.float64), found[:, -1].astype(np.float64)
     return Margins(derandomized.leads(logits, examples.labels), np.sqrt(squared_norms + 1))
+
+
+def _logits_and_norm(model: Any, params: Params, chunk: Chunk) -> jax.Array:
+    """The logits, and then ‖h‖²."""
+    h, head = model.features(params, chunk.x), params["head"]
+    return jnp.column_stack([h @ head["kernel"] + head["bias"], jnp.sum(h**2, axis=1)])[:, None]

@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from esbounds.data.examples import Examples, Stored
+from esbounds.core.model import Model
+from esbounds.data.examples import Examples, Stored, take
 from esbounds.devices.layout import Layout, job_layout, local_layout
 from esbounds.devices.programs import (
     convolutions_in,
@@ -22,7 +23,6 @@ from esbounds.errors import InputError
 from esbounds.measure.agreement import agree_on_pass
 from esbounds.measure.forward import Chunk, Forward
 from esbounds.measure.plan import Cost, Plan, plan_for
-from esbounds.models.model import Model
 
 Item = TypeVar("Item")
 
@@ -33,7 +33,7 @@ class Slab(NamedTuple):
     """One launch's part of a pass. It is padded, and may still be in the making."""
 
     outputs: jax.Array  # down × across × height × width × outputs, as in its `Plan`
-    y: jax.Array  # the labels, to broadcast over the first four of those axes
+    y: Any  # the targets, to broadcast over the first four of those axes
     positions: np.ndarray  # of the examples, for its real lines × columns
     first_column: int
 
@@ -103,9 +103,10 @@ class Pass:
         """The program of a chunk of very many lines, and the size of its inputs."""
         x, count = self.examples.one_input, functools.partial(jax.ShapeDtypeStruct, dtype="int32")
         cells = (_MANY_LINES,) if self.blocks is None else (_MANY_LINES, width)
-        inputs = jax.ShapeDtypeStruct((*cells, *x.shape), x.dtype)
+        inputs = jax.tree.map(lambda a: jax.ShapeDtypeStruct((*cells, *a.shape), a.dtype), x)
         chunk: Any = Chunk._make((inputs, count((_MANY_LINES,)), count((width,)), self.key))
-        return _on_chunk.trace(self.forward, self.model, self.weights, chunk).jaxpr, inputs.size
+        size = sum(leaf.size for leaf in jax.tree.leaves(inputs))
+        return _on_chunk.trace(self.forward, self.model, self.weights, chunk).jaxpr, size
 
     @functools.cached_property
     def _positions(self) -> np.ndarray:
@@ -155,7 +156,7 @@ def launch(
     positions: jax.Array,
     corner: jax.Array,
     key: Any,
-) -> tuple[jax.Array, jax.Array]:
+) -> tuple[jax.Array, Any]:
     """A slab's outputs and labels. `corner` numbers its first line and its first column."""
 
     def chunk_at(index: jax.Array) -> jax.Array:
@@ -169,7 +170,7 @@ def launch(
 
     count = plan.down * plan.across
     chunks = jax.lax.map(chunk_at, jnp.arange(count)) if count > 1 else chunk_at(jnp.int32(0))
-    return layout.replicated((chunks.reshape(*plan, -1), stored.y[positions]))
+    return layout.replicated((chunks.reshape(*plan, -1), take(stored.y, positions)))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -16,7 +16,7 @@ from esbounds.core.gaussian import Gaussian, Params
 from esbounds.devices.layout import job_layout
 from esbounds.models.convolution import Convolution
 from esbounds.models.features import FeatureMap
-from esbounds.models.model import Model, over_batch
+from esbounds.models.model import Architecture, over_batch
 from esbounds.models.network import Network, ball_l1_bound, bounded
 from esbounds.models.sampling import dense_outputs, sample_convolution, sample_dense
 from esbounds.tasks import Task
@@ -25,7 +25,7 @@ _PIXELS_IN_CACHE = 8000 * (os.cpu_count() or 1)
 
 
 @dataclass(frozen=True)
-class BuiltIn(Model):
+class BuiltIn(Architecture):
     channels: tuple[int, ...]
     widths: tuple[int, ...]
     task: Task
@@ -50,7 +50,7 @@ class BuiltIn(Model):
         return jax.tree.map(lambda _: jnp.float32(0), scales) | {"head": scales["head"]}
 
     @property
-    def head_alone(self) -> Model | None:
+    def head_alone(self) -> Architecture | None:
         worth_it = self.fixed_body if self._has_body else self.feature_map or self.views
         if not worth_it:
             return None

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from esbounds.bounds.method import Method
-from esbounds.bounds.methods import METHODS, as_candidate
-from esbounds.bounds.numerics import Side
+from esbounds.bounds.methods import USUAL, as_candidate
 from esbounds.claims.claim import Claim, issue
-from esbounds.claims.monte_carlo import further_statistics
-from esbounds.claims.networks import PosteriorClaim, methods_for
+from esbounds.claims.hold_out import HoldOutClaim
+from esbounds.claims.loss import ZERO_ONE, Loss
+from esbounds.claims.measured import Measured
+from esbounds.claims.posterior import MAJORITY_VOTE, PosteriorClaim, methods_for, posterior_claims
+from esbounds.claims.prior import Provenance
 from esbounds.config import Config
 from esbounds.config.tables import CertifyConfig
 from esbounds.data.dataset import Dataset
@@ -22,23 +24,21 @@ from esbounds.models.own.precision import warn_of_low_precision
 from esbounds.models.own.probe import check_gives_logits
 from esbounds.models.own.wrapped import WrappedModel
 from esbounds.networks.constant import constant_losses
-from esbounds.networks.declared import DeclaredLoss
-from esbounds.networks.deterministic import deterministic_claims
-from esbounds.networks.hold_out import hold_out_claims
-from esbounds.networks.measurement import MeasuredLoss, Measurer
+from esbounds.networks.deterministic import margin_claims, single_draw_claims
+from esbounds.networks.measurement import Networks
 from esbounds.networks.omissions import omissions
 from esbounds.networks.test_set import measured_on
 from esbounds.networks.tolerance import tolerance_grid
-from esbounds.runs.manifest import read_as_stored
 from esbounds.runs.networks import NETWORKS
-from esbounds.runs.run import Run
+from esbounds.runs.run import Run, read_as_stored
+from esbounds.tasks import Regression
 
 _UNSAMPLED = {"hold-out", "margin-cube", "margin-gaussian", "single-draw"}
 _log = logging.getLogger(__name__)
 
 
 def network_certificates(
-    run: Run, data: Dataset, config: Config, declared: DeclaredLoss | None, own: Sequence[Method]
+    run: Run, data: Dataset, config: Config, declared: Loss | None, own: Sequence[Method]
 ) -> dict[str, Any]:
     """The fields of a `Certification` that measuring gives. `own` are the user's own bounds."""
     data = run.checked_data(data)
@@ -57,28 +57,30 @@ def network_certificates(
     unseen = run.examples(data.x, data.y, rows)
     model, examples = past_fixed_layers(run.model, prior.mean, unseen)
     model = model.sampling(prior, run.posterior)
-    names = {*settings.methods, *(settings.best_of if "best" in settings.methods else ())}
-    methods = [*(m for m in METHODS if {m.name, as_candidate(m)} & names), *own]
-    measurer = Measurer(model, prior, run.posterior, examples, config, run.declared, methods)
-    measurer = dataclasses.replace(measurer, scope=_scope(run, data))
-    if backbone := run.data_record.backbone:
-        measurer = dataclasses.replace(measurer, backbone=backbone.weights_sha256)
+    names = _usual_names(run, config) if settings.methods is None else settings.methods
+    of = Networks(
+        model, prior, run.posterior, examples, config, _provenance(run, data, config), own
+    )
     if run.kind == "regressor":
         targets, tolerances = model.task.for_loss(data.y[rows]), tolerance_grid(run, data, settings)
-        measurer = dataclasses.replace(measurer, targets=targets, tolerances=tolerances)
+        of = dataclasses.replace(of, targets=targets, tolerances=tolerances)
 
     claims: list[Claim] = []
-    if own or set(settings.methods) - _UNSAMPLED:
-        losses = measurer.posterior_losses
-        for loss in [*losses, *map(_of_the_vote, losses)]:
-            claims += _posterior_claims(loss, settings, own)
-    if "hold-out" in settings.methods and run.has_learnt_prior:
-        claims += hold_out_claims(measurer)
+    if own or set(names) - _UNSAMPLED:
+        claims += [c for m in of.of_the_posterior for c in _posterior_claims(m, config, own)]
+    if "majority-vote" in names:
+        errors = (m.named("majority-vote") for m in of.of_the_posterior if m.loss.name == ZERO_ONE)
+        claims += [c for m in errors for c in _claims_by(m, [MAJORITY_VOTE], settings)]
+    if "hold-out" in names and run.has_learnt_prior:
+        claims += map(HoldOutClaim, of.of_the_prior())
     if declared:
         taken = {claim.id for claim in claims}  # a bound with an envelope needs no declaration
-        more = _posterior_claims(measurer.declared_loss(declared), settings, own)
+        more = _posterior_claims(of.under_the_posterior([declared])[0], config, own)
         claims += [claim for claim in more if claim.id not in taken]
-    claims += deterministic_claims(run, measurer)
+    if _has_margins(run) and {"margin-cube", "margin-gaussian"} & set(names):
+        claims += margin_claims(run, of, names)
+    if "single-draw" in names:
+        claims += single_draw_claims(of)
 
     certificates = [issue(claim, settings.delta) for claim in claims]
     order = [certificate.loss for certificate in certificates]
@@ -89,7 +91,7 @@ def network_certificates(
             certificates,
             key=lambda c: (order.index(c.loss), c.predictor in ("smoothed", "clipped")),
         ),
-        "omitted": omissions(run, config, certificates) | _unused(own, claims),
+        "omitted": omissions(run, config, names, certificates) | _unused(own, claims),
     }
     tested = run.data_record.rows_in_scope(data.y_test)
     if certificates and data.x_test is not None and data.y_test is not None and len(tested):
@@ -100,13 +102,36 @@ def network_certificates(
     return found
 
 
-def _scope(run: Run, data: Dataset) -> dict[str, Any]:
-    """Which rows the risk is about. Classes that nobody declared were counted in some of them."""
-    scope, settings = dict(run.data_record.scope or {}), run.config.data
-    is_declared = data.classes or settings.classes or settings.labels
-    if run.kind == "classifier" and not (is_declared or scope.get("classes_from_prior")):
-        scope["classes_counted_in"] = "prior" if len(run.split.prior) else "sample"
-    return scope
+def _usual_names(run: Run, config: Config) -> list[str]:
+    """The methods of a default certification. Its margin bound is the one that was trained for."""
+    margin = "margin-cube" if config.head.objective == "margin-cube" else "margin-gaussian"
+    sampled = (name.partition("/")[0] for name in USUAL)
+    return [*sampled, "hold-out", *[margin] * _has_margins(run), "single-draw"]
+
+
+def _has_margins(run: Run) -> bool:
+    return run.kind == "classifier" and run.model.has_envelope
+
+
+def _provenance(run: Run, data: Dataset, config: Config) -> Provenance:
+    task, record, settings = run.model.task, run.data_record, config.data
+    known: dict[str, Any] = dict(record.scope or {})
+    if isinstance(task, Regression):
+        known |= {"target_range": list(task.targets)} if task.is_declared else {"regression": True}
+    else:
+        known |= {"classes": task.classes, "positive_classes": task.positive and [*task.positive]}
+        is_declared = data.classes or settings.classes or settings.labels
+        if not (is_declared or known.get("classes_from_prior")):  # they were counted in some rows
+            known["classes_counted_in"] = "prior" if len(run.split.prior) else "sample"
+    return Provenance(
+        priors_tried=config.prior.priors_tried,
+        adaptive_search=config.prior.adaptive_search or None,
+        prior_declared=run.declared,
+        backbone=record.backbone.weights_sha256 if record.backbone else None,
+        repeats=settings.repeats,
+        own_model=config.model.name == "own" or None,
+        **known,
+    )
 
 
 def data_for(run: Run) -> Dataset:
@@ -127,27 +152,29 @@ def check_own_code(run: Run) -> None:
 
 
 def _posterior_claims(
-    loss: MeasuredLoss, settings: CertifyConfig, own: Sequence[Method]
+    measured: Measured, config: Config, own: Sequence[Method]
 ) -> list[PosteriorClaim]:
-    """A claim for each method that was asked for and applies, and then any intervals' ends."""
-    sample, names = loss.sample, (*settings.methods, "efron-stein-declared-moment")
-    methods = [method for method in methods_for(sample, settings.best_of) if method.name in names]
-    if sample.measurement.predictor != "majority-vote":
-        methods += [method for method in own if sample.kind in method.losses]
-    ends: tuple[Side, ...] = ("lower", "upper") if settings.two_sided else ()
+    """A claim for each method that was asked for and suits the loss."""
+    loss, settings, train = measured.loss, config.certify, config.train
+    known = methods_for(loss, settings.best_of)
+    if settings.methods is None:
+        trained = (m for m in known if m.name == train.objective and m.form in (None, train.form))
+        wanted = {*(m for m in known if as_candidate(m) in USUAL), *trained}
+        methods = [m for m in known if m in wanted and not m.is_estimate]
+    else:
+        methods = [m for m in known if m.name in (*settings.methods, "efron-stein-declared-moment")]
+    if loss.smoothing or loss.predictions_clipped or loss.tolerance:
+        methods = [m for m in methods if m.form in (None, "sharp")]  # the others are only looser
+    return _claims_by(measured, [*methods, *(m for m in own if loss.kind in m.losses)], settings)
 
-    def claim(method: Method, end: Side | None) -> PosteriorClaim:
-        further = {name: loss.statistics[f] for name, f in further_statistics(method).items()}
-        return PosteriorClaim(sample, method, end, further)
 
-    intervals = [claim(method, end) for method in methods if method.two_sided for end in ends]
-    return [*(claim(method, None) for method in methods), *intervals]
-
-
-def _of_the_vote(loss: MeasuredLoss) -> MeasuredLoss:
-    """The stochastic network's measurement, as the majority vote's bound reads it."""
-    measurement = loss.sample.measurement._replace(predictor="majority-vote")
-    return loss._replace(sample=dataclasses.replace(loss.sample, measurement=measurement))
+def _claims_by(
+    measured: Measured, methods: Sequence[Method], settings: CertifyConfig
+) -> list[PosteriorClaim]:
+    share, two_sided = settings.monte_carlo_share, settings.two_sided
+    return posterior_claims(
+        measured, methods, settings.grids, monte_carlo_share=share, two_sided=two_sided
+    )
 
 
 def _unused(own: Sequence[Method], claims: Sequence[Claim]) -> dict[str, str]:

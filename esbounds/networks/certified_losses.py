@@ -1,109 +1,102 @@
-"""Which losses of which predictors a run is certified on. No loss has been measured yet."""
+"""The losses that a run is certified on, as its task and its config decide them."""
 
 import math
-from collections.abc import Mapping, Sequence
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 from esbounds.bounds import grids
-from esbounds.bounds.clips import enveloped_clip
-from esbounds.bounds.envelope import SquaredEnvelope
-from esbounds.bounds.method import LossKind
-from esbounds.bounds.numerics import round_up
-from esbounds.claims.sampled_loss import Clip
-from esbounds.config import Config
-from esbounds.config.tables import CertifyConfig
-from esbounds.core import losses
-from esbounds.core.gaussian import Gaussian
-from esbounds.loss_names import (
+from esbounds.bounds.checked import arguments as check
+from esbounds.claims.loss import (
     ABSOLUTE,
     BOUNDED_CROSS_ENTROPY,
-    CROSS_ENTROPY,
     OUTSIDE_TOLERANCE,
-    SMOOTHED_CROSS_ENTROPY,
     SQUARED,
-    ZERO_ONE,
+    Loss,
+    declared_loss,
+    only_one,
 )
-from esbounds.measure.moments import Quantity
-from esbounds.models.model import Model
-from esbounds.tasks import Regression, on_outputs
+from esbounds.core import losses
+from esbounds.core.gaussian import Gaussian
+from esbounds.errors import InputError
+from esbounds.models.model import Architecture
+from esbounds.tasks import Classification, Regression, Task, loss_name, on_outputs
 
-
-class CertifiedLoss(NamedTuple):
-    name: str
-    quantity: Quantity  # in the user's units
-    kind: LossKind = "bounded"
-    inputs: Mapping[str, Any] = MappingProxyType({})  # of its certificates
-    unit: float = 1.0  # its usual size, which places the grid of y
-    predictor: str | None = None  # if the network's outputs are smoothed or clipped
-    is_exact: bool = False  # it takes the data's own targets, in float64
-
-
-def error_rate() -> CertifiedLoss:
-    return CertifiedLoss(ZERO_ONE, Quantity(losses.zero_one, clip=1.0))
-
-
-def bounded_cross_entropy(p_min: float) -> CertifiedLoss:
-    quantity = Quantity(losses.cross_entropy, unit=1 / -math.log(p_min), clip=1.0)
-    return CertifiedLoss(BOUNDED_CROSS_ENTROPY, quantity, inputs={"p_min": p_min})
+UsersLoss = str | losses.LossFunction
 
 
 def enveloped(
-    model: Model, weights: Gaussian, settings: CertifyConfig, kl: float, n: int
-) -> CertifiedLoss:
-    """The unbounded loss, clipped where the weights' envelope says that little is left."""
-    name, function, unit = model.task.loss
-    head = Gaussian(*({"head": tree} for tree in weights.part("head").in_float64()))
-    envelope, grid = model.envelope(head), settings.clip_grid
+    model: Architecture, weights: Gaussian, clips: Sequence[float], kl: float, n: int
+) -> list[Loss]:
+    """The task's unbounded loss, if these weights give it an envelope."""
+    task = model.task
+    if not model.has_envelope or (isinstance(task, Regression) and not task.is_declared):
+        return []
+    envelope = model.envelope(Gaussian(*({"head": t} for t in weights.part("head").in_float64())))
     assert envelope is not None
-    shape = float(envelope.mean_gap), float(envelope.spread)
-    if isinstance(envelope, SquaredEnvelope):
-        shape = round_up(shape[0] * math.sqrt(unit)), round_up(shape[1] * math.sqrt(unit))
-    clip = Clip(
-        value=enveloped_clip(envelope, grid, kl=kl, n=n) * unit,
-        grid=[value * unit for value in grid],
-        mean_gap=shape[0],
-        spread=shape[1],
+    return [task.loss.under(envelope, clips, kl=kl, n=n)]
+
+
+def bounded_cross_entropy(task: Classification, p_min: float) -> Loss:
+    """min(ℓ, ln(1/p_min))/ln(1/p_min), for the cross-entropy ℓ."""
+    scale = 1 / -math.log(p_min)
+    trivial = min(1.0, task.loss.trivial * scale)
+    return Loss(
+        name=BOUNDED_CROSS_ENTROPY, of=task.loss.of, scale=scale, trivial=trivial, p_min=p_min
     )
-    quantity = Quantity(function, unit=unit, clip=clip.value)
-    return CertifiedLoss(name, quantity, "enveloped", {"clip": clip}, unit)
 
 
-def smoothed(
-    classes: int, config: Config, grid: Sequence[float], kl: float, n: int
-) -> CertifiedLoss:
+def smoothed(task: Classification, grid: Sequence[float], kl: float, n: int) -> Loss:
     """The cross-entropy of (1 − α)·p + α/K, at the α of the grid that suits this KL."""
     alpha = min(grid, key=lambda value: abs(math.log(value / grids.usual_smoothing(kl, n))))
-    inputs = {
-        "smoothing": alpha,
-        "smoothing_grid": list(grid),
-        "trained_for": config.train.loss == SMOOTHED_CROSS_ENTROPY or None,
-    }
-    quantity = Quantity(losses.Smoothed(alpha), clip=math.log(classes / alpha))
-    return CertifiedLoss(CROSS_ENTROPY, quantity, "enveloped", inputs, predictor="smoothed")
+    return task.loss.but(
+        of=losses.Smoothed(alpha),
+        limit=math.log(task.classes / alpha),
+        smoothing=alpha,
+        smoothing_grid=list(grid),
+    )
 
 
-def clipped(task: Regression) -> list[CertifiedLoss]:
-    """The squared and absolute errors of the prediction, clipped to the declared range."""
+def clipped(task: Regression) -> list[Loss]:
+    """The squared and absolute errors of the prediction, clipped to any declared range."""
     (low, high), half = task.targets, task.targets.half
 
-    def of(name: str, power: int) -> CertifiedLoss:
-        function = on_outputs(task, lambda guess, y: abs(guess.clip(low, high) - y) ** power)
-        quantity = Quantity(function, clip=2**power * half**power)
-        return CertifiedLoss(name, quantity, "enveloped", {}, half**power, "clipped", True)
+    def error(name: str, power: int) -> Loss:
+        return Loss(
+            name=name,
+            of=on_outputs(task, lambda guess, y: abs(guess.clip(low, high) - y) ** power),
+            is_exact=True,
+            limit=2**power * half**power,
+            trivial=half**power,
+            unit=half**power,
+            targets_within=[low, high],
+            predictions_clipped=True,
+        )
 
-    return [of(SQUARED, 2), of(ABSOLUTE, 1)] if task.is_declared else []
+    return [error(SQUARED, 2), error(ABSOLUTE, 1)] if task.is_declared else []
 
 
-def outside_tolerance(task: Regression, grid: Sequence[float]) -> list[CertifiedLoss]:
+def outside_tolerance(task: Regression, grid: Sequence[float]) -> list[Loss]:
     """For each t of the grid, whether the prediction is further than t from the target."""
     distance = on_outputs(task, losses.absolute)
-    return [
-        CertifiedLoss(
-            OUTSIDE_TOLERANCE,
-            Quantity(distance, clip=1.0, threshold=tolerance),
-            inputs={"tolerance": tolerance, "tolerance_grid": list(grid)},
-            is_exact=True,
-        )
-        for tolerance in grid
-    ]
+    loss = Loss(name=OUTSIDE_TOLERANCE, of=distance, is_exact=True, binary=True, trivial=1.0)
+    return [loss.but(tolerance=tolerance, tolerance_grid=list(grid)) for tolerance in grid]
+
+
+def users_loss(
+    task: Task, loss: UsersLoss | None, second_moment: float | None, loss_bound: float | None
+) -> Loss | None:
+    """The further loss that `certify`'s arguments ask for, if they do."""
+    if not only_one(second_moment=second_moment, loss_bound=loss_bound):
+        if loss is not None:
+            raise InputError(
+                "a loss of your choice has no envelope, so it needs second_moment "
+                "(--second-moment): a bound on its mean square over new examples. Or clip it, "
+                "with loss_bound (--loss-bound)"
+            )
+        return None
+    if callable(loss):
+        name, function = loss_name(loss), loss
+    else:
+        name = check.one_of("loss", task.loss.name if loss is None else loss, [*task.named_losses])
+        function = task.named_losses[name]
+    sized = declared_loss(name, second_moment=second_moment, loss_bound=loss_bound)
+    return sized.but(of=on_outputs(task, function), is_exact=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from esbounds.loss_names import ABSOLUTE, CROSS_ENTROPY, OUTSIDE_TOLERANCE, SQUARED, ZERO_ONE
+from esbounds.claims.loss import ABSOLUTE, CROSS_ENTROPY, OUTSIDE_TOLERANCE, SQUARED, ZERO_ONE
 from esbounds.tasks import Classification, Task
 
 

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +10,15 @@ import numpy as np
 
 from esbounds.bounds import derandomized
 from esbounds.bounds.numerics import round_up
-from esbounds.claims.claim import Measurement, tightest
+from esbounds.claims.claim import tightest
 from esbounds.claims.deterministic import DeterministicClaim, GaussianHead
+from esbounds.claims.measured import Measured
 from esbounds.core.gaussian import Params
 from esbounds.measure.margins import Margins
 
 
 def gaussian_claim(
-    network: Measurement,
+    network: Measured,
     head: Params,
     prior_head: Params,
     measured: Margins,
@@ -26,7 +26,6 @@ def gaussian_claim(
     sigmas: Sequence[float],
     shifts: Sequence[float],
     delta: float,
-    **common: Any,
 ) -> DeterministicClaim:
     """The claim at the best pair. The search is in float32, and its measurement in float64."""
     leads = measured.leads / measured.norms[:, None]
@@ -41,7 +40,6 @@ def gaussian_claim(
             shift_grid=list(shifts),
             squared_distance=squared_distance,
             surrogate_risk=risk,
-            **common,
         )
         return DeterministicClaim(network, bound)
 
@@ -49,7 +47,7 @@ def gaussian_claim(
     given = jax.device_put((leads.astype(np.float32), np.array(pairs, np.float32)))
     risks = _rough_risks(*given).tolist()
     rough = [
-        claim(*pair, min(1.0, max(risk, network.empirical)))
+        claim(*pair, min(1.0, max(risk, network.mean)))
         for pair, risk in zip(pairs, risks, strict=True)
     ]
     sigma, shift = pairs[rough.index(tightest(rough, delta))]

@@ -1,12 +1,16 @@
 """Why something that was asked for has no certificate."""
 
+from collections.abc import Collection
+
 from esbounds.claims.certificate import Certificate
 from esbounds.config import Config
 from esbounds.config.values import DETERMINISTIC
 from esbounds.runs.run import Run
 
 
-def omissions(run: Run, config: Config, certificates: list[Certificate]) -> dict[str, str]:
+def omissions(
+    run: Run, config: Config, asked: Collection[str], certificates: list[Certificate]
+) -> dict[str, str]:
     reasons = {}
     if run.is_imported:
         reasons["hold-out"] = "it tests a prior that train learnt, and this run was imported"
@@ -30,7 +34,6 @@ def omissions(run: Run, config: Config, certificates: list[Certificate]) -> dict
     plain = (c for c in certificates if c.predictor == "stochastic" and c.form)
     if any(c.method.startswith("efron-stein") for c in plain):
         reasons.pop("efron-stein", None)
-    asked = config.certify.methods
     found = {name: reason for name, reason in reasons.items() if name.split("/")[0] in asked}
     if config.certify.two_sided and all(c.side == "upper" for c in certificates):
         found["intervals"] = "only the Efron-Stein and PAC-Bayes-kl methods have two sides"

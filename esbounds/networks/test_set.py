@@ -12,7 +12,7 @@ from esbounds.errors import InputError
 from esbounds.measure import forward
 from esbounds.measure.draws import estimating_pass
 from esbounds.measure.features import past_fixed_layers
-from esbounds.measure.moments import moments, moments_of_first
+from esbounds.measure.measure import mean_loss, measure
 from esbounds.measure.passes import Pass
 from esbounds.networks.certified_losses import clipped, outside_tolerance
 from esbounds.noise import Purpose, key_for
@@ -42,21 +42,19 @@ def measured_on(
             name: Pass(forward.outputs, model, params, test)
             for name, params in ({"mean": posterior.mean} | fixed).items()
         }
-        errors = {
-            name: moments_of_first(of, (task.error.of_example,)) for name, of in passes.items()
-        }
+        errors = {name: mean_loss(of, task.error.of) for name, of in passes.items()}
         if isinstance(task, Regression):  # An unclipped error cannot refute a bounded loss's bound.
             bounded = [*clipped(task), *outside_tolerance(task, [tolerance] if tolerance else [])]
             found["test_losses"] = {}
             for name in ("stochastic", *fixed) if bounded else ():
-                whose = ((name if name in fixed else w.predictor or name, w) for w in bounded)
-                wanted = {f"{predictor}/{w.name}": w.quantity for predictor, w in whose}
-                means = moments(passes[name], wanted, task.for_loss(y))
-                found["test_losses"] |= {key: own.mean for key, own in means.items()}
+                for measured in measure(passes[name], bounded, targets=task.for_loss(y)):
+                    is_clipped = name == "stochastic" and measured.loss.predictions_clipped
+                    whose = "clipped" if is_clipped else name
+                    found["test_losses"][f"{whose}/{measured.loss.name}"] = measured.mean
     except InputError:  # it must not cost the certificates
         _log.warning("the loss is not finite on the test set, so there is no test error")
         return found
     return found | {
-        "test_errors": {name: task.error.unit * own.mean for name, own in errors.items()},
+        "test_errors": {name: task.error.scale * own.mean for name, own in errors.items()},
         "test_draws": errors["stochastic"].draws,
     }

@@ -9,8 +9,8 @@ from esbounds.bounds.methods import method_named
 from esbounds.bounds.numerics import geometric_grid
 from esbounds.claims.certificate import book
 from esbounds.claims.claim import evaluate
-from esbounds.claims.networks import PosteriorClaim
-from esbounds.claims.sampled_loss import SampledLoss
+from esbounds.claims.measured import Measured
+from esbounds.claims.posterior import posterior_claims
 from esbounds.config.tables import CertifyConfig
 from esbounds.data.dataset import Dataset
 from esbounds.measure import forward
@@ -47,8 +47,9 @@ def _errors_of_the_prior(run: Run, data: Dataset, rows: np.ndarray) -> np.ndarra
     return np.abs(np.asarray(run.model.task.prediction(outputs.T)) - data.y[rows])
 
 
-def narrowest(samples: Sequence[SampledLoss], settings: CertifyConfig) -> int:
-    """Which is the first whose bound is within the wanted risk, or else has the least bound."""
-    claims = [PosteriorClaim(sample, method_named("pac-bayes-kl")) for sample in samples]
+def narrowest(each: Sequence[Measured], settings: CertifyConfig) -> Measured:
+    """The first whose bound is within the wanted risk, or else the one with the least bound."""
+    methods, share = [method_named("pac-bayes-kl")], settings.monte_carlo_share
+    claims = (posterior_claims(m, methods, monte_carlo_share=share)[0] for m in each)
     bounds = [evaluate(claim, book(settings.delta, claim.shares)).bound for claim in claims]
-    return int(np.argmin(np.maximum(bounds, settings.tolerance_risk)))
+    return each[int(np.argmin(np.maximum(bounds, settings.tolerance_risk)))]

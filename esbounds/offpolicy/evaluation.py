@@ -1,23 +1,24 @@
-"""The records around a log's certificates: its `Evaluation`, and the comparison with its logger."""
+"""The records around a log's certificates: its summary, and the comparison with its logger."""
 
-from importlib import metadata
 from typing import Any
 
 from esbounds.claims.certificate import Certificate
 from esbounds.claims.claim import issue
 from esbounds.claims.policies.bounds import LoggersMean
 from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
-from esbounds.claims.results import Evaluation, LogSummary, Selection
+from esbounds.claims.results import Certification, LogSummary, Selection
 from esbounds.files import public_name
 from esbounds.offpolicy.log import Log
 
+Evaluation = Certification  # the manual's name for what `evaluate` returns
 
-def evaluation_of(log: Log, **fields: Any) -> Evaluation:
+
+def evaluation_of(log: Log, **fields: Any) -> Certification:
     mean_reward = log._units.of(float(log._reward.mean()))
     summary = LogSummary(
         source=public_name(log._origin.source), rows=len(log), mean_reward=mean_reward
     )
-    return Evaluation(version=metadata.version("esbounds"), log=summary, **fields)
+    return Certification(log=summary, **fields)
 
 
 def selection_of(winner: Certificate, log: Log) -> Selection:

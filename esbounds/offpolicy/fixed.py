@@ -7,7 +7,7 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.claims.certificate import Certificate
 from esbounds.claims.claim import issue
 from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs, Role
-from esbounds.claims.results import Evaluation
+from esbounds.claims.results import Certification
 from esbounds.data.repeats import Repeats
 from esbounds.errors import InputError
 from esbounds.offpolicy.diagnostics import check_weights
@@ -31,7 +31,7 @@ def evaluate(
     adaptive: bool = False,
     policies_tried: int | None = None,
     repeats: Repeats | None = None,
-) -> Evaluation:
+) -> Certification:
     """Bound the value of each of the log's targets from below, and select the best.
 
     One method's bounds hold together, for all the targets, with probability 1 − δ. The targets must

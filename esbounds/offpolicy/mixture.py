@@ -11,7 +11,7 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.claims.claim import issue
 from esbounds.claims.policies.bounds import Theorem8
 from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
-from esbounds.claims.results import Evaluation
+from esbounds.claims.results import Certification
 from esbounds.data.repeats import Repeats
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, permutation, seed_or_fresh
@@ -33,7 +33,7 @@ def certify_mixture(
     delta: float = 0.05,
     seed: int | None = None,
     repeats: Repeats | None = None,
-) -> Evaluation:
+) -> Certification:
     """A lower bound on the value of drawing one of the log's targets from a posterior Q.
 
     Q[v] ≥ Q[v̂] − min(1, Q|n/N_x − 1|) − √(2(y + V)(KL + x + (x/2)·ln(1 + V/y))), where V is

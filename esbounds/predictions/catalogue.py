@@ -2,17 +2,15 @@
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.claims.certificate import Certificate
+from esbounds.claims.loss import ZERO_ONE
 from esbounds.claims.results import Certification
 from esbounds.claims.tested import refutation
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.errors import InputError
 from esbounds.files import public_name
-from esbounds.loss_names import ZERO_ONE
 from esbounds.networks.certificates import check_own_code
-from esbounds.offpolicy.readers.new_rows import with_form
 from esbounds.predictions.inputs import InputReader
 from esbounds.predictions.predictor import Predictor
-from esbounds.runs.arrays import flatten, hash_arrays
 from esbounds.runs.certifications import declared_tries, saved_certifications
 from esbounds.runs.networks import NETWORKS, weights_hash
 from esbounds.runs.run import Run
@@ -50,47 +48,27 @@ def checked_name(run: Run, name: str | None) -> str:
 def predictor_of(run: Run, name: str, certification: Certification | None) -> Predictor:
     """A predictor with a checked name, and with its own part of the run's `certification`."""
     check_own_code(run)
-    weights, record = _weights(run, name), run.data_record
+    weights = _weights(run, name)
     own = certification and _part_about(certification, name)
-    if own and {c.weights_hash for c in own} != {hash_of(weights)}:
+    if own and {c.weights_hash for c in own} != {weights_hash(weights)}:
         raise InputError(f"the run's {name} is not the one that was certified; certify again")
     if name == "smoothed" and not own:
         raise InputError(
-            f"certifying sets the smoothed predictor's alpha; certify {run.path} first"
+            f"certifying sets the smoothed predictor's alpha; run certify --all on {run.path} first"
         )
-    log = record.log and with_form(record.log, record.source)
-    reader = InputReader(record.input_shape, record.columns, log, record.backbone, run.backbone_at)
-    labels = output_labels(run.labels, run.config.data.positive_classes)
-    return Predictor(name, run.model, weights, run.scaling, reader, labels, own)
+    reader = InputReader(run.manifest.network, run.backbone_at)
+    return Predictor(name, run.model, weights, run.scaling, reader, own)
 
 
 def latest_certification(run: Run, name: str) -> Certification | None:
     """The last to have this predictor, unless it is refuted or more tries have been declared."""
     tries = {key.split(".")[1]: count for key, count in declared_tries(run).items()}
-    tries["tries"] = tries["priors_tried"]  # as a policy's certificates call it
     for saved in reversed(saved_certifications(run)):
         if certificates := [c for c in saved if c.predictor == name]:
             stated = [{"adaptive_search": False} | c.inputs for c in certificates]
             paid = all(own.get(key, n) >= n for own in stated for key, n in tries.items())
             return saved if paid and not any(refutation(saved, c) for c in saved) else None
     return None
-
-
-def hash_of(weights: Gaussian | Params) -> str:
-    """The `weights_hash` of its certificates."""
-    return hash_arrays(flatten(weights)) if isinstance(weights, Gaussian) else weights_hash(weights)
-
-
-def output_labels(
-    labels: tuple[str, ...] | None, positive: tuple[int, ...] | None
-) -> tuple[str, ...] | None:
-    """The names of a network's outputs, where `positive` may have grouped the data's classes."""
-    if not (labels and positive):
-        return labels
-    return tuple(
-        " or ".join(label for i, label in enumerate(labels) if (i in positive) == side)
-        for side in (False, True)
-    )
 
 
 def _weights(run: Run, name: str) -> Gaussian | Params:
@@ -108,11 +86,12 @@ def _part_about(whole: Certification, name: str) -> Certification | None:
 
     if not any(c.predictor == name for c in whole):
         return None
+    run = whole.run
     errors = {key: error for key, error in (whole.test_errors or {}).items() if key == name}
     return whole.model_copy(
         update={
             "certificates": list(filter(is_about, whole)),
-            "run": whole.run.model_copy(update={"data_source": public_name(whole.run.data_source)}),
+            "run": run and run.model_copy(update={"data_source": public_name(run.data_source)}),
             "omitted": {},
             "test_errors": errors or None,
             "selection": whole.selection if name == "policy" else None,

@@ -9,9 +9,8 @@ import numpy as np
 
 from esbounds.backbones.features import with_features
 from esbounds.backbones.loading import Backbone, reload_backbone
-from esbounds.backbones.record import BackboneRecord
 from esbounds.config.tables import DataConfig
-from esbounds.data.columns import Column, Reading, encode
+from esbounds.data.columns import Reading, encode
 from esbounds.data.dataset import Dataset, checked_inputs
 from esbounds.data.npz import read_arrays
 from esbounds.data.sources import read_source
@@ -22,7 +21,7 @@ from esbounds.errors import InputError
 from esbounds.files import user_path
 from esbounds.offpolicy.log import Log
 from esbounds.offpolicy.readers.new_rows import read_contexts
-from esbounds.runs.manifest import LogRecord
+from esbounds.runs.manifest import NetworkRecord
 
 _ARRAYS = ("x", "x_train", "x_test")  # of an .npz, in order of preference
 
@@ -31,10 +30,7 @@ _ARRAYS = ("x", "x_train", "x_test")  # of an .npz, in order of preference
 class InputReader:
     """From a user's rows, arrays or file to the network's inputs, before their scaling."""
 
-    shape: tuple[int, ...]  # of one such input
-    columns: tuple[Column, ...] | None = None
-    log: LogRecord | None = None
-    backbone: BackboneRecord | None = None
+    network: NetworkRecord
     backbone_at: str | None = None  # if it has moved
 
     def __call__(self, given: Any) -> np.ndarray:
@@ -45,28 +41,33 @@ class InputReader:
         offered = None
         if isinstance(given, Log):
             given, offered = given._context, given._origin.offered
-        elif self.log and not _is_array(given):
-            given, offered = read_contexts(given, self.log, self.shape)
-        x, reading = self._rows(given) if self.columns else (self._arrays(given), None)
+        elif self.network.log and not _is_array(given):
+            given, offered = read_contexts(given, self.network.log, self.network.input_shape)
+        x, reading = self._rows(given) if self.network.columns else (self._arrays(given), None)
         if not len(x):
             raise InputError("there are no inputs to predict for")
-        x = encode(self.columns, with_features(self._loaded, x, reading) if self.backbone else x)
-        if x.shape[1:] != self.shape:
-            raise InputError(f"x must be a batch of shape n × {self.shape}, not {x.shape}")
+        x = encode(
+            self.network.columns,
+            with_features(self._loaded, x, reading) if self.network.backbone else x,
+        )
+        if x.shape[1:] != self.network.input_shape:
+            raise InputError(
+                f"x must be a batch of shape n × {self.network.input_shape}, not {x.shape}"
+            )
         return x, offered
 
     @property
     def first_label(self) -> int:
         """The user's number for the first output, where the outputs have no names."""
-        return 1 if self.log and self.log.form == "cb" else 0
+        return 1 if self.network.log and self.network.log.form == "cb" else 0
 
     @functools.cached_property
     def _loaded(self) -> Backbone:
-        assert self.backbone is not None
-        return reload_backbone(self.backbone, self.backbone_at)
+        assert self.network.backbone is not None
+        return reload_backbone(self.network.backbone, self.backbone_at)
 
     def _rows(self, given: Any) -> tuple[np.ndarray, Reading | None]:
-        columns = self.columns or ()
+        columns = self.network.columns or ()
         names = [column.name for column in columns]
         if isinstance(given, Dataset) and given._reading:
             if [(c.name, c.kind) for c in given._reading.columns] != [

@@ -34,7 +34,7 @@ def notice(predictor: Predictor, seed: int | None) -> str:
     name, result = predictor.name, predictor.certification
     if name == "mean":
         return "The predictor is the posterior's mean, which has no certificate."
-    if result is None or not result.headline:
+    if result is None or result.run is None or not result.headline:
         return (
             f"The predictor is {name}. No certificate covers these predictions yet; "
             "esbounds certify --all gives those that it can have."

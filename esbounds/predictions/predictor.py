@@ -15,7 +15,7 @@ from esbounds.data.scaling import Scaling
 from esbounds.devices.mesh import without_mesh
 from esbounds.measure import forward
 from esbounds.measure.passes import Pass
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
 from esbounds.models.own.wrapped import WrappedModel
 from esbounds.noise import Purpose, key_for, seed_or_fresh
 from esbounds.predictions.inputs import InputReader
@@ -33,19 +33,22 @@ class Predictions(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Predictor:
     name: str
-    model: Model
+    model: Architecture
     weights: Gaussian | Params  # a distribution is drawn from anew for each input
     scaling: Scaling
     read: InputReader
-    labels: tuple[str, ...] | None  # one for each output
     certification: Certification | None  # with its own certificates alone
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        return self.read.network.output_labels
 
     @property
     def is_drawn(self) -> bool:
         return isinstance(self.weights, Gaussian)
 
     @functools.cached_property
-    def _sampler(self) -> Model:
+    def _sampler(self) -> Architecture:
         """The model, drawing its weights as it did when it was certified."""
         return self.model.sampling(self.weights) if self.is_drawn else self.model
 

@@ -4,9 +4,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from esbounds.claims.certificate import Certificate
-from esbounds.claims.own_bound import PREFIX
-from esbounds.claims.results import Listing
-from esbounds.loss_names import (
+from esbounds.claims.loss import (
     ABSOLUTE,
     BOUNDED_CROSS_ENTROPY,
     CROSS_ENTROPY,
@@ -15,6 +13,8 @@ from esbounds.loss_names import (
     SQUARED,
     ZERO_ONE,
 )
+from esbounds.claims.own_bound import PREFIX
+from esbounds.claims.results import Certification
 from esbounds.report.text import places_for, rounded_down, rounded_up
 
 PARTS = ("empirical", "Monte Carlo", "complexity")
@@ -56,10 +56,6 @@ class Entry(NamedTuple):
         return "own_method" in self.certificate.inputs
 
     @property
-    def has_declared_loss(self) -> bool:
-        return bool({"second_moment", "loss_bound"} & self.certificate.inputs.keys())
-
-    @property
     def method(self) -> str:
         c = self.certificate
         if self.has_own_method:
@@ -97,7 +93,7 @@ class Entry(NamedTuple):
             return places_for(0.9 * (high - low)) + 2 * is_rare
         if ends := c.inputs.get("loss_range"):
             return places_for((ends[1] - ends[0]) / 10)
-        in_users_units = self.has_declared_loss or c.loss in (SQUARED, ABSOLUTE)
+        in_users_units = {"second_moment", "unit"} & c.inputs.keys()
         return places_for(max(c.empirical, c.bound / 100) or 1.0) if in_users_units else 4
 
     @property
@@ -136,9 +132,9 @@ def with_marks(text: str, marks: list[str]) -> str:
     return f"{text} ({', '.join(unusual)})" if unusual else text
 
 
-def entries_of(result: Listing) -> list[Entry]:
+def entries_of(result: Certification) -> list[Entry]:
     """An entry for each certificate: the tested loss first, and a selection's last."""
-    errors = getattr(result, "test_errors", None) or {}
+    errors = result.test_errors or {}
     entries = [
         Entry(
             c,
@@ -147,5 +143,5 @@ def entries_of(result: Listing) -> list[Entry]:
         )
         for c in sorted(result, key=lambda c: c.loss not in _TESTED)
     ]
-    selection = getattr(result, "selection", None)
+    selection = result.selection
     return entries + [Entry(c, SELECTION) for c in (selection.certificates if selection else [])]

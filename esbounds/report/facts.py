@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from esbounds.claims.results import Certification, Evaluation, Listing, LossCertification
-from esbounds.loss_names import REWARD
+from esbounds.claims.loss import REWARD
+from esbounds.claims.results import Certification
 from esbounds.report.entries import Entry
 from esbounds.report.sources import Source
 
@@ -18,21 +18,21 @@ def facts_of(source: Source) -> list[str]:
     return list(filter(None, facts))
 
 
-def _sample(result: Listing) -> list[str]:
+def _sample(result: Certification) -> list[str]:
     first = result[0]
     n = f"n = {_distinct(f'{c.n:,}' for c in result)}"
     n += " rows" if first.loss == REWARD else " examples"
-    if isinstance(result, Certification):
+    if result.run:
         return [f"certification {result.number}", f"{n} unseen by the prior"]
-    if isinstance(result, Evaluation):
+    if result.log:
         mean = Entry(first, "").nearest(result.log.mean_reward)
         return [n, f"the logger's mean reward {mean:f}"]
-    if isinstance(result, LossCertification):
+    if result.losses:
         return [f"{result.losses.count:,} losses", n]
     return [n]
 
 
-def _posterior(result: Listing) -> list[str]:
+def _posterior(result: Certification) -> list[str]:
     sampled = [c for c in result if c.draws and c.kl is not None]
     if not sampled:
         return []
@@ -48,13 +48,13 @@ def _posterior(result: Listing) -> list[str]:
     return facts
 
 
-def _choices(result: Listing) -> list[str]:
+def _choices(result: Certification) -> list[str]:
     facts, first = [], result[0].inputs
     if chosen := next((c.inputs for c in result if "prior_scale" in c.inputs), None):
         facts.append(f"prior scale {chosen['prior_scale']:g} of {len(chosen['prior_scale_grid'])}")
-    if (tried := first.get("priors_tried") or first.get("tries", 1)) > 1:
+    if (tried := first["priors_tried"]) > 1:
         what = "models tried" if result[0].predictor == "deterministic" else "priors tried"
-        what = "policies share delta" if isinstance(result, Evaluation) else what
+        what = "policies share delta" if result.log else what
         facts.append(f"{tried} {what}")
     return facts
 

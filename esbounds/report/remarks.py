@@ -5,10 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from esbounds.bounds.efron_stein import declared_tail
 from esbounds.claims.kinds import conditions
-from esbounds.claims.results import Certification, Evaluation, LossCertification, Selection
-from esbounds.loss_names import (
+from esbounds.claims.loss import (
     ABSOLUTE,
-    BINARY,
     BOUNDED_CROSS_ENTROPY,
     CROSS_ENTROPY,
     OUTSIDE_TOLERANCE,
@@ -16,6 +14,7 @@ from esbounds.loss_names import (
     SQUARED,
     ZERO_ONE,
 )
+from esbounds.claims.results import Certification, Selection
 from esbounds.report.entries import SELECTION, Entry
 from esbounds.report.sources import Source
 from esbounds.report.text import confidence, places_for, rounded_up
@@ -93,8 +92,8 @@ def _risk_claim(entry: Entry) -> str:
         who = "the stochastic network"
     if c.predictor == "smoothed":
         who += f", smoothed by alpha = {c.inputs['smoothing']:.6g},"
-    elif c.loss in (SQUARED, ABSOLUTE) and c.predictor not in ("stochastic", "prior"):
-        who += ", clipped to [{:.15g}, {:.15g}],".format(*c.inputs["target_range"])
+    elif "predictions_clipped" in c.inputs:
+        who += ", clipped to [{:.15g}, {:.15g}],".format(*c.inputs["targets_within"])
     where = (
         f"on new {'labelled ' * ('unlabelled_rows' in c.inputs)}examples from the same distribution"
     )
@@ -128,7 +127,9 @@ def against_a_constant(result: Certification, headline: list[Entry]) -> list[str
         return []
 
     def score(entry: Entry, value: float) -> str:
-        return f"{value:.2%}" if entry.certificate.loss in BINARY else f"{entry.nearest(value):f}"
+        return (
+            f"{value:.2%}" if "binary" in entry.certificate.inputs else f"{entry.nearest(value):f}"
+        )
 
     scores = " and ".join(f"{_LOSSES[e.certificate.loss]} {score(e, v)}" for e, v in pairs)
     beaten = [_LOSSES[e.certificate.loss] for e, value in pairs if e.certificate.bound >= value]
@@ -184,7 +185,7 @@ def measured_errors(result: Certification, entries: list[Entry]) -> list[str]:
 def warnings(source: Source) -> list[str]:
     """What could void the result, or limits it. No format leaves these out."""
     found = [_tries(source)]
-    if isinstance(source.result, Evaluation):
+    if source.result and source.result.log:
         found.append("No policy may have been fitted or tuned on this log.")
     if source.training == "diverged":
         found.append("Training diverged, so this is its last good checkpoint.")
@@ -196,7 +197,7 @@ def _tries(source: Source) -> str | None:
     if result is None:
         first = "Finish it with --resume, then run" if source.training == "training" else "Run"
         return f"This run has no certification, so nothing is guaranteed. {first} esbounds certify."
-    if not isinstance(result, Certification) or count == 1:
+    if result.run is None or count == 1:
         return None
     which = f"This run has been certified {count} times, and this is the latest."
     if count is None:
@@ -244,12 +245,12 @@ def readings(entries: list[Entry]) -> list[str]:
     return found
 
 
-def sampling(result: LossCertification) -> list[str]:
+def sampling(result: Certification) -> list[str]:
     """What the weight draws cost the bound on losses that were measured elsewhere."""
     c, found = result[result.headline[0]] if result.headline else result[0], []
     if not c.draws:
         return []
-    clip, moment = c.inputs.get("clipped_at"), c.inputs.get("second_moment")
+    clip, moment = c.inputs.get("clip", {}).get("value"), c.inputs.get("second_moment")
     # Few draws also force a low clip, whose tail is counted in the complexity.
     tail = declared_tail(moment, clip) if clip and moment else 0.0
     if c.monte_carlo_slack + tail > max(0.0, c.complexity - tail):

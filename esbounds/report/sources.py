@@ -8,33 +8,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from pydantic import BaseModel
-
-from esbounds.claims.results import Certification, Evaluation, Listing, LossCertification
+from esbounds.claims.results import Certification
 from esbounds.claims.verify import verify
-from esbounds.documents import read_checksummed
+from esbounds.config import flat
 from esbounds.errors import InputError
 from esbounds.files import public_name
 from esbounds.report.text import printable
 from esbounds.runs.folder import MANIFEST, certification_files, settle
+from esbounds.runs.manifest import Manifest, read_manifest
 
-_RUN_FORMAT = 1
 _PATHS = ("data.test", "data.backbone")
 _log = logging.getLogger(__name__)
 
 History = dict[str, list[dict[str, float]]]
-
-
-class _Manifest(BaseModel):
-    """The part of `run.json` that a report needs, read without the JAX of `runs.manifest`."""
-
-    kind: str = "classifier"
-    status: str = "training"
-    config: dict[str, Any] = {}
-    declared: str | None = None
-    data: dict[str, Any] = {}
-    components: dict[str, dict[str, Any]] = {}
-    history: History = {}
 
 
 @dataclass(frozen=True)
@@ -42,7 +28,7 @@ class Source:
     """A result, with what is known of the run, file or call that it came from."""
 
     name: str
-    result: Listing | None  # None for a run that has no certification
+    result: Certification | None  # None for a run that has no certification
     settings: dict[str, Any]  # by dotted key, with data.source and data.fingerprint
     path: Path = Path()
     kind: str | None = None
@@ -51,16 +37,15 @@ class Source:
     history: History = field(default_factory=dict)
 
 
-def source_of(result: Listing, *, is_latest: bool = False) -> Source:
+def source_of(result: Certification, *, is_latest: bool = False) -> Source:
     """A result on its own. `is_latest` says that its run has no later certification."""
-    if isinstance(result, Certification):
-        run, count = result.run, result.number if is_latest else None
+    if run := result.run:
         data = _data_settings(run.data_source, run.data_fingerprint)
+        count = result.number if is_latest else None
         return Source(f"Run {run.name}", result, data, training=run.training, certifications=count)
-    if isinstance(result, Evaluation):
-        return Source("Policies", result, _data_settings(result.log.source, None))
-    file = result.losses.source if isinstance(result, LossCertification) else None
-    return Source("Certificates", result, _data_settings(file, None))
+    file = result.log or result.losses
+    name = "Policies" if result.log else "Certificates"
+    return Source(name, result, _data_settings(file and file.source, None))
 
 
 def read_sources(paths: Sequence[Path]) -> list[Source]:
@@ -82,20 +67,18 @@ def read_run(folder: Path, number: int | None = None) -> Source:
             f"{folder} is not a run folder: it {cause}. Give a folder that train or "
             "offpolicy learn wrote, or a file from --json"
         )
-    cure = "restore it from a copy, or train again"
-    manifest = read_checksummed(folder / MANIFEST, _Manifest, _RUN_FORMAT, cure)
-    files = certification_files(folder)
+    manifest, files = read_manifest(folder), certification_files(folder)
     saved, count = None, 0
     numbered = {int(path.stem): path for path in files}
     if number or numbered:
         if (file := numbered.get(number or max(numbered))) is None:
             raise InputError(f"{folder} does not hold its certification {number}")
         saved = _certification_of(manifest, folder, file)
-        count = max(len(files), *numbered, saved.number)  # a deleted try was still a try
+        count = max(len(files), *numbered, saved.number or 0)  # a deleted try was still a try
     else:
         _log.warning("%s has no certification; run esbounds certify on it", printable(str(folder)))
-    data = _data_settings(manifest.data.get("source"), manifest.data.get("fingerprint"))
-    settings = _dotted(manifest.config)
+    data = _data_settings(manifest.data.source, manifest.data.fingerprint)
+    settings = flat(manifest.config.model_dump(mode="json"))
     settings |= {k: public_name(settings[k]) for k in _PATHS if k in settings}
     if manifest.declared == "imported":  # it was not trained here
         settings = {k: v for k, v in settings.items() if re.match(r"data|certify|.*_tried", k)}
@@ -111,20 +94,20 @@ def read_run(folder: Path, number: int | None = None) -> Source:
     )
 
 
-def _certification_of(manifest: _Manifest, folder: Path, file: Path) -> Certification:
+def _certification_of(manifest: Manifest, folder: Path, file: Path) -> Certification:
     """The certification in `file`. No earlier one stands in: that would be a choice of tries."""
     try:
         saved = verify(file)
     except InputError as error:
         raise InputError(f"{error}; run esbounds certify on {folder} again") from None
     # The status covers the margin head, which may go on training after a divergence.
+    hashes = {name: component.sha256 for name, component in manifest.components.items()}
     present = {
-        "posterior_hash": manifest.components.get("posterior", {}).get("sha256"),
-        "prior_hash": manifest.components.get("prior", {}).get("sha256"),
-        "data_fingerprint": manifest.data.get("fingerprint"),
+        **{f"{name}_hash": hashes.get(name) for name in ("posterior", "prior")},
+        "data_fingerprint": manifest.data.fingerprint,
         "training": manifest.status,
     }
-    if not isinstance(saved, Certification) or saved.run.model_dump(include={*present}) != present:
+    if saved.run is None or saved.run.model_dump(include={*present}) != present:
         raise InputError(
             f"{file} is about other weights or data than the run has now; "
             f"run esbounds certify on {folder} again"
@@ -142,14 +125,6 @@ def _data_settings(source: object, fingerprint: object) -> dict[str, Any]:
     # A report is passed around, so it names no folders. Windows' rules split at either slash.
     name = PureWindowsPath(source).name if isinstance(source, str) else None
     return {"data.source": name, "data.fingerprint": fingerprint}
-
-
-def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in table.items():
-        name = prefix + key
-        found |= _dotted(value, f"{name}.") if isinstance(value, dict) else {name: value}
-    return found
 
 
 def _named_apart(sources: list[Source]) -> list[Source]:

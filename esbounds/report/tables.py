@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from esbounds.claims.results import Evaluation
+from esbounds.claims.results import Certification
 from esbounds.report.entries import PARTS, Entry
 
 # Every string may be a user's, and is escaped. Numbers are rounded already.
@@ -48,7 +48,7 @@ def numbers_of(entry: Entry) -> Line:
     }
 
 
-def estimates(evaluation: Evaluation, like: Entry) -> Table:
+def estimates(evaluation: Certification, like: Entry) -> Table:
     """Each target's importance-sampling estimates and weights, to the places of `like`."""
     lines: list[Line] = [
         {

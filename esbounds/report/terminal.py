@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import rich.table
 from rich.console import Console
 
-from esbounds.claims.results import Listing
+from esbounds.claims.results import Certification
 from esbounds.report import remarks
 from esbounds.report.entries import PARTS
 from esbounds.report.outline import Outline, outline_of
@@ -17,9 +17,9 @@ from esbounds.report.text import printable
 _WIDTH = 100
 
 
-def format_result(result: Listing, *, short: bool = False, is_latest: bool = True) -> str:
+def format_result(result: Certification, *, is_latest: bool = True) -> str:
     """The text that a command prints. `is_latest` says that its run has no later certification."""
-    outline = outline_of(source_of(result, is_latest=is_latest), short=short)
+    outline = outline_of(source_of(result, is_latest=is_latest))
     conditions = dict.fromkeys(s for section in outline.sections for s in section.conditions)
     readings = dict.fromkeys(s for section in outline.sections for s in section.notes)
     blocks = [
@@ -30,7 +30,7 @@ def format_result(result: Listing, *, short: bool = False, is_latest: bool = Tru
         _paragraphs([*conditions, *outline.warnings]),
         _paragraphs(outline.notes),
         _paragraphs([" ".join([*outline.glossary.values(), *readings]), remarks.ON_ITS_OWN]),
-        _paragraphs([_rest(outline) if short else remarks.OF_PARTS]),
+        _paragraphs([remarks.OF_PARTS]),
     ]
     return "\n\n".join(filter(None, blocks))
 
@@ -50,16 +50,6 @@ def _heading(phrases: list[str]) -> str:
         else:
             lines[-1] += f" {phrase},"
     return "\n".join(lines).removesuffix(",")
-
-
-def _rest(outline: Outline) -> str:
-    if not outline.left_out:
-        return ""
-    shown = len(outline.entries)
-    return (
-        f"These are {shown} of {shown + outline.left_out} bounds, and others may be tighter. "
-        "See them with --all, or in esbounds report."
-    )
 
 
 def _certificates(outline: Outline) -> Table:

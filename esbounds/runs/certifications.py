@@ -3,16 +3,15 @@
 import logging
 from pathlib import Path
 
-from esbounds.claims.results import FORMAT, Certification
+from esbounds.claims.results import Certification, read_certification
 from esbounds.devices.job import agree, by_leader
-from esbounds.documents import parse_record, read_versioned_json
 from esbounds.errors import InputError
 from esbounds.files import NO_ROOM, WriteFailed, write_atomically
 from esbounds.runs.folder import BRIEF_WAIT, CERTIFICATIONS, certification_files, locked
 from esbounds.runs.manifest import read_manifest
 from esbounds.runs.run import Run
 
-_DECLARED = ("priors_tried", "tries", "adaptive_search", "second_moment")
+_DECLARED = ("priors_tried", "adaptive_search", "second_moment")
 _log = logging.getLogger(__name__)
 
 
@@ -21,7 +20,7 @@ def saved_certifications(run: Run) -> list[Certification]:
     saved = []
     for path in _oldest_first(run):
         try:
-            saved.append(_read(path))
+            saved.append(read_certification(path))
         except InputError as error:
             _log.warning("%s, so it is passed over", error)
     return saved
@@ -31,7 +30,7 @@ def check_tries_are_known(run: Run) -> None:
     """Refuses a run whose last certification is damaged, since that one held all declarations."""
     try:
         for path in _oldest_first(run)[-1:]:
-            _read(path)
+            read_certification(path)
     except InputError as error:
         raise InputError(
             f"{error}. It may have declared tries, so restore it, or declare them again: certify "
@@ -43,10 +42,6 @@ def _oldest_first(run: Run) -> list[Path]:
     return sorted(certification_files(run.path), key=lambda path: int(path.stem))
 
 
-def _read(path: Path) -> Certification:
-    return parse_record(Certification, read_versioned_json(path, FORMAT), path)
-
-
 def declared_tries(run: Run) -> dict[str, int]:
     """The largest counts of tries that its config or a certification declared, by config key.
 
@@ -55,7 +50,7 @@ def declared_tries(run: Run) -> dict[str, int]:
     config, saved = run.config, saved_certifications(run)
     inputs = [c.inputs for certification in saved for c in certification]
     maps = config.model.maps_searched
-    priors = [own.get("priors_tried") or own.get("tries", 1) for own in inputs]
+    priors = [own.get("priors_tried", 1) for own in inputs]
     searches = [bool(own.get("adaptive_search")) for own in inputs]
     posteriors = [certification.posteriors_tried for certification in saved]
     return {

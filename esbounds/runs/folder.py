@@ -23,7 +23,7 @@ _FINISHED = ".replacement-finished"
 _LOCK = ".lock"
 # With an ending, it is a save that Orbax did not finish.
 _CHECKPOINT_NAME = re.compile(r"[a-z]+-[0-9a-f]{12}(\.orbax.*)?")
-_LEFT_BY_A_KILL = (_LOCK, SCRATCH, f".{MANIFEST}.partial", f".{SPLIT}.partial")
+_LEFT_BY_A_KILL = (_LOCK, SCRATCH)
 BRIEF_WAIT = 10.0  # seconds, for a process that is only adding or moving files
 
 

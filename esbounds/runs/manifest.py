@@ -1,6 +1,5 @@
 """`run.json`: the one file that says what a run is, and which checkpoints belong to it."""
 
-import dataclasses
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,24 +7,30 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from esbounds import migration
 from esbounds.backbones.record import BackboneRecord
 from esbounds.claims.certificate import Declaration
 from esbounds.config import Config
-from esbounds.config.tables import DataConfig
+from esbounds.config.tables import ModelConfig
 from esbounds.data.columns import Column
-from esbounds.data.dataset import Dataset
 from esbounds.data.fitting import Scope
-from esbounds.data.sources import read_source
-from esbounds.documents import read_checksummed, write_checksummed
+from esbounds.documents import FORMAT, read_checksummed, write_checksummed
 from esbounds.errors import InputError
 from esbounds.models.own.record import OwnRecord
 from esbounds.runs.folder import MANIFEST
-from esbounds.targets import TargetRange
-from esbounds.tasks import Classification, Policy, Regression, Task, task_for
 
-FORMAT = 1
+_OF_THE_DATA = (
+    "input_shape",
+    "class_numbers",
+    "labels",
+    "usual_targets",
+    "columns",
+    "log",
+    "backbone",
+)
 _LIBRARIES = ("esbounds", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
+Kind = Literal["classifier", "regressor", "policy"]
 Part = Literal["prior", "validation", "certification"]
 Status = Literal["training", "finished", "diverged"]
 
@@ -42,8 +47,8 @@ class LogRecord(_Record):
     columns: dict[str, str | list[str]] = {}
     hashed_features: int = 256
     action_names: tuple[str, ...] | None = None  # as declared
-    # How its contexts were laid out, for new rows. An older run has None.
-    form: Literal["arrays", "table", "cb", "cb_adf"] | None = None
+    # How its contexts were laid out, for new rows.
+    form: Literal["arrays", "table", "cb", "cb_adf"]
     positions: bool | None = None
     numeric_contexts: tuple[str, ...] = ()
     text_contexts: tuple[str, ...] = ()
@@ -69,14 +74,47 @@ class DataRecord(_Record):
         y = np.zeros(0) if y is None else y
         return np.flatnonzero(np.isin(y, self.class_numbers or y))
 
-    def task(self, settings: DataConfig) -> Task:
-        if self.usual_targets:
-            return Regression(TargetRange(*self.usual_targets), is_declared=False)
-        if self.log and self.classes:
-            return Policy(self.classes)
-        if isinstance(task := task_for(settings, self.classes), Classification):
-            return dataclasses.replace(task, numbers=self.class_numbers)
-        return task
+    def network(self, config: Config, own_model: OwnRecord | None = None) -> "NetworkRecord":
+        """The network that these settings make of this data."""
+        positive = config.data.positive_classes
+        return NetworkRecord(
+            kind="policy" if self.log else "regressor" if self.classes is None else "classifier",
+            model=config.model,
+            own_model=own_model,
+            classes=2 if positive else self.classes,
+            positive_classes=positive,
+            target_range=config.data.target_range,
+            **{key: getattr(self, key) for key in _OF_THE_DATA},
+        )
+
+
+class NetworkRecord(_Record):
+    """All that says what a network is, but its weights. A run and its exports share it."""
+
+    kind: Kind = "classifier"
+    model: ModelConfig
+    own_model: OwnRecord | None = None
+    input_shape: tuple[int, ...]
+    classes: int | None  # its outputs; None for a regression
+    positive_classes: tuple[int, ...] | None
+    class_numbers: tuple[int, ...] | None = None
+    labels: tuple[str, ...] | None = None  # of the data's classes, before any grouping
+    target_range: tuple[float, float] | None = None
+    usual_targets: tuple[float, float] | None = None
+    columns: tuple[Column, ...] | None = None
+    log: LogRecord | None = None
+    backbone: BackboneRecord | None = None
+
+    @property
+    def output_labels(self) -> tuple[str, ...] | None:
+        """The names of its outputs, where `positive_classes` may have grouped the classes."""
+        labels, positive = self.labels, self.positive_classes
+        if not (labels and positive):
+            return labels
+        return tuple(
+            " or ".join(label for i, label in enumerate(labels) if (i in positive) == side)
+            for side in (False, True)
+        )
 
 
 class SplitRecord(_Record):
@@ -103,7 +141,7 @@ class OverridesRecord(_Record):
 
 class Manifest(_Record):
     format: int = FORMAT
-    kind: Literal["classifier", "regressor", "policy"] = "classifier"
+    kind: Kind = "classifier"
     status: Status = "training"
     versions: dict[str, str]
     config: Config
@@ -111,11 +149,15 @@ class Manifest(_Record):
     split: SplitRecord
     own_model: OwnRecord | None = None
     declared: Declaration | None = None
-    recipe: OverridesRecord = OverridesRecord()
+    overrides: OverridesRecord = OverridesRecord()
     prior_code: str | None = None  # a hash of the user's code and weights in the prior, if any
     priors_seen: tuple[str, ...] = ()  # a hash for each prior of a certified run that this replaced
     components: dict[str, Component] = {}
     history: dict[str, list[dict[str, float]]] = {}
+
+    @property
+    def network(self) -> NetworkRecord:
+        return self.data.network(self.config, self.own_model)
 
 
 def library_versions() -> dict[str, str]:
@@ -130,11 +172,5 @@ def read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}")
     # The config decides the predictor and the grids, so an edit would void the certificate.
-    return read_checksummed(
-        folder / MANIFEST, Manifest, FORMAT, "restore it from a copy, or train again"
-    )
-
-
-def read_as_stored(source: str, manifest: Manifest) -> Dataset:
-    """The data at `source`, read as it was for this run."""
-    return read_source(source, manifest.config.data, manifest.data.columns)
+    cure = "restore it from a copy, or train again"
+    return read_checksummed(folder / MANIFEST, Manifest, migration.of_run, cure)

@@ -10,8 +10,9 @@ from esbounds.runs.arrays import flatten, hash_arrays
 from esbounds.runs.run import Run
 
 
-def weights_hash(params: Params) -> str:
-    return hash_arrays(flatten({"mean": params}))
+def weights_hash(weights: Gaussian | Params) -> str:
+    """The hash by which a certificate names a distribution, or fixed weights."""
+    return hash_arrays(flatten(weights if isinstance(weights, Gaussian) else {"mean": weights}))
 
 
 def prior_head(prior: Gaussian, learnt: bool) -> Params:

@@ -24,17 +24,16 @@ from esbounds.data.dataset import (
 )
 from esbounds.data.examples import Examples
 from esbounds.data.scaling import Scaling, constant_scaling
-from esbounds.data.sources import as_stored
+from esbounds.data.sources import read_source
 from esbounds.data.split import Split
 from esbounds.data.tables.table import listed
 from esbounds.devices.mesh import without_mesh
 from esbounds.documents import hash_json, read_json
 from esbounds.errors import InputError
 from esbounds.files import user_path
-from esbounds.models.building import build_model
-from esbounds.models.model import Model
-from esbounds.models.own.binding import rebind
+from esbounds.models.model import Architecture
 from esbounds.models.own.given import OwnModel
+from esbounds.runs.architecture import architecture_of
 from esbounds.runs.arrays import Arrays, check_files, load_arrays, unflatten
 from esbounds.runs.folder import ARRAYS, SPLIT, settle
 from esbounds.runs.manifest import Component, DataRecord, Manifest, read_manifest
@@ -132,12 +131,9 @@ class Run:
 
     @functools.cached_property
     @without_mesh()
-    def model(self) -> Model:
+    def model(self) -> Architecture:
         """The network, as a function of a parameter tree."""
-        shape, task = self.data_record.input_shape, self.data_record.task(self.config.data)
-        if record := self.manifest.own_model:
-            return rebind(self.own_model, record, shape, task, str(self.path))
-        return build_model(self.config.model, shape, task)
+        return architecture_of(self.manifest.network, self.own_model, self.path)
 
     def with_model(self, model: Any) -> "Run":
         """This run with the code of the user's own model, which the folder does not hold."""
@@ -160,7 +156,7 @@ class Run:
         """The map from raw inputs to the network's. It is part of the prior."""
         return self.restore("scaling", constant_scaling(self.data_record.input_shape))
 
-    def examples(self, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> Examples:
+    def examples(self, x: np.ndarray, y: Any, rows: np.ndarray) -> Examples:
         """These rows of the data, as the network takes them."""
         x = encode(self.data_record.columns, x)
         return Examples(x, self.model.task.for_network(y), rows, self.scaling)
@@ -179,7 +175,6 @@ class Run:
             raise InputError(f"{self.path} holds a policy, which esbounds offpolicy learn trains")
         if not isinstance(data, Dataset):
             raise InputError(f"{self.path} needs a Dataset, and not {type(data).__name__}")
-        data = as_stored(data, own.columns)
         if fingerprint(data) != own.fingerprint:
             form = f"shape {own.input_shape}"
             if own.columns:
@@ -251,3 +246,8 @@ def load_run(
         else:
             arrays[name] = load_arrays(stored, component.sha256, component.files)
     return Run(folder, manifest, split, arrays, backbone_at=backbone).with_model(model)
+
+
+def read_as_stored(source: str, manifest: Manifest) -> Dataset:
+    """The data at `source`, read as it was for this run."""
+    return read_source(source, manifest.config.data, manifest.data.columns)

@@ -46,7 +46,7 @@ class RunWriter:
         sizes = {part: len(indices) for part, indices in rows.items()}
         record = SplitRecord(sizes=sizes, sha256=hash_json(rows))
         manifest = Manifest(
-            kind="policy" if data.log else "classifier" if data.classes else "regressor",
+            kind=data.network(config).kind,
             versions=library_versions(),
             config=config,
             data=data,

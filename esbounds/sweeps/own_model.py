@@ -9,6 +9,7 @@ from esbounds.models.own.precision import tolerance_of
 from esbounds.models.own.probe import Probe, agree, probe_training, probe_weights
 from esbounds.models.own.record import OwnRecord
 from esbounds.models.own.wrapped import WrappedModel
+from esbounds.runs.architecture import task_of
 from esbounds.training.setup import Setup
 
 
@@ -43,7 +44,9 @@ def check_same_model(then: ListedModel, given: OwnModel, setup: Setup) -> None:
         raise _begun_with("other stochastic parameters or another head")
     if now.declared != then.declared:
         raise _begun_with(f"declare = {then.declared!r}")
-    model = rebind(given, then.record, shape, setup.data.task(setup.config.data), "the sweep")
+    model = rebind(
+        given, then.record, shape, task_of(setup.data.network(setup.config)), "the sweep"
+    )
     tolerance = tolerance_of(model, shape)
     for new, old, difference in [
         (now.initial_weights, then.initial_weights, "other initial weights"),

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from esbounds import migration
 from esbounds.backbones.features import through_new_backbone
 from esbounds.config import Config, flat
 from esbounds.data.dataset import Dataset, fingerprint
-from esbounds.documents import read_checksummed
+from esbounds.documents import FORMAT, read_checksummed
 from esbounds.errors import InputError
 from esbounds.files import SCRATCH
 from esbounds.networks.learning.prepare import prepare
@@ -20,7 +21,6 @@ from esbounds.training.setup import Setup
 from esbounds.training.tries import prior_settings
 
 PLAN = "sweep.json"
-_FORMAT = 1
 
 
 class Row(BaseModel):
@@ -40,7 +40,7 @@ class Plan(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format: int = _FORMAT
+    format: int = FORMAT
     fingerprint: str
     base: dict[str, Any]  # the settings that were given outside the grid
     declared: Tries  # from before the sweep
@@ -55,7 +55,7 @@ class Plan(BaseModel):
 def read_plan(folder: Path) -> Plan | None:
     """The folder's list, or None if it is new. Raises if something else is there."""
     if (folder / PLAN).is_file():
-        return read_checksummed(folder / PLAN, Plan, _FORMAT, "restore it from a copy")
+        return read_checksummed(folder / PLAN, Plan, migration.of_sweep, "restore it from a copy")
     if any(not (path.name == ".lock" or path.match(SCRATCH)) for path in folder.glob("*")):
         raise InputError(f"{folder} already holds files, and no {PLAN}; give a new folder")
     return None

@@ -7,9 +7,8 @@ own parameters. So δ is divided by the number of those pairs in the list.
 from collections.abc import Mapping, Sequence
 
 from esbounds.config import Config, flat
-from esbounds.config.values import MOST_TRIES
+from esbounds.config.values import MOST_TRIES, SMOOTHED_CROSS_ENTROPY
 from esbounds.errors import InputError
-from esbounds.loss_names import SMOOTHED_CROSS_ENTROPY
 from esbounds.training.tries import COUNTS, prior_settings
 
 _PRIORS, _SEARCH, _POSTERIORS = COUNTS

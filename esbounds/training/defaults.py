@@ -1,100 +1,217 @@
-"""The defaults that depend on the data and on other settings."""
+"""Every default that depends on the data, on the user's model or on another setting.
+
+The others are the fields' own, in `config/tables.py`. A run stores them all, so that a later change
+here cannot change it.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from esbounds.bounds import grids
-from esbounds.bounds.methods import sharpest_form
-from esbounds.config import Config, flat, given_in
+from esbounds.bounds.method import Method
+from esbounds.bounds.methods import METHODS, sharpest_form
+from esbounds.config import Config, given_in
+from esbounds.config.values import CLIPPED_SQUARED, CUSTOM, SMOOTHED_CROSS_ENTROPY
 
-_HIDDEN_DEFAULTS = {"linear": (), "mlp": (600, 600, 600), "cnn": (256,), "own": ()}
-_BEST_OF = ("efron-stein/sharp", "betting")  # the field's own default is for runs that lack it
-_WIDE = 256  # from here on, the products are most of a step
+Settings = dict[str, Any]
+
+POLICY_METHODS = ("log-smoothing", "efron-stein", "betting")
+OF_ANY_POLICY: Settings = {
+    "model.name": "linear",
+    "model.radius": 4.0,
+    "prior.epochs": 30,
+    "prior.learning_rate": 0.003,
+    "prior.weight_decay": 0.1,
+    "prior.shift_probability": 0.0,
+    "train.sampling": "outputs",
+    "head.objective": "none",
+    "certify.draws": 1000,
+    "certify.y_grid_ratio": 4.0,
+    "certify.methods": POLICY_METHODS,
+}
 # A posterior should barely leave a learnt prior, and has to travel far from a data-free one.
-LEARNT_DEFAULTS = {
+_LEARNT = {
     "prior.scale": 0.003,
     "train.epochs": 5,
     "train.learning_rate": 1e-4,
     "train.kl_warmup": 0.0,
     "head.epochs": 5,
 }
-_DATA_FREE_DEFAULTS = {
+_DATA_FREE = {
     "prior.scale": 0.3,
     "train.epochs": 20,
     "train.learning_rate": 0.02,
     "train.kl_warmup": 0.2,
     "head.epochs": 30,
 }
-_DATA_FREE_RADIUS = 2.0
-# The squared loss's envelope grows with (R‖μ‖)², so the radius is small.
-_REGRESSION_DEFAULTS = {
-    "model.radius": 1.0,
-    "prior.learning_rate": 0.01,
-    "prior.input_dropout": 0.0,
-    "prior.shift_probability": 0.0,  # a move may change the target
-    "certify.clip_grid_start": 1.0,
-}
+_HIDDEN = {"linear": (), "mlp": (600, 600, 600), "cnn": (256,), "own": ()}
+_WIDE = 256  # from here on, the products are most of a step
+_SMALLEST_SHIFTED = 16  # in a smaller image, a pixel is too much of the figure
+_FEWEST_POLICY_STEPS = 1000  # a small log needs more epochs to get anywhere
 
 
-def with_defaults_filled(config: Config, examples: int, classes: int | None) -> Config:
-    """The config with every default filled in, so that later defaults cannot change a run."""
+class Situation(NamedTuple):
+    """What the defaults depend on, besides the settings that were given."""
+
+    examples: int
+    input_shape: tuple[int, ...]
+    classes: int | None
+    is_policy: bool = False
+    has_behaviour: bool = False  # a log with the logger's probability of every action
+    is_import: bool = False  # nothing is trained here
+
+    # What the user brought.
+    own_model: bool = False
+    own_head: bool = False  # that model has a bounded head
+    takes_integers: bool = False
+    draws: int | None = None  # as many as suit that model
+    is_pretrained: bool = False  # the prior's weights are declared unseen
+    starts_trained: bool = False  # the posterior starts from the user's weights
+    own_loss: bool = False
+    loss_bound: float | None = None
+    own_objective: Method | None = None
+
+
+def with_defaults(config: Config, situation: Situation) -> Config:
+    """The config with every default filled in. What is given wins, and then each earlier rule."""
+    rules: list[Callable[[Config, Situation], Settings]]
+    if situation.is_import:
+        rules = [_of_an_own_model, _of_the_clips]
+    elif situation.is_policy:
+        rules = [_of_a_policy, _of_any_run]
+    else:
+        rules = [_of_an_own_model, _of_given_weights, _of_the_objective, _of_the_data]
+        rules += [_of_the_clips, _of_any_run]
+    for rule in rules:
+        config = config.with_values(rule(config, situation) | given_in(config))
+    return config
+
+
+def before_the_split(config: Config, *, is_trained: bool) -> Config:
+    """The config with the one default that the split needs. Trained weights are a prior."""
+    return config.with_values({"prior.fraction": 0.0} | given_in(config)) if is_trained else config
+
+
+def radius_of(config: Config) -> float:
+    """The radius, which a user's model needs before it can be built."""
+    if config.data.is_regression:  # its envelope grows with (R‖μ‖)²
+        usual = 1.0
+    elif config.prior.fraction:
+        usual = config.model.radius
+    else:
+        usual = 4.0 if config.data.backbone else 2.0
+    return given_in(config).get("model.radius", usual)
+
+
+def _of_an_own_model(config: Config, situation: Situation) -> Settings:
+    if not situation.own_model:
+        return {}
+    # Our augmentation is for our networks; on tokens it would make no sense.
+    settings: Settings = {"model.name": "own", "model.hidden": ()}
+    settings |= {"prior.input_dropout": 0.0, "prior.shift_probability": 0.0}
+    settings |= {"data.scaling": "none"} if situation.takes_integers else {}
+    return settings | ({"certify.draws": situation.draws} if situation.draws else {})
+
+
+def _of_given_weights(config: Config, situation: Situation) -> Settings:
+    unscaled = {"data.scaling": "none"}  # the weights were trained on the inputs as they are
+    if situation.starts_trained:  # A data-free prior's usual noise would undo that training.
+        return unscaled | {"train.kl_warmup": 0.0, "prior.scale": 0.03}
+    return unscaled | _LEARNT if situation.is_pretrained else {}
+
+
+def _of_the_objective(config: Config, situation: Situation) -> Settings:
+    has_envelope = situation.own_head if situation.own_model else config.model.bounded_head
+    settings: Settings = {} if has_envelope else {"head.objective": "none"}
+    own = situation.own_objective
+    if situation.own_loss:
+        settings["train.objective"] = (
+            "pac-bayes-kl" if situation.loss_bound else "efron-stein-plug-in"
+        )
+    elif config.data.target_range:
+        methods = [own] if own else [m for m in METHODS if m.name == config.train.objective]
+        if any("enveloped" in m.losses and not m.is_estimate for m in methods):
+            settings["train.loss"] = CLIPPED_SQUARED
+    elif config.data.regression or not has_envelope:
+        is_smoothed = config.train.loss == SMOOTHED_CROSS_ENTROPY
+        settings["train.objective"] = "efron-stein" if is_smoothed else "pac-bayes-kl"
+    return settings | ({"train.objective": CUSTOM + own.name} if own else {})
+
+
+def _of_the_data(config: Config, situation: Situation) -> Settings:
+    settings: Settings = {"model.radius": radius_of(config)}
+    if len(sides := situation.input_shape[:2]) == 2 and min(sides) < _SMALLEST_SHIFTED:
+        settings["prior.shift_probability"] = 0.0
     if config.data.is_regression:
-        config = config.with_values(_regression_defaults(config, examples) | given_in(config))
-    elif config.data.backbone:
-        config = config.with_values(_backbone_defaults(config) | given_in(config))
-    elif not config.prior.fraction:
-        config = config.with_values({"model.radius": _DATA_FREE_RADIUS} | given_in(config))
-    defaults = {
-        "prior.batch_size": _default_batch_size(examples * config.prior.fraction),
-        "train.batch_size": _default_batch_size(examples * (1 - config.prior.fraction)),
-        "head.batch_size": _default_batch_size(examples * (1 - config.prior.fraction)),
-        **_head_defaults(config, classes),
-        "model.hidden": _HIDDEN_DEFAULTS[config.model.name],
-        "train.form": sharpest_form(config.train.objective),
-        # A stored run without these two keeps the rules that it was trained under.
-        "certify.y_grid_end": grids.Y_END,
-        "certify.hold_out": "betting",
-        "train.sampling": _default_sampling(config),
-        **(LEARNT_DEFAULTS if config.prior.fraction else _DATA_FREE_DEFAULTS),
-    }
-    config = config.with_values({"certify.best_of": _BEST_OF} | given_in(config))
-    values = flat(config.model_dump())
-    return config.with_values({key: defaults[key] for key in defaults if values[key] is None})
+        return settings | _of_a_regression(config, situation.examples * config.prior.fraction)
+    return settings | (_of_a_backbone(config) if config.data.backbone else {})
 
 
-def _regression_defaults(config: Config, examples: int) -> dict[str, object]:
-    defaults: dict[str, object] = dict(_REGRESSION_DEFAULTS)
+def _of_a_regression(config: Config, rows: float) -> Settings:
+    settings: Settings = {"prior.learning_rate": 0.01, "prior.input_dropout": 0.0}
+    settings["prior.shift_probability"] = 0.0  # a move may change the target
     if config.model.name != "linear":
-        defaults["model.hidden"] = (128, 128)
-    if rows := examples * config.prior.fraction:
-        defaults["prior.epochs"] = round(min(120, max(35, 1.5e6 / rows)))
-        defaults["prior.weight_decay"] = float(f"{7.5 / rows**0.5:.2g}")
-        defaults["prior.scale"] = 0.001
-    return defaults
+        settings["model.hidden"] = (128, 128)
+    if rows:
+        settings["prior.epochs"] = round(min(120, max(35, 1.5e6 / rows)))
+        settings["prior.weight_decay"] = float(f"{7.5 / rows**0.5:.2g}")
+        settings["prior.scale"] = 0.001
+    return settings
 
 
-def _backbone_defaults(config: Config) -> dict[str, object]:
+def _of_a_backbone(config: Config) -> Settings:
     """Its features have a norm of 1, and need little more than a last layer."""
     is_mlp = config.model.name == "mlp"
     if config.prior.fraction or config.model.name == "own":
         return {"model.hidden": (256,)} if is_mlp else {}
-    centred = {"prior.initial_gain": 0, "prior.scale": 1.0 if is_mlp else 4.0}
-    return {"model.hidden": (), "model.radius": 4.0, **centred}
+    return {"model.hidden": (), "prior.initial_gain": 0, "prior.scale": 1.0 if is_mlp else 4.0}
 
 
-def _head_defaults(config: Config, classes: int | None) -> dict[str, object]:
-    two_class = classes == 2 or config.data.positive_classes
-    fitting = "margin-cube" if two_class and config.model.name == "linear" else "margin-gaussian"
-    objective = config.head.objective or (fitting if classes else "none")
-    travels = objective == "margin-cube" or not config.prior.fraction
-    return {"head.objective": objective, "head.learning_rate": 0.05 if travels else 0.001}
+def _of_the_clips(config: Config, situation: Situation) -> Settings:
+    first = grids.OF_SQUARED_ERRORS.clips[0]
+    return {"certify.clip_grid_start": first} if config.data.is_regression else {}
 
 
-def _default_sampling(config: Config) -> str:
-    """What training samples. One draw of the weights is quicker, and does near a learnt prior."""
-    model = config.model
-    widths = _HIDDEN_DEFAULTS[model.name] if model.hidden is None else model.hidden
+def _of_a_policy(config: Config, situation: Situation) -> Settings:
+    settings, fraction = dict(OF_ANY_POLICY), config.prior.fraction
+    if fraction:
+        settings |= {"prior.scale": 0.01, "train.epochs": 10, "train.learning_rate": 0.003}
+    else:
+        settings |= {"prior.scale": 1.0, "prior.initial_gain": 0.0, "train.epochs": 50}
+    settings["train.objective"] = "efron-stein" if situation.has_behaviour else "log-smoothing"
+    for table, share in (("prior", fraction), ("train", 1 - fraction)):
+        rows = situation.examples * share
+        # F is a ratio of a batch's means, which a small batch of heavy weights would bias.
+        settings[f"{table}.batch_size"] = size = min(500, max(100, int(rows / 50)))
+        fewest = int(_FEWEST_POLICY_STEPS / max(1, rows // size))
+        settings[f"{table}.epochs"] = max(settings[f"{table}.epochs"], min(fewest, 200))
+    if given_in(config).get("model.name", "linear") != "linear":
+        settings |= {"model.hidden": (100,), "prior.initial_gain": 1.0}
+        settings |= {} if fraction else {"prior.scale": 0.1}
+    return settings
+
+
+def _of_any_run(config: Config, situation: Situation) -> Settings:
+    model, fraction = config.model, config.prior.fraction
+    widths = _HIDDEN[model.name] if model.hidden is None else model.hidden
     is_wide = model.name == "mlp" and model.stochastic == "all" and max(widths, default=0) >= _WIDE
-    return "weights" if is_wide and config.prior.fraction else "outputs"
+    is_two_class = situation.classes == 2 or config.data.positive_classes
+    margin = "margin-cube" if is_two_class and model.name == "linear" else "margin-gaussian"
+    head = config.head.objective or (margin if situation.classes else "none")
+    return {
+        "model.hidden": widths,
+        "prior.batch_size": _batch_size(situation.examples * fraction),
+        "train.batch_size": _batch_size(situation.examples * (1 - fraction)),
+        "train.form": sharpest_form(config.train.objective),
+        # One draw of the weights for a batch is quicker, and will do near a learnt prior.
+        "train.sampling": "weights" if is_wide and fraction else "outputs",
+        "head.objective": head,
+        "head.batch_size": _batch_size(situation.examples * (1 - fraction)),
+        "head.learning_rate": 0.05 if head == "margin-cube" or not fraction else 0.001,
+        **(_LEARNT if fraction else _DATA_FREE),
+    }
 
 
-def _default_batch_size(examples: float) -> int:
+def _batch_size(examples: float) -> int:
     """A batch size that gives a small data set enough steps in an epoch to learn in."""
     return min(250, max(16, int(examples / 50)))

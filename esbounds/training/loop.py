@@ -10,7 +10,7 @@ import numpy as np
 
 from esbounds.core.descent import State
 from esbounds.core.gaussian import Gaussian
-from esbounds.data.examples import Examples, Stored
+from esbounds.data.examples import Examples, Stored, take
 from esbounds.devices.job import agree, together
 from esbounds.devices.layout import Layout, job_layout
 from esbounds.errors import TrainingDiverged
@@ -63,7 +63,7 @@ def steps(
     def step(at: jax.Array, state: State) -> tuple[State, Metrics]:
         # The objective sees one whole batch, so its noise and its means ignore the devices.
         positions, index = layout.shared_out(batches[at]), offset + at
-        batch = layout.shared_out((stored.inputs(positions), stored.y[positions]))
+        batch = layout.shared_out((stored.inputs(positions), take(stored.y, positions)))
         own_key = jax.random.fold_in(key, index)
         return layout.replicated(stage.step(own_key, state, start, batch, index))
 

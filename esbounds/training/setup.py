@@ -11,7 +11,8 @@ from esbounds.data.columns import indicators
 from esbounds.data.scaling import Scaling, constant_scaling, fit_scaling, range_scaling
 from esbounds.data.split import Split
 from esbounds.models.building import build_model
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
+from esbounds.runs.architecture import task_of
 from esbounds.runs.manifest import DataRecord, Part
 from esbounds.runs.writer import RunWriter, Snapshot
 from esbounds.training.stages import initial_prior
@@ -28,7 +29,7 @@ class Setup(NamedTuple):
     split: Split
     components: dict[str, Snapshot]
     prior_history: dict[str, list[dict[str, float]]]
-    model: Model
+    model: Architecture
     manifest_fields: Mapping[str, Any]  # such as the record of the user's model
 
     def write(self, folder: Path) -> RunWriter:
@@ -49,10 +50,14 @@ def has_fitted_cube(config: Config, x: np.ndarray) -> bool:
 
 
 def first_setup(
-    config: Config, record: DataRecord, split: Split, x: np.ndarray, model: Model | None = None
+    config: Config,
+    record: DataRecord,
+    split: Split,
+    x: np.ndarray,
+    model: Architecture | None = None,
 ) -> Setup:
     """A setup with the scaling of the inputs `x`, and an untrained prior."""
-    model = model or build_model(config.model, record.input_shape, record.task(config.data))
+    model = model or build_model(config.model, record.input_shape, task_of(record.network(config)))
     if has_fitted_cube(config, x):
         shift, deviation = fit_scaling(x[split.prior])
         scaling = Scaling(shift, _DEVIATIONS_IN_THE_CUBE * deviation)

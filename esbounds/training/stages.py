@@ -15,7 +15,7 @@ from esbounds.core.descent import State, gradient_step
 from esbounds.core.estimates import Estimate
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.devices.programs import convolutions_in
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
 from esbounds.noise import Purpose, key_for
 from esbounds.training.optimisers import prior_optimiser
 
@@ -38,7 +38,7 @@ class Stage(ABC):
     learning_rate_key: ClassVar[str]
     purpose: ClassVar[Purpose]
 
-    model: Model
+    model: Architecture
     config: Config
     n: int
 
@@ -66,7 +66,7 @@ class Stage(ABC):
     @property
     def unit(self) -> float:
         """What its losses are multiplied by, to be in the user's units."""
-        return self.model.task.loss.unit
+        return self.model.task.loss.scale
 
     @property
     def settings(self) -> Any:
@@ -175,7 +175,7 @@ class PosteriorStage(Stage):
         return _FIRST_KL_WEIGHT + (1 - _FIRST_KL_WEIGHT) * warmed
 
 
-def initial_prior(model: Model, config: Config) -> Gaussian:
+def initial_prior(model: Architecture, config: Config) -> Gaussian:
     """The data-free prior, which is also where a learnt one starts."""
     drawn = model.init(key_for(Purpose.INITIALISE, config.train.seed))
     scales = model.scales(drawn, config.prior.scale or 0.0)

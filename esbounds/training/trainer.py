@@ -3,21 +3,22 @@
 import functools
 import time
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
 
+from esbounds.claims.loss import Loss
 from esbounds.core.gaussian import Gaussian
 from esbounds.data.examples import Examples
 from esbounds.devices.job import exchange, is_leader, together
 from esbounds.errors import TrainingDiverged
 from esbounds.measure.draws import estimating_pass
-from esbounds.measure.moments import moments_of_first
+from esbounds.measure.measure import mean_loss
 from esbounds.noise import Purpose, key_for
 from esbounds.runs.manifest import Part
 from esbounds.runs.run import Run
 from esbounds.runs.writer import RunWriter, Snapshot
-from esbounds.tasks import Loss
 from esbounds.training.folder import load_together
 from esbounds.training.loop import Epoch, Progress, epochs_after, first_epoch
 from esbounds.training.stages import PriorStage, Stage
@@ -30,7 +31,7 @@ class Trainer:
         self,
         run: Run,
         x: np.ndarray,
-        y: np.ndarray,
+        y: Any,
         on_progress: Callable[[Progress], None] | None,
         validation: Loss,
     ) -> None:
@@ -85,7 +86,7 @@ class Trainer:
         key = jax.random.fold_in(key_for(Purpose.VALIDATE, stage.config.train.seed), epoch.number)
         error = self.validation
         drawn = estimating_pass(stage.model, epoch.weights, examples, key, draws_each=1)
-        return {error.name: error.unit * moments_of_first(drawn, (error.of_example,)).mean}
+        return {error.name: error.scale * mean_loss(drawn, error.of).mean}
 
     @functools.cached_property
     def _validation_examples(self) -> Examples:

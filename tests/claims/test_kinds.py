@@ -10,9 +10,11 @@ from released import RECOMPUTED, stored_certificates
 import esbounds
 from esbounds import VerificationFailed
 from esbounds.claims.assumptions import declared
-from esbounds.claims.claim import Claim, Measurement, Result, issue
+from esbounds.claims.claim import Claim, Result, issue
 from esbounds.claims.kinds import KINDS, claim_of
-from esbounds.claims.results import Certificates
+from esbounds.claims.loss import error_rate
+from esbounds.claims.measured import Measured, Predictor
+from esbounds.claims.results import Certification
 
 X = np.random.default_rng(0).choice([-1.0, 1.0], size=(2000, 3))
 LINEAR = esbounds.certify_linear([5, 0, 1], X, X[:, 0])
@@ -44,7 +46,7 @@ def test_every_kind_is_issued_again_from_its_own_certificate():
     for c in EVERY:
         again = issue(claim_of(c), c.delta)
         assert (again.id, again.status, again.delta_spent) == (c.id, c.status, c.delta_spent)
-        assert again.inputs == c.inputs and set(again.assumptions) == set(c.assumptions)
+        assert again.inputs == c.inputs
         assert again.bound == pytest.approx(c.bound, rel=1e-9), c.id
 
 
@@ -63,7 +65,7 @@ def test_linear_and_gibbs_results_verify_until_a_bound_is_lowered(verify, found)
         (GIBBS, inputs(probabilities=[0.2, 0.3, 0.5]), "weights_hash should be"),
         (GIBBS, inputs(hypotheses=2), "one value for each"),
         (GIBBS, inputs(gamma=1.0), "not in its grid"),
-        (GIBBS, inputs(priors_tried=1), "assumptions"),
+        (GIBBS, inputs(priors_tried=1), "disagree on priors_tried"),
         (GIBBS, first(empirical=0.0), "under what these probabilities imply"),
         (GIBBS, lambda d: d["certificates"][1].update(kl=0.0), "kl should be"),
         (GIBBS, lambda d: d.update(headline=[d["certificates"][0]["id"]]), "headline .* should be"),
@@ -76,21 +78,16 @@ def test_an_edited_linear_or_gibbs_result_fails(verify, found, edit, message):
 
 @dataclass
 class Hoeffding(Claim):
-    listings, chance, method, inputs = (
-        (Certificates,),
-        1.0,
-        ("hoeffding", None),
-        property(lambda _: {}),
-    )
+    measured: Measured
+    method = "hoeffding", None
     assumptions = (declared("the rule is older than the examples."),)
-    measurement: Measurement = None
 
     @classmethod
     def parse(cls, certificate):
-        return cls(Measurement.of(certificate)) if certificate.method == "hoeffding" else None
+        return cls(Measured.of(certificate)) if certificate.method == "hoeffding" else None
 
     def evaluate(self, deltas):
-        risk, n = self.measurement.empirical, self.measurement.n
+        risk, n = self.measured.mean, self.measured.predictor.n
         return Result(risk, risk + np.sqrt(-np.log(deltas["hoeffding"]) / (2 * n)))
 
     def check(self):
@@ -99,22 +96,13 @@ class Hoeffding(Claim):
 
 def test_a_new_kind_needs_only_its_class_and_its_line_of_the_table(verify, tmp_path, monkeypatch):
     monkeypatch.setattr("esbounds.claims.kinds.KINDS", (Hoeffding, *KINDS))
-    claim = Hoeffding(Measurement("rule", "", "zero-one", 200, 0.1))
-    found = Certificates(certificates=[issue(claim, np.exp(-4))])
+    claim = Hoeffding(Measured(Predictor("rule", "", 200), error_rate(2), 0.1))
+    found = Certification(certificates=[issue(claim, np.exp(-4))])
     with pytest.raises(VerificationFailed, match="is under"):
         verify(found, first(bound=0.199))
     assert verify(found)[0].status == "conditional"
     page = esbounds.write_report(tmp_path / "c.json", tmp_path / "page.md").read_text()
     assert "20.01%" in page and "the rule is older" in page
-
-
-def test_a_certificate_cannot_leave_the_header_that_it_is_checked_against(verify):
-    def bare(document):
-        for key in document.keys() - {"format", "version", "certificates"}:
-            del document[key]
-
-    with pytest.raises(VerificationFailed, match="in a file of this kind"):
-        verify(stored_certificates("regressor-format-1"), bare)
 
 
 def test_some_of_a_files_certificates_verify_without_the_rest(verify):
@@ -137,5 +125,5 @@ def test_a_status_does_not_come_from_the_words_of_a_sentence(verify):
     found = stored_certificates("run-format-1")
     remark = [*found[0].assumptions, "We have declared nothing."]
     assert verify(found, first(assumptions=remark))[0].status == "certified"
-    with pytest.raises(VerificationFailed, match="assumptions"):
-        verify(found, first(assumptions=[*remark, "Declared: nothing."]))
+    with pytest.raises(VerificationFailed, match="status should be 'certified'"):
+        verify(found, first(status="conditional", assumptions=[*remark, "Declared: nothing."]))

@@ -85,7 +85,7 @@ def test_a_formula_in_jax_runs_in_float64():
 
 def test_a_declared_moment_pays_for_its_clip_and_its_tail():
     (c,) = of_losses(method(losses=["bounded", "declared"]), second_moment=0.01)
-    clip, own = c.inputs["clipped_at"], c.inputs["statistics"]["risk"]
+    clip, own = c.inputs["clip"]["value"], c.inputs["statistics"]["risk"]
     risk = oracle.bernstein(own["mean"], own["mean_square"], 1, 2000, 0.25 * 0.05)
     due = clip * oracle.maurer(risk, 3.0, 400, 0.75 * 0.05 / 32) + 0.01 / (4 * clip)
     assert c.bound == pytest.approx(float(due), rel=1e-9)

@@ -12,7 +12,6 @@ import esbounds
 from esbounds import VerificationFailed
 from esbounds.claims.claim import issue
 from esbounds.claims.kinds import claim_of
-from esbounds.claims.sampled_loss import SampledLoss
 from esbounds.offpolicy import Log, certify_mixture, evaluate
 
 STORED = {
@@ -35,13 +34,13 @@ def reissued(found, loss, empirical=None, envelope=None, **inputs):
 
     def reissue(c):
         claim = claim_of(c)
-        measured, own = claim.sample.measurement, claim.sample.inputs
-        clip = {"clip": own.clip.model_copy(update=envelope)} if envelope else {}
-        forged = SampledLoss(
-            measured if empirical is None else measured._replace(empirical=empirical),
-            own.model_copy(update=inputs | clip),
+        _, own, mean, _, summary, _ = claim.measured
+        forged = claim.measured._replace(
+            loss=own.but(clip=own.clip.model_copy(update=envelope)) if envelope else own,
+            mean=mean if empirical is None else empirical,
+            summary=summary.model_copy(update=inputs),
         )
-        return issue(dataclasses.replace(claim, sample=forged), c.delta)
+        return issue(dataclasses.replace(claim, measured=forged), c.delta)
 
     return [reissue(c) if c.loss == loss else c for c in found if c.predictor == "stochastic"]
 

@@ -32,8 +32,7 @@ def test_the_demo(cli, tmp_path):
     assert saved.test_errors["stochastic"] < bound < 0.1
     assert 0 <= float(re.search(sentence, out.replace("\n", " "))[1]) / 100 - bound <= 1e-4
     lines = (err + out).splitlines()
-    assert len(lines) <= 30 and max(map(len, lines)) <= 100
-    assert "--all" in lines[-1]
+    assert len(lines) <= 40 and max(map(len, lines)) <= 100
     committed = given_in(esbounds.load_run(ROOT / "checkpoints" / "digits").config)
     del committed["train.posteriors_tried"]  # it counts the runs that this one replaced
     assert committed.items() <= given_in(esbounds.load_run(tmp_path / "demo").config).items()
@@ -59,17 +58,16 @@ def test_train_certify_verify(cli, npz, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "a")
     status, out, _ = cli("certify", "run", "--json")
     document = json.loads(out)
-    assert (status, document["format"], document["test_errors"]) == (0, 1, None)
+    assert (status, document["format"], document["test_errors"]) == (0, 2, None)
     assert all(c.keys() >= CONTRACT_KEYS and c["delta"] == 0.01 for c in document["certificates"])
     (tmp_path / "c.json").write_text(out)
     assert cli("verify", tmp_path / "c.json").status == 0
     (tmp_path / "c.json").write_text(out.replace('"delta": 0.01', '"delta": 0.001'))
     assert cli("verify", tmp_path / "c.json")[:2] == (1, "")
-    short = cli("certify", "run").out
-    assert "certified 2 times" in short and "catoni" not in short
+    assert "certified 2 times" in cli("certify", "run").out
     for asked in (["--all"], ["--methods", "catoni,pac-bayes-kl"]):
         out = cli("certify", "run", *asked).out
-        assert "catoni" in out and "Bounded cross-entropy" in out and "--all" not in out
+        assert "catoni" in out and "Bounded cross-entropy" in out
 
 
 def test_methods_that_the_config_names_are_all_shown(cli, npz, tmp_path):

@@ -9,8 +9,7 @@ import pytest
 from flax import nnx
 
 from esbounds import BoundedHead, Gaussian, InputError, Method, bounds, pac_bayes
-from esbounds.bounds.method import Terms
-from esbounds.core.estimates import estimate
+from esbounds.core.estimates import Objective
 
 N, KEY, KL = 5000, jax.random.key(0), 8.0
 LOSSES = np.float32([0.1, 0.2, 0.0, 0.6, 3.0])
@@ -106,7 +105,7 @@ def test_a_users_method_gets_the_mean_of_each_statistic():
         return pytest.approx(means + (KL - math.log(0.04)) / N, rel=1e-5)
 
     assert info_of(method, loss_bound=1).bound == expected(np.minimum(LOSSES, 1))
-    on_chances = estimate(method, jnp.full(3, 0.25), Terms(0, N), 0.05, chances=True)
+    on_chances = Objective(method, N, 0.05).bounded(jnp.full(3, 0.25), chances=True)
     assert on_chances.bound(KL) == expected(np.array([1, 0, 0, 0]))
 
 

@@ -231,7 +231,8 @@ def test_a_stored_table_run_gives_its_certificate_and_a_network_that_reads_rows(
     run = esbounds.load_run(shutil.copytree(FIXTURES / "table-format-1", tmp_path / "run"))
     saved = esbounds.verify(run.path / "certifications" / "0001.json")
     again = esbounds.certify(run, load_data(TREES, target="kind", ignore="id"), methods="hold-out")
-    assert [again[c.id].bound for c in saved] == pytest.approx([c.bound for c in saved], rel=1e-3)
+    for c in saved:  # Its hold-outs of the prior were by kl, which is looser.
+        assert c.empirical < again[c.id].bound <= c.bound * (1 + 1e-9)
 
     exported = esbounds.export(run, tmp_path / "net", predictor="prior-mean")
     network = esbounds.load_network(tmp_path / "net")

@@ -16,10 +16,10 @@ import pytest
 import xlsxwriter
 from data.made_up import cycled, described, encoded, written
 
-from esbounds import Dataset, InputError, load_data
+from esbounds import Config, Dataset, InputError, load_data
 from esbounds.data.columns import encode
 from esbounds.data.dataset import fingerprint
-from esbounds.data.sources import as_stored
+from esbounds.data.sources import read_source
 from esbounds.data.summary import summarise
 from esbounds.offpolicy import load_log
 
@@ -170,8 +170,10 @@ def test_a_totals_row_and_a_missing_header_are_named():
 
 def test_a_run_that_took_dates_for_categories_still_finds_its_data(plain):
     older = load_data(plain.source, target="y", categorical="day")
-    assert fingerprint(as_stored(plain, described(older)[0].columns)) == fingerprint(older)
-    assert fingerprint(plain) != fingerprint(older)
+    again = read_source(
+        plain.source, Config(data={"target": "y"}).data, described(older)[0].columns
+    )
+    assert fingerprint(again) == fingerprint(older) != fingerprint(plain)
 
 
 def test_the_work_of_reading_is_linear_in_the_columns(tmp_path):

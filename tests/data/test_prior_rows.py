@@ -15,6 +15,7 @@ from esbounds.data.columns import encode
 from esbounds.data.split import split_for
 from esbounds.networks.learning.prepare import prepare
 from esbounds.predictions.inputs import InputReader
+from esbounds.runs.architecture import task_of
 
 N = 120
 UNSEEN = set(split_for(np.arange(N), small_config()).certification.tolist())
@@ -132,7 +133,7 @@ def test_a_run_certifies_and_predicts_the_rows_that_it_names(cli, tmp_path):
     assert encoded(run.data_record, frame)[0, :2].tolist() == [fill, 1]
     predicted = run.predict(frame, predictor="prior-mean")
     shouted = load_data(frame.set_axis(["1", "2"], axis=1).assign(y=pet), target="y")
-    read = InputReader(run.data_record.input_shape, run.data_record.columns)
+    read = InputReader(run.manifest.network)
     np.testing.assert_array_equal(read(shouted), read(path))
     printed = cli("predict", run.path, path, "--predictor", "prior-mean").out.splitlines()[1:]
     assert [int(line.split(",")[0]) for line in printed] == predicted.tolist()
@@ -154,7 +155,7 @@ def test_a_run_certifies_and_predicts_the_rows_that_it_names(cli, tmp_path):
 def test_labels_are_any_values(load, labels):
     data = load({"a": [1, 2, 4], "y": labels})
     record, _ = described(data)
-    classes = record.task(small_config().data).for_network(data.y)
+    classes = task_of(record.network(small_config())).for_network(data.y)
     assert [record.labels[k] for k in classes] == list(map(str, cycled(labels, N)))
     assert record.labels == tuple(map(str, labels))
 

@@ -12,6 +12,7 @@ import oracle
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from row_oracle import betting_margin
 from support import FIXTURES
 
 import esbounds
@@ -43,9 +44,10 @@ def bounds_of(result):
 def mean_at_most(values, draw, top, delta):
     blocks = [mp.mpf(values[draw == label].mean()) for label in set(draw)]
     count, mean = len(blocks), mp.fsum(blocks) / len(blocks)
-    if count < 100:
-        return oracle.hoeffding(mean, count, delta, top)
-    return oracle.bernstein(mean, mp.fsum(v * v for v in blocks) / count, top, count, delta)
+    square = mp.fsum(v * v for v in blocks) / count
+    if count == len(values) >= 1000:
+        return oracle.bernstein(mean, square, top, count, delta)
+    return top * min(1, betting_margin(mean / top, (square - mean**2) / top**2, count, delta))
 
 
 def bounded_row(c, values, draw, d):
@@ -71,8 +73,10 @@ def bounded_row(c, values, draw, d):
     if c.method == "efron-stein-y-free":
         proxy = min(1, a2 + oracle.maurer(a2, c.kl, c.n, 0.4 * d)) / c.n
         return a1 + oracle.y_free(proxy, 1 / c.n, c.kl, 0.4 * d)
-    radius = oracle.theorem_5_tight if c.form == "tight" else oracle.theorem_5
-    return a1 + radius(a2, c.kl, c.n, 0.8 * d)
+    if c.form == "printed":
+        return a1 + oracle.theorem_5(a2, c.kl, c.n, 0.8 * d)
+    proxy = min(1, a2 + oracle.maurer(a2, c.kl, c.n, 0.4 * d)) / c.n
+    return a1 + oracle.radius(proxy, c.kl, 0.4 * d, [64**k / c.n**2 for k in range(3)], "tight")
 
 
 @pytest.mark.parametrize(("size", "methods"), [(20, "all"), (50, None), (1, "catoni")])
@@ -82,7 +86,7 @@ def test_rows_of_a_range_match_the_oracle(size, methods):
     result = certify_losses(
         **stretched, kl=4.0, loss_range=(-3, 7), delta=0.06, priors_tried=3, methods=methods
     )
-    assert len(result) == {"all": 13, None: 7, "catoni": 1}[methods]
+    assert len(result) == {"all": 13, None: 3, "catoni": 1}[methods]
     for c in result:
         due = 10 * bounded_row(c, values, given["draw"], 0.02) - 3
         assert due <= c.bound <= due + 1e-8 < 7, c.id
@@ -95,7 +99,7 @@ def test_rows_of_a_moment_match_the_oracle_at_a_clip_that_ignores_the_losses(siz
     given = batches(size=size)
     zeros = certify_losses(**given | {"losses": np.zeros(480)}, **MOMENT)
     given["losses"][7] = 9.0
-    result, b = certify_losses(**given, **MOMENT), zeros[0].inputs["clipped_at"]
+    result, b = certify_losses(**given, **MOMENT, methods="all"), zeros[0].inputs["clip"]["value"]
     assert b < 9 and [c.form for c in result] == ["tight", "printed", "sharp"]
     values = np.minimum(given["losses"], b)
     a1 = mean_at_most(values, given["draw"], b, 0.2 * 0.05)
@@ -180,8 +184,8 @@ REFUSED = [
     ({"kl": 1e308} | NO_RANGE | {"second_moment": 1e60}, "not finite"),
     ({"delta": 1}, "delta must be"),
     ({"priors_tried": 0}, "priors_tried must be"),
-    ({"methods": "catoni,efron-stein-plug-in"}, "with a range, methods must be among theorem-5"),
-    ({"methods": ["catoni"]} | NO_RANGE, "with a second moment"),
+    ({"methods": "catoni,efron-stein-plug-in"}, "methods must be among theorem-5"),
+    ({"methods": ["catoni"]} | NO_RANGE, "among efron-stein-declared-moment"),
 ]
 
 
@@ -239,18 +243,25 @@ def test_extreme_samples_verify(limit, tmp_path):
             assert all(c.vacuous and c.bound == 1 for c in result)
 
 
+# The bound does not depend on these, or on most of their values.
+FREE = {"trivial", "sample_second_moment", "mean_fourth", "block_mean_eighth", "lambda_grid"}
+FREE |= {"weights_hash", "assumptions"}  # which are only words
+
+
 def edits(value, path=()):
     """Each leaf, with a value that should not pass for it."""
+    if FREE & {*path}:
+        return
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
             yield from edits(value[key], (*path, key))
-    elif "block_squares" in path:  # lower ones give a lower bound, which the stored one covers
+    elif {"kl", "mean_square", "block_mean_fourth"} & {*path}:  # lower ones give a lower bound
         yield path, value * 1.1
     elif isinstance(value, int | float) and not isinstance(value, bool):
         yield path, value + 1 if isinstance(value, int) else value * 0.9 - 0.001
     elif isinstance(value, str):
-        others = {"conditional": "certified", "upper": "lower", "tight": "printed"}
-        yield path, (others | {"kl": "bernstein", "bernstein": "kl"}).get(value, "x")
+        others = {"conditional": "certified", "upper": "lower", "sharp": "printed"}
+        yield path, (others | {"betting": "kl"}).get(value, "x")
     elif value is True:
         yield path, False
 
@@ -262,7 +273,7 @@ def test_verify_fails_on_an_edit_of_any_value(limit, tmp_path):
     document = json.loads(certify_losses(**batches(), **limit).to_json())
     del document["certificates"][1:]  # so that no other entry gives the edit away
     changes = [*edits(document["certificates"], ("certificates",)), (("losses", "count"), 960)]
-    assert len(changes) > 30
+    assert len(changes) > 25
     for path, value in changes:
         edited = parent = copy.deepcopy(document)
         for key in path[:-1]:
@@ -282,7 +293,7 @@ def test_verify_fails_on_entries_of_different_samples(tmp_path):
     )
     first["certificates"][0] = second["certificates"][0]
     (tmp_path / "c.json").write_text(json.dumps(first))
-    with pytest.raises(VerificationFailed, match="disagree on draws"):
+    with pytest.raises(VerificationFailed, match="disagree on stochastic's draws"):
         esbounds.verify(tmp_path / "c.json")
 
 

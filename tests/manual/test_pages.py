@@ -120,7 +120,11 @@ GIVEN = {
     "docs/saved-posteriors.md": a_saved_posterior,
 }
 # The most that each bound may be, on a page that prints bounds and does not show them.
-LIMITS = {"docs/other-frameworks.md": [0.4], "docs/own-loop.md": [0.5, np.log(2)]}
+LIMITS = {
+    "README.md": [0.5],
+    "docs/other-frameworks.md": [0.4],
+    "docs/own-loop.md": [0.2, np.log(2), 0.2],
+}
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from esbounds.bounds import means
 from esbounds.core.gaussian import Gaussian
 from esbounds.core.losses import zero_one
 from esbounds.measure.draws import certifying_pass, default_block_size
-from esbounds.measure.moments import moments_of_first
+from esbounds.measure.measure import mean_loss
 from esbounds.models.built_in import BuiltIn
 from esbounds.models.own.binding import bind
 from esbounds.tasks import Classification
@@ -56,8 +56,8 @@ def test_the_margin_of_blocks_covers_errors_that_one_weight_decides():
     misses = np.zeros(2)
     for seed in range(200):
         drawn = certifying_pass(model, weights, examples, jax.random.key(seed), 3200, 32)
-        found = moments_of_first(drawn, (zero_one,))
-        ours = means.betting(found.mean, found.of_blocks[0], found.draws, 0.1)
+        found = mean_loss(drawn, zero_one)
+        ours = means.betting(found.mean, found.summary.block_mean_square, found.draws, 0.1)
         misses += ours < truth, means.hoeffding_kl(found.mean, 3200, 0.1) < truth
     assert misses[0] <= 20 < misses[1]
 
@@ -69,7 +69,9 @@ def test_only_a_costly_draw_is_shared_by_default():
     def size(apply, draws):
         own = esbounds.OwnModel(apply, lambda key: jax.random.normal(key, (400, 400)))
         model = bind(own, (400,), Classification(3), radius=1, seed=0).model
-        return default_block_size(model, unscaled(np.ones((5, 400)), np.zeros(5, int)), draws)
+        return default_block_size(
+            model, model.shapes(), unscaled(np.ones((5, 400)), np.zeros(5, int)), draws
+        )
 
     assert size(twice, 300_000) == 128
     assert size(twice, 10_000) == size(lambda params, x: (x @ params)[:, :3], 300_000) == 1

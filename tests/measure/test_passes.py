@@ -7,12 +7,13 @@ from support import blobs, losses_of, own_draws, random_gaussian, same_trees, sm
 
 import esbounds
 from esbounds import InputError
+from esbounds.claims.loss import Loss
 from esbounds.core.losses import cross_entropy, zero_one
 from esbounds.data.examples import Examples
 from esbounds.devices.layout import Layout, job_layout
 from esbounds.measure import forward, passes
 from esbounds.measure.losses import SUM_ERROR
-from esbounds.measure.moments import Quantity, moments, moments_of_first
+from esbounds.measure.measure import mean_loss, measure
 from esbounds.measure.passes import Pass
 from esbounds.models.built_in import BuiltIn
 from esbounds.tasks import Classification
@@ -58,10 +59,10 @@ def test_a_ragged_last_chunk_counts_each_example_equally(size, draws_each, monke
     weights, x = random_gaussian(MLP, 0, 1e-9), random_examples(size, (6,)).x
     y = np.array(MLP.apply(weights.mean, x).argmax(axis=1))
     y[-1] = (y[-1] + 1) % 3  # the only error is in the example that pads the chunk
-    sampled = moments_of_first(own_draws(MLP, weights, unscaled(x, y), draws_each), (zero_one,))
-    assert sampled[:2] == (size * draws_each, 1 / size)
-    fixed = moments_of_first(Pass(forward.outputs, MLP, weights.mean, unscaled(x, y)), (zero_one,))
-    assert fixed[:2] == (size, 1 / size)
+    sampled = mean_loss(own_draws(MLP, weights, unscaled(x, y), draws_each), zero_one)
+    assert (sampled.draws, sampled.mean) == (size * draws_each, 1 / size)
+    fixed = mean_loss(Pass(forward.outputs, MLP, weights.mean, unscaled(x, y)), zero_one)
+    assert (fixed.draws, fixed.mean) == (size, 1 / size)
 
 
 @pytest.mark.parametrize("size", [1e-20, 1.0, 1e20])
@@ -72,10 +73,11 @@ def test_float32_sums_are_within_their_allowance_at_any_size(size):
     drawn = own_draws(MLP, random_gaussian(MLP, 0, 0.3), random_examples(300, (6,)), 70)
     (values,) = np.minimum(3 * losses_of(drawn, (heavy,)), 900 * size)
     assert 0 < np.mean(values == 900 * size) < 0.5
-    found = moments(drawn, {"": Quantity(heavy, unit=3, clip=900 * size)})[""]
+    (found,) = measure(drawn, [Loss(name="", of=heavy, scale=3, limit=900 * size, trivial=size)])
     exact = [np.mean(values**power) for power in (1, 2, 4)]
-    assert (found.draws, found.sum_error) == (values.size, SUM_ERROR)
-    assert found[1:4] == pytest.approx(exact, rel=SUM_ERROR / 10, abs=0)
+    assert (found.draws, found.summary.sum_error) == (values.size, SUM_ERROR)
+    moments = found.mean, found.summary.mean_square, found.summary.mean_fourth
+    assert moments == pytest.approx(exact, rel=SUM_ERROR / 10, abs=0)
 
 
 @pytest.mark.parametrize(("bad", "cause"), [(np.nan, "not finite"), (-1e-9, "negative")])
@@ -85,13 +87,13 @@ def test_one_bad_loss_among_the_sums_is_an_error_that_names_its_example(bad, cau
 
     examples = unscaled(np.ones((900, 6)), 2 * (np.arange(900) == 777))
     with pytest.raises(InputError, match=f"{cause} on example 777"):
-        moments_of_first(own_draws(MLP, random_gaussian(MLP, 0, 0.3), examples, 3), (loss,))
+        mean_loss(own_draws(MLP, random_gaussian(MLP, 0, 0.3), examples, 3), loss)
 
 
 def test_two_million_draws_take_a_few_launches_of_one_program(monkeypatch):
     launches = calls_of(monkeypatch, passes, "launch")
     drawn = own_draws(MLP, random_gaussian(MLP, 0, 0.3), random_examples(2000, (6,)), 1000)
-    assert moments_of_first(drawn, (zero_one,)).draws == 2_000_000
+    assert mean_loss(drawn, zero_one).draws == 2_000_000
     assert 1 <= len(launches) <= 20
     assert len({arguments[4] for arguments, _ in launches}) == 1
 

@@ -11,9 +11,9 @@ from support import ROOT, losses_of, own_draws, random_gaussian, unscaled
 
 from esbounds import InputError
 from esbounds.core.losses import cross_entropy, zero_one
-from esbounds.measure.moments import moments_of_first
+from esbounds.core.model import Model
+from esbounds.measure.measure import mean_loss
 from esbounds.models.built_in import BuiltIn
-from esbounds.models.model import Model
 from esbounds.tasks import Classification
 
 MLP = BuiltIn(channels=(), widths=(6, 5, 4), task=Classification(3), radius=2.0)
@@ -97,7 +97,7 @@ def count_errors(classes, draws_each):
     errors = np.argmax(drawn.table(), axis=2) != examples.y[:, None]
     for loss in (zero_one, unguarded):
         np.testing.assert_array_equal(losses_of(drawn, (loss, cross_entropy))[0], errors)
-        assert moments_of_first(drawn, (loss, cross_entropy)).mean == errors.mean()
+        assert mean_loss(drawn, loss).mean == errors.mean()
 
 
 def test_a_label_that_compares_as_less_than_itself_hides_no_error():

@@ -174,10 +174,10 @@ def test_a_run_from_before_heads_gets_the_rows_too(tmp_path):
         (CUBE, lambda c: c["inputs"]["gamma_grid"].pop(), "does not match"),
         (CUBE, lambda c: c["inputs"].update(l1_bound=0.001), "l1_bound should be"),
         (CUBE, lambda c: c["inputs"]["margin_losses"].__setitem__(-1, 1.0), "must not fall"),
-        (CUBE, lambda c: c.update(form="printed"), "Extra inputs"),
+        (CUBE, lambda c: c.update(form="printed"), "the printed form needs"),
         (DRAW, lambda c: c["inputs"].update(posteriors_tried=2), "is under"),
         (DRAW, lambda c: c.update(empirical=c["empirical"] - 1e-4), "whole number"),
-        (DRAW, lambda c: c["assumptions"].pop(), "assumptions"),
+        (DRAW, lambda c: c["assumptions"].clear(), "assumptions"),
         ("majority-vote/zero-one/majority-vote", lambda c: c.update(kl=None), "kl is missing"),
     ],
 )

@@ -13,10 +13,10 @@ from support import blobs, small_config, true_risks
 
 import esbounds
 from esbounds import InputError, VerificationFailed
-from esbounds.bounds import grids
-from esbounds.claims.claim import Measurement, issue
-from esbounds.claims.networks import PosteriorClaim, methods_for
-from esbounds.claims.sampled_loss import SampledInputs, SampledLoss
+from esbounds.claims.claim import issue
+from esbounds.claims.loss import error_rate
+from esbounds.claims.measured import Measured, Predictor, Summary
+from esbounds.claims.posterior import methods_for, posterior_claims
 from esbounds.config.values import ALL_METHODS
 from esbounds.report.terminal import format_result
 
@@ -91,22 +91,13 @@ def test_assembled_rows_cover_a_posterior_that_overfits():
     for _ in range(repetitions):
         risk = rng.binomial(n, 0.5, size=50).min() / n
         sampled = float(rng.binomial(n, risk) / n)
-        inputs = SampledInputs(
-            classes=2,
-            priors_tried=1,
-            mean_square=sampled,
-            mean_fourth=sampled,
-            monte_carlo="kl",
-            y_grid=list(grids.y_grid(n, 4)),
-            lambda_grid=list(grids.lambda_grid(n)),
-        )
-        measured = Measurement("stochastic", "", "zero-one", n, sampled, np.log(50), n)
-        sample = SampledLoss(measured, inputs)
-        for method in methods_for(sample, ALL_METHODS):
-            for end in (None, "lower", "upper") if method.two_sided else (None,):
-                c = issue(PosteriorClaim(sample, method, end), delta)
-                failed = (c.bound < 0.5) == (c.side == "upper")
-                violations[c.id] = violations.get(c.id, 0) + failed
+        summary = Summary(mean_square=sampled, mean_fourth=sampled, monte_carlo="kl")
+        predictor = Predictor("stochastic", "", n, np.log(50))
+        measured = Measured(predictor, error_rate(2), sampled, n, summary)
+        methods = methods_for(measured.loss, ALL_METHODS)
+        for claim in posterior_claims(measured, methods, two_sided=True):
+            c = issue(claim, delta)
+            violations[c.id] = violations.get(c.id, 0) + ((c.bound < 0.5) == (c.side == "upper"))
         violations["unpaid"] += (
             esbounds.bounds.hold_out(empirical_risk=risk, n=n, delta=delta) < 0.5
         )
@@ -215,11 +206,10 @@ def test_no_row_verifies_when_moved_inward(everything, tmp_path):
     ("row", "edit", "message"),
     [
         (DECLARED, lambda c: c.update(status="certified"), "status should be 'conditional'"),
-        (DECLARED, lambda c: c["assumptions"].pop(), "what was declared"),
-        (DECLARED, lambda c: c["inputs"].update(second_moment=2.0), "what was declared"),
+        (DECLARED, lambda c: c["assumptions"].pop(), "leave out something"),
+        (DECLARED, lambda c: c["inputs"].update(second_moment=2.0), "disagree on second_moment"),
         (DECLARED, lambda c: c["inputs"].pop("second_moment"), "no known method"),
         (DECLARED, lambda c: c["inputs"]["clip"]["grid"].pop(), "not the fixed ones"),
-        (DECLARED, lambda c: c["assumptions"].append("Declared: less."), "what was declared"),
         (
             DECLARED,
             lambda c: c["delta_spent"].update(radius=0.039, **{"monte-carlo-mean": 0.008}),

@@ -9,7 +9,7 @@ import pytest
 from row_oracle import assert_agrees
 from scipy import optimize, stats
 from scipy.special import softmax
-from support import plain_logits, same_trees, small_config
+from support import SMALL, plain_logits, same_trees, small_config
 
 import esbounds
 from esbounds import Dataset, Gaussian, bounds
@@ -53,7 +53,9 @@ def test_the_clipped_errors_and_the_tolerance_have_their_known_risks(tmp_path):
     """The target is 9 in [0, 10], and the prediction is N(9, 2²)."""
     data = Dataset(np.ones(2000), np.full(2000, 9.0), target_range=(0, 10))
     run = imported(Gaussian(np.float32([[9]]), 2.0), data, tmp_path / "run")
-    found = checked(esbounds.certify(run, data, tolerance=3), tmp_path)
+    found = checked(
+        esbounds.certify(run, data, tolerance=3, methods=SMALL["certify.methods"]), tmp_path
+    )
     law = stats.norm(0, 2)
     truths = {
         "clipped/squared/betting": law.expect(lambda e: np.clip(e, -9, 1) ** 2),

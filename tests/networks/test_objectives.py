@@ -13,10 +13,10 @@ from esbounds.bounds.envelope import CrossEntropyEnvelope
 from esbounds.config.values import ALL_METHODS, DETERMINISTIC
 from esbounds.core import losses
 from esbounds.models.building import build_model
-from esbounds.networks.learning.objectives import objective_for
+from esbounds.networks.learning.objectives import training_loss_for
 from esbounds.tasks import Classification
 from esbounds.training import loop
-from esbounds.training.defaults import with_defaults_filled
+from esbounds.training.defaults import Situation, with_defaults
 
 N, KL = 5000, 40.0
 NAMES = [name for name in ALL_METHODS if name not in ("best", "hold-out", *DETERMINISTIC)]
@@ -26,8 +26,10 @@ UNIT = np.array([0.01, 0.02, 0.0, 0.3, 1.0], "f4")
 
 
 def objective(name, **settings):
-    config = esbounds.Config(train={"objective": name, **settings}, certify={"y_grid_ratio": 4})
-    return objective_for(config, build_model(config.model, (4,), Classification(10)), N)
+    config = esbounds.Config(
+        train={"objective": name, **settings}, certify={"y_grid_ratio": 4, "y_grid_end": 1}
+    )
+    return training_loss_for(config, build_model(config.model, (4,), Classification(10)), N)
 
 
 def value(chosen, values):
@@ -169,7 +171,7 @@ def test_each_way_of_sampling_estimates_the_stochastic_networks_risk(sampling, l
     config = esbounds.Config(model={"hidden": [4], "radius": 4}, train=settings)
     model, rng = build_model(config.model, (3,), Classification(3)), np.random.default_rng(0)
     weights, x, y = random_gaussian(model, 0, 0.3), rng.normal(size=(2, 3)), np.array([0, 2])
-    chosen = objective_for(config, model, N)
+    chosen = training_loss_for(config, model, N)
     each = jax.vmap(lambda key: chosen.sampled_losses(model, weights, np.float32(x), y, key))
     found = jax.jit(each)(jax.random.split(jax.random.key(0), 20_000)).mean(axis=0)
     for example, label, mean in zip(x, y, found, strict=True):
@@ -190,7 +192,7 @@ def test_chances_of_error_have_the_second_moment_of_the_0_1_loss():
     [({}, "weights"), ({"prior.fraction": 0}, "outputs"), ({"model.hidden": [100]}, "outputs")],
 )
 def test_only_a_wide_network_near_its_prior_shares_a_draw_by_default(changes, expected):
-    config = with_defaults_filled(esbounds.Config().with_values(changes), N, 10)
+    config = with_defaults(esbounds.Config().with_values(changes), Situation(N, (4,), 10))
     assert config.train.sampling == expected
 
 

@@ -45,7 +45,7 @@ def test_a_checkpoint_as_the_prior_makes_every_row_conditional(tmp_path, data):
     found = esbounds.certify(run, data)
     errors = np.mean(linear(GOOD, data.x).argmax(axis=1) != data.y)
     assert found["prior-mean/zero-one/hold-out"].empirical == errors < 0.1
-    assert {"single-draw", "majority-vote", "hold-out"} < {c.method for c in found}
+    assert {"single-draw", "betting", "hold-out"} < {c.method for c in found}
     for c in found:
         assert (c.status, c.n) == ("conditional", len(data))
         assert any(s.startswith("Declared: the weights") for s in c.assumptions)

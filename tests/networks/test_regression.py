@@ -219,9 +219,9 @@ def test_a_method_for_error_rates_is_refused(regressor, sample):
     ("edit", "message"),
     [
         (lambda c: c.update(status="certified"), "status should be 'conditional'"),
-        (lambda c: c["inputs"].update(target_range=[0.0, 200.0]), "what was declared"),
+        (lambda c: c["inputs"].update(target_range=[0.0, 200.0]), "not the target_range"),
         (lambda c: c["inputs"]["clip"].update(mean_gap=99.0), "under half the target range"),
-        (lambda c: c["inputs"].pop("target_range"), "target_range is missing"),
+        (lambda c: c["inputs"].pop("targets_within"), "status should be"),
         (lambda c: c["inputs"]["clip"].update(mean_gap=1e4), "is under"),
         (lambda c: c["inputs"]["clip"].pop("spread"), "spread is missing"),
     ],

@@ -17,6 +17,7 @@ import esbounds
 from esbounds import Dataset, Gaussian, InputError
 from esbounds.data.columns import Column
 from esbounds.predictions.inputs import InputReader
+from esbounds.runs.manifest import NetworkRecord
 
 TREES = FIXTURES / "trees.csv"
 
@@ -313,7 +314,10 @@ def test_a_positive_class_that_is_another_classs_label_is_refused(tmp_path):
 
 def test_another_column_cannot_overrule_the_runs_decimal_mark(tmp_path):
     columns = tuple(Column(name=name, kind="number", decimal_mark=",") for name in "ab")
-    read, file = InputReader((2,), columns), tmp_path / "new.csv"
+    network = NetworkRecord(
+        model={}, input_shape=(2,), classes=2, positive_classes=None, columns=columns
+    )
+    read, file = InputReader(network), tmp_path / "new.csv"
     file.write_text("a;b\n1,234;2\n")
     assert read(file)[0] == pytest.approx([1.234, 2])
     file.write_text("a;b\n1,234;2\n3;2.5\n")

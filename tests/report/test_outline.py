@@ -1,4 +1,4 @@
-"""The headline, the short view, and that every format says the same of every kind of result."""
+"""The headline, the default rows, and that every format says the same of every kind of result."""
 
 import csv
 import json
@@ -9,7 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 from released import stored_certificates
-from support import FIXTURES, ROOT
+from support import FIXTURES, ROOT, small_config
 
 import esbounds
 from esbounds.claims.headline import headline_of
@@ -75,33 +75,35 @@ def test_an_estimate_never_leads_and_a_users_bound_only_alone(digits):
     estimates = [c for c in digits if c.status == "estimate"]
     assert headline_of([own, digits["prior/zero-one/hold-out"]]) == ["prior/zero-one/hold-out"]
     assert headline_of([*estimates, own]) == [own.id]
-    text = format_result(digits.model_copy(update={"certificates": estimates}), short=True)
+    text = format_result(digits.model_copy(update={"certificates": estimates}))
     assert "Nothing is guaranteed" in text and labels(text) == ["efron-stein-plug-in"]
 
 
-def test_the_short_view_shows_where_efron_stein_loses(digits):
-    text, rivals = format_result(digits, short=True), ["pac-bayes-kl", "betting"]
-    assert labels(text) == [
-        *("theorem-5, sharp", *rivals, "prior: hold-out"),
-        *("efron-stein, sharp", *rivals, "prior: hold-out"),
+def test_the_default_rows_show_where_efron_stein_loses(data, tmp_path):
+    run = esbounds.train(data, small_config({"certify.methods": None}), out=tmp_path / "run")
+    found, rivals = esbounds.certify(run, data), ["pac-bayes-kl", "betting", "prior: hold-out"]
+    assert labels(text := format_result(found)) == [
+        *("theorem-5, sharp", *rivals),
+        *("prior-mean: hold-out", "margin-head: margin-gaussian", "single-draw"),
+        *("efron-stein, sharp", *rivals),
     ]
     assert text.count("Guarantee: with 95% confidence") == 2 and "on its own" in text
-    assert f"{digits.test_errors['stochastic']:.4f} for the stochastic network" in said(text)
-    assert f"8 of {len(digits)} bounds" in text
+    assert f"{found.test_errors['stochastic']:.4f} for the stochastic network" in said(text)
+    every = esbounds.certify(run, data, methods="all")
+    assert [c.bound for c in found] == [every[c.id].bound for c in found]
 
 
-def test_the_short_view_keeps_what_was_asked_for_and_every_caveat():
+def test_the_terminal_shows_every_caveat():
     result = stored_certificates("regressor-format-1").model_copy(update={"number": 3})
-    text = format_result(result, short=True)
-    shown = labels(text)
-    assert "mcallester" not in shown and "best of 3" in shown
+    shown = labels(text := format_result(result))
+    assert "best of 3" in shown
     assert sum(" end" in label for label in shown) == sum("/interval-" in c.id for c in result)
     assert "absolute error of at most 94.46 on new" in said(text)
     for caveat in ("Declared: every target", "at most 8000.0", "is vacuous", "certified 3 times"):
         assert caveat in said(text)
 
 
-def test_the_full_view_rounds_up_and_calls_vacuous_bounds_so(digits):
+def test_the_terminal_rounds_up_and_calls_vacuous_bounds_so(digits):
     lines = [line for line in format_result(digits).splitlines() if re.match(r"  \S", line)]
     assert {c.vacuous for c in digits} == {True, False}
     for c, line in zip(sorted(digits, key=lambda c: c.loss != "zero-one"), lines, strict=True):
@@ -170,11 +172,11 @@ def test_a_users_bound_is_shown_as_one_that_was_not_recomputed(run, data, cli, t
     shares = {"monte-carlo-risk": 0.2, "hoeffding": 0.8}
     own = esbounds.Method("hoeffding", {"risk": lambda x: x}, shares, hoeffding, losses="bounded")
     result = esbounds.certify(run, data, methods=[own, "pac-bayes-kl"])
-    short = format_result(result, short=True)
-    assert labels(short)[:2] == ["pac-bayes-kl", "the user's own hoeffding"]
+    shown = format_result(result)
+    assert labels(shown)[:2] == ["pac-bayes-kl", "the user's own hoeffding"]
     texts, lines = in_every_format(run.path, tmp_path)
     notes = next(line["notes"] for line in lines if "hoeffding" in line["id"])
-    for text in (said(short), *texts, notes):
+    for text in (said(shown), *texts, notes):
         assert "checks the ledger of the user's own hoeffding, but cannot recompute" in text
     assert "Each bound was recomputed" not in texts[0]
     (file := tmp_path / "saved.json").write_text(result.to_json())

@@ -123,7 +123,7 @@ def a_log(**given):
 def policy_run(tmp_path):
     """From made-up measurements, since learning takes seconds."""
     run, log = copied(OLD, tmp_path / "learnt", kind="policy", history={}), a_log()
-    document = saved(run) | {"test_errors": None, "test_examples": None}
+    document = saved(run) | {"format": 2, "test_errors": None, "test_examples": None}
     claim = PosteriorClippedNormaliser(
         rows=1000,
         estimate=0.9,
@@ -252,8 +252,13 @@ def test_a_bound_that_does_not_hold_is_never_shown(cli, tmp_path):
 
 def test_groups(report, tmp_path):
     runs = [
-        loosened(copied(OLD, tmp_path / f"{objective}{seed}" / "run", config, history={}), by)
-        for objective, seed, by in [("a", 0, 0), ("b", 0, 0.3), ("a", 1, 0.01), ("a", 2, 0.05)]
+        loosened(copied(OLD, tmp_path / f"{objective[0]}{seed}" / "run", config, history={}), by)
+        for objective, seed, by in [
+            ("catoni", 0, 0),
+            ("betting", 0, 0.3),
+            ("catoni", 1, 0.01),
+            ("catoni", 2, 0.05),
+        ]
         for config in [{"train.objective": objective, "train.seed": seed}]
     ]
     bounds = np.array([0, 0.01, 0.05]) + esbounds.verify(OLD / FIRST)[ERRORS].bound
@@ -261,15 +266,15 @@ def test_groups(report, tmp_path):
     a, b = (row for row in rows if row["id"] == ERRORS)
     for column, value in {"mean": bounds.mean(), "least": bounds[0], "greatest": bounds[2]}.items():
         assert a[column] == f"{math.ceil(value * 1e4) / 1e4:.4f}"
-    assert (a["group"], a["runs"], a["sd"]) == ("a", "3", f"{bounds.std(ddof=1):.4f}")
-    assert (b["group"], b["runs"], b["sd"], b["test_mean"]) == ("b", "1", "", "0.1153")
+    assert (a["group"], a["runs"], a["sd"]) == ("catoni", "3", f"{bounds.std(ddof=1):.4f}")
+    assert (b["group"], b["runs"], b["sd"], b["test_mean"]) == ("betting", "1", "", "0.1153")
     assert {row["status"] for row in rows} == {"not a certificate", "not a certificate, estimate"}
     assert "have the same weights" in a["notes"]
     assert "also differ" not in a["notes"]
     page = report(runs[:3:2], "html", group_by="train.objective,model.name")
-    assert "train.objective, model.name = a, cnn: a0/run, a1/run" in page.text
+    assert "train.objective, model.name = catoni, cnn: c0/run, c1/run" in page.text
     assert "A mean over runs is not a certificate" in page.text
-    assert ["pac-bayes-kl", "a, cnn", "2", "upper", "0.05", "0.2131"] in [
+    assert ["pac-bayes-kl", "catoni, cnn", "2", "upper", "0.05", "0.2131"] in [
         cells[:6] for _, cells in page.rows
     ]
 
@@ -368,9 +373,8 @@ def test_a_run_without_a_certification_gets_its_curves(cli, tmp_path):
     assert cli("report", run, "--out", tmp_path / "out.csv").status == 2
 
 
-def test_a_run_of_another_kind_with_no_history_is_shown(report, tmp_path):
-    run = copied(OLD, tmp_path / "run", {"own.deep": {"er": 1}}, kind="own", history={}, novel=1)
-    page = report(run, "html", group_by="own.deep.er")
+def test_a_run_with_no_history_is_shown(report, tmp_path):
+    page = report(copied(OLD, tmp_path / "run", {}, history={}), "html")
     assert "Guarantee: with 95% confidence" in page.text and "Training" not in page.text
 
 

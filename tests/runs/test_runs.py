@@ -138,7 +138,7 @@ def test_any_truncated_or_missing_file_is_named(run):
 @pytest.mark.parametrize(
     ("file", "edit", "message"),
     [
-        ("run.json", lambda d: d.update(format=2), "newer.*upgrade"),
+        ("run.json", lambda d: d.update(format=3), "newer.*upgrade"),
         ("run.json", lambda d: d.pop("format"), "no .format"),
         ("run.json", lambda d: d["config"]["model"].update(radius=9), "edited"),
         ("run.json", lambda d: d["components"]["prior"].update(saw=[]), "edited"),
@@ -180,9 +180,11 @@ def test_a_stored_run_gives_its_stored_certificates(stored, tmp_path):
         if declared
         else {}
     )
-    again = esbounds.certify(run, quadrature=False, **options)
+    again = esbounds.certify(run, quadrature=False, methods="all", **options)
     for old in saved:
         assert again[old.id].weights_hash == old.weights_hash
+        if old.predictor == "prior" and "hold_out" not in old.inputs:
+            continue  # a hold-out by kl, from other draws
         if again[old.id].inputs["priors_tried"] == old.inputs["priors_tried"]:
             assert again[old.id].bound == pytest.approx(old.bound, rel=1e-3)
         else:  # Its feature map now pays for its search.

@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field
 from esbounds.bounds import binary_kl, classical, efron_stein, grids, means, off_policy
 from esbounds.bounds.method import Deltas, Form
 from esbounds.claims.certificate import OUTWARD, Count, NonNegative, Positive, Record, Share
+from esbounds.claims.monte_carlo import Margin, Moments, Rule
 from esbounds.errors import InputError
 
 CONTEXTS = "contexts"
@@ -237,24 +238,24 @@ class LoggersMean(ValueBound):
         return means.hoeffding_kl(self.estimate, self.rows, deltas[self.method], "lower")
 
 
-class SampledMean(Record):
+class SampledMean(Moments):
     """The moments of independent values in [0, `ceiling`]."""
 
-    mean: NonNegative
-    mean_square: NonNegative
+    model_config = ConfigDict(strict=False)
+
     ceiling: NonNegative
 
     def mean_below(self, draws: int, deltas: Deltas, choices: int = 1) -> float:
+        """The better of two Monte-Carlo margins, each of which has an event of its own."""
         if not self.mean:
             return 0.0
-        mean, square = self.mean / self.ceiling, self.mean_square / self.ceiling / self.ceiling
-        if not mean**2 * (1 - 1e-9) - 1e-300 <= square <= mean * (1 + 1e-9) <= 1 + 1e-8:
+        if not (scaled := self.over(self.ceiling)).fit_unit_range:
             raise InputError("mean, mean_square and ceiling cannot be those of one sample")
-        by_kl, by_bernstein = (deltas[event] / choices for event in _MEAN_EVENTS)
-        ends = [means.hoeffding_kl(min(1.0, mean), draws, by_kl, "lower")]
-        if draws > 1:
-            ends.append(means.empirical_bernstein(mean, square, draws, by_bernstein, "lower"))
-        return self.ceiling * max(ends)
+        rules: tuple[Rule, ...] = ("kl", "bernstein") if draws > 1 else ("kl",)
+        return self.ceiling * max(
+            Margin(rule, draws).bound(scaled, deltas[f"monte-carlo-mean-{rule}"] / choices, "lower")
+            for rule in rules
+        )
 
 
 class SampledProxy(Record):
@@ -267,7 +268,10 @@ class SampledProxy(Record):
     def at_most(self, delta: float) -> float:
         if self.mean > self.ceiling:
             raise InputError("a variance proxy is above its ceiling")
-        return self.ceiling * means.hoeffding_kl(self.mean / self.ceiling, self.draws, delta)
+        scaled = Moments(
+            mean=float(self.mean / self.ceiling), mean_square=0.0
+        )  # kl reads no square
+        return self.ceiling * Margin("kl", self.draws).bound(scaled, delta, "upper")
 
 
 class PosteriorClippedNormaliser(ValueBound):

@@ -16,7 +16,9 @@ from esbounds.claims.assumptions import (
     standing,
 )
 from esbounds.claims.certificate import Certificate, Count, Record, book
-from esbounds.claims.claim import UNKNOWN, Claim, Measurement, Result
+from esbounds.claims.claim import UNKNOWN, Claim, Result
+from esbounds.claims.loss import REWARD, Loss
+from esbounds.claims.measured import Measured, Predictor
 from esbounds.claims.policies.bounds import (
     OF_FIXED_POLICIES,
     OF_POSTERIORS,
@@ -24,12 +26,11 @@ from esbounds.claims.policies.bounds import (
     ValueBound,
 )
 from esbounds.claims.policies.contradictions import policy_contradiction
-from esbounds.claims.results import Certification, Evaluation
 from esbounds.claims.units import Units
 from esbounds.documents import parse_record
 from esbounds.errors import InputError
-from esbounds.loss_names import REWARD
 
+_REWARD = Loss(name=REWARD, trivial=1.0)
 UNNAMED = "target"  # the name of a log's only target
 Role = Literal["alone", "interval-lower", "interval-upper", "selected", "compared"]
 # The two ends of an interval hold together, and so do the selected policy and the logger.
@@ -54,7 +55,7 @@ class PolicyInputs(Record):
     """What every certificate of a policy says of it and its log."""
 
     policy: str
-    tries: Count  # the policies, or priors, that share δ
+    priors_tried: Count  # the policies, or priors, that share δ
     reward_range: tuple[float, float]
     from_costs: bool
     adaptive: bool = False  # of the logger
@@ -65,7 +66,11 @@ class PolicyInputs(Record):
     def of(cls, units: Units, policy: str, tries: int, **declared: Any) -> "PolicyInputs":
         ends = units.low, units.high
         return cls(
-            policy=policy, tries=tries, reward_range=ends, from_costs=units.from_costs, **declared
+            policy=policy,
+            priors_tried=tries,
+            reward_range=ends,
+            from_costs=units.from_costs,
+            **declared,
         )
 
 
@@ -82,7 +87,7 @@ class Estimand(NamedTuple):
         return "upper" if self.role in ("interval-upper", "compared") else "lower"
 
     def part_of(self, delta: float) -> float:
-        return delta * _PORTIONS[self.role] / self.inputs.tries
+        return delta * _PORTIONS[self.role] / self.inputs.priors_tried
 
     def ledger(self, delta: float, shares: Deltas) -> dict[str, float]:
         """What its certificate will spend, for a method that has to know before it measures."""
@@ -93,8 +98,6 @@ class Estimand(NamedTuple):
 class PolicyClaim(Claim):
     """A bound on an estimand. An upper one is 1 − the lower bound for the rewards 1 − R."""
 
-    listings = (Certification, Evaluation)
-    chance = 1.0
     magnitude = 1.0
 
     estimand: Estimand
@@ -130,12 +133,10 @@ class PolicyClaim(Claim):
         return "/".join(filter(None, (self._whose, REWARD, *self.method, role)))
 
     @property
-    def measurement(self) -> Measurement:
+    def measured(self) -> Measured:
         (predictor, identity, _, _), bound = self.estimand, self.bound
-        estimate = self._in_rewards(bound.estimate)
-        return Measurement(
-            predictor, identity, REWARD, bound.rows, estimate, bound.divergence, bound.weight_draws
-        )
+        whose = Predictor(predictor, identity, bound.rows, bound.divergence)
+        return Measured(whose, _REWARD, self._in_rewards(bound.estimate), bound.weight_draws)
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -149,10 +150,10 @@ class PolicyClaim(Claim):
         found = [_ADAPTIVE_LOGGER if inputs.adaptive else _FIXED_LOGGER]
         found += of_repeats(inputs.repeats)
         if inputs.adaptive_search:
-            found.append(adaptive_search(inputs.tries))
+            found.append(adaptive_search(inputs.priors_tried))
         elif predictor != "logger":
             what = "policy" if bound.divergence is None and predictor == "policy" else "prior"
-            fixed = fixed_among(inputs.tries)
+            fixed = fixed_among(inputs.priors_tried)
             found.append(standing(f"The {what} {fixed} without these {bound.rows} rows."))
         if getattr(bound, "contexts", None) is False:
             found.append(
@@ -190,7 +191,7 @@ class PolicyClaim(Claim):
         facts |= inputs.model_dump(include={"reward_range", "from_costs", "adaptive", "repeats"})
         if self.estimand.predictor == "logger":
             return facts
-        facts |= inputs.model_dump(include={"tries", "adaptive_search"})
+        facts |= inputs.model_dump(include={"priors_tried", "adaptive_search"})
         facts |= {"n": bound.rows, f"{self._whose}'s weights_hash": self.estimand.weights_hash}
         optional = {
             "kl": bound.divergence,
@@ -199,8 +200,8 @@ class PolicyClaim(Claim):
         return facts | {name: value for name, value in optional.items() if value is not None}
 
     @classmethod
-    def contradiction(cls, listing: Any, claims: Sequence[Claim]) -> str | None:
-        return policy_contradiction(listing)
+    def contradiction(cls, result: Any, claims: Sequence[Claim]) -> str | None:
+        return policy_contradiction(result)
 
     @property
     def _whose(self) -> str:

@@ -5,41 +5,41 @@ from fractions import Fraction
 
 from esbounds.bounds.refutation import moments_refute_mean, refutes_sum
 from esbounds.claims.certificate import OUTWARD, Certificate
-from esbounds.claims.results import Certification, Estimates, Evaluation, Selection
+from esbounds.claims.results import Certification, Estimates, LogSummary, Selection
 
 _REFUTED = "the propensities, which the mean weight of {!r} refutes"
 
 
-def policy_contradiction(saved: Certification | Evaluation) -> str | None:
+def policy_contradiction(saved: Certification) -> str | None:
     """What they disagree on, among certificates that each hold on their own."""
     selection, everything = saved.selection, saved.every_certificate
     policies = [c for c in everything if c.predictor != "logger"]
-    if isinstance(saved, Certification):
+    if saved.log is None:
         if any((c.predictor == "policy") != bool(c.draws) for c in policies):
             return "which of them are about the posterior"
         if selection and all(c.inputs != selection.policy.inputs for c in saved):
             return "the measurements of the selected policy"
-    elif differing_part := _log_contradiction(saved, everything):
+    elif differing_part := _log_contradiction(saved, saved.log):
         return differing_part
     names = {c.inputs["policy"] for c in policies if c.predictor == "policy"}
-    if policies and len(names) > policies[0].inputs["tries"]:
-        return "the number of policies, which is above tries"
+    if policies and len(names) > policies[0].inputs["priors_tried"]:
+        return "the number of policies, which is above priors_tried"
     return _selection_contradiction(selection) if selection else None
 
 
-def _log_contradiction(saved: Evaluation, entries: list[Certificate]) -> str | None:
-    for c in entries:
+def _log_contradiction(saved: Certification, log: LogSummary) -> str | None:
+    for c in saved.every_certificate:
         name, (low, high) = c.inputs["policy"], c.inputs["reward_range"]
         rounding = 10 * OUTWARD * max(abs(low), abs(high), abs(c.empirical))
-        if c.n != saved.log.rows or c.draws:
+        if c.n != log.rows or c.draws:
             return "the log's rows"
-        if c.predictor == "logger" and abs(c.empirical - saved.log.mean_reward) > rounding:
+        if c.predictor == "logger" and abs(c.empirical - log.mean_reward) > rounding:
             return "the logger's mean reward"
         if c.predictor == "policy-mixture" and not _is_of_mixture(c, saved, rounding):
             return "the estimate of the mixture"
         if c.predictor != "policy":
             continue
-        if name not in saved.estimates or len(saved.estimates) > c.inputs["tries"]:
+        if name not in saved.estimates or len(saved.estimates) > c.inputs["priors_tried"]:
             return "which policies there are"
         if not _has_estimates(c, saved.estimates[name]):
             return f"the estimate of {name!r}"
@@ -48,7 +48,7 @@ def _log_contradiction(saved: Evaluation, entries: list[Certificate]) -> str | N
             if refutes_sum(total, c.inputs["weight_means"], moments):
                 return _REFUTED.format(name)
     for name, own in saved.estimates.items():
-        n, mean = saved.log.rows, own.mean_weight
+        n, mean = log.rows, own.mean_weight
         if moments_refute_mean(mean, n * mean**2 / (own.effective_sample_size or 1), 1.0, n):
             return _REFUTED.format(name)
     return None
@@ -87,7 +87,7 @@ def _has_weights(c: Certificate, own: Estimates) -> bool:
     return all(low <= high * slack for low, high in ordered)
 
 
-def _is_of_mixture(c: Certificate, saved: Evaluation, rounding: float) -> bool:
+def _is_of_mixture(c: Certificate, saved: Certification, rounding: float) -> bool:
     if c.inputs["policies"] != list(saved.estimates):
         return False
     pairs = zip(c.inputs["probabilities"], saved.estimates.values(), strict=False)
@@ -97,7 +97,7 @@ def _is_of_mixture(c: Certificate, saved: Evaluation, rounding: float) -> bool:
 def _selection_contradiction(s: Selection) -> str | None:
     if not s.policy.id.endswith("/selected") or (s.logger and s.logger.predictor != "logger"):
         return "which of them the selection compares"
-    spent = sum(map(Fraction, s.policy.delta_spent.values())) * s.policy.inputs["tries"]
+    spent = sum(map(Fraction, s.policy.delta_spent.values())) * s.policy.inputs["priors_tried"]
     if (
         spent + sum(map(Fraction, s.logger.delta_spent.values() if s.logger else []))
         > s.policy.delta

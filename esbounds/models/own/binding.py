@@ -89,10 +89,7 @@ def rebind(
     model = WrappedModel(
         adapter, task, record.stochastic, record.radius, outputs.size, record.input_type
     )
-    now = probe(model, shape)
-    if all(value is None for value in record.probe):  # 0.3.0 could store one that tells nothing
-        now = [None] * len(now)
-    if not agree(now, record.probe, tolerance_of(model, shape)):
+    if record.probe and not agree(probe(model, shape), record.probe, tolerance_of(model, shape)):
         raise InputError(
             f"this is not the model of {where}: with the same weights it computes other outputs. "
             "Every constant of the code is part of the prior, so restore it, or train again"

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from esbounds.devices.programs import asks_for_less_precision
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
 from esbounds.models.own.inspection import programs_of
 from esbounds.models.own.wrapped import WrappedModel
 
@@ -22,7 +22,7 @@ def tolerance_of(model: WrappedModel, input_shape: tuple[int, ...]) -> float:
     return min(max(_ROUNDINGS * unit, _LEAST_TOLERANCE), _MOST_TOLERANCE)
 
 
-def warn_of_low_precision(model: Model, input_shape: tuple[int, ...]) -> None:
+def warn_of_low_precision(model: Architecture, input_shape: tuple[int, ...]) -> None:
     if not isinstance(model, WrappedModel):
         return
     steps = _steps(model, input_shape)

@@ -12,7 +12,7 @@ import numpy as np
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.devices.programs import in_full_accuracy
 from esbounds.errors import InputError
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
 from esbounds.models.own.wrapped import WrappedModel
 from esbounds.noise import Purpose, key_for
 from esbounds.tasks import Classification
@@ -58,7 +58,7 @@ def agree(now: Probe, then: Probe, tolerance: float) -> bool:
     return new.shape == old.shape and np.allclose(new, old, 0, allowed, equal_nan=True)
 
 
-def check_gives_logits(model: Model, input_shape: tuple[int, ...]) -> None:
+def check_gives_logits(model: Architecture, input_shape: tuple[int, ...]) -> None:
     """Refuses outputs that keep to a range or a sum at any weights, as logits do not."""
     if not isinstance(model, WrappedModel) or model.has_envelope:
         return

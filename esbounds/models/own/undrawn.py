@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from jax.extend.core import Literal
 
 from esbounds.core.normal import normal
-from esbounds.devices.programs import variables
+from esbounds.devices.programs import compares_floats, computed_once, variables
 
 _CALLS = ("jit", "pjit")
 # These only move the entries about, if their result has as many.
@@ -34,14 +34,20 @@ class Undrawn:
 
 
 class Sampler:
-    """Evaluates a function of arrays, some of them `Undrawn`, and counts the `normals` it draws."""
+    """Evaluates a function of arrays, some of them `Undrawn`, and counts the `normals` it draws.
 
-    def __init__(self) -> None:
-        self.normals = 0
+    For a function that `is_loss`, no number is computed twice if any two are compared. Within one
+    fused program, XLA may round a logit in two ways, so that it compares as less than itself.
+    """
+
+    def __init__(self, *, is_loss: bool = False) -> None:
+        self.normals, self._is_loss, self._compares = 0, is_loss, False
 
     def call(self, function: Callable[..., jax.Array], *arguments: Any) -> jax.Array | Undrawn:
         means = jax.tree.map(lambda a: a.mean if isinstance(a, Undrawn) else a, arguments)
-        (result,) = self._run(jax.make_jaxpr(function)(*means), jax.tree.leaves(arguments))
+        program = jax.make_jaxpr(function)(*means)
+        self._compares = self._is_loss and compares_floats(program)
+        (result,) = self._run(program, jax.tree.leaves(arguments))
         return result
 
     def drawn(self, value: Any) -> Any:
@@ -66,11 +72,13 @@ class Sampler:
         keep(program.invars, arguments)
         for step in program.eqns:
             keep(step.outvars, self._step(step, fetch(step.invars)))
+            for name in step.outvars if self._compares else ():
+                values[name] = computed_once(values[name]) if uses[name] > 1 else values[name]
         return fetch(program.outvars)
 
     def _step(self, step: Any, arguments: list[Any]) -> list[Any]:
         name = step.primitive.name
-        if name in _CALLS and any(isinstance(a, Undrawn) for a in arguments):
+        if name in _CALLS and (self._compares or any(isinstance(a, Undrawn) for a in arguments)):
             return self._run(step.params["jaxpr"], arguments)
         kept = _staying_normal(step, arguments)
         arguments = [a if i in kept else self.drawn(a) for i, a in enumerate(arguments)]

@@ -1,4 +1,4 @@
-"""A user's network as a `Model`. Weights that it shares or uses again are drawn for real."""
+"""A user's network as a `Architecture`. Weights that it shares or uses again are drawn for real."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ from esbounds.bounds.envelope import Envelope
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.core.head import bound_norm
 from esbounds.errors import InputError
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
 from esbounds.models.network import ball_l1_bound
 from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.inspection import callback_of
@@ -24,7 +24,7 @@ _EXACT_INTEGERS = 2**24
 
 
 @dataclass(frozen=True, eq=False)
-class WrappedModel(Model):
+class WrappedModel(Architecture):
     """A user's network. Its parameters are `body`, their arrays by name, and any `head` of ours."""
 
     adapter: Adapter
@@ -88,9 +88,8 @@ class WrappedModel(Model):
             drawn["head"] = weights.part("head").sample(head_key)
         return drawn
 
-    def normals_per_draw(self, input_shape: tuple[int, ...]) -> int:
-        sampler, x = Sampler(), jax.ShapeDtypeStruct(input_shape, jnp.float32)
-        arguments = self.shapes(), x, jax.random.key(0)
+    def normals_per_draw(self, weights: Gaussian, x: Any) -> int:
+        sampler, arguments = Sampler(), (weights, x, jax.random.key(0))
         jax.eval_shape(lambda *given: sampler.drawn(self._body(sampler, *given)), *arguments)
         return sampler.normals
 

@@ -9,7 +9,7 @@ from esbounds.data.dataset import Dataset
 from esbounds.data.examples import Examples
 from esbounds.errors import TrainingDiverged
 from esbounds.measure.features import features_of, past_fixed_layers
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
 from esbounds.networks.learning.head import HEAD_STAGES, HeadStage, starting_head
 from esbounds.networks.learning.mixture import mixture_prior
 from esbounds.networks.learning.overrides import Overrides
@@ -32,7 +32,7 @@ def finish(
     if run.status == "finished":
         return run
     config, components = run.config, run.components
-    validation = run.model.task.error._replace(name="validation_error")
+    validation = run.model.task.error.but(name="validation_error")
     trainer = Trainer(run, data.x, data.y, on_progress, validation)
     prior = trainer.fit_prior(
         NetworkPriorStage(run.model, config, len(run.split.prior), overrides=overrides)
@@ -70,7 +70,11 @@ def _mix(trainer: Trainer, start: Gaussian) -> Gaussian:
 
 
 def _fit_head(
-    trainer: Trainer, kind: type[HeadStage], model: Model, prior: Gaussian, examples: Examples
+    trainer: Trainer,
+    kind: type[HeadStage],
+    model: Architecture,
+    prior: Gaussian,
+    examples: Examples,
 ) -> None:
     run, features = trainer.run, features_of(model, prior.mean, examples)
     stage = kind(run.model, run.config, len(features), run.has_learnt_prior)

@@ -22,9 +22,10 @@ class Pair(NamedTuple):
         return Pair(self.posterior.part(name), self.prior.part(name))
 
 
-def checked_pair(posterior: Any, prior: Any) -> Pair:
-    """The posterior and the prior in float32, as they are evaluated. Refuses an infinite KL."""
-    posterior, prior = _in_float32(posterior, "the posterior"), _in_float32(prior, "the prior")
+def checked_pair(posterior: Any, prior: Any, dtype: Any = np.float32) -> Pair:
+    """The posterior and the prior in the type they are evaluated in. Refuses an infinite KL."""
+    posterior = _rounded(posterior, "the posterior", dtype)
+    prior = _rounded(prior, "the prior", dtype)
     check_alike(posterior.mean, "the posterior", prior.mean, "the prior")
     names = [name_of(path) for path, _ in jax.tree.leaves_with_path(prior.mean)]
     leaves = map(jax.tree.leaves, (*posterior, *prior))
@@ -75,21 +76,19 @@ def named_pair(pair: Pair, adapter: Adapter) -> Pair:
     return Pair(named(means, scales), named(means0, scales0))
 
 
-def _in_float32(given: Any, what: str) -> Gaussian:
-    """A checked Gaussian in float32, with a scale for each weight."""
+def _rounded(given: Any, what: str, dtype: Any) -> Gaussian:
+    """A checked Gaussian of this type, with a scale for each weight."""
     means, scales = checked_gaussian(given, what)
 
     def scale_of(mean: Any, scale: Any) -> Any:
-        return np.full(np.shape(mean), scale, np.float32) if is_float(mean) else FIXED
+        return np.full(np.shape(mean), scale, dtype) if is_float(mean) else FIXED
 
     with np.errstate(over="ignore"):
         rounded = Gaussian(
-            jax.tree.map(
-                lambda mean: np.array(mean, np.float32) if is_float(mean) else mean, means
-            ),
+            jax.tree.map(lambda mean: np.array(mean, dtype) if is_float(mean) else mean, means),
             jax.tree.map(scale_of, means, scales),
         )
-    return checked_gaussian(rounded, f"{what}, in float32,")
+    return checked_gaussian(rounded, f"{what}, in {np.dtype(dtype)},")
 
 
 def _differ(one: Any, other: Any) -> np.ndarray:

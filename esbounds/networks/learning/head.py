@@ -37,7 +37,7 @@ class HeadStage(DescentStage):
         return False
 
     def _delta(self, choices: int) -> float:
-        return self.config.certify.delta / self.config.prior.priors_tried / choices
+        return self.config.delta_of_each_prior / choices
 
     def _cold(self, step: jax.Array) -> jax.Array:
         """The weight, from 1 down to 0, of a term by which examples far from right still pull."""

@@ -24,12 +24,13 @@ from esbounds.models.own.wrapped import WrappedModel
 from esbounds.networks.learning.given_weights import Pair, checked_pair, named_pair
 from esbounds.networks.learning.prepare import prior_code
 from esbounds.networks.learning.setup import describe_data
-from esbounds.networks.learning.user_inputs import UserInputs, with_own_model_defaults
+from esbounds.networks.learning.user_inputs import UserInputs, situation_of
 from esbounds.networks.saved.pair import Sources
+from esbounds.runs.architecture import task_of
 from esbounds.runs.run import Run
 from esbounds.runs.writer import Snapshot
 from esbounds.targets import TargetRange
-from esbounds.training.defaults import with_defaults_filled
+from esbounds.training.defaults import with_defaults
 from esbounds.training.folder import train_in
 from esbounds.training.setup import Setup, first_setup
 
@@ -173,7 +174,7 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
     if counter := next((column.name for column in record.columns or () if column.unused), None):
         raise InputError(f"the column {counter!r} numbers the rows; leave it out with data.ignore")
     model.stochastic = lambda name: bool(prior.scale["body"][name].any())
-    task = record.task(config.data)
+    task = task_of(record.network(config))
     radius, is_bytes = config.model.radius, data.x.dtype == np.uint8
     own = bind(model, record.input_shape, task, radius=radius, seed=seed, byte_inputs=is_bytes)
     own.model.check_inputs(data.x)
@@ -183,10 +184,8 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
         _check_same_outputs(given, pair.posterior, own.model, posterior, data)
     check_gives_logits(own.model, record.input_shape)
 
-    config = with_own_model_defaults(config, own, split, record.input_shape)
-    usual = with_defaults_filled(config, len(data), record.classes).certify
-    kept = ("clip_grid_start", "y_grid_end", "best_of")
-    config = config.with_values({f"certify.{key}": getattr(usual, key) for key in kept})
+    situation = situation_of(config, record, len(split.certification), own.model)
+    config = with_defaults(config, situation._replace(is_import=True))
     tree = None if model.is_flax else structure.describe(body.prior.mean)
     fields: dict[str, Any] = {
         "own_model": own.record.model_copy(update={"imported": True, "structure": tree}),

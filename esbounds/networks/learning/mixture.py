@@ -14,7 +14,7 @@ from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian
 from esbounds.data.examples import Examples
 from esbounds.devices.job import together
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
 from esbounds.networks.learning.stages import NetworkPosteriorStage
 from esbounds.noise import Purpose, resample
 from esbounds.training.loop import Progress, epochs_after, first_epoch
@@ -27,7 +27,7 @@ class _ResampleStage(NetworkPosteriorStage):
 
 
 def mixture_prior(
-    model: Model,
+    model: Architecture,
     config: Config,
     start: Gaussian,
     examples: Examples,

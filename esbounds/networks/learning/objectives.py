@@ -7,26 +7,25 @@ import jax.numpy as jnp
 
 from esbounds.bounds import grids
 from esbounds.bounds.envelope import Envelope
-from esbounds.bounds.method import Method, Terms
+from esbounds.bounds.method import LossKind, Method
 from esbounds.bounds.methods import METHODS, sharpest_form
+from esbounds.claims.loss import BOUNDED_CROSS_ENTROPY, ZERO_ONE
 from esbounds.config import Config
 from esbounds.config.tables import TrainConfig
-from esbounds.config.values import CUSTOM, NO_OBJECTIVE
-from esbounds.core import losses
-from esbounds.core.estimates import CLIP_DEVIATIONS, Estimate, estimate
-from esbounds.core.gaussian import Gaussian
-from esbounds.errors import InputError
-from esbounds.loss_names import (
-    BOUNDED_CROSS_ENTROPY,
+from esbounds.config.values import (
     CLIPPED_SQUARED,
-    KINDS,
+    CUSTOM,
+    NO_OBJECTIVE,
     SMOOTH_TOLERANCE,
     SMOOTH_ZERO_ONE,
     SMOOTHED_CROSS_ENTROPY,
-    ZERO_ONE,
 )
+from esbounds.core import losses
+from esbounds.core.estimates import Estimate, Objective
+from esbounds.core.gaussian import Gaussian
+from esbounds.errors import InputError
 from esbounds.models.built_in import BuiltIn
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
 from esbounds.models.sampling import dense_outputs
 from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
 from esbounds.tasks import Classification, Regression, Task, loss_name
@@ -34,16 +33,17 @@ from esbounds.tasks import Classification, Regression, Task, loss_name
 _USUAL_TOLERANCE = 0.25  # of half the usual targets' width
 
 
-class Objective(NamedTuple):
-    method: Method
+class TrainingLoss(NamedTuple):
+    """The loss that `train.loss` names, with the objective on it."""
+
     loss: str
+    objective: Objective
     task: Task
     config: Config
-    n: int
     overrides: Overrides
 
     def sampled_losses(
-        self, model: Model, weights: Gaussian, x: jax.Array, y: jax.Array, key: jax.Array
+        self, model: Architecture, weights: Gaussian, x: jax.Array, y: jax.Array, key: jax.Array
     ) -> jax.Array:
         one_draw = self.config.train.sampling == "weights"
         if self.loss != ZERO_ONE:
@@ -66,7 +66,7 @@ class Objective(NamedTuple):
         if self.loss == SMOOTH_ZERO_ONE:
             smooth = jax.vmap(losses.smooth_zero_one, in_axes=(0, 0, None))
             return smooth(outputs, y, self.config.train.temperature)
-        unclipped = jax.vmap(self.task.loss.of_example)(outputs, y)
+        unclipped = jax.vmap(self.task.loss.of)(outputs, y)
         if isinstance(self.task, Regression) and self.loss == SMOOTH_TOLERANCE:
             return unclipped / (unclipped + (_USUAL_TOLERANCE * self.task.half) ** 2)
         if self.loss == BOUNDED_CROSS_ENTROPY:
@@ -74,52 +74,50 @@ class Objective(NamedTuple):
         return unclipped
 
     def estimate(self, values: jax.Array, envelope: Envelope | None) -> Estimate:
-        """The method's bound on a batch's losses, with the grids and the δ of a certification."""
-        settings, prior = self.config.certify, self.config.prior
-        task, n = self.task, self.n
-        terms = Terms(0.0, n, settings.ys(n), settings.lambdas(n))
-        delta = settings.delta / prior.priors_tried / len(prior.scale_grid or [prior.scale])
+        """The objective on a batch's losses."""
+        task, objective = self.task, self.objective
         if self.loss == SMOOTHED_CROSS_ENTROPY:
-            return self._smoothed(values, terms, delta)
+            return self._smoothed(values)
         if isinstance(task, Regression) and self.loss == CLIPPED_SQUARED:
             # The raw error, which is never less, keeps a gradient outside the range.
-            ys = settings.ys(n, task.half**2) if "bounded" not in self.method.losses else terms.ys
-            terms = terms._replace(clip=4 * task.half**2, ys=ys)
-        elif envelope is not None and KINDS.get(self.loss) == "enveloped":
-            clip = envelope.loss_at(CLIP_DEVIATIONS)
-            terms = terms._replace(clip=clip, clip_choices=settings.clip_grid_size)
-        return estimate(self.method, values, terms, delta, chances=self.loss == ZERO_ONE)
+            return objective.bounded(values, 4 * task.half**2, task.half**2)
+        if envelope is not None and self.loss == task.loss.name:
+            return objective.enveloped(values, envelope)
+        return objective.bounded(values, chances=self.loss == ZERO_ONE)
 
-    def _smoothed(self, unsmoothed: jax.Array, terms: Terms, delta: float) -> Estimate:
+    def _smoothed(self, unsmoothed: jax.Array) -> Estimate:
         """α follows the KL, as in a certification, and stays within any declared grid."""
         classes, grid = self.task.outputs, self.config.certify.smoothing_grid or (0.0, 1.0)
 
         def bound(kl: jax.Array) -> jax.Array:
-            usual = grids.usual_smoothing(jax.lax.stop_gradient(kl), self.n)
+            usual = grids.usual_smoothing(jax.lax.stop_gradient(kl), self.objective.n)
             alpha = jnp.clip(usual, min(grid), max(grid))
             values = losses.smoothed_cross_entropy(unsmoothed, classes, alpha)
-            limited = terms._replace(clip=jnp.log(classes / alpha))
-            return estimate(self.method, values, limited, delta).bound(kl)
+            return self.objective.bounded(values, jnp.log(classes / alpha)).bound(kl)
 
         return Estimate(jnp.mean(unsmoothed), bound)
 
 
-def objective_for(
-    config: Config, model: Model, n: int, overrides: Overrides = NO_OVERRIDES
-) -> Objective:
-    """The config's objective. It refuses a bound, a form and a loss that do not go together."""
-    settings = config.train
+def training_loss_for(
+    config: Config, model: Architecture, n: int, overrides: Overrides = NO_OVERRIDES
+) -> TrainingLoss:
+    """The config's loss and objective. It refuses a bound and a loss that do not go together."""
+    settings, task = config.train, model.task
     method = overrides.objective or built_in_objective(settings)
-    task = model.task
+    delta = config.delta_of_each_prior / len(config.prior.scale_grid or [None])
+    objective = Objective(method, n, delta, config.certify.grids)
     if overrides.loss:
         _check_for_own_loss(method, overrides, settings.loss)
-        return Objective(method, loss_name(overrides.loss), task, config, n, overrides)
+        return TrainingLoss(loss_name(overrides.loss), objective, task, config, overrides)
+    offered: dict[str, LossKind]
     if isinstance(task, Classification):
-        offered = [BOUNDED_CROSS_ENTROPY, SMOOTH_ZERO_ONE, task.loss.name, SMOOTHED_CROSS_ENTROPY]
-        offered += [ZERO_ONE] * isinstance(model, BuiltIn)
+        offered = dict.fromkeys([BOUNDED_CROSS_ENTROPY, SMOOTH_ZERO_ONE], "bounded")
+        offered |= dict.fromkeys([task.loss.name, SMOOTHED_CROSS_ENTROPY], "enveloped")
+        offered |= {ZERO_ONE: "bounded"} if isinstance(model, BuiltIn) else {}
     else:
-        offered = [task.loss.name, CLIPPED_SQUARED] * task.is_declared + [SMOOTH_TOLERANCE]
-    fitting = [loss for loss in offered if KINDS[loss] in method.losses]
+        offered = dict.fromkeys([task.loss.name, CLIPPED_SQUARED] * task.is_declared, "enveloped")
+        offered[SMOOTH_TOLERANCE] = "bounded"
+    fitting = [loss for loss, kind in offered.items() if kind in method.losses]
     if not fitting:
         raise InputError(
             f"the objective {method.name} is for the squared error, which needs "
@@ -137,7 +135,7 @@ def objective_for(
             "none; give it bounded_head=True, or set train.loss = "
             f"{SMOOTHED_CROSS_ENTROPY if isinstance(task, Classification) else CLIPPED_SQUARED}"
         )
-    return Objective(method, loss, task, config, n, overrides)
+    return TrainingLoss(loss, objective, task, config, overrides)
 
 
 def built_in_objective(settings: TrainConfig) -> Method:

@@ -45,7 +45,7 @@ class Overrides:
         return jax.vmap(on_outputs(task, self.loss))(outputs, targets) / self.unit(task)
 
     def unit(self, task: Task) -> float:
-        return self.loss_bound or task.loss.unit
+        return self.loss_bound or task.loss.scale
 
 
 NO_OVERRIDES = Overrides()

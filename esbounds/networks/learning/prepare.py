@@ -17,15 +17,15 @@ from esbounds.documents import hash_json
 from esbounds.errors import InputError
 from esbounds.models.own.inspection import hash_program
 from esbounds.models.own.probe import check_gives_logits
-from esbounds.networks.learning.objectives import objective_for
+from esbounds.networks.learning.objectives import training_loss_for
 from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
 from esbounds.networks.learning.setup import new_setup, setup_with_prior_of
 from esbounds.networks.learning.stages import NetworkPosteriorStage, NetworkPriorStage
 from esbounds.networks.learning.user_inputs import NO_INPUTS, UserInputs
 from esbounds.runs.arrays import flatten, hash_arrays
 from esbounds.runs.folder import MANIFEST
-from esbounds.runs.manifest import read_as_stored, read_manifest
-from esbounds.runs.run import load_run
+from esbounds.runs.manifest import read_manifest
+from esbounds.runs.run import load_run, read_as_stored
 from esbounds.runs.writer import Snapshot
 from esbounds.training.setup import Setup
 from esbounds.training.stages import Stage
@@ -48,25 +48,25 @@ def prepare(
 ) -> Setup:
     """The setup of a new run. It does all the checking, and writes nothing."""
     if prior_from is None:
-        setup = new_setup(data, inputs.with_first_defaults(config), inputs)
+        setup = new_setup(data, inputs.checked_config(config), inputs)
     elif inputs.prior_weights is not None or inputs.start_weights is not None:
         raise InputError("give prior_from, or weights of your own, not both")
     else:
         setup = setup_with_prior_of(data, config, load_run(prior_from, model=inputs.model), inputs)
     config = setup.config
     is_learnt = config.prior.fraction or setup.manifest_fields["declared"] == "unseen"
-    if set(config.certify.methods) == {"hold-out"} and not is_learnt:
+    if set(config.certify.methods or ()) == {"hold-out"} and not is_learnt:
         raise InputError("hold-out needs a learnt prior; add another of certify.methods")
     if config.data.is_regression and config.head.objective != "none":
         raise InputError("head.objective is a margin bound, and a regression has no margins")
     if config.head.objective != "none" and not setup.model.has_envelope:
         raise InputError("head.objective fits our last layer, so it needs bounded_head=True")
     _check_prior_settings(config, setup.data.input_shape)
-    objective_for(config, setup.model, len(setup.split.certification), inputs.overrides)
+    training_loss_for(config, setup.model, len(setup.split.certification), inputs.overrides)
     if inputs.model or inputs.overrides is not NO_OVERRIDES:
         _rehearse(setup, inputs.overrides)
     check_gives_logits(setup.model, setup.data.input_shape)
-    fields: dict[str, Any] = {"recipe": inputs.overrides.record}
+    fields: dict[str, Any] = {"overrides": inputs.overrides.record}
     if prior_from is None:
         fields["prior_code"] = prior_code(setup, inputs)
     return _with_start(setup._replace(manifest_fields={**setup.manifest_fields, **fields}), inputs)

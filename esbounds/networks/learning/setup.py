@@ -13,17 +13,16 @@ from esbounds.errors import InputError
 from esbounds.models.own.binding import bind
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.wrapped import WrappedModel
-from esbounds.networks.learning.user_inputs import UserInputs, with_own_model_defaults
+from esbounds.networks.learning.user_inputs import UserInputs
+from esbounds.runs.architecture import task_of
 from esbounds.runs.arrays import hash_arrays
 from esbounds.runs.certifications import tries_after
 from esbounds.runs.manifest import DataRecord
 from esbounds.runs.run import Run
 from esbounds.runs.writer import Snapshot
 from esbounds.targets import TargetRange
-from esbounds.training.defaults import with_defaults_filled
+from esbounds.training.defaults import radius_of
 from esbounds.training.setup import Setup, first_setup, has_fitted_cube
-
-_SMALLEST_SHIFTED = 16  # in a smaller image, a pixel is too much of the figure
 
 
 def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Split]:
@@ -37,6 +36,11 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
     split = split_for(independent_examples(data, settings.repeats), config)
     split, classes, labels, numbers, columns, scope = fit_data(data, split, settings)
     check_split_is_random(data.y, config)
+    if (positive := settings.positive_classes) and not set(positive) < set(range(classes or 0)):
+        raise InputError(
+            "data.positive_classes must be some, and not all, of the labels "
+            f"0..{(classes or 0) - 1}, not {list(positive)}"
+        )
     has_no_range = settings.regression and not settings.target_range
     record = DataRecord(
         source=data.source,
@@ -57,17 +61,13 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
 
 def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
     config, record, split = describe_data(data, config)
-    x, classes, own = encode(record.columns, data.x), record.classes, None
+    x, own = encode(record.columns, data.x), None
     if inputs.model:
-        radius = with_defaults_filled(config, len(data), classes).model.radius
-        task, seed = record.task(config.data), config.train.seed
-        own = bind(inputs.model, record.input_shape, task, radius=radius, seed=seed)
+        task, seed = task_of(record.network(config)), config.train.seed
+        own = bind(inputs.model, record.input_shape, task, radius=radius_of(config), seed=seed)
         own.model.check_inputs(x)
-        config = with_own_model_defaults(config, own, split, record.input_shape)
-    if len(sides := record.input_shape[:2]) == 2 and min(sides) < _SMALLEST_SHIFTED:
-        config = config.with_values({"prior.shift_probability": 0.0} | given_in(config))
     model = own.model if own else None
-    config = with_defaults_filled(inputs.with_defaults(config, model), len(data), classes)
+    config = inputs.with_defaults(config, record, len(split.certification), model)
     setup = first_setup(config, record, split, x, model)
     drawn = setup.components["prior"]
     prior = drawn._replace(tree=inputs.prior(drawn.tree, own))
@@ -96,8 +96,7 @@ def setup_with_prior_of(data: Dataset, config: Config, source: Run, inputs: User
         config = config.with_values(
             {"certify.draws": source.config.certify.draws} | given_in(config)
         )
-    config = inputs.with_defaults(config, source.model)
-    config = with_defaults_filled(config, len(data), kept.data.classes)
+    config = inputs.with_defaults(config, kept.data, len(source.split.certification), source.model)
     stored = source.components
     components = {
         name: Snapshot(tree, stored[name].saw, stored[name].epochs)

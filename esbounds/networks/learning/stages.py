@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from esbounds.config.values import SMOOTH_TOLERANCE
 from esbounds.core.algorithm import PacBayes
 from esbounds.core.estimates import Estimate
 from esbounds.core.gaussian import Gaussian, Params
-from esbounds.loss_names import SMOOTH_TOLERANCE
 from esbounds.models.built_in import BuiltIn
 from esbounds.networks.learning.augmentation import mix_pairs, move_images
-from esbounds.networks.learning.objectives import Objective, objective_for
+from esbounds.networks.learning.objectives import TrainingLoss, training_loss_for
 from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
 from esbounds.networks.learning.scale_grid import ScaleGridPacBayes
 from esbounds.training.stages import Batch, Metrics, PosteriorStage, PriorStage, Stage, drop_inputs
@@ -36,55 +36,54 @@ class NetworkPriorStage(_NetworkStage, PriorStage):
         statistics = self.model.statistics
         if statistics is None:
             return own
-        # A plain step of 1 against the pull's gradient takes each statistic to its new value.
+        # A plain step of 1 against the penalty's gradient takes each statistic to its new value.
         return optax.partition({False: own, True: optax.sgd(1.0)}, statistics)
 
     def objective(
         self, params: Params, start: Gaussian, batch: Batch, key: jax.Array, step: jax.Array
     ) -> tuple[jax.Array, Metrics]:
         (x, y), settings, keys = batch, self.config.prior, jax.random.split(key, 4)
-        pull: jax.Array | float
+        penalty: jax.Array | float
         x = move_images(x, keys[0], settings)
         x, share = mix_pairs(x, keys[1], settings.mixup)
         x = drop_inputs(x, keys[2], settings.input_dropout)
         if isinstance(self.model, BuiltIn) and settings.dropout is not None:
-            outputs, pull = self.model.under_dropout(params, x, keys[3], settings.dropout), 0.0
+            outputs, penalty = self.model.under_dropout(params, x, keys[3], settings.dropout), 0.0
         else:
-            outputs, pull = self.model.training_pass(self.weights(params, start), x, keys[3])
+            outputs, penalty = self.model.training_pass(self.weights(params, start), x, keys[3])
         losses = functools.partial(self.overrides.losses, self.model.task)
         fit = jnp.mean((1 - share) * losses(outputs, y) + share * losses(outputs, y[::-1]))
         if not (smoothing := settings.label_smoothing):
-            return fit + pull, {"fit": fit}
+            return fit + penalty, {"fit": fit}
         against_uniform = -jnp.mean(jax.nn.log_softmax(outputs))
-        return (1 - smoothing) * fit + smoothing * against_uniform + pull, {"fit": fit}
+        return (1 - smoothing) * fit + smoothing * against_uniform + penalty, {"fit": fit}
 
 
 @dataclass(frozen=True)
 class NetworkPosteriorStage(_NetworkStage, PosteriorStage):
-    seen: int = field(
-        default=0, kw_only=True
-    )  # of its n examples, by the prior; no bound counts them
+    # How many of its n examples the prior saw. No bound counts those.
+    seen: int = field(default=0, kw_only=True)
 
     @property
-    def objective(self) -> Objective:
-        return objective_for(self.config, self.model, self.n - self.seen, self.overrides)
+    def training_loss(self) -> TrainingLoss:
+        return training_loss_for(self.config, self.model, self.n - self.seen, self.overrides)
 
     @property
     def unit(self) -> float:
-        return 1.0 if self.objective.loss == SMOOTH_TOLERANCE else super().unit
+        return 1.0 if self.training_loss.loss == SMOOTH_TOLERANCE else super().unit
 
     def optimiser(self) -> optax.GradientTransformation:
         return self.overrides.optimisers.get("posterior", super().optimiser())
 
     def estimate(self, key: jax.Array, posterior: Gaussian, batch: Batch) -> Estimate:
-        losses = functools.partial(self.objective.sampled_losses, self.model, posterior)
+        losses = functools.partial(self.training_loss.sampled_losses, self.model, posterior)
         if (draws := min(self.config.train.draws, len(batch[1]))) == 1:
             values = losses(*batch, key)
         else:
             size = len(batch[1]) // draws
             x, y = (a[: draws * size].reshape(draws, size, *a.shape[1:]) for a in batch)
             values = jax.vmap(losses)(x, y, jax.random.split(key, draws)).ravel()
-        return self.objective.estimate(values, self.model.envelope(posterior))
+        return self.training_loss.estimate(values, self.model.envelope(posterior))
 
     def algorithm(self, prior: Gaussian) -> PacBayes:
         settings = self.config.prior

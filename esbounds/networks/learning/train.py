@@ -84,10 +84,10 @@ def train(
         return prepare(data, settings, None, own_inputs)
 
     def check_resumed(manifest: Manifest) -> None:
-        if manifest.status != "finished" and manifest.recipe != overrides.record:
+        if manifest.status != "finished" and manifest.overrides != overrides.record:
             raise InputError(
-                f"the run was begun with {manifest.recipe}, and not {overrides.record}; to resume "
-                "it, give the same loss, loss_bound and optimiser, and the same objective"
+                f"the run was begun with {manifest.overrides}, and not {overrides.record}; to "
+                "resume it, give the same loss, loss_bound and optimiser, and the same objective"
             )
         if declare not in (None, "unseen" if manifest.data.backbone else manifest.declared):
             raise InputError(f"the run to resume was begun with declare = {manifest.declared}")

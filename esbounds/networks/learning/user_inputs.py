@@ -11,19 +11,18 @@ from esbounds.claims.certificate import Declaration
 from esbounds.config import Config, flat, given_in
 from esbounds.config.values import CUSTOM
 from esbounds.core.gaussian import Gaussian, Params
-from esbounds.data.split import Split
 from esbounds.errors import InputError
-from esbounds.loss_names import CLIPPED_SQUARED, SMOOTHED_CROSS_ENTROPY
-from esbounds.measure.draws import has_costly_draws
-from esbounds.models.model import Model
+from esbounds.measure.draws import default_draws
+from esbounds.models.model import Architecture
 from esbounds.models.own.binding import Binding
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.inspection import fitted_statistic
+from esbounds.models.own.wrapped import WrappedModel
 from esbounds.networks.learning.checkpoints import weights_from
-from esbounds.networks.learning.objectives import built_in_objective
 from esbounds.networks.learning.overrides import NO_OVERRIDES, Overrides
 from esbounds.runs.arrays import flatten, unflatten
-from esbounds.training.defaults import LEARNT_DEFAULTS
+from esbounds.runs.manifest import DataRecord
+from esbounds.training.defaults import Situation, before_the_split, with_defaults
 
 _NOT_FOR_OWN = (
     *(f"model.{key}" for key in ("features", "upright", "channels", "stochastic", "views")),
@@ -33,16 +32,6 @@ _NOT_FOR_OWN = (
     "prior.initial_gain",
     "prior.resamples",
 )
-# Our augmentation is for our networks; on tokens it would make no sense.
-_OWN_DEFAULTS: dict[str, Any] = {
-    "model.name": "own",
-    "model.hidden": (),
-    "prior.input_dropout": 0.0,
-    "prior.shift_probability": 0.0,
-}
-# The weights are trained already, and a data-free prior's usual noise would undo that.
-_START_DEFAULTS = {"train.kl_warmup": 0.0, "prior.scale": 0.03}
-_MOST_DRAWS_EACH = 50  # by then the Monte-Carlo margin is small beside the rest
 _DECLARATIONS = (
     "declare='unseen' (--declare unseen) if they were made without these examples, or 'initial' "
     "if they are training's random initial weights. The bounds are then conditional on that"
@@ -56,17 +45,14 @@ class UserInputs(NamedTuple):
     declare: Declaration | None = None
     overrides: Overrides = NO_OVERRIDES
 
-    def with_first_defaults(self, config: Config) -> Config:
-        """The config with the defaults that the split depends on."""
+    def checked_config(self, config: Config) -> Config:
+        """The config, ready for the split. Refuses one that does not go with these inputs."""
         if self.declare is not None:
             check.one_of("declare", self.declare, ("unseen", "initial"))
         own = self.model
         is_whole = self.prior_weights is not None or (own is not None and own.holds_weights)
         is_trained = self.declare == "unseen" and is_whole and not (own and own.bounded_head)
-        defaults: dict[str, Any] = {}
-        if self.start_weights is not None or is_trained:
-            defaults["prior.fraction"] = 0.0
-        config = _under(config, defaults)
+        config = before_the_split(config, is_trained=self.start_weights is not None or is_trained)
         if self.start_weights is not None and config.prior.fraction:
             raise InputError(
                 "start_weights are measured from the given prior; use prior.fraction 0"
@@ -77,36 +63,25 @@ class UserInputs(NamedTuple):
             )
         return config
 
-    def with_defaults(self, config: Config, model: Model | None) -> Config:
-        defaults: dict[str, Any] = {}
-        if self.declare == "unseen" or self.start_weights is not None:
-            defaults["data.scaling"] = "none"  # the weights were trained on the inputs as they are
-        if self.start_weights is not None:
-            defaults |= _START_DEFAULTS
-        elif self.declare == "unseen":
-            defaults |= LEARNT_DEFAULTS
-        has_envelope = config.model.bounded_head if model is None else model.has_envelope
-        if not has_envelope:
-            defaults["head.objective"] = "none"
-        given, is_ranged = given_in(config), bool(config.data.target_range)
-        if self.overrides.loss:
-            bounded = self.overrides.loss_bound
-            defaults["train.objective"] = "pac-bayes-kl" if bounded else "efron-stein-plug-in"
-        elif is_ranged:
-            objective = self.overrides.objective or built_in_objective(config.train)
-            if "enveloped" in objective.losses and not objective.is_estimate:
-                defaults["train.loss"] = CLIPPED_SQUARED
-        elif config.data.regression or not has_envelope:
-            is_smoothed = config.train.loss == SMOOTHED_CROSS_ENTROPY
-            defaults["train.objective"] = "efron-stein" if is_smoothed else "pac-bayes-kl"
+    def with_defaults(
+        self, config: Config, record: DataRecord, n: int, own: Architecture | None
+    ) -> Config:
+        """The config with every default filled in, for n certification examples."""
         if method := self.overrides.objective:
-            defaults["train.objective"] = name = CUSTOM + method.name
-            if given.get("train.objective", name) != name or config.train.form not in (
-                None,
-                "tight",
+            given, name = given_in(config), CUSTOM + method.name
+            if given.get("train.objective", name) != name or config.train.form in (
+                "sharp",
+                "printed",
             ):
                 raise InputError("give an objective of your own, or train.objective and its form")
-        return _under(config, defaults)
+        situation = situation_of(config, record, n, own)._replace(
+            is_pretrained=self.declare == "unseen",
+            starts_trained=self.start_weights is not None,
+            own_loss=bool(self.overrides.loss),
+            loss_bound=self.overrides.loss_bound,
+            own_objective=method,
+        )
+        return with_defaults(config, situation)
 
     def prior(self, drawn: Gaussian, own: Binding | None) -> Gaussian:
         undrawn = own.undrawn if own else None
@@ -167,23 +142,22 @@ class UserInputs(NamedTuple):
 NO_INPUTS = UserInputs()
 
 
-def with_own_model_defaults(
-    config: Config, own: Binding, split: Split, input_shape: tuple[int, ...]
-) -> Config:
-    """The config with the defaults of a user's network. It refuses a built-in one's settings."""
+def situation_of(config: Config, record: DataRecord, n: int, own: Architecture | None) -> Situation:
+    """The situation of a run on this data. Refuses built-in settings for a user's network."""
+    situation = Situation(record.examples, record.input_shape, record.classes)
+    if not isinstance(own, WrappedModel):
+        return situation
     usual, values = flat(Config().model_dump()), flat(config.model_dump())
     changed = [key for key in _NOT_FOR_OWN if values[key] != usual[key]]
     if changed := changed + ["model.hidden"] * bool(config.model.hidden):
         raise InputError(f"{changed[0]} is a setting of the built-in models; leave it out")
-    draws = usual["certify.draws"]
-    if not has_costly_draws(own.model, input_shape):  # blocks need all the draws that they can get
-        draws = min(draws, _MOST_DRAWS_EACH * len(split.certification))
-    unscaled = {"data.scaling": "none"} if own.record.integer_inputs else {}
-    return _under(config, _OWN_DEFAULTS | unscaled | {"certify.draws": max(1, draws)})
-
-
-def _under(config: Config, defaults: dict[str, Any]) -> Config:
-    return config.with_values(defaults | given_in(config))
+    one_input = jax.ShapeDtypeStruct(record.input_shape, np.float32)
+    return situation._replace(
+        own_model=True,
+        own_head=own.has_envelope,
+        takes_integers=own.input_type == "int32",
+        draws=default_draws(own, own.shapes(), one_input, n),
+    )
 
 
 def _theirs(params: Params) -> Params:

@@ -18,22 +18,22 @@ from esbounds.claims.policies.bounds import (
 from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
 from esbounds.config import Config
 from esbounds.core.gaussian import Gaussian, exact_kl
-from esbounds.data.examples import Examples
+from esbounds.data.examples import Examples, take
 from esbounds.data.repeats import SETTING
 from esbounds.errors import InputError
 from esbounds.noise import Purpose, key_for
 from esbounds.offpolicy.diagnostics import check_mean_weight
 from esbounds.offpolicy.evaluation import selection_of
 from esbounds.offpolicy.learning.action_set import logged_for
-from esbounds.offpolicy.learning.feedback import packed
+from esbounds.offpolicy.learning.feedback import Feedback
 from esbounds.offpolicy.learning.learn import check_log
-from esbounds.offpolicy.learning.passes import chosen_moments, drawn_policies, proxy_moments
-from esbounds.offpolicy.learning.setup import METHODS
+from esbounds.offpolicy.learning.passes import chosen_moments, drawn_policies, mean_proxy
 from esbounds.offpolicy.log import Log
 from esbounds.offpolicy.readers.sources import load_log
 from esbounds.offpolicy.rounds import declared_repeats, sound_rounds
 from esbounds.offpolicy.trials import bet_on, weight_laws
 from esbounds.runs.run import Run
+from esbounds.training.defaults import POLICY_METHODS
 
 _ROW_DRAWS_PER_ROOT = 2
 
@@ -60,13 +60,13 @@ def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
     settings, components, repeats = config.certify, run.components, config.data.repeats
     if repeats is None:  # Learning checked these, unless an older release did it.
         sound_rounds(log, None, SETTING)
-    measurer = _Measurer(run, log, config, run.unseen_rows())
+    policies = _Policies(run, log, config, run.unseen_rows())
     reasons = {}
     if log._behaviour is None:
         reasons["efron-stein"] = "it needs the logger's probability of every action (behaviour)"
     if not run.has_learnt_prior:
         reasons["betting"] = "it tests a learnt prior, and this one is data-free"
-    asked = [method for method in METHODS if method in settings.methods]
+    asked = [method for method in POLICY_METHODS if method in (settings.methods or POLICY_METHODS)]
     methods = [method for method in asked if method not in reasons]
 
     def estimand(predictor: str, component: str) -> Estimand:
@@ -75,7 +75,7 @@ def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
         inputs = PolicyInputs.of(log._units, predictor, tries, **declared)
         return Estimand(predictor, components[component].sha256, inputs)
 
-    measures = {"log-smoothing": measurer.log_smoothing, "efron-stein": measurer.clipped_normaliser}
+    measures = {"log-smoothing": policies.log_smoothing, "efron-stein": policies.clipped_normaliser}
     policy, delta, selection = estimand("policy", "posterior"), settings.delta, None
     claims = [
         PolicyClaim(policy, b) for name in methods if name in measures for b in measures[name]()
@@ -87,7 +87,7 @@ def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
         )
     if "betting" in methods:
         prior = estimand("prior", "prior")
-        claims.append(PolicyClaim(prior, bet_on(measurer.priors_weighted_rewards(), prior, delta)))
+        claims.append(PolicyClaim(prior, bet_on(policies.priors_weighted_rewards(), prior, delta)))
     return {
         "certificates": [issue(claim, delta) for claim in claims],
         "selection": selection,
@@ -95,7 +95,7 @@ def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
     }
 
 
-class _Measurer:
+class _Policies:
     """A run's policies on the rows of its log that its prior never saw."""
 
     def __init__(self, run: Run, log: Log, config: Config, rows: np.ndarray) -> None:
@@ -142,11 +142,11 @@ class _Measurer:
         estimate, square, proxy = (
             math.fsum(part) / len(measured) for part in zip(*measured, strict=True)
         )
-        by_row = proxy_moments(
+        by_row = mean_proxy(
             self.model,
             self.run.posterior,
             examples,
-            packed(self.log, self.run.labels, exact=True)[examples.rows],
+            take(Feedback.of(self.log, self.run.labels, exact=True), examples.rows),
             draws_each=self.draws_each,
             key=key_for(Purpose.CERTIFY, self.settings.seed),
         )
@@ -159,7 +159,7 @@ class _Measurer:
             estimate_square=square,
             proxy_by_log=SampledProxy(mean=proxy, ceiling=ceilings.sum(), draws=len(measured)),
             proxy_by_row=SampledProxy(
-                mean=by_row.mean, ceiling=self.n * ceilings.max(), draws=by_row.draws
+                mean=by_row.mean, ceiling=self.n * ceilings.max(), draws=self.draws_each * self.n
             ),
             y_grid_ratio=self.settings.y_grid_ratio,
         )

@@ -1,6 +1,6 @@
-"""What a log holds of each row besides its context, as one array that batches like labels."""
+"""What a log holds of each row besides its context."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,32 +16,30 @@ _LEAST = 1e-12  # for training only: a float32 weight's square must not overflow
 
 
 class Feedback(NamedTuple):
-    action: jax.Array
-    reward: jax.Array
-    propensity: jax.Array
-    behaviour: jax.Array  # no columns, if the log has none
+    """The targets of a policy's examples."""
+
+    action: Any
+    reward: Any
+    propensity: Any
+    behaviour: Any  # the logger's probability of every action, or None
 
     @classmethod
-    def unpacked(cls, y: jax.Array) -> "Feedback":
-        return cls(y[..., 0].astype(jnp.int32), y[..., 1], y[..., 2], y[..., 3:])
-
-
-def packed(log: Log, names: Names | None = None, *, exact: bool = False) -> np.ndarray:
-    least = 0 if exact else _LEAST
-    action, propensity = logged_for(log, names)
-    parts = [action, log._reward, np.maximum(propensity, least)]
-    if (table := log._behaviour) is not None:
-        table = np.where(table > 0, np.maximum(table, least), 0)
-        parts.append(np.broadcast_to(table, (len(log), table.shape[-1])))
-    return np.column_stack(parts).astype(np.float64 if exact else np.float32)
+    def of(cls, log: Log, names: Names | None = None, *, exact: bool = False) -> "Feedback":
+        """Each row's own: in float64 if it is to be `exact`, and else fit for training."""
+        least, dtype = (0, np.float64) if exact else (_LEAST, np.float32)
+        action, propensity = logged_for(log, names)
+        if (table := log._behaviour) is not None:
+            table = np.where(table > 0, np.maximum(table, least), 0).astype(dtype)
+            table = np.broadcast_to(table, (len(log), table.shape[-1]))
+        propensity = np.maximum(propensity, least).astype(dtype)
+        return cls(action.astype(np.int32), log._reward.astype(dtype), propensity, table)
 
 
 def chosen_probability(logits: jax.Array, action: jax.Array) -> jax.Array:
     return jax.nn.softmax(logits)[action]
 
 
-def weighted_reward(logits: jax.Array, y: jax.Array) -> jax.Array:
-    row = Feedback.unpacked(y)
+def weighted_reward(logits: jax.Array, row: Feedback) -> jax.Array:
     return chosen_probability(logits, row.action) * row.reward / row.propensity
 
 

@@ -3,21 +3,21 @@
 import os
 from collections.abc import Callable
 
+from esbounds.claims.loss import Loss
 from esbounds.config import Config
 from esbounds.errors import InputError
 from esbounds.offpolicy.fixed import checked_log
-from esbounds.offpolicy.learning.feedback import packed, weighted_reward
+from esbounds.offpolicy.learning.feedback import Feedback, weighted_reward
 from esbounds.offpolicy.learning.setup import prepare
 from esbounds.offpolicy.learning.stages import PolicyPriorStage, PolicyStage
 from esbounds.offpolicy.log import Log
 from esbounds.runs.run import Run
-from esbounds.tasks import Loss
 from esbounds.training.folder import train_in
 from esbounds.training.loop import Progress
 from esbounds.training.setup import Setup
 from esbounds.training.trainer import Trainer
 
-_VALIDATION = Loss("validation_value", weighted_reward)
+_VALIDATION = Loss(name="validation_value", of=weighted_reward, trivial=1.0)
 
 
 def learn(
@@ -48,7 +48,7 @@ def learn(
         check_log(run, log)
         if run.status == "finished":
             return run
-        trainer = Trainer(run, log._context, packed(log, run.labels), on_progress, _VALIDATION)
+        trainer = Trainer(run, log._context, Feedback.of(log, run.labels), on_progress, _VALIDATION)
         split, model = run.split, run.model
         n = len(split.certification)
         prior = trainer.fit_prior(PolicyPriorStage(model, run.config, len(split.prior), n))

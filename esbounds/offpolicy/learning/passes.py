@@ -6,13 +6,15 @@ import jax
 import numpy as np
 from scipy.special import softmax
 
+from esbounds.claims.measured import Measured
 from esbounds.core.gaussian import Gaussian
+from esbounds.core.model import as_batch
 from esbounds.data.examples import Examples
 from esbounds.measure import forward
 from esbounds.measure.losses import loss_tables
-from esbounds.measure.moments import Moments, moments_of_first
+from esbounds.measure.measure import mean_loss
 from esbounds.measure.passes import Pass
-from esbounds.models.model import Model
+from esbounds.models.model import Architecture
 from esbounds.offpolicy.learning.feedback import Feedback, chosen_probability, proxy_terms
 
 _MOST_DRAWS_AT_ONCE = 32
@@ -20,7 +22,7 @@ _MOST_LOGITS = 2**23
 
 
 def chosen_moments(
-    model: Model, weights: Gaussian, examples: Examples, *, draws_each: int, key: jax.Array
+    model: Architecture, weights: Gaussian, examples: Examples, *, draws_each: int, key: jax.Array
 ) -> np.ndarray:
     """2 × n: the means of π_θ(a|x) and of its square, over each row's own draws of θ."""
     drawn = Pass(forward.own_draws, model, weights, examples, draws_each, key)
@@ -31,27 +33,27 @@ def chosen_moments(
     return sums / draws_each
 
 
-def proxy_moments(
-    model: Model,
+def mean_proxy(
+    model: Architecture,
     weights: Gaussian,
     examples: Examples,
-    feedback: np.ndarray,
+    feedback: Feedback,
     *,
     draws_each: int,
     key: jax.Array,
-) -> Moments:
-    """The moments of n times a row's term of V̄, from each row's packed `feedback` in float64."""
+) -> Measured:
+    """The mean of n times a row's term of V̄, from each row's `feedback` in float64."""
     n = len(examples)
 
-    def term(logits: jax.Array, y: jax.Array) -> jax.Array:
-        return n * proxy_terms(logits[None], Feedback.unpacked(y[None]), n)[1][0]
+    def term(logits: jax.Array, row: Feedback) -> jax.Array:
+        return n * proxy_terms(logits[None], as_batch(row), n)[1][0]
 
     drawn = Pass(forward.own_draws, model, weights, examples, draws_each, key)
-    return moments_of_first(drawn, (term,), feedback)
+    return mean_loss(drawn, term, feedback)
 
 
 def drawn_policies(
-    model: Model,
+    model: Architecture,
     weights: Gaussian,
     examples: Examples,
     *,

@@ -18,7 +18,7 @@ from esbounds.training.stages import Batch, Metrics, PosteriorStage, PriorStage,
 
 # A batch's estimate of the value, and the lower bound as a function of the KL.
 Value = tuple[Real, Callable[[Real], Real]]
-Objective = Callable[[jax.Array, Feedback, int, Config], Value]
+_LowerBound = Callable[[jax.Array, Feedback, int, Config], Value]
 
 
 def _efron_stein(logits: jax.Array, rows: Feedback, n: int, config: Config) -> Value:
@@ -26,7 +26,7 @@ def _efron_stein(logits: jax.Array, rows: Feedback, n: int, config: Config) -> V
     estimate = off_policy.clipped_estimate(weights, rows.reward)
     share = efron_stein.SHARP if config.train.form == "sharp" else 1
     proxy = share * n * jnp.mean(terms) + off_policy.context_proxy(n)
-    ys, delta = grids.y_grid(n, config.certify.y_grid_ratio), _delta(config)
+    ys, delta = grids.y_grid(n, config.certify.y_grid_ratio), config.delta_of_each_prior
     return estimate, lambda kl: estimate - efron_stein.grid_radius(proxy, kl, delta, ys, "tight")
 
 
@@ -37,15 +37,11 @@ def _log_smoothing(logits: jax.Array, rows: Feedback, n: int, config: Config) ->
         rows.reward / rows.propensity,
     )
     smoothed = jnp.mean(chosen[:, None] * jnp.log1p(scaled[:, None] * lambdas), axis=0)
-    value, delta = jnp.mean(chosen * scaled), _delta(config) / len(lambdas)
+    value, delta = jnp.mean(chosen * scaled), config.delta_of_each_prior / len(lambdas)
     return value, lambda kl: jnp.max(off_policy.log_smoothing(smoothed, lambdas, kl, n, delta))
 
 
-def _delta(config: Config) -> float:
-    return config.certify.delta / config.prior.priors_tried
-
-
-OBJECTIVES: dict[str, Objective] = {"efron-stein": _efron_stein, "log-smoothing": _log_smoothing}
+OBJECTIVES: dict[str, _LowerBound] = {"efron-stein": _efron_stein, "log-smoothing": _log_smoothing}
 
 
 @dataclass(frozen=True)
@@ -61,7 +57,7 @@ class PolicyPriorStage(PriorStage):
         x = drop_inputs(x, keys[0], config.prior.input_dropout)
         logits = self.model.sample_batch(self.weights(params, start), x, keys[1])
         objective = OBJECTIVES[config.train.objective]
-        fit, bound = objective(logits, Feedback.unpacked(y), self.certification_rows, config)
+        fit, bound = objective(logits, y, self.certification_rows, config)
         return -bound(0.0), {"fit": fit}
 
 
@@ -70,8 +66,8 @@ class PolicyStage(PosteriorStage):
 
     def estimate(self, key: jax.Array, posterior: Gaussian, batch: Batch) -> Estimate:
         (x, y), objective = batch, OBJECTIVES[self.config.train.objective]
-        logits, rows = self.model.sample_batch(posterior, x, key), Feedback.unpacked(y)
-        value, lower_bound = objective(logits, rows, self.n, self.config)
+        logits = self.model.sample_batch(posterior, x, key)
+        value, lower_bound = objective(logits, y, self.n, self.config)
         return Estimate(-value, lambda kl: -lower_bound(kl))
 
     def metrics(self, info: Info) -> Metrics:

@@ -10,7 +10,7 @@ from esbounds.errors import InputError
 from esbounds.offpolicy.columns import Columns, Origin
 from esbounds.offpolicy.readers import vw_rounds
 from esbounds.offpolicy.readers.arrays import fields_of_arrays
-from esbounds.offpolicy.readers.formats import VW_SUFFIXES, Format, format_of, located
+from esbounds.offpolicy.readers.formats import Format, format_of, located
 from esbounds.offpolicy.readers.roles import Fields, Role, chosen_roles
 from esbounds.offpolicy.readers.table import columns_by_role, open_table
 from esbounds.offpolicy.readers.table_contexts import ContextColumns
@@ -34,7 +34,7 @@ def load_contexts(run: "Run", source: Any) -> np.ndarray:
     data = run.data_record
     if (record := data.log) is None:
         raise InputError(f"{run.path} holds a {run.kind}, and not a policy")
-    return read_contexts(source, with_form(record, data.source), data.input_shape)[0]
+    return read_contexts(source, record, data.input_shape)[0]
 
 
 def read_contexts(
@@ -46,12 +46,12 @@ def read_contexts(
     given = format_of(source, expect_vw=learnt == "vw")
     # Arrays are contexts as they stand, but the formats count positions from different starts.
     interchangeable = given == "arrays" or (learnt, given) == ("arrays", "table")
-    if learnt and learnt != given and (record.positions or not interchangeable):
+    if learnt != given and (record.positions or not interchangeable):
         raise InputError(
             f"the policy was learnt from {_WORDS[learnt]}, and {origin.name} holds "
             f"{_WORDS[given]}; give the new rows as the log was given"
         )
-    own = chosen_roles(record.columns if learnt in (None, given) else {})
+    own = chosen_roles(record.columns if learnt == given else {})
     chosen = {role: names for role, names in own.items() if role in (_CONTEXT, _POSITION)}
     if given == "vw":
         fields, origin = _of_vw(source, origin, record)
@@ -68,15 +68,7 @@ def read_contexts(
     return x, origin.offered
 
 
-def with_form(record: "LogRecord", log_source: str | None) -> "LogRecord":
-    """The record, with the form that its log's suffix tells if the run is too old to store one."""
-    is_vw = record.form is None and (log_source or "").lower().endswith(VW_SUFFIXES)
-    return record.model_copy(update={"form": "cb"}) if is_vw else record
-
-
-def _learnt_format(record: "LogRecord") -> Format | None:
-    if record.form is None:
-        return None
+def _learnt_format(record: "LogRecord") -> Format:
     return "table" if record.form == "table" else "arrays" if record.form == "arrays" else "vw"
 
 

@@ -12,9 +12,9 @@ from esbounds.claims.certificate import Certificate
 from esbounds.claims.claim import Claim, evaluate
 from esbounds.claims.deterministic import Cube, DeterministicClaim
 from esbounds.claims.kinds import claim_of
-from esbounds.claims.networks import PosteriorClaim
 from esbounds.claims.policies.bounds import ClippedNormaliser, PosteriorClippedNormaliser
 from esbounds.claims.policies.claim import PolicyClaim
+from esbounds.claims.posterior import PosteriorClaim
 
 _BEYOND_THE_GRID = 30.0
 _POINTS_PER_DECADE = 6
@@ -75,14 +75,8 @@ def _around(grid: Sequence[float]) -> list[float]:
 
 
 def _risk_formula(c: Certificate, claim: PosteriorClaim) -> _Formula:
-    inputs = claim.sample.inputs
-
-    def bound_at(y: float) -> float:
-        # A grid of the same size, so that this y pays the same share of δ.
-        at_y = inputs.model_copy(update={"y_grid": [y] * len(inputs.y_grid)})
-        return _bound(c, replace(claim, sample=replace(claim.sample, inputs=at_y)))
-
-    return inputs.y_grid, bound_at
+    # A grid of the same size, so that each y pays the same share of δ.
+    return claim.ys, lambda y: _bound(c, replace(claim, ys=[y] * len(claim.ys)))
 
 
 def _policy_formula(c: Certificate, claim: PolicyClaim) -> _Formula | None:

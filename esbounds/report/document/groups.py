@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from esbounds.claims.results import Certification
 from esbounds.errors import InputError
 from esbounds.report.entries import Entry
 from esbounds.report.outline import Outline
@@ -36,7 +35,7 @@ class Group(NamedTuple):
         if differences:
             notes.append(f"The runs with {self.name} also differ in {', '.join(differences)}.")
         results = [source.result for source in sources]
-        hashes = [own.run.posterior_hash for own in results if isinstance(own, Certification)]
+        hashes = [own.run.posterior_hash for own in results if own and own.run]
         if len(set(hashes)) < len(hashes):
             notes.append(f"Some runs with {self.name} have the same weights.")
         return notes + warnings_of(self.outlines)

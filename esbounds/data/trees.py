@@ -1,0 +1,63 @@
+"""Any tree of arrays as examples."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from esbounds.bounds.checked import arguments as check
+from esbounds.bounds.classical import FEWEST_EXAMPLES
+from esbounds.core.gaussian import name_of
+from esbounds.data.examples import Examples
+from esbounds.data.repeats import Repeats, Rows, independent_rows
+from esbounds.errors import InputError
+
+
+def independent_tree(given: Any, repeats: Repeats | None) -> Examples:
+    """The examples along the tree's leading axis. Refuses copies, unless `repeats` settles them."""
+    tree = jax.tree.map_with_path(_checked_array, given)
+    leaves = jax.tree.leaves(tree)
+    if len(lengths := sorted({len(leaf) for leaf in leaves})) != 1:
+        raise InputError(
+            f"each array in examples needs one row for each example; their lengths are {lengths}"
+        )
+    if repeats is not None:
+        check.one_of("repeats", repeats, ("independent", "drop"))
+    rows = np.arange(n := lengths[0])
+    if n >= FEWEST_EXAMPLES and repeats != "independent":
+        rows = independent_rows(Rows(_side_by_side(leaves), np.zeros(n)), repeats, "repeats='{}'")
+    if len(rows) < FEWEST_EXAMPLES:
+        raise InputError(f"the bounds need at least {FEWEST_EXAMPLES} examples, not {len(rows)}")
+    return Examples(tree, None, rows)
+
+
+def _checked_array(path: Any, leaf: Any) -> np.ndarray:
+    """The array on the host, in the type that JAX gives it."""
+    name = f"examples.{name_of(path)}" if path else "examples"
+    dtype = getattr(leaf, "dtype", None)
+    is_real = isinstance(dtype, np.dtype) and any(
+        jnp.issubdtype(dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool_)
+    )
+    if not (is_real and leaf.ndim and leaf.size) or np.ma.is_masked(leaf):
+        raise InputError(
+            f"{name} must be an array of real numbers or booleans, with a row for each example, "
+            f"and not {getattr(leaf, 'shape', '')} {dtype or type(leaf).__name__}. For a Dataset, "
+            "give (data.x, data.y); for a list, give np.asarray of it"
+        )
+    with np.errstate(over="ignore"):
+        array = np.asarray(leaf, jax.dtypes.canonicalize_dtype(leaf.dtype))
+    if array.dtype != dtype and array.dtype.kind in "iu" and (array != np.asarray(leaf)).any():
+        raise InputError(
+            f"{name} holds integers that JAX's {array.dtype} cannot; number them from 0"
+        )
+    return array
+
+
+def _side_by_side(leaves: list[np.ndarray]) -> np.ndarray:
+    """One row of numbers for each example. Images of bytes stay bytes, if all the rest fits."""
+    has_bytes = any(leaf.dtype == np.uint8 for leaf in leaves)
+    with np.errstate(invalid="ignore"):
+        fits = has_bytes and all((leaf == leaf.astype(np.uint8)).all() for leaf in leaves)
+    flat = [leaf.reshape(len(leaf), -1) for leaf in leaves]
+    return np.hstack(flat, dtype=np.uint8 if fits else np.float32, casting="unsafe")

@@ -1,0 +1,28 @@
+"""From the record of a network to its task and its architecture."""
+
+from esbounds.errors import InputError
+from esbounds.models.building import build_model
+from esbounds.models.model import Architecture
+from esbounds.models.own.binding import rebind
+from esbounds.models.own.given import OwnModel
+from esbounds.runs.manifest import NetworkRecord
+from esbounds.targets import TargetRange
+from esbounds.tasks import Classification, Policy, Regression, Task
+
+
+def task_of(network: NetworkRecord) -> Task:
+    if targets := network.target_range or network.usual_targets:
+        return Regression(TargetRange(*targets), is_declared=network.target_range is not None)
+    assert network.classes is not None
+    if network.kind == "policy":
+        return Policy(network.classes)
+    return Classification(network.classes, network.positive_classes, network.class_numbers)
+
+
+def architecture_of(network: NetworkRecord, own: OwnModel | None, where: object) -> Architecture:
+    """The network as a function. `own` is the code of a user's model, which no folder holds."""
+    if network.own_model:
+        return rebind(own, network.own_model, network.input_shape, task_of(network), str(where))
+    if own:
+        raise InputError(f"{where} holds a built-in model, so it takes no other")
+    return build_model(network.model, network.input_shape, task_of(network))
