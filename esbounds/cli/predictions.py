@@ -16,7 +16,7 @@ from esbounds.outputs import check_output, write_output
 from esbounds.report.text import printable
 
 if TYPE_CHECKING:
-    from esbounds.predictions.predictor import Predictor
+    from esbounds.predictions.predictor import LoadedPredictor
 
 _OTHERS = "smoothed, clipped, majority-vote, margin-head, single-draw, prior or prior-mean"
 
@@ -78,7 +78,9 @@ def export(
         print(comparison)
 
 
-def _predictor_in(folder: Path, name: str | None, model: Any, backbone: str | None) -> "Predictor":
+def _predictor_in(
+    folder: Path, name: str | None, model: Any, backbone: str | None
+) -> "LoadedPredictor":
     from esbounds.exports.layout import DESCRIPTION
     from esbounds.exports.read import exported_predictor
     from esbounds.predictions.predict import certified_predictor

@@ -12,11 +12,11 @@ from pydantic import ValidationError
 
 from esbounds.config.tables import (
     CertifyConfig,
+    ConfigPart,
     DataConfig,
     HeadConfig,
     ModelConfig,
     PriorConfig,
-    Table,
     TrainConfig,
 )
 from esbounds.documents import first_problem, read_document
@@ -25,7 +25,7 @@ from esbounds.errors import InputError
 _log = logging.getLogger(__name__)
 
 
-class Config(Table):
+class Config(ConfigPart):
     """The tables `data`, `model`, `prior`, `train`, `head` and `certify`, each given as a dict.
 
     >>> Config(model={"hidden": [100]}, prior={"fraction": 0}).model.hidden

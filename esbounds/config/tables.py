@@ -40,7 +40,7 @@ from esbounds.config.values import (
 from esbounds.files import user_path
 
 
-class Table(BaseModel):
+class ConfigPart(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
@@ -64,7 +64,7 @@ def _absolute(path: object) -> object:
     return str(user_path(path).resolve()) if isinstance(path, str | os.PathLike) else path
 
 
-class DataConfig(Table):
+class DataConfig(ConfigPart):
     split_seed: Seed | None = None
     repeats: Literal["independent", "drop"] | None = None
     classes: Annotated[int, Field(ge=2)] | None = None
@@ -94,7 +94,7 @@ class DataConfig(Table):
         return self.regression or self.target_range is not None
 
 
-class ModelConfig(Table):
+class ModelConfig(ConfigPart):
     name: Literal["mlp", "cnn", "linear", "own"] = "mlp"
     features: Literal["none", "pooled", "oriented-gradients", "gradient-spectrum"] = "none"
     cell: Count = 4
@@ -121,7 +121,7 @@ class ModelConfig(Table):
         return 10**9 if self.features == "oriented-gradients" else 1
 
 
-class PriorConfig(Table):
+class PriorConfig(ConfigPart):
     fraction: Share = 0.5
     scale: Scale | None = None
     scale_grid: Annotated[tuple[Scale, ...], GRID] | None = None
@@ -168,7 +168,7 @@ class PriorConfig(Table):
         return self
 
 
-class TrainConfig(Table):
+class TrainConfig(ConfigPart):
     objective: Objective = "efron-stein"
     form: Form | None = None
     loss: (
@@ -197,14 +197,14 @@ class TrainConfig(Table):
     posteriors_tried: Tries = 1
 
 
-class HeadConfig(Table):
+class HeadConfig(ConfigPart):
     objective: Literal["margin-gaussian", "margin-cube", "none"] | None = None
     epochs: Count | None = None
     batch_size: Count | None = None
     learning_rate: Positive | None = None
 
 
-class CertifyConfig(Table):
+class CertifyConfig(ConfigPart):
     delta: Annotated[Probability, AfterValidator(not_tiny)] = 0.05
     draws: Annotated[int, Field(ge=1, lt=2**31), NUMBER] = DRAWS
     block_size: Annotated[Count, Field(le=2**16)] | None = None

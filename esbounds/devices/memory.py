@@ -16,7 +16,7 @@ _LARGEST_CHUNK = 2**31  # more would keep no device any busier
 class Budget(NamedTuple):
     examples: int  # those that stay on the device, or one streamed block
     chunk: int  # the temporaries of one chunk of a pass
-    slab: int  # the outputs of one launch
+    launch: int  # the outputs of one launch
 
 
 def budget_of(layout: Layout) -> Budget:

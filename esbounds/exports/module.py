@@ -12,7 +12,7 @@ from esbounds.errors import InputError
 from esbounds.models.built_in import BuiltIn
 from esbounds.models.model import Architecture
 from esbounds.predictions.predict import predict
-from esbounds.predictions.predictor import Predictor
+from esbounds.predictions.predictor import LoadedPredictor
 from esbounds.tasks import Regression
 
 
@@ -31,7 +31,7 @@ class _Applied(nnx.Module):
 class Deployed(nnx.Module):
     """From a batch of raw inputs to logits, or to a regression's values. It does the scaling."""
 
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(self, predictor: LoadedPredictor) -> None:
         self._predictor = predictor
         self.labels, self.columns = predictor.labels, predictor.read.network.columns
         self.shift, self.divisor = (nnx.Variable(jnp.asarray(a)) for a in predictor.scaling)

@@ -25,7 +25,7 @@ from esbounds.exports.module import Deployed
 from esbounds.files import user_path
 from esbounds.models.own.given import OwnModel
 from esbounds.predictions.inputs import InputReader
-from esbounds.predictions.predictor import Predictor
+from esbounds.predictions.predictor import LoadedPredictor
 from esbounds.runs.architecture import architecture_of
 from esbounds.runs.arrays import load_arrays, unflatten
 from esbounds.runs.networks import NETWORKS
@@ -51,7 +51,9 @@ def load_network(
 
 
 @without_mesh()
-def exported_predictor(path: str | os.PathLike[str], model: Any, backbone: str | None) -> Predictor:
+def exported_predictor(
+    path: str | os.PathLike[str], model: Any, backbone: str | None
+) -> LoadedPredictor:
     folder = user_path(path).absolute()
     if not (folder / DESCRIPTION).is_file():
         raise InputError(f"{folder} is not an exported network: it has no {DESCRIPTION}")
@@ -64,7 +66,7 @@ def exported_predictor(path: str | os.PathLike[str], model: Any, backbone: str |
     shapes = network.shapes()
     like = state_of(shapes.mean if is_fixed else shapes, constant_scaling(saved.input_shape))
     state = unflatten(arrays, like, f"the checkpoint in {folder}")
-    return Predictor(
+    return LoadedPredictor(
         name=saved.predictor,
         model=network,
         weights=state["network"] if is_fixed else Gaussian(**state["network"]),

@@ -17,7 +17,7 @@ from esbounds.files import check_can_be_folder, public_name, staged, user_path, 
 from esbounds.networks.certificates import check_own_code
 from esbounds.offpolicy.log import Log
 from esbounds.predictions.catalogue import checked_name, latest_certification, predictor_of
-from esbounds.predictions.predictor import Predictor
+from esbounds.predictions.predictor import LoadedPredictor
 from esbounds.runs.arrays import flatten, hash_arrays, hash_files, save_arrays
 from esbounds.runs.run import Run
 
@@ -91,7 +91,9 @@ def _default(run: Run) -> str | None:
     return "margin-head" if has_fixed_body and "head" in run.components else "single-draw"
 
 
-def _write(folder: Path, run: Run, predictor: Predictor, certification: Certification) -> None:
+def _write(
+    folder: Path, run: Run, predictor: LoadedPredictor, certification: Certification
+) -> None:
     state, own = state_of(predictor.weights, predictor.scaling), run.manifest.own_model
     own = own and own.model_copy(update={"source": public_name(own.source)})
     with staged(folder) as partial:

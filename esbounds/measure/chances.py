@@ -39,9 +39,11 @@ def error_rate_bounds(
             own[positions] = chance_of_error(means, deviations, labels[positions], side)
 
     with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads:
-        for slab in one_behind(laws.slabs()):
-            cuts = range(size, len(slab.positions), size)
-            parts = (np.split(a[:, 0], cuts) for a in (slab.table(slab.outputs), slab.positions))
+        for launch in one_behind(laws.launches()):
+            cuts = range(size, len(launch.positions), size)
+            parts = (
+                np.split(a[:, 0], cuts) for a in (launch.table(launch.outputs), launch.positions)
+            )
             list(threads.map(integrate, *parts))
     laws.check_finite(is_finite)
     return dict(zip(sides, chances.mean(axis=1).tolist(), strict=True))

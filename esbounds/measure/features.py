@@ -23,7 +23,7 @@ def features_of(model: Architecture, params: Params, examples: Examples) -> Feat
     if len(examples) * through.cost_at(1).outputs > budget_of(through.layout).examples:
         h = through.table()[:, 0]
     else:
-        h, is_finite = _joined([slab.outputs for slab in through.slabs()], len(examples))
+        h, is_finite = _joined([launch.outputs for launch in through.launches()], len(examples))
         through.check_finite(np.asarray(is_finite))
     return Features(h, examples.y, examples.rows, constant_scaling(()))
 
@@ -41,8 +41,8 @@ def past_fixed_layers(
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _joined(slabs: list[jax.Array], count: int) -> tuple[jax.Array, jax.Array]:
-    h = jnp.concatenate([slab.reshape(-1, slab.shape[-1]) for slab in slabs])[:count]
+def _joined(launches: list[jax.Array], count: int) -> tuple[jax.Array, jax.Array]:
+    h = jnp.concatenate([launch.reshape(-1, launch.shape[-1]) for launch in launches])[:count]
     return h, jnp.isfinite(h).all(axis=1)
 
 

@@ -1,4 +1,4 @@
-"""A pass's losses, checked: summed on the device, or brought to the host one slab at a time."""
+"""A pass's losses, checked: summed on the device, or brought to the host one launch at a time."""
 
 import functools
 import math
@@ -14,7 +14,7 @@ from esbounds.data.examples import take
 from esbounds.devices.host import in_float64_on_host
 from esbounds.devices.programs import in_full_accuracy
 from esbounds.errors import InputError
-from esbounds.measure.passes import Pass, Slab, one_behind
+from esbounds.measure.passes import Launch, Pass, one_behind
 
 Losses = tuple[LossFunction, ...]
 Ends = tuple[float, float]
@@ -40,18 +40,18 @@ def loss_tables(
     With float64 `targets`, one for each example, the host applies the losses.
     """
 
-    def launched(slab: Slab) -> tuple[Slab, Any]:
-        return slab, slab.outputs if targets is not None else losses_at(losses, *slab[:2])
+    def launched(launch: Launch) -> tuple[Launch, Any]:
+        return launch, launch.outputs if targets is not None else losses_at(losses, *launch[:2])
 
-    for slab, cells in one_behind(map(launched, of.slabs())):
-        table = slab.table(cells)
+    for launch, cells in one_behind(map(launched, of.launches())):
+        table = launch.table(cells)
         if targets is not None:
             with in_float64_on_host():
-                at = slab.positions[:, :1] if of.blocks is None else slab.positions
+                at = launch.positions[:, :1] if of.blocks is None else launch.positions
                 y = take(targets, at[None, None])
                 table = np.asarray(losses_at(losses, table[None, None], y))[0, 0]
-        _check(of, slab, table, ends)
-        yield LossTable(np.moveaxis(table, 2, 0).astype(np.float64), slab.positions)
+        _check(of, launch, table, ends)
+        yield LossTable(np.moveaxis(table, 2, 0).astype(np.float64), launch.positions)
 
 
 def power_sums(
@@ -63,17 +63,17 @@ def power_sums(
     """
     tops = of.layout.replicate(np.array(clips, np.float32))
 
-    def launched(slab: Slab) -> tuple[Slab, Any]:
-        real = of.layout.replicate(np.array(slab.positions.shape, np.int32))
-        return slab, partial_sums(losses, tuple(which), slab.outputs, slab.y, real, tops)
+    def launched(launch: Launch) -> tuple[Launch, Any]:
+        real = of.layout.replicate(np.array(launch.positions.shape, np.int32))
+        return launch, partial_sums(losses, tuple(which), launch.outputs, launch.y, real, tops)
 
     count, total = 0, np.zeros((len(clips), 3))
-    for slab, found in one_behind(map(launched, of.slabs())):
+    for launch, found in one_behind(map(launched, of.launches())):
         scales, sums, is_sound = jax.device_get(found)
         if not is_sound:
-            _check(of, slab, slab.table(losses_at(losses, slab.outputs, slab.y)))
+            _check(of, launch, launch.table(losses_at(losses, launch.outputs, launch.y)))
             raise InputError("the loss is negative or not finite, so nothing can be certified")
-        count += slab.positions.size
+        count += launch.positions.size
         total += np.sum(scales.astype(np.float64)[:, None] ** [[1], [2], [4]] * sums, axis=2)
     return count, total
 
@@ -82,7 +82,7 @@ def power_sums(
 # that it compares as less than itself. An optimization barrier does not prevent that.
 @functools.partial(jax.jit, static_argnums=0)
 def losses_at(losses: Losses, outputs: jax.Array, y: Any) -> jax.Array:
-    """A slab's losses, along a last axis."""
+    """A launch's losses, along a last axis."""
 
     def of_cell(output: jax.Array, y: Any) -> jax.Array:
         return jnp.stack([loss(output, y) for loss in losses])
@@ -107,7 +107,7 @@ def partial_sums(
     """Each group's scale, its sums of powers in that unit, and whether every loss was sound.
 
     The scale is the group's largest value, so that no fourth power overflows, and none that matters
-    underflows. `real` counts the slab's lines and columns that are no padding.
+    underflows. `real` counts the launch's lines and columns that are no padding.
     """
     down, across, height, width = (jnp.arange(size) for size in outputs.shape[:4])
     down, across, height, width = jnp.ix_(down, across, height, width)
@@ -123,9 +123,9 @@ def partial_sums(
     return scales, jnp.stack([(ratios**p).sum(axis=2) for p in (1, 2, 4)], axis=1), is_sound
 
 
-def _check(of: Pass, slab: Slab, table: np.ndarray, ends: Ends = _NOT_NEGATIVE) -> None:
+def _check(of: Pass, launch: Launch, table: np.ndarray, ends: Ends = _NOT_NEGATIVE) -> None:
     def example(is_bad: np.ndarray) -> int:
-        return int(of.examples.rows[slab.positions[is_bad.any(axis=2)][0]])
+        return int(of.examples.rows[launch.positions[is_bad.any(axis=2)][0]])
 
     if not (finite := np.isfinite(table)).all():
         raise InputError(

@@ -22,17 +22,17 @@ from esbounds.devices.programs import (
 from esbounds.errors import InputError
 from esbounds.measure.agreement import agree_on_pass
 from esbounds.measure.forward import Chunk, Forward
-from esbounds.measure.plan import Cost, Plan, plan_for
+from esbounds.measure.plan import Chunking, Cost, chunking_for
 
 Item = TypeVar("Item")
 
 _MANY_LINES = 2**16  # so that what a chunk needs only once does not count for each line
 
 
-class Slab(NamedTuple):
+class Launch(NamedTuple):
     """One launch's part of a pass. It is padded, and may still be in the making."""
 
-    outputs: jax.Array  # down × across × height × width × outputs, as in its `Plan`
+    outputs: jax.Array  # down × across × height × width × outputs, as in its `Chunking`
     y: Any  # the targets, to broadcast over the first four of those axes
     positions: np.ndarray  # of the examples, for its real lines × columns
     first_column: int
@@ -61,7 +61,7 @@ class Pass:
     def layout(self) -> Layout:
         return local_layout() if self.locally else job_layout()
 
-    def slabs(self, first_column: int = 0) -> Iterator[Slab]:
+    def launches(self, first_column: int = 0) -> Iterator[Launch]:
         """Launches each part of the table in turn. Its draws are numbered from `first_column`."""
         layout, plan, (weights, key) = self.layout, self._plan, self._on_devices
         in_blocks = self.blocks is not None
@@ -73,13 +73,15 @@ class Pass:
                 corner = layout.replicate(np.array([top, first_column + left], np.int32))
                 static = self.forward, self.model, layout, in_blocks, plan
                 outputs, y = launch(*static, weights, stored, at, corner, key)
-                yield Slab(outputs, y, real, left)
+                yield Launch(outputs, y, real, left)
 
     def table(self, first_column: int = 0) -> np.ndarray:
         """Every output, on the host, as examples × columns × outputs. All must be finite."""
-        slabs = one_behind(self.slabs(first_column))
+        launches = one_behind(self.launches(first_column))
         # Copies, since on a CPU a view would keep the device's array alive.
-        parts = ((slab.first_column, np.array(slab.table(slab.outputs))) for slab in slabs)
+        parts = (
+            (launch.first_column, np.array(launch.table(launch.outputs))) for launch in launches
+        )
         by_column = itertools.groupby(sorted(parts, key=lambda p: p[0]), lambda p: p[0])
         table = np.hstack([np.concatenate([part for _, part in own]) for _, own in by_column])
         self.check_finite(np.isfinite(table).all(axis=(1, 2)))
@@ -116,10 +118,10 @@ class Pass:
         return np.broadcast_to(np.arange(n)[:, None], (n, self.columns))
 
     @functools.cached_property
-    def _plan(self) -> Plan:
+    def _plan(self) -> Chunking:
         most, in_blocks = self.examples.most_at_once(self.layout), self.blocks is not None
         lines, columns = self._positions.shape
-        plan = plan_for(
+        plan = chunking_for(
             lines, columns, self.cost_at, self.layout, most_examples=most, in_blocks=in_blocks
         )
         convolutions = convolutions_in(self._traced(plan.width)[0])
@@ -150,14 +152,14 @@ def launch(
     model: Model,
     layout: Layout,
     in_blocks: bool,
-    plan: Plan,
+    plan: Chunking,
     weights: Any,
     stored: Stored,
     positions: jax.Array,
     corner: jax.Array,
     key: Any,
 ) -> tuple[jax.Array, Any]:
-    """A slab's outputs and labels. `corner` numbers its first line and its first column."""
+    """A launch's outputs and labels. `corner` numbers its first line and its first column."""
 
     def chunk_at(index: jax.Array) -> jax.Array:
         down, across = jnp.divmod(index, plan.across)
@@ -178,8 +180,8 @@ def _on_chunk(forward: Forward, model: Model, weights: Any, chunk: Chunk) -> jax
     return forward(model, weights, chunk)
 
 
-def _chunked(positions: np.ndarray, plan: Plan, in_blocks: bool) -> np.ndarray:
-    """Positions in a slab's layout, padded with the last. A line's own draws share one."""
+def _chunked(positions: np.ndarray, plan: Chunking, in_blocks: bool) -> np.ndarray:
+    """Positions in a launch's layout, padded with the last. A line's own draws share one."""
     if not in_blocks:
         positions, plan = positions[:, :1], plan._replace(across=1, width=1)
     padding = [(0, plan.lines - len(positions)), (0, plan.columns - positions.shape[1])]

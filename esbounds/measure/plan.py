@@ -18,7 +18,7 @@ _CPU_CACHE, _FEWEST_CPU_EXAMPLES, _FEWEST_CPU_DRAWS = 2**23, 256, 1024
 _FEWEST_LINES = 32  # that a chunk keeps, before its columns take the room
 
 
-class Plan(NamedTuple):
+class Chunking(NamedTuple):
     """A launch computes down × across chunks, each of height × width cells of the table."""
 
     down: int
@@ -42,7 +42,7 @@ class Cost(NamedTuple):
     outputs: int
 
 
-def plan_for(
+def chunking_for(
     lines: int,
     columns: int,
     cost_at: Callable[[int], Cost],
@@ -50,7 +50,7 @@ def plan_for(
     *,
     most_examples: float,
     in_blocks: bool,
-) -> Plan:
+) -> Chunking:
     """`cost_at` takes a chunk's width. A launch reads at most `most_examples`, if it can."""
     budget, wanted = budget_of(layout), _MOST_CELLS
     if layout.platform == "cpu":
@@ -60,17 +60,17 @@ def plan_for(
     width = _even_parts(columns, wanted if in_blocks else wanted // _FEWEST_LINES)
     while (cost := cost_at(width)).temporaries > budget.chunk and width > 1:
         width = _even_parts(columns, width // 2)
-    room = min(wanted // width, budget.chunk // cost.temporaries, budget.slab // cost.outputs)
+    room = min(wanted // width, budget.chunk // cost.temporaries, budget.launch // cost.outputs)
     if in_blocks and layout.platform == "cpu":
         room = 1  # each line is a batch already, and has weights of its own
     most_lines = most_examples / (columns if in_blocks else 1)
     shares = math.ceil(lines / layout.size)
     share = _even_parts(shares, min(room, most_lines / layout.size))
-    chunks = min(_MOST_CHUNKS, budget.slab // (share * cost.outputs))
+    chunks = min(_MOST_CHUNKS, budget.launch // (share * cost.outputs))
     across = _even_parts(math.ceil(columns / width), chunks)
     height = share * layout.size
     down = _even_parts(math.ceil(lines / height), min(chunks // across, most_lines / height))
-    return Plan(down, across, height, width)
+    return Chunking(down, across, height, width)
 
 
 def _even_parts(total: int, most: float) -> int:

@@ -10,7 +10,7 @@ from esbounds.errors import InputError
 from esbounds.files import public_name
 from esbounds.networks.certificates import check_own_code
 from esbounds.predictions.inputs import InputReader
-from esbounds.predictions.predictor import Predictor
+from esbounds.predictions.predictor import LoadedPredictor
 from esbounds.runs.certifications import declared_tries, saved_certifications
 from esbounds.runs.networks import NETWORKS, weights_hash
 from esbounds.runs.run import Run
@@ -45,7 +45,7 @@ def checked_name(run: Run, name: str | None) -> str:
     return name
 
 
-def predictor_of(run: Run, name: str, certification: Certification | None) -> Predictor:
+def predictor_of(run: Run, name: str, certification: Certification | None) -> LoadedPredictor:
     """A predictor with a checked name, and with its own part of the run's `certification`."""
     check_own_code(run)
     weights = _weights(run, name)
@@ -57,7 +57,7 @@ def predictor_of(run: Run, name: str, certification: Certification | None) -> Pr
             f"certifying sets the smoothed predictor's alpha; run certify --all on {run.path} first"
         )
     reader = InputReader(run.manifest.network, run.backbone_at)
-    return Predictor(name, run.model, weights, run.scaling, reader, own)
+    return LoadedPredictor(name, run.model, weights, run.scaling, reader, own)
 
 
 def latest_certification(run: Run, name: str) -> Certification | None:

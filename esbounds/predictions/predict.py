@@ -5,20 +5,20 @@ from typing import Any
 
 from esbounds.errors import InputError
 from esbounds.predictions.catalogue import checked_name, latest_certification, predictor_of
-from esbounds.predictions.predictor import Predictor
+from esbounds.predictions.predictor import LoadedPredictor
 from esbounds.report import remarks
 from esbounds.report.entries import Entry
 from esbounds.report.text import printable
 from esbounds.runs.run import Run
 
 
-def certified_predictor(run: Run, name: str | None) -> Predictor:
+def certified_predictor(run: Run, name: str | None) -> LoadedPredictor:
     name = checked_name(run, name)
     return predictor_of(run, name, latest_certification(run, name))
 
 
 def predict(
-    predictor: Predictor, x: Any, seed: int | None, *, probabilities: bool, quiet: bool
+    predictor: LoadedPredictor, x: Any, seed: int | None, *, probabilities: bool, quiet: bool
 ) -> Any:
     """What `Run.predict` returns."""
     found = predictor(x, seed)
@@ -29,7 +29,7 @@ def predict(
     return (found.values, found.probabilities) if probabilities else found.values
 
 
-def notice(predictor: Predictor, seed: int | None) -> str:
+def notice(predictor: LoadedPredictor, seed: int | None) -> str:
     """Which certificates cover its predictions, and what they guarantee."""
     name, result = predictor.name, predictor.certification
     if name == "mean":

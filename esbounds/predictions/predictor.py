@@ -31,7 +31,7 @@ class Predictions(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class LoadedPredictor:
     name: str
     model: Architecture
     weights: Gaussian | Params  # a distribution is drawn from anew for each input

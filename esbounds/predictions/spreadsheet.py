@@ -3,11 +3,11 @@
 import csv
 import io
 
-from esbounds.predictions.predictor import Predictions, Predictor
+from esbounds.predictions.predictor import LoadedPredictor, Predictions
 from esbounds.report.text import inert, printable
 
 
-def as_csv(predictor: Predictor, found: Predictions) -> str:
+def as_csv(predictor: LoadedPredictor, found: Predictions) -> str:
     """A column `prediction`, and then a column `probability_LABEL` for each class or action."""
     text = io.StringIO()
     writer, values = csv.writer(text, lineterminator="\n"), map(inert, found.values.tolist())

@@ -8,7 +8,7 @@ from esbounds.report import remarks, tables
 from esbounds.report.entries import Entry, entries_of
 from esbounds.report.facts import facts_of
 from esbounds.report.sources import Source
-from esbounds.report.tables import Table
+from esbounds.report.tables import PrintedTable
 
 
 class Section(NamedTuple):
@@ -29,7 +29,7 @@ class Outline:
     warnings: list[str]
     headline: Sequence[Entry] = ()
     findings: Sequence[str] = ()  # the headline in words, then a selection's verdict or test errors
-    estimates: Table | None = None
+    estimates: PrintedTable | None = None
     sections: Sequence[Section] = ()
     notes: Sequence[str] = ()  # why a method is missing, or a bound is loose
     glossary: dict[str, str] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Outline:
         return remarks.conditions_of(self.headline)
 
     @property
-    def ledger(self) -> Table:
+    def ledger(self) -> PrintedTable:
         return tables.ledger(self.entries)
 
     @property

@@ -19,7 +19,7 @@ _OF_THE_LEDGER = (
 )
 
 
-class Table(NamedTuple):
+class PrintedTable(NamedTuple):
     title: str
     lines: list[Line]
     notes: Sequence[str] = ()
@@ -48,7 +48,7 @@ def numbers_of(entry: Entry) -> Line:
     }
 
 
-def estimates(evaluation: Certification, like: Entry) -> Table:
+def estimates(evaluation: Certification, like: Entry) -> PrintedTable:
     """Each target's importance-sampling estimates and weights, to the places of `like`."""
     lines: list[Line] = [
         {
@@ -61,10 +61,10 @@ def estimates(evaluation: Certification, like: Entry) -> Table:
         }
         for name, own in evaluation.estimates.items()
     ]
-    return Table("Estimates, which guarantee nothing", lines)
+    return PrintedTable("Estimates, which guarantee nothing", lines)
 
 
-def ledger(entries: list[Entry]) -> Table:
+def ledger(entries: list[Entry]) -> PrintedTable:
     """The shares of δ, once for the entries of a section that book the same."""
     alike: dict[tuple[str, str, Decimal], list[Entry]] = {}
     for entry in entries:
@@ -79,7 +79,7 @@ def ledger(entries: list[Entry]) -> Table:
         }
         for (section, shares, delta), own in alike.items()
     ]
-    return Table("The δ ledger", lines, [_OF_THE_LEDGER])
+    return PrintedTable("The δ ledger", lines, [_OF_THE_LEDGER])
 
 
 def delta_of(entry: Entry) -> Decimal:

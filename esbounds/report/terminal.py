@@ -11,7 +11,7 @@ from esbounds.report import remarks
 from esbounds.report.entries import PARTS
 from esbounds.report.outline import Outline, outline_of
 from esbounds.report.sources import source_of
-from esbounds.report.tables import Line, Table, cell_text, numbers_of
+from esbounds.report.tables import Line, PrintedTable, cell_text, numbers_of
 from esbounds.report.text import printable
 
 _WIDTH = 100
@@ -35,7 +35,7 @@ def format_result(result: Certification, *, is_latest: bool = True) -> str:
     return "\n\n".join(filter(None, blocks))
 
 
-def format_table(table: Table) -> str:
+def format_table(table: PrintedTable) -> str:
     """A table, and its notes under it."""
     return "\n\n".join([_drawn(table), *(_paragraphs([note]) for note in table.notes)])
 
@@ -52,7 +52,7 @@ def _heading(phrases: list[str]) -> str:
     return "\n".join(lines).removesuffix(",")
 
 
-def _certificates(outline: Outline) -> Table:
+def _certificates(outline: Outline) -> PrintedTable:
     """All the sections as one table, so that their columns line up."""
     has_sides = any(entry.certificate.side == "lower" for entry in outline.entries)
     columns = [*PARTS, *["side"] * has_sides, "bound", "status"]
@@ -62,7 +62,7 @@ def _certificates(outline: Outline) -> Table:
         for entry in section.entries:
             numbers = numbers_of(entry)
             lines.append({"": f"  {entry.label}"} | {key: numbers[key] for key in columns})
-    return Table("", lines)
+    return PrintedTable("", lines)
 
 
 def _paragraphs(texts: Iterable[str]) -> str:
@@ -70,7 +70,7 @@ def _paragraphs(texts: Iterable[str]) -> str:
     return "\n".join(filter(None, filled))
 
 
-def _drawn(table: Table) -> str:
+def _drawn(table: PrintedTable) -> str:
     columns, numeric = table.columns, table.numeric_columns
     grid = rich.table.Table(box=None, pad_edge=False)
     for column in columns:

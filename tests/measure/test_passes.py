@@ -141,7 +141,7 @@ def test_large_images_stay_within_the_chunks_share_of_memory(platform, function,
     if function is forward.outputs:
         drawn = Pass(function, model, weights.mean, examples)
     with pytest.raises(Planned) as planned:
-        next(drawn.slabs())
+        next(drawn.launches())
     assert planned.value.args[0] <= job_layout().size * 4e9 / 8 * 1.25
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from esbounds.data.tables.header import Row, find_delimiter, find_layout
+from esbounds.data.tables.header import Row, find_delimiter, find_header
 from esbounds.data.tables.limit import check_size
 from esbounds.data.tables.table import Table, listed, shown
 from esbounds.data.tables.text import read_utf8
@@ -42,7 +42,7 @@ def table_of(
 
     blank: list[int] = []
     rows = _filled(rows, blank)
-    header, width, start = find_layout(path, head := list(islice(rows, _HEAD_ROWS)), header_has)
+    header, width, start = find_header(path, head := list(islice(rows, _HEAD_ROWS)), header_has)
     check_size(path, cells=count * width)
     named, rows = min(width, len(header or range(width))), chain(head[start:], rows)
     batches, lines, ragged = [], [], []

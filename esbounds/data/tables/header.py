@@ -16,7 +16,7 @@ from esbounds.errors import InputError
 _log = logging.getLogger(__name__)
 
 
-class Layout(NamedTuple):
+class Header(NamedTuple):
     header: list[str] | None
     width: int  # cells in a row; not the header's count if just one of them ends in a delimiter
     start: int  # how many rows stand above the data
@@ -52,12 +52,12 @@ def find_delimiter(lines: list[str], header_has: Collection[str]) -> str:
     return (dialect and dialect.delimiter) or (named or ",")[0]
 
 
-def find_layout(path: Path, rows: list[Row], header_has: Collection[str] | None) -> Layout:
+def find_header(path: Path, rows: list[Row], header_has: Collection[str] | None) -> Header:
     """The layout that the first rows show. `header_has` is None for a table without a header."""
     if not (rows := [row._replace(cells=list(map(str.strip, row.cells))) for row in rows]):
         raise InputError(f"{path} is empty; export it again")
     if header_has is None:
-        return Layout(None, _commonest(len(row.cells) for row in rows), 0)
+        return Header(None, _commonest(len(row.cells) for row in rows), 0)
     wanted = set(map(search_key, header_has))
     at = _header_index(rows, wanted)
     if _verdict(rows[at:], wanted) != "names":  # The wanted name may be a value below the header.
@@ -67,11 +67,11 @@ def find_layout(path: Path, rows: list[Row], header_has: Collection[str] | None)
     names, width = header.cells, _commonest(len(row.cells) for row in below)
     spills = any(row.extent > len(names) for row in below)
     if spills and width == len(names) + 1 and _has_row_names(below):
-        return Layout(["", *names], width, at + 1)
+        return Header(["", *names], width, at + 1)
     _check_header(path, rows[at:], wanted)
     if width < header.extent or (width > len(names) and spills):
         width = len(names)
-    return Layout(names, width, at + 1)
+    return Header(names, width, at + 1)
 
 
 def _cells(lines: list[str], delimiter: str) -> Iterator[str]:

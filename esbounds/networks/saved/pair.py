@@ -13,7 +13,7 @@ from esbounds.data.tables.table import listed
 from esbounds.errors import InputError
 from esbounds.models.own.given import OwnModel
 from esbounds.networks.saved.contents import Contents, NamedGaussian, matching, read_contents
-from esbounds.networks.saved.trees import layout_for
+from esbounds.networks.saved.trees import arrangement_for
 
 _log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Sources(NamedTuple):
             raise InputError(f"{file} holds a prior, and no posterior")
         if idle := [p for p in self.leave_out if not matching([p], saved.left_out)]:
             raise InputError(f"{file} has no array {idle[0]!r} to leave out")
-        layout = layout_for(model, saved.gaussian.means, input_shape, file)
+        layout = arrangement_for(model, saved.gaussian.means, input_shape, file)
         posterior = checked_gaussian(layout.gaussian(saved.gaussian), "the posterior")
         if self.centred_scale:
             return posterior, self._centred(posterior)

@@ -19,7 +19,7 @@ from esbounds.networks.saved.contents import Arrays, NamedGaussian
 _LINEN, _BODY = "params.", "body."
 
 
-class Layout(NamedTuple):
+class Arrangement(NamedTuple):
     """Which of a file's arrays a model takes, and how it arranges them."""
 
     names: list[str]
@@ -31,7 +31,9 @@ class Layout(NamedTuple):
         return Gaussian(self.tree_of(means), self.tree_of(scales))
 
 
-def layout_for(given: OwnModel, means: Arrays, shape: tuple[int, ...], file: str) -> Layout:
+def arrangement_for(
+    given: OwnModel, means: Arrays, shape: tuple[int, ...], file: str
+) -> Arrangement:
     """The model's own layout if it has one, and otherwise dicts that are nested at the dots.
 
     Raises:
@@ -39,11 +41,13 @@ def layout_for(given: OwnModel, means: Arrays, shape: tuple[int, ...], file: str
     """
     has_tree = given.is_flax or given.params is not None
     if has_tree and not isinstance(given.network, BoundedHead):
-        return _own_layout(given, means, shape, file)
-    return _nested_layout(given, means, shape, file)
+        return _own_arrangement(given, means, shape, file)
+    return _nested_arrangement(given, means, shape, file)
 
 
-def _own_layout(given: OwnModel, means: Arrays, shape: tuple[int, ...], file: str) -> Layout:
+def _own_arrangement(
+    given: OwnModel, means: Arrays, shape: tuple[int, ...], file: str
+) -> Arrangement:
     adapter, _, _ = adapted(given, shape, 0)
     # Flax's flattened trees are usually saved with slashes.
     spelt = {name.replace("/", "."): name for name in means} | {name: name for name in means}
@@ -56,13 +60,15 @@ def _own_layout(given: OwnModel, means: Arrays, shape: tuple[int, ...], file: st
                 f"{file} has {name} of shape {means[name].shape}, but the model needs {wanted}"
             )
     _refuse_extra(sorted(means.keys() - stored.values()), means, file)
-    return Layout(
+    return Arrangement(
         list(stored.values()),
         lambda arrays: adapter.tree_of({own: arrays[name] for own, name in stored.items()}),
     )
 
 
-def _nested_layout(given: OwnModel, means: Arrays, shape: tuple[int, ...], file: str) -> Layout:
+def _nested_arrangement(
+    given: OwnModel, means: Arrays, shape: tuple[int, ...], file: str
+) -> Arrangement:
     if "" in means:  # the parameters are one array
         _refuse_extra([name for name in means if name], means, file)
         means = {"": means[""]}
@@ -85,7 +91,7 @@ def _nested_layout(given: OwnModel, means: Arrays, shape: tuple[int, ...], file:
         raise InputError(f"{error}. From {file} it gets {shapes}") from error
     extra = [_BODY * bool(head) + name for name in unread(adapter, x)]
     _refuse_extra(extra := [name for name in extra if name in means], means, file)
-    return Layout([name for name in means if name not in extra], tree_of)
+    return Arrangement([name for name in means if name not in extra], tree_of)
 
 
 def _refuse_extra(names: list[str], means: Arrays, file: str) -> None:

@@ -7,7 +7,7 @@ from esbounds.report import remarks
 from esbounds.report.document import comparison
 from esbounds.report.document.groups import Group
 from esbounds.report.outline import Outline
-from esbounds.report.tables import Table, numbers_of
+from esbounds.report.tables import PrintedTable, numbers_of
 
 
 class Heading(NamedTuple):
@@ -15,7 +15,7 @@ class Heading(NamedTuple):
     text: str
 
 
-Block = Heading | Table | str
+Block = Heading | PrintedTable | str
 
 
 def blocks_of(outlines: list[Outline], groups: list[Group]) -> Iterator[Block]:
@@ -37,7 +37,7 @@ def _result(outline: Outline) -> Iterator[Block]:
     yield from (*outline.findings, *outline.headline_conditions, *outline.warnings)
     for title, entries, conditions, notes in outline.sections:
         lines = [{"method": entry.label, **numbers_of(entry)} for entry in entries]
-        yield from _titled(Table(title, lines, conditions + notes))
+        yield from _titled(PrintedTable(title, lines, conditions + notes))
     yield from outline.notes
     if outline.estimates:
         yield from _titled(outline.estimates)
@@ -45,5 +45,5 @@ def _result(outline: Outline) -> Iterator[Block]:
         yield from (*_titled(outline.ledger), Heading(2, "Assumptions"), *outline.assumptions)
 
 
-def _titled(table: Table, level: int = 2) -> list[Block]:
+def _titled(table: PrintedTable, level: int = 2) -> list[Block]:
     return [Heading(level, table.title), table, *table.notes]

@@ -1,10 +1,10 @@
 """The tables of several runs: their headlines side by side, and each group's means."""
 
 from esbounds.report import remarks
-from esbounds.report.document.groups import Group, Summary, mean, spread, summaries_of
+from esbounds.report.document.groups import Group, GroupMean, mean, spread, summaries_of
 from esbounds.report.entries import Entry
 from esbounds.report.outline import Outline
-from esbounds.report.tables import Line, Table, delta_of
+from esbounds.report.tables import Line, PrintedTable, delta_of
 
 OF_MEANS = (
     "A mean over runs is not a certificate, and nor is the least or the greatest. The spread (sd) "
@@ -13,7 +13,7 @@ OF_MEANS = (
 _OF_HEADLINES = "Each run's headline is picked by its name, and never by its value."
 
 
-def overview(outlines: list[Outline]) -> Table:
+def overview(outlines: list[Outline]) -> PrintedTable:
     """A line for each bound of each run's headline."""
     lines: list[Line] = []
     notes = [_OF_HEADLINES, remarks.ON_ITS_OWN]
@@ -34,16 +34,16 @@ def overview(outlines: list[Outline]) -> Table:
         ]
         if own := [*outline.warnings, *outline.headline_conditions]:
             notes.append(f"Of {outline.name}: {' '.join(own)}")
-    return Table("Runs side by side", lines, notes)
+    return PrintedTable("Runs side by side", lines, notes)
 
 
-def summary_tables(groups: list[Group]) -> list[Table]:
+def summary_tables(groups: list[Group]) -> list[PrintedTable]:
     """For each section, a line for each of its entries in each group."""
-    sections: dict[str, list[Summary]] = {}
+    sections: dict[str, list[GroupMean]] = {}
     for summary in summaries_of(groups):
         sections.setdefault(summary.first.section, []).append(summary)
     return [
-        Table(
+        PrintedTable(
             title,
             [{"method": s.first.label, s.group.key: s.group.value, **statistics(s)} for s in own],
             remarks.conditions_of(entry for s in own for entry in s.entries),
@@ -52,7 +52,7 @@ def summary_tables(groups: list[Group]) -> list[Table]:
     ]
 
 
-def statistics(summary: Summary) -> Line:
+def statistics(summary: GroupMean) -> Line:
     first, bounds, errors = summary.first, summary.bounds, summary.test_errors
     return {
         "runs": len(bounds),

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from esbounds.report.document.curves import Curve
-from esbounds.report.document.groups import Summary, mean, spread
+from esbounds.report.document.groups import GroupMean, mean, spread
 from esbounds.report.entries import PARTS, Entry, with_marks
 from esbounds.report.text import printable
 
@@ -132,7 +132,7 @@ def history(epochs: list[dict[str, float]], unit: str, axes: Axes) -> None:
     _legend(axes, keys, columns=3)
 
 
-def comparison(summaries: list[Summary], averaged: bool, axes: Axes) -> None:
+def comparison(summaries: list[GroupMean], averaged: bool, axes: Axes) -> None:
     dot: dict[str, Any] = {"marker": "o", "linestyle": "", "color": _LINES[0], "markersize": 5}
     keys: dict[str, Artist] = {
         f"{summaries[0].first.certificate.side} bound": Line2D([], [], **dot)

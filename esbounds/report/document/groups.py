@@ -41,7 +41,7 @@ class Group(NamedTuple):
         return notes + warnings_of(self.outlines)
 
 
-class Summary(NamedTuple):
+class GroupMean(NamedTuple):
     """One entry, at one δ, in each of a group's runs that has it."""
 
     group: Group
@@ -96,13 +96,13 @@ def grouped(outlines: list[Outline], group_by: str) -> list[Group]:
     return [Group(", ".join(keys), ", ".join(values), own) for values, own in members.items()]
 
 
-def summaries_of(groups: list[Group]) -> list[Summary]:
+def summaries_of(groups: list[Group]) -> list[GroupMean]:
     """A summary of each entry in each group, with those of one entry next to each other."""
-    alike: dict[tuple[str, float], dict[str, Summary]] = {}
+    alike: dict[tuple[str, float], dict[str, GroupMean]] = {}
     for group in groups:
         for entry in (entry for outline in group.outlines for entry in outline.entries):
             by_group = alike.setdefault((entry.certificate.id, entry.certificate.delta), {})
-            by_group.setdefault(group.name, Summary(group, [])).entries.append(entry)
+            by_group.setdefault(group.name, GroupMean(group, [])).entries.append(entry)
     return [summary for by_group in alike.values() for summary in by_group.values()]
 
 

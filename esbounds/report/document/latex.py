@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from esbounds.report.document.blocks import Block, Heading, blocks_of
 from esbounds.report.document.groups import Group
 from esbounds.report.outline import Outline
-from esbounds.report.tables import Cell, Table, cell_text
+from esbounds.report.tables import Cell, PrintedTable, cell_text
 from esbounds.report.text import printable
 
 _PREAMBLE = r"% Written by esbounds report. It needs \usepackage{array,booktabs,longtable}."
@@ -66,7 +66,7 @@ def _block(block: Block, breaks_pages: bool) -> str:
     )
 
 
-def _column_types(table: Table) -> str:
+def _column_types(table: PrintedTable) -> str:
     """The column specification. Long text wraps if need be, so no status leaves the page."""
     widths = {
         column: max(len(column), *(len(cell_text(line[column])) for line in table.lines))

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from esbounds.report import remarks
 from esbounds.report.document import drawing
 from esbounds.report.document.curves import Curve, against_gamma, against_y
-from esbounds.report.document.groups import Group, Summary, summaries_of
+from esbounds.report.document.groups import Group, GroupMean, summaries_of
 from esbounds.report.entries import SELECTION, Entry
 from esbounds.report.outline import Outline
 
@@ -90,7 +90,7 @@ def training_plots(outline: Outline) -> list[Plot]:
 def comparison_plots(outlines: list[Outline], groups: list[Group]) -> list[Plot]:
     """A figure of each headline bound, of each group or else of each run."""
     headlines = {e.certificate.id for outline in outlines for e in outline.headline}
-    alike: dict[str, list[Summary]] = {}
+    alike: dict[str, list[GroupMean]] = {}
     for summary in summaries_of(groups or [Group("", own.name, [own]) for own in outlines]):
         first = summary.first
         if first.certificate.id in headlines:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from esbounds.report import remarks
 from esbounds.report.document.blocks import Block
 from esbounds.report.document.comparison import OF_MEANS
-from esbounds.report.document.groups import Group, Summary, mean, setting_text, spread
+from esbounds.report.document.groups import Group, GroupMean, mean, setting_text, spread
 from esbounds.report.document.latex import latex_of
 from esbounds.report.document.markdown import markdown_of
 from esbounds.report.document.spreadsheet import csv_of
 from esbounds.report.entries import Entry
 from esbounds.report.outline import Outline
-from esbounds.report.tables import Line, Table, delta_of, significant
+from esbounds.report.tables import Line, PrintedTable, delta_of, significant
 from esbounds.report.terminal import format_table
 
 FILES = ("table.md", "table.tex", "table.csv")
@@ -67,7 +67,7 @@ class SweepTable(NamedTuple):
         drawn = markdown_of(blocks), latex_of(blocks, breaks_pages=False), csv_of(self._records())
         return dict(zip(FILES, drawn, strict=True))
 
-    def _table(self) -> Table:
+    def _table(self) -> PrintedTable:
         lines = self._lines()
         entries = [row.entry for row in self.rows if row.entry]
         cells = [line.cells for line in lines]
@@ -91,7 +91,7 @@ class SweepTable(NamedTuple):
             notes.append("The test error is the mean squared error, unclipped.")
         if any(line.note == OF_MEANS for line in lines):
             notes.append(OF_MEANS)
-        return Table("Sweep", cells, [*notes, remarks.ROUNDING])
+        return PrintedTable("Sweep", cells, [*notes, remarks.ROUNDING])
 
     @property
     def _payment(self) -> str:
@@ -145,7 +145,7 @@ def _of_mean(rows: list[SweepRow]) -> _Line:
     group = Group("", "", [row.outline for row in rows if row.outline])
     count = f"{len(entries)} of {len(rows)}" if len(entries) < len(rows) else f"of {len(rows)}"
     cells = {"run": f"mean {count}", **_settings(rows[0]), "seed": None, **_numbers(entries)}
-    return _Line(cells | {"status": Summary(group, entries).status}, entries, OF_MEANS)
+    return _Line(cells | {"status": GroupMean(group, entries).status}, entries, OF_MEANS)
 
 
 def _test_errors(outline: Outline) -> dict[str, float]:
