@@ -30,7 +30,7 @@ def sharpest_form(name: str) -> Form:
 
 
 def as_candidate(method: Method) -> str:
-    """Its name among the members of `best`."""
+    """The method's name in `certify.best_of` and in `USUAL`."""
     return f"{method.name}/sharp" if method.form == "sharp" else method.name
 
 

@@ -79,7 +79,7 @@ class Claim(ABC):
         return {self.method[0]: 1.0}
 
     def part_of(self, delta: float) -> float:
-        """What it may spend of a δ that it holds at together with other claims."""
+        """This claim's part of δ, which is less than all if it must hold together with others."""
         return delta
 
     @property
@@ -106,7 +106,7 @@ class Claim(ABC):
 
     @classmethod
     def contradiction(cls, result: Any, claims: Sequence["Claim"]) -> str | None:
-        """What else a result's claims of this kind disagree on, besides their `facts`."""
+        """Any further way in which a result's claims of this kind disagree, beyond their `facts`."""
         return None
 
 

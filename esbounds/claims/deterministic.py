@@ -28,7 +28,7 @@ from esbounds.errors import InputError
 
 
 class DeterministicBound(Inputs, ABC):
-    """What one theorem needs of a network, besides its error rate on the sample."""
+    """A theorem on fixed weights, with all that it needs besides their error on the sample."""
 
     method: ClassVar[str]
     form: ClassVar[Form | None] = None
@@ -44,7 +44,7 @@ class DeterministicBound(Inputs, ABC):
 
     @property
     def assumptions(self) -> list[Assumption]:
-        """Its assumptions beyond the prior's."""
+        """The theorem's own assumptions, besides those on the prior and the loss."""
         return [standing("The last layer's inputs are part of the prior.")]
 
     @property
@@ -194,7 +194,7 @@ _BOUNDS: tuple[type[DeterministicBound], ...] = (PrintedCube, TightCube, Gaussia
 
 @dataclass(frozen=True)
 class DeterministicClaim(Claim):
-    """One of those bounds, on one network."""
+    """A margin bound or a single draw's bound, on one network."""
 
     network: Measured
     bound: DeterministicBound

@@ -24,7 +24,7 @@ _Part = TypeVar("_Part", bound=Inputs)
 
 
 class Summary(Inputs):
-    """What is kept of the measured values v = min(ℓ, b), besides their mean."""
+    """The higher moments of the measured values v = min(ℓ, b), and how they were measured."""
 
     mean: Share | None = None  # of a loss with a declared range, as it is scaled to [0, 1]
     mean_square: NonNegative | None = None
@@ -73,7 +73,7 @@ class Measured(NamedTuple):
         return cls(predictor, loss, mean, c.draws, summary)
 
     def named(self, predictor: str) -> "Measured":
-        """The same, for a predictor that is made from the same weights."""
+        """This measurement, under the name of a predictor that is made from the same weights."""
         return self._replace(predictor=self.predictor._replace(name=predictor))
 
     @property

@@ -52,7 +52,7 @@ class Margin(NamedTuple):
         return self.rule == "quadrature"
 
     def bound(self, of: Moments, delta: float, side: Side) -> float:
-        """It holds with probability 1 − δ."""
+        """An upper or lower bound on the expected mean, which holds with probability 1 − δ."""
         if self.is_sure:
             return min(1.0, of.mean) if side == "upper" else lower_end(of.mean, self.width)
         mean = min(1.0, of.mean * (1 + (self.sum_error if side == "upper" else -self.sum_error)))

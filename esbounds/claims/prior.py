@@ -117,6 +117,6 @@ class Provenance(Inputs):
         ]
 
     def facts(self, *, uses_kl: bool) -> dict[str, object]:
-        """What the certificates of one run share. Only a divergence reads the chosen scale."""
+        """The values that a run's certificates share. Only a KL depends on the chosen scale."""
         facts = {key: getattr(self, key) for key in Provenance.model_fields}
         return {key: value for key, value in facts.items() if uses_kl or key not in _OF_THE_SCALE}

@@ -35,6 +35,8 @@ def check_loss(measured: Measured) -> None:
     sizes = loss.limit, loss.clip or loss.second_moment, loss.loss_range or loss.binary
     if sum(map(bool, sizes)) > 1 or loss.trivial > loss.ceiling:
         raise InputError("its inputs disagree on how large the loss can be")
+    if loss.second_moment and not math.isclose(loss.trivial**2, loss.second_moment):
+        raise InputError("trivial is not the root of the second_moment")
     if loss.clip and loss.clip.value not in loss.clip.grid:
         raise InputError("the clip is not in its grid")
     if loss.clip and loss.second_moment and tuple(loss.clip.grid) != grids.WIDE_CLIPS:

@@ -67,7 +67,7 @@ class LossSummary(Record):
 
 
 class Certification(Record):
-    """What one call found: a sequence of `Certificate`s, which can also be indexed by `id`.
+    """The result of one call: a sequence of `Certificate`s, which can also be indexed by `id`.
 
     Its attributes are the keys of the JSON that `to_json()` gives, which docs/formats.md explains.
     Those that do not apply to the call are None, or empty.
@@ -123,7 +123,7 @@ class Certification(Record):
 
     @property
     def every_certificate(self) -> list[Certificate]:
-        """With those of any selection."""
+        """Its certificates, and those of any selection."""
         return [*self.certificates, *(self.selection.certificates if self.selection else [])]
 
     def facts(self) -> dict[str, object]:

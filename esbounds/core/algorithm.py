@@ -14,7 +14,7 @@ from esbounds.core.gaussian import Gaussian, Params, Shift, check_alike
 
 
 class Info(NamedTuple):
-    """What a step saw of the posterior that it set out from."""
+    """The loss, the KL and the bound of the posterior before a step's update."""
 
     loss: jax.Array  # the batch's mean
     kl: jax.Array

@@ -24,7 +24,7 @@ _SMALLEST_MEAN = 1e-12
 
 
 class Estimate(NamedTuple):
-    """What one batch says of a posterior: its mean loss, and its bound as a function of the KL."""
+    """A posterior's mean loss on one batch, and the bound as a function of its KL."""
 
     loss: jax.Array
     bound: Callable[[Real], jax.Array]
@@ -44,7 +44,7 @@ class Objective(NamedTuple):
     def bounded(
         self, losses: jax.Array, limit: Real = 1.0, unit: float = 1.0, *, chances: bool = False
     ) -> Estimate:
-        """For losses of about the size `unit`, which are clipped at `limit`.
+        """The estimate for losses of about the size `unit`, which are clipped at `limit`.
 
         With `chances`, each value is the probability that a 0-1 loss is 1.
         """
@@ -52,13 +52,13 @@ class Objective(NamedTuple):
         return _estimate(self.method, losses, terms, self.delta, chances)
 
     def enveloped(self, losses: jax.Array, envelope: Envelope, unit: float = 1.0) -> Estimate:
-        """For unbounded losses. The envelope is of the losses over `unit`."""
+        """The estimate for unbounded losses. The envelope is of the losses over `unit`."""
         clip, choices = unit * envelope.loss_at(_CLIP_DEVIATIONS), len(self.grids.clips)
         terms = self._terms(unit)._replace(clip=clip, clip_choices=choices)
         return _estimate(self.method, losses, terms, self.delta)
 
     def declared(self, losses: jax.Array, second_moment: float) -> Estimate:
-        """For unbounded losses whose mean square is declared."""
+        """The estimate for unbounded losses whose mean square is declared."""
         clip = declared_clip(second_moment, kl=0.0, n=self.n, draws=max(self.n, DRAWS))
         terms = self._terms(1.0)._replace(
             ys=WIDE_YS, clip=clip, clip_choices=len(WIDE_CLIPS), second_moment=second_moment

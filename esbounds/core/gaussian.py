@@ -77,7 +77,7 @@ class Gaussian(_MeanAndScale):
     # The members from here on serve the rest of esbounds, and may change.
 
     def per_array(self) -> "Gaussian":
-        """The same, with a scale for each array of `mean`: a number, or an array of its shape."""
+        """This Gaussian with a scale for each array of `mean`: a number, or an array like it."""
 
         def scale_of(path: Any, mean: Any, scale: Any) -> Real:
             if not is_float(mean):

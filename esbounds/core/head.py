@@ -60,7 +60,7 @@ class BoundedHead:
 
     @property
     def unit(self) -> float:
-        """What the envelope's losses are multiplied by, to be in the user's units."""
+        """The factor that turns the envelope's losses into the user's units."""
         return TargetRange(*self.target_range).half ** 2 if self.target_range else 1.0
 
     def envelope(self, weights: Gaussian) -> Envelope:

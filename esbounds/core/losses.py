@@ -28,7 +28,7 @@ def smooth_zero_one(logits: jax.Array, label: jax.Array, temperature: float) -> 
 def chance_of_error(
     mean: jax.Array, deviation: jax.Array, label: jax.Array, key: jax.Array
 ) -> jax.Array:
-    """For independent Gaussian logits, given a draw of the label's alone.
+    """The probability of an error for independent Gaussian logits, given a draw of the label's.
 
     It is smooth, and its mean is that of the 0-1 loss. After Clerico, Deligiannidis and Doucet,
     "Conditionally Gaussian PAC-Bayes".
@@ -39,7 +39,7 @@ def chance_of_error(
 
 
 def cross_entropy(logits: jax.Array, label: jax.Array) -> jax.Array:
-    """In nats, unclipped."""
+    """The cross-entropy in nats, unclipped."""
     return jax.nn.logsumexp(logits - logits[label])
 
 
@@ -55,7 +55,7 @@ def smoothed_cross_entropy(unsmoothed: jax.Array, classes: int, alpha: Real) -> 
 
 @dataclass(frozen=True)
 class Smoothed:
-    """That, as a loss of one example. Equal ones share a compiled program."""
+    """The smoothed cross-entropy of one example. Equal ones share a compiled program."""
 
     alpha: float
 

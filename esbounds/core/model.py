@@ -62,13 +62,13 @@ class Model(ABC):
     def sample_draws(
         self, weights: Gaussian, x: Any, weight_keys: jax.Array, output_keys: jax.Array
     ) -> jax.Array:
-        """`sample`, for keys of examples × draws."""
+        """The outputs of examples × draws, each with its own pair of keys."""
         # x is not mapped over draws, so an MLP's first products are computed once for all of them.
         over_draws = jax.vmap(self.sample, in_axes=(None, None, 0, 0))
         return jax.vmap(over_draws, in_axes=(None, 0, 0, 0))(weights, x, weight_keys, output_keys)
 
     def real_draws(self, weights: Gaussian, x: Any, keys: jax.Array) -> jax.Array:
-        """As `sample_draws`, but no layer has its output sampled."""
+        """The outputs of examples × draws, with every weight drawn and no output sampled."""
 
         def one(x: Any, key: jax.Array) -> jax.Array:
             return self.apply(self.draw(weights, key), as_batch(x))[0]

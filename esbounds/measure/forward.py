@@ -13,7 +13,10 @@ from esbounds.data.examples import take
 
 
 class Chunk(NamedTuple):
-    """Its noise is keyed by these numbers alone, so that its size and device change nothing."""
+    """The part of a pass that a device computes at once.
+
+    Its noise is keyed by its lines and columns alone, so its size and device change nothing.
+    """
 
     x: Any  # an input for each line; in blocks, for each line and column
     lines: jax.Array  # each example's row in the data set; in blocks, each draw's number
@@ -46,7 +49,7 @@ def draw_keys(key: jax.Array, rows: jax.Array, draws: jax.Array) -> jax.Array:
 
 
 def fresh_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
-    """As `own_draws`, and then a uniform number, with which a policy picks its action.
+    """The outputs under fresh weights, and a uniform number with which a policy picks its action.
 
     The input keys its noise too. Else one seed would give all calls of one row the same weights.
     """

@@ -30,7 +30,7 @@ _MANY_LINES = 2**16  # so that what a chunk needs only once does not count for e
 
 
 class Launch(NamedTuple):
-    """One launch's part of a pass. It is padded, and may still be in the making."""
+    """The outputs of one call of the compiled loop. They are padded, and may not be ready yet."""
 
     outputs: jax.Array  # down × across × height × width × outputs, as in its `Chunking`
     y: Any  # the targets, to broadcast over the first four of those axes
@@ -96,7 +96,7 @@ class Pass:
             )
 
     def cost_at(self, width: int) -> Cost:
-        """What one line of a chunk of this width takes, by its traced program."""
+        """The memory that one line of a chunk of this width takes, by its traced program."""
         program, inputs = self._traced(width)
         temporaries = peak_bytes(program) + 4 * inputs
         return Cost(temporaries // _MANY_LINES, 4 * program.out_avals[0].size // _MANY_LINES)

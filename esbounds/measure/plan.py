@@ -36,7 +36,7 @@ class Chunking(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """In bytes, for one line of a chunk."""
+    """The memory for one line of a chunk, in bytes."""
 
     temporaries: int
     outputs: int

@@ -100,7 +100,7 @@ class BuiltIn(Architecture):
         return outputs.reshape(*output_keys.shape, -1)
 
     def sample_features(self, weights: Gaussian, x: jax.Array, key: jax.Array) -> jax.Array:
-        """As `sample_batch`, but it stops before the head."""
+        """A batch's sampled features, which are the inputs of the last layer."""
 
         def one(weights: Gaussian, x: jax.Array, *keys: jax.Array) -> jax.Array:
             return self._through_hidden(weights, self._front(weights, x, keys[0]), keys[1])[0]

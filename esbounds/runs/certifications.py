@@ -61,7 +61,7 @@ def declared_tries(run: Run) -> dict[str, int]:
 
 
 def tries_after(run: Run) -> dict[str, int]:
-    """What a further run on the same examples starts from: this one's draw was a try too."""
+    """The counts of tries that a further run inherits. This run's single draw is one more."""
     tries = declared_tries(run)
     if any(c.method == "single-draw" for saved in saved_certifications(run) for c in saved):
         tries["train.posteriors_tried"] += 1

@@ -131,7 +131,7 @@ class Component(_Record):
 
 
 class OverridesRecord(_Record):
-    """What of the user's own code trained it, by name, so that it is not resumed without that."""
+    """The names of the user's own loss, objective and optimisers, which resuming needs again."""
 
     loss: str | None = None
     loss_bound: float | None = None

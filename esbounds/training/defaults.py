@@ -160,7 +160,7 @@ def _of_a_regression(config: Config, rows: float) -> Settings:
 
 
 def _of_a_backbone(config: Config) -> Settings:
-    """Its features have a norm of 1, and need little more than a last layer."""
+    """A backbone's features have a norm of 1, and need little more than a last layer."""
     is_mlp = config.model.name == "mlp"
     if config.prior.fraction or config.model.name == "own":
         return {"model.hidden": (256,)} if is_mlp else {}

@@ -65,7 +65,7 @@ class Stage(ABC):
 
     @property
     def unit(self) -> float:
-        """What its losses are multiplied by, to be in the user's units."""
+        """The factor that turns the stage's losses into the user's units."""
         return self.model.task.loss.scale
 
     @property

@@ -52,7 +52,7 @@ def test_it_verifies_and_no_edit_does(tmp_path, limit):
     c = result[0]
     inputs = [{"priors_tried": 2}, {"hold_out": "kl"}, {"mean": 0.5}, {"mean_log": 0.0}]
     edits = [{"bound": 0.99 * c.bound}, {"n": 5000}, {"status": "certified"}, {"kl": 0.0}]
-    edits += [{"method": "catoni"}, {"assumptions": c.assumptions[:-1]}, {"empirical": 0.0}]
+    edits += [{"method": "catoni"}, {"assumptions": c.assumptions[:-1]}, {"empirical": 0.3}]
     for edit in [*edits, *({"inputs": c.inputs | own} for own in inputs)]:
         document = json.loads(result.to_json())
         document["certificates"][0] |= edit

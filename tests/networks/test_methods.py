@@ -207,7 +207,11 @@ def test_no_row_verifies_when_moved_inward(everything, tmp_path):
     [
         (DECLARED, lambda c: c.update(status="certified"), "status should be 'conditional'"),
         (DECLARED, lambda c: c["assumptions"].pop(), "leave out something"),
-        (DECLARED, lambda c: c["inputs"].update(second_moment=2.0), "disagree on second_moment"),
+        (
+            DECLARED,
+            lambda c: c["inputs"].update(second_moment=2.0),
+            "not the root of the second_moment",
+        ),
         (DECLARED, lambda c: c["inputs"].pop("second_moment"), "no known method"),
         (DECLARED, lambda c: c["inputs"]["clip"]["grid"].pop(), "not the fixed ones"),
         (

@@ -107,7 +107,7 @@ class ClippedNormaliser(_GivenContexts):
 
 
 class SharpClippedNormaliser(ClippedNormaliser):
-    """The same with the sharp radius."""
+    """The clipped normaliser's bound, with the sharp Efron-Stein radius."""
 
     form = "sharp"
 
@@ -318,7 +318,7 @@ class PosteriorClippedNormaliser(ValueBound):
 
 
 class SharpPosteriorClippedNormaliser(PosteriorClippedNormaliser):
-    """The same with the sharp radius."""
+    """The clipped normaliser's bound, with the sharp Efron-Stein radius."""
 
     form = "sharp"
 

@@ -52,7 +52,7 @@ _ADAPTIVE_LOGGER = declared(
 
 
 class PolicyInputs(Record):
-    """What every certificate of a policy says of it and its log."""
+    """The facts about a policy and its log that each of its certificates records."""
 
     policy: str
     priors_tried: Count  # the policies, or priors, that share δ
@@ -90,7 +90,7 @@ class Estimand(NamedTuple):
         return delta * _PORTIONS[self.role] / self.inputs.priors_tried
 
     def ledger(self, delta: float, shares: Deltas) -> dict[str, float]:
-        """What its certificate will spend, for a method that has to know before it measures."""
+        """Each event's probability of failure, for a method that needs it while it measures."""
         return book(self.part_of(delta), shares)
 
 

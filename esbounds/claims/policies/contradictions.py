@@ -11,7 +11,7 @@ _REFUTED = "the propensities, which the mean weight of {!r} refutes"
 
 
 def policy_contradiction(saved: Certification) -> str | None:
-    """What they disagree on, among certificates that each hold on their own."""
+    """The name of anything on which a policy's certificates and estimates disagree."""
     selection, everything = saved.selection, saved.every_certificate
     policies = [c for c in everything if c.predictor != "logger"]
     if saved.log is None:

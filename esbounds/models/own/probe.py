@@ -38,10 +38,10 @@ def probe(model: WrappedModel, input_shape: tuple[int, ...]) -> Probe:
 
 
 def probe_training(model: WrappedModel, prior: Gaussian, shape: tuple[int, ...]) -> list[Probe]:
-    """Its outputs in training mode, and how far that moves its batch statistics."""
+    """The model's outputs in training mode, and how far that moves its batch statistics."""
     params, x = _made_up(model, shape)
-    outputs, pull = _training_pass(model, Gaussian(params, prior.scale), x)
-    return [_as_probe(outputs[:, :16]), _as_probe(pull)]
+    outputs, penalty = _training_pass(model, Gaussian(params, prior.scale), x)
+    return [_as_probe(outputs[:, :16]), _as_probe(penalty)]
 
 
 def probe_weights(params: Params) -> list[Probe]:
