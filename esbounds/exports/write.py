@@ -14,12 +14,11 @@ from esbounds.errors import InputError, VerificationFailed
 from esbounds.exports.layout import CERTIFICATES, CHECKPOINT, DESCRIPTION, Description, state_of
 from esbounds.exports.read import load_network
 from esbounds.files import check_can_be_folder, public_name, staged, user_path, write_atomically
-from esbounds.networks.certificates import check_own_code
 from esbounds.offpolicy.log import Log
 from esbounds.predictions.catalogue import checked_name, latest_certification, predictor_of
 from esbounds.predictions.predictor import LoadedPredictor
 from esbounds.runs.arrays import flatten, hash_arrays, hash_files, save_arrays
-from esbounds.runs.run import Run
+from esbounds.runs.run import Run, check_own_code
 
 # Enough to certify a classifier's predictor. Any other gets the methods of the run's config.
 _METHODS = {

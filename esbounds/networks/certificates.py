@@ -30,7 +30,7 @@ from esbounds.networks.omissions import omissions
 from esbounds.networks.test_set import measured_on
 from esbounds.networks.tolerance import tolerance_grid
 from esbounds.runs.networks import NETWORKS
-from esbounds.runs.run import Run, read_as_stored
+from esbounds.runs.run import Run, check_own_code, read_as_stored
 from esbounds.tasks import Regression
 
 _UNSAMPLED = {"hold-out", "margin-cube", "margin-gaussian", "single-draw"}
@@ -139,16 +139,6 @@ def data_for(run: Run) -> Dataset:
     if (source := run.data_record.source) is None:
         raise InputError(f"{run.path} was trained on arrays from Python; give them with --data")
     return read_as_stored(source, run.manifest)
-
-
-def check_own_code(run: Run) -> None:
-    """Refuses an undeclared callback, as training does: a stored run is given its code anew."""
-    model, shape = run.model, run.data_record.input_shape
-    if isinstance(model, WrappedModel) and not run.declared and (call := model.callback(shape)):
-        raise InputError(
-            f"the model's {call} may hide weights that saw these examples, and {run.path} has no "
-            "declaration about them; train again with declare='unseen' (--declare unseen)"
-        )
 
 
 def _posterior_claims(

@@ -3,10 +3,10 @@ from .evaluation import Evaluation as Evaluation
 from .fixed import evaluate as evaluate
 from .learning.acting import action_probabilities as action_probabilities
 from .learning.learn import learn as learn
-from .log import Log as Log
 from .mixture import certify_mixture as certify_mixture
-from .readers.new_rows import load_contexts as load_contexts
-from .readers.sources import load_log as load_log
+from .reading import Log as Log
+from .reading import load_contexts as load_contexts
+from .reading import load_log as load_log
 from .weighted import exact_variance_proxy as exact_variance_proxy
 from .weighted import proposition_1_proxy as proposition_1_proxy
 from .weighted import weight_sum_bound as weight_sum_bound

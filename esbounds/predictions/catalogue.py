@@ -8,12 +8,11 @@ from esbounds.claims.tested import refutation
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.errors import InputError
 from esbounds.files import public_name
-from esbounds.networks.certificates import check_own_code
 from esbounds.predictions.inputs import InputReader
 from esbounds.predictions.predictor import LoadedPredictor
 from esbounds.runs.certifications import declared_tries, saved_certifications
 from esbounds.runs.networks import NETWORKS, weights_hash
-from esbounds.runs.run import Run
+from esbounds.runs.run import Run, check_own_code
 
 _OF_ANY_NETWORK = ("single-draw", "prior", "prior-mean", "mean")
 _NAMES = {

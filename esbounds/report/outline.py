@@ -60,7 +60,7 @@ class Outline:
 
 def outline_of(source: Source) -> Outline:
     if (result := source.result) is None:
-        return Outline(source, facts_of(source), remarks.warnings(source))
+        return Outline(source, facts_of(source), _warnings(source))
     entries = entries_of(result)
     by_id = {entry.certificate.id: entry for entry in entries}
     headline = [by_id[name] for name in result.headline]
@@ -74,7 +74,7 @@ def outline_of(source: Source) -> Outline:
     return Outline(
         source=source,
         facts=facts_of(source),
-        warnings=remarks.warnings(source),
+        warnings=_warnings(source),
         headline=headline,
         findings=findings,
         estimates=tables.estimates(result, like=entries[0]) if result.estimates else None,
@@ -92,3 +92,26 @@ def _sections(entries: list[Entry]) -> list[Section]:
         Section(title, own, remarks.conditions_of(own), remarks.readings(own))
         for title, own in by_title.items()
     ]
+
+
+def _warnings(source: Source) -> list[str]:
+    """What could void the result, or limits it. No format leaves these out."""
+    found = [_tries(source)]
+    if source.result and source.result.log:
+        found.append("No policy may have been fitted or tuned on this log.")
+    if source.training == "diverged":
+        found.append("Training diverged, so this is its last good checkpoint.")
+    return list(filter(None, found))
+
+
+def _tries(source: Source) -> str | None:
+    result, count = source.result, source.certifications
+    if result is None:
+        first = "Finish it with --resume, then run" if source.training == "training" else "Run"
+        return f"This run has no certification, so nothing is guaranteed. {first} esbounds certify."
+    if result.run is None or count == 1:
+        return None
+    which = f"This run has been certified {count} times, and this is the latest."
+    if count is None:
+        which = f"Certification {result.number} of the run {result.run.name}, which may have more."
+    return f"{which} The best of several tries is not a certificate."

@@ -16,7 +16,6 @@ from esbounds.claims.loss import (
 )
 from esbounds.claims.results import Certification, Selection
 from esbounds.report.entries import SELECTION, Entry
-from esbounds.report.sources import Source
 from esbounds.report.text import confidence, places_for, rounded_up
 
 ON_ITS_OWN = (
@@ -180,29 +179,6 @@ def measured_errors(result: Certification, entries: list[Entry]) -> list[str]:
     what = "Mean squared test error, unclipped," if is_squared else "Test error"
     examples = f"{result.test_examples:,} examples"
     return [f"{what} on {examples} (measured, not guaranteed): {', '.join(measured)}."]
-
-
-def warnings(source: Source) -> list[str]:
-    """What could void the result, or limits it. No format leaves these out."""
-    found = [_tries(source)]
-    if source.result and source.result.log:
-        found.append("No policy may have been fitted or tuned on this log.")
-    if source.training == "diverged":
-        found.append("Training diverged, so this is its last good checkpoint.")
-    return list(filter(None, found))
-
-
-def _tries(source: Source) -> str | None:
-    result, count = source.result, source.certifications
-    if result is None:
-        first = "Finish it with --resume, then run" if source.training == "training" else "Run"
-        return f"This run has no certification, so nothing is guaranteed. {first} esbounds certify."
-    if result.run is None or count == 1:
-        return None
-    which = f"This run has been certified {count} times, and this is the latest."
-    if count is None:
-        which = f"Certification {result.number} of the run {result.run.name}, which may have more."
-    return f"{which} The best of several tries is not a certificate."
 
 
 def conditions_of(entries: Iterable[Entry]) -> list[str]:

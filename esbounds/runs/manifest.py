@@ -17,6 +17,7 @@ from esbounds.data.fitting import Scope
 from esbounds.documents import FORMAT, read_checksummed, write_checksummed
 from esbounds.errors import InputError
 from esbounds.models.own.record import OwnRecord
+from esbounds.offpolicy.readers.record import LogRecord
 from esbounds.runs.folder import MANIFEST
 
 _OF_THE_DATA = (
@@ -37,21 +38,6 @@ Status = Literal["training", "finished", "diverged"]
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class LogRecord(_Record):
-    """How a policy's log was read, so that `certify` reads it the same way."""
-
-    reward_range: tuple[float, float]
-    from_costs: bool
-    columns: dict[str, str | list[str]] = {}
-    hashed_features: int = 256
-    action_names: tuple[str, ...] | None = None  # as declared
-    # How its contexts were laid out, for new rows.
-    form: Literal["arrays", "table", "cb", "cb_adf"]
-    positions: bool | None = None
-    numeric_contexts: tuple[str, ...] = ()
-    text_contexts: tuple[str, ...] = ()
 
 
 class DataRecord(_Record):

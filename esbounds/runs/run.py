@@ -33,6 +33,7 @@ from esbounds.errors import InputError
 from esbounds.files import user_path
 from esbounds.models.model import Architecture
 from esbounds.models.own.given import OwnModel
+from esbounds.models.own.wrapped import WrappedModel
 from esbounds.runs.architecture import architecture_of
 from esbounds.runs.arrays import Arrays, check_files, load_arrays, unflatten
 from esbounds.runs.folder import ARRAYS, SPLIT, settle
@@ -251,3 +252,13 @@ def load_run(
 def read_as_stored(source: str, manifest: Manifest) -> Dataset:
     """The data at `source`, read as it was for this run."""
     return read_source(source, manifest.config.data, manifest.data.columns)
+
+
+def check_own_code(run: Run) -> None:
+    """Refuses an undeclared callback, as training does: a stored run is given its code anew."""
+    model, shape = run.model, run.data_record.input_shape
+    if isinstance(model, WrappedModel) and not run.declared and (call := model.callback(shape)):
+        raise InputError(
+            f"the model's {call} may hide weights that saw these examples, and {run.path} has no "
+            "declaration about them; train again with declare='unseen' (--declare unseen)"
+        )

@@ -1,4 +1,4 @@
-"""A user's prior and posterior as a run stores them: in float32, by name, with no unpaid move."""
+"""A user's prior and posterior as they are evaluated: rounded, and with no move that no KL pays for."""
 
 import logging
 from typing import Any, NamedTuple
@@ -9,7 +9,6 @@ import numpy as np
 
 from esbounds.core.gaussian import FIXED, Gaussian, check_alike, checked_gaussian, is_float, name_of
 from esbounds.errors import InputError
-from esbounds.models.own.adapters import Adapter
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +36,7 @@ def checked_pair(posterior: Any, prior: Any, dtype: Any = np.float32) -> Pair:
                 f"the posterior gives {name} a scale of 0 in float32 where the prior does not, so "
                 "the KL is infinite"
             )
-        if np.any((scale0 == 0) & ((scale > 0) | _differ(mean, mean0))):
+        if np.any((scale0 == 0) & ((scale > 0) | differ(mean, mean0))):
             why = "has a scale of 0 in the prior" if is_float(mean0) else "is not of floats"
             raise InputError(
                 f"{name} {why}, so no KL pays for it, but the posterior has moved it or given it a "
@@ -46,34 +45,12 @@ def checked_pair(posterior: Any, prior: Any, dtype: Any = np.float32) -> Pair:
     if not any(np.any(scale) for scale in jax.tree.leaves(prior.scale)):
         raise InputError("every scale is 0, so there is no posterior")
     means = map(jax.tree.leaves, (posterior.mean, prior.mean))
-    if not any(map(np.any, map(_differ, *means))):
+    if not any(map(np.any, map(differ, *means))):
         _log.warning(
             "the posterior has exactly the prior's mean. If that mean was trained on these "
             "examples, the certificates are false: the prior must be from before training"
         )
     return Pair(posterior, prior)
-
-
-def named_pair(pair: Pair, adapter: Adapter) -> Pair:
-    """The pair as dicts with the model's names. An array that is not stochastic gets one 0."""
-    means, scales, means0, scales0 = (adapter.arrays_of(t) for g in pair for t in g)
-    check_alike(means0, "the prior", adapter.values, "the model")
-    for name in sorted(adapter.statistics):
-        if _differ(means[name], means0[name]).any():
-            raise InputError(
-                f"{name} is a batch statistic, so no KL pays for it, but the posterior has moved "
-                "it. Keep the prior's value"
-            )
-        if scales0[name].any():
-            raise InputError(f"{name} is a batch statistic, so give it a scale of 0 in both")
-
-    def named(means: dict[str, Any], scales: dict[str, Any]) -> Gaussian:
-        return Gaussian(
-            {name: np.asarray(means[name]) for name in means0},
-            {n: np.asarray(scales[n]) if scales0[n].any() else FIXED for n in means0},
-        )
-
-    return Pair(named(means, scales), named(means0, scales0))
 
 
 def _rounded(given: Any, what: str, dtype: Any) -> Gaussian:
@@ -91,7 +68,7 @@ def _rounded(given: Any, what: str, dtype: Any) -> Gaussian:
     return checked_gaussian(rounded, f"{what}, in {np.dtype(dtype)},")
 
 
-def _differ(one: Any, other: Any) -> np.ndarray:
+def differ(one: Any, other: Any) -> np.ndarray:
     if isinstance(one, jax.Array) and jnp.issubdtype(one.dtype, jax.dtypes.prng_key):
         return np.asarray(one != other)
     return np.asarray(np.asarray(one) != np.asarray(other))

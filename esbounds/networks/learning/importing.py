@@ -11,17 +11,18 @@ import numpy as np
 from esbounds.bounds.checked import arguments as check
 from esbounds.config import Config, given_in
 from esbounds.config.values import NO_OBJECTIVE
-from esbounds.core.gaussian import Gaussian, check_alike
+from esbounds.core.gaussian import FIXED, Gaussian, check_alike
 from esbounds.core.head import BoundedHead
 from esbounds.data.dataset import Dataset
 from esbounds.devices.mesh import without_mesh
 from esbounds.errors import InputError
 from esbounds.models.own import structure
+from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.binding import adapted, bind
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.probe import check_gives_logits
 from esbounds.models.own.wrapped import WrappedModel
-from esbounds.networks.learning.given_weights import Pair, checked_pair, named_pair
+from esbounds.networks.learning.given_weights import Pair, checked_pair, differ
 from esbounds.networks.learning.prepare import prior_code
 from esbounds.networks.learning.setup import describe_data
 from esbounds.networks.learning.user_inputs import UserInputs, situation_of
@@ -270,3 +271,25 @@ def _check_same_outputs(
             "evaluation mode, which is how it is certified. Use no statistics of the batch, let a "
             "keyword such as train default to evaluation, and leave a BoundedHead's call as it is"
         )
+
+
+def named_pair(pair: Pair, adapter: Adapter) -> Pair:
+    """The pair as dicts with the model's names. An array that is not stochastic gets one 0."""
+    means, scales, means0, scales0 = (adapter.arrays_of(t) for g in pair for t in g)
+    check_alike(means0, "the prior", adapter.values, "the model")
+    for name in sorted(adapter.statistics):
+        if differ(means[name], means0[name]).any():
+            raise InputError(
+                f"{name} is a batch statistic, so no KL pays for it, but the posterior has moved "
+                "it. Keep the prior's value"
+            )
+        if scales0[name].any():
+            raise InputError(f"{name} is a batch statistic, so give it a scale of 0 in both")
+
+    def named(means: dict[str, Any], scales: dict[str, Any]) -> Gaussian:
+        return Gaussian(
+            {name: np.asarray(means[name]) for name in means0},
+            {n: np.asarray(scales[n]) if scales0[n].any() else FIXED for n in means0},
+        )
+
+    return Pair(named(means, scales), named(means0, scales0))

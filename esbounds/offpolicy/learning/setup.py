@@ -9,9 +9,10 @@ from esbounds.offpolicy.diagnostics import warn_of_a_deterministic_logger
 from esbounds.offpolicy.learning.action_set import action_set
 from esbounds.offpolicy.learning.stages import OBJECTIVES
 from esbounds.offpolicy.log import Log
+from esbounds.offpolicy.readers.record import LogRecord
 from esbounds.offpolicy.rounds import sound_rounds
 from esbounds.runs.arrays import hash_arrays
-from esbounds.runs.manifest import DataRecord, LogRecord
+from esbounds.runs.manifest import DataRecord
 from esbounds.training.defaults import OF_ANY_POLICY, Situation, with_defaults
 from esbounds.training.setup import Setup, first_setup
 

@@ -1,7 +1,7 @@
 """The contexts of new rows, read as a policy's log was."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,36 +11,19 @@ from esbounds.offpolicy.columns import Columns, Origin
 from esbounds.offpolicy.readers import vw_rounds
 from esbounds.offpolicy.readers.arrays import fields_of_arrays
 from esbounds.offpolicy.readers.formats import Format, format_of, located
+from esbounds.offpolicy.readers.record import LogRecord
 from esbounds.offpolicy.readers.roles import Fields, Role, chosen_roles
 from esbounds.offpolicy.readers.table import columns_by_role, open_table
 from esbounds.offpolicy.readers.table_contexts import ContextColumns
-
-if TYPE_CHECKING:  # They import JAX, which evaluating does without.
-    from esbounds.runs.manifest import LogRecord
-    from esbounds.runs.run import Run
 
 _CONTEXT, _POSITION = Role("context"), Role("position")
 _WORDS = {"arrays": "arrays", "table": "a table", "vw": "Vowpal Wabbit lines"}
 
 
-def load_contexts(run: "Run", source: Any) -> np.ndarray:
-    """The contexts of new rows, as `action_probabilities` takes them.
-
-    Args:
-        run: a learnt policy.
-        source: a file, dict or data frame of the kind that it was learnt from. It needs no
-            actions, rewards or probabilities, and a table's columns can be in any order.
-    """
-    data = run.data_record
-    if (record := data.log) is None:
-        raise InputError(f"{run.path} holds a {run.kind}, and not a policy")
-    return read_contexts(source, record, data.input_shape)[0]
-
-
 def read_contexts(
-    source: Any, record: "LogRecord", shape: tuple[int, ...]
+    source: Any, record: LogRecord, shape: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The same, from a run's record of its log; and how many actions each round lists, if any."""
+    """The contexts, by a run's record of its log; and how many actions each round lists, if any."""
     source, origin = located(source)
     learnt = _learnt_format(record)
     given = format_of(source, expect_vw=learnt == "vw")
@@ -68,11 +51,11 @@ def read_contexts(
     return x, origin.offered
 
 
-def _learnt_format(record: "LogRecord") -> Format:
+def _learnt_format(record: LogRecord) -> Format:
     return "table" if record.form == "table" else "arrays" if record.form == "arrays" else "vw"
 
 
-def _of_vw(path: Path, origin: Origin, record: "LogRecord") -> tuple[Fields, Origin]:
+def _of_vw(path: Path, origin: Origin, record: LogRecord) -> tuple[Fields, Origin]:
     lines, multiline = vw_rounds.read_lines(path), record.form == "cb_adf"
     if not multiline and (shared := next((line for line in lines if line.is_shared), None)):
         raise InputError(
@@ -94,7 +77,7 @@ def _of_vw(path: Path, origin: Origin, record: "LogRecord") -> tuple[Fields, Ori
 
 
 def _of_table(
-    source: Any, origin: Origin, record: "LogRecord", chosen: dict[Role, list[str]]
+    source: Any, origin: Origin, record: LogRecord, chosen: dict[Role, list[str]]
 ) -> tuple[Fields, Origin]:
     stored = ContextColumns(record.numeric_contexts, record.text_contexts)
     names = [*stored.numeric, *stored.text]
@@ -117,12 +100,12 @@ def _of_table(
     return fields, origin._replace(place=table.place, contents=table.names)
 
 
-def _outcomes(record: "LogRecord") -> dict[Role, list[str]]:
+def _outcomes(record: LogRecord) -> dict[Role, list[str]]:
     """The user's names for the log's other columns, which a pattern must pass over again."""
     return {role: own for role, own in chosen_roles(record.columns).items() if role != _CONTEXT}
 
 
-def _assembled(fields: Fields, origin: Origin, record: "LogRecord") -> np.ndarray:
+def _assembled(fields: Fields, origin: Origin, record: LogRecord) -> np.ndarray:
     if _CONTEXT not in fields:
         raise InputError(f"{origin.name} has no contexts; name them as in the policy's log")
     given = fields[_CONTEXT]

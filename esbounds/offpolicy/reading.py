@@ -1,0 +1,29 @@
+"""Reading logs and new contexts, under the names that users call."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from esbounds.errors import InputError
+from esbounds.offpolicy.log import Log
+from esbounds.offpolicy.readers.new_rows import read_contexts
+from esbounds.offpolicy.readers.sources import load_log
+
+if TYPE_CHECKING:  # It imports JAX, which evaluating does without.
+    from esbounds.runs.run import Run
+
+__all__ = ["Log", "load_contexts", "load_log"]
+
+
+def load_contexts(run: "Run", source: Any) -> np.ndarray:
+    """The contexts of new rows, as `action_probabilities` takes them.
+
+    Args:
+        run: a learnt policy.
+        source: a file, dict or data frame of the kind that it was learnt from. It needs no
+            actions, rewards or probabilities, and a table's columns can be in any order.
+    """
+    data = run.data_record
+    if (record := data.log) is None:
+        raise InputError(f"{run.path} holds a {run.kind}, and not a policy")
+    return read_contexts(source, record, data.input_shape)[0]
