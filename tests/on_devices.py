@@ -18,11 +18,11 @@ from support import blobs, losses_of, own_draws, random_gaussian, small_config, 
 
 import esbounds
 from esbounds.cli import main
-from esbounds.measure import passes
+from esbounds.core.measure import passes
 from esbounds.models.built_in import BuiltIn
-from esbounds.offpolicy.learning.passes import drawn_policies
+from esbounds.models.tasks import Policy
+from esbounds.offpolicy.learning.feedback import drawn_policies
 from esbounds.runs import writer
-from esbounds.tasks import Policy
 from esbounds.training import folder, loop, trainer
 
 POLICY = BuiltIn((), (5,), Policy(3), np.inf)

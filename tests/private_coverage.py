@@ -18,8 +18,8 @@ from scipy.special import ndtr
 import esbounds
 from esbounds import bounds
 from esbounds.bounds.off_policy import clipped_proxy_ceilings, smoothing_grid
-from esbounds.claims.certificate import book
-from esbounds.claims.policies import bounds as claims
+from esbounds.certificates.certificate import book
+from esbounds.certificates.policies import bounds as claims
 from esbounds.data.dataset import fingerprint
 from esbounds.data.split import split_for, with_split_seed
 from experiments.coverage.off_policy import Outcome, advantages, all_equal, problem_of

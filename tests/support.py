@@ -16,12 +16,12 @@ from hypothesis import settings
 
 import esbounds
 from esbounds.cli import main
+from esbounds.core.examples import Examples
 from esbounds.core.gaussian import Gaussian, Shift
-from esbounds.data.examples import Examples
-from esbounds.data.scaling import constant_scaling
-from esbounds.measure import forward
-from esbounds.measure.losses import loss_tables
-from esbounds.measure.passes import Pass
+from esbounds.core.measure import forward
+from esbounds.core.measure.losses import loss_tables
+from esbounds.core.measure.passes import Pass
+from esbounds.core.scaling import constant_scaling
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"

@@ -13,9 +13,9 @@ from typing import NoReturn
 
 from esbounds.cli.cache import keep_compiled_programs
 from esbounds.cli.commands import app
+from esbounds.common.files import failing_as
+from esbounds.common.text import printable
 from esbounds.errors import InputError, TrainingDiverged, VerificationFailed
-from esbounds.files import failing_as
-from esbounds.report.text import printable
 
 _NEEDS_NO_JOB = {"--help", "--version"}
 
@@ -59,8 +59,8 @@ def _flush_standard_output() -> None:
 
 
 def _run_in_job(logger: logging.Logger) -> NoReturn:
-    from esbounds.devices import job
-    from esbounds.devices.joining import join
+    from esbounds.common.devices import job
+    from esbounds.common.devices.joining import join
 
     _keep_standard_output_for_python()
     try:

@@ -10,7 +10,7 @@ from esbounds.errors import VerificationFailed
 
 def check_device(as_json: options.AsJson = False) -> None:
     """Compare this device's losses and a small certificate with float64 NumPy, and time it."""
-    from esbounds.device_check import verdict
+    from esbounds.cli.device_check import verdict
 
     print("Checking the device against float64 NumPy, for about a minute.", file=sys.stderr)
     found = verdict.check_device()

@@ -20,10 +20,9 @@ from esbounds.cli import (
     report,
     sweep,
 )
-from esbounds.cli.importing import built_in_or_own, imported_model
-from esbounds.cli.runs import data_for, print_labels
-from esbounds.files import user_path
-from esbounds.report.text import printable
+from esbounds.cli.runs import built_in_or_own, data_for, imported_model, print_labels
+from esbounds.common.files import user_path
+from esbounds.common.text import printable
 
 app = typer.Typer(
     help="PAC-Bayes risk certificates for neural networks.",
@@ -268,9 +267,9 @@ def _train(
     **given: Any,
 ) -> "esbounds.Run":
     from esbounds.data.summary import summarise
-    from esbounds.networks.learning.prepare import read_for_training
     from esbounds.report.progress import progress_display
     from esbounds.runs.folder import folder_to_resume
+    from esbounds.training.networks.prepare import read_for_training
 
     earlier = None
     if given.get("prior_from"):

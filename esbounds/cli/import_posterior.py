@@ -8,9 +8,9 @@ from typer import Argument, Option
 
 import esbounds
 from esbounds.cli import options
-from esbounds.cli.importing import imported_model
+from esbounds.cli.runs import imported_model
+from esbounds.common.text import printable
 from esbounds.errors import InputError
-from esbounds.report.text import printable
 
 _FORMATS = (
     "bayesian-torch, blackjax, numpyro, pacbb, pbb, posteriors, gaussian (mean.* and scale.*, the "

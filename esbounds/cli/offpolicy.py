@@ -7,8 +7,8 @@ import typer
 from typer import Argument, Option
 
 from esbounds.cli import options
+from esbounds.common.text import printable
 from esbounds.errors import InputError
-from esbounds.report.text import printable
 
 app = typer.Typer(
     help="Bound a policy's value from logged actions and rewards.",
@@ -76,7 +76,7 @@ def evaluate(
 ) -> None:
     """Bound the value of fixed policies, select the best, and compare it with the logger."""
     from esbounds import offpolicy
-    from esbounds.offpolicy.log import UNNAMED
+    from esbounds.data.logs.log import UNNAMED
     from esbounds.report.terminal import format_result
 
     loaded = offpolicy.load_log(
@@ -129,7 +129,7 @@ def learn(
 ) -> None:
     """Train a stochastic policy against a lower bound on its value, and save it as a run."""
     from esbounds import offpolicy
-    from esbounds.offpolicy.actions import some
+    from esbounds.data.logs.actions import some
     from esbounds.report.progress import progress_display
 
     settings = options.config_from(

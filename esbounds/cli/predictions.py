@@ -8,15 +8,14 @@ from typer import Argument, Option
 
 import esbounds
 from esbounds.cli import options
-from esbounds.cli.importing import imported_model
-from esbounds.cli.runs import data_for, print_labels
+from esbounds.cli.runs import data_for, imported_model, print_labels
+from esbounds.common.files import user_path
+from esbounds.common.outputs import check_output, write_output
+from esbounds.common.text import printable
 from esbounds.errors import InputError
-from esbounds.files import user_path
-from esbounds.outputs import check_output, write_output
-from esbounds.report.text import printable
 
 if TYPE_CHECKING:
-    from esbounds.predictions.predictor import LoadedPredictor
+    from esbounds.runs.predictions.predictor import LoadedPredictor
 
 _OTHERS = "smoothed, clipped, majority-vote, margin-head, single-draw, prior or prior-mean"
 
@@ -38,8 +37,7 @@ def predict(
     backbone: options.MovedBackbone = None,
 ) -> None:
     """Run a certified predictor on new inputs, and write a row of CSV for each."""
-    from esbounds.predictions.predict import notice
-    from esbounds.predictions.spreadsheet import as_csv
+    from esbounds.runs.predictions.predict import as_csv, notice
 
     if out:
         _check_loses_nothing(user_path(out), source, data)
@@ -65,8 +63,8 @@ def export(
     backbone: options.MovedBackbone = None,
 ) -> None:
     """Write a certified predictor as an Orbax checkpoint, with its certificates."""
-    from esbounds.exports.tightest import tightest
     from esbounds.report.terminal import format_result
+    from esbounds.workflows.export import tightest
 
     loaded = esbounds.load_run(run, model=imported_model(model), backbone=backbone)
     certification = esbounds.export(loaded, out, data_for(loaded, data), predictor=predictor)
@@ -81,9 +79,8 @@ def export(
 def _predictor_in(
     folder: Path, name: str | None, model: Any, backbone: str | None
 ) -> "LoadedPredictor":
-    from esbounds.exports.layout import DESCRIPTION
-    from esbounds.exports.read import exported_predictor
-    from esbounds.predictions.predict import certified_predictor
+    from esbounds.runs.exports import DESCRIPTION, exported_predictor
+    from esbounds.runs.predictions.predict import certified_predictor
 
     if not (user_path(folder) / DESCRIPTION).exists():
         return certified_predictor(esbounds.load_run(folder, model=model, backbone=backbone), name)

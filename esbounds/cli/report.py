@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 import esbounds
 from esbounds.cli import options
+from esbounds.common.text import printable
 from esbounds.errors import InputError
-from esbounds.report.text import printable
 
 _DEFAULT = Path("report.html")
 

@@ -9,9 +9,9 @@ from typer import Option
 
 import esbounds
 from esbounds.cli import options
-from esbounds.cli.importing import built_in_or_own
+from esbounds.cli.runs import built_in_or_own
+from esbounds.common.text import printable
 from esbounds.errors import InputError
-from esbounds.report.text import printable
 
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)  # quoted text, or a character
 

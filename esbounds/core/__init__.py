@@ -1,1 +1,1 @@
-"""Gaussian posteriors, and training them against a bound. It knows no file, config or run."""
+"""The engine: training a Gaussian posterior on any loss, and measuring that loss."""

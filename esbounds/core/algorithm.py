@@ -1,16 +1,35 @@
-"""`PacBayes`: gradient descent on a bound, by which every posterior is trained."""
+"""The one gradient step, and `PacBayes`, which takes it on a bound to train a posterior."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import optax
 
 from esbounds.bounds.numerics import Real
-from esbounds.core.descent import State, gradient_step
-from esbounds.core.estimates import Estimate
 from esbounds.core.gaussian import Gaussian, Params, Shift, check_alike
+from esbounds.core.objective import Estimate
+
+Aux = TypeVar("Aux")
+
+
+class State(NamedTuple):
+    """The parameters that are being trained, and the optimiser's state. Runs store these names."""
+
+    params: Params
+    optimiser: Any
+
+
+def gradient_step(
+    objective: Callable[[Params], tuple[jax.Array, Aux]],
+    optimiser: optax.GradientTransformation,
+    state: State,
+) -> tuple[State, Aux]:
+    """The next state, and the objective's second result, which is about the given state."""
+    gradient, aux = jax.grad(objective, has_aux=True)(state.params)
+    updates, optimiser_state = optimiser.update(gradient, state.optimiser, state.params)
+    return State(optax.apply_updates(state.params, updates), optimiser_state), aux
 
 
 class Info(NamedTuple):

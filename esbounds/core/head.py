@@ -9,9 +9,9 @@ import jax.numpy as jnp
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.envelope import CrossEntropyEnvelope, Envelope, Head, SquaredEnvelope
+from esbounds.common.ranges import TargetRange
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.errors import InputError
-from esbounds.targets import TargetRange
 
 
 @dataclass(frozen=True, eq=False)

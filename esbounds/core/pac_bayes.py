@@ -13,12 +13,11 @@ from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.bounds.method import Method
 from esbounds.bounds.methods import METHODS, method_named, sharpest_form
 from esbounds.bounds.numerics import Real
-from esbounds.claims.loss import CUSTOM, declared_loss, only_one
-from esbounds.core.algorithm import Info, PacBayes
-from esbounds.core.descent import State
-from esbounds.core.estimates import Estimate, Objective
+from esbounds.certificates.loss import CUSTOM, declared_loss, only_one
+from esbounds.core.algorithm import Info, PacBayes, State
 from esbounds.core.gaussian import Gaussian, Params, checked_gaussian, is_fixed
 from esbounds.core.head import BoundedHead
+from esbounds.core.objective import Estimate, Objective
 from esbounds.errors import InputError
 
 _HALF = 0.51  # the width of [0, 1], with room for a probability's rounding in bfloat16

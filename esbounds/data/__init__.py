@@ -1,1 +1,1 @@
-"""Data sets: their sources, their split, their scaling and their fingerprint."""
+"""Data sets and logs: their sources, their split and their fingerprint."""

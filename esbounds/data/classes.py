@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from esbounds.bounds.classical import FEWEST_EXAMPLES
-from esbounds.config.tables import DataConfig
+from esbounds.common.config.tables import DataConfig
 from esbounds.data.cells.spellings import folded
 from esbounds.data.dataset import Dataset, check_labels_below
 from esbounds.data.labels import are_other_labels

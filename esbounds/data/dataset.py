@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from esbounds.bounds.checked.arguments import real_array
+from esbounds.common.ranges import TargetRange
 from esbounds.data.columns import Reading, cells_by_column
 from esbounds.data.frames import converted
 from esbounds.data.labels import are_labels, is_fractional, is_quantity
 from esbounds.errors import InputError
-from esbounds.targets import TargetRange
 
 _ROWS_PER_HASH_BLOCK = 4096
 _LARGEST_TARGET = 1e30

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from esbounds.config.tables import DataConfig
+from esbounds.common.config.tables import DataConfig
 from esbounds.data.classes import find_classes, within
 from esbounds.data.columns import Column, Reading
 from esbounds.data.dataset import Dataset

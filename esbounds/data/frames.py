@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from esbounds.config import Config
+from esbounds.common.config import Config
 from esbounds.data.labels import are_other_labels
 from esbounds.data.tables import read_table
 from esbounds.data.tables.typed import column_of, frame_cells, is_frame

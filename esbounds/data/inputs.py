@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from esbounds.config.tables import DataConfig
+from esbounds.common.config.tables import DataConfig
 from esbounds.data import kinds
 from esbounds.data.columns import Column, Reading, cells_by_column, level_code
 from esbounds.data.faults import Faults

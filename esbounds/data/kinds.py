@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from esbounds.config.tables import DataConfig
+from esbounds.common.config.tables import DataConfig
 from esbounds.data.cells import dates, numbers
 from esbounds.data.cells.amounts import amount_in
 from esbounds.data.columns import Column

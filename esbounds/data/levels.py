@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from esbounds.config.tables import DataConfig
+from esbounds.common.config.tables import DataConfig
 from esbounds.data.cells import spellings
 from esbounds.data.columns import MISSING_LEVELS, Column
 from esbounds.data.tables import Table

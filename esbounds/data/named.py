@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from esbounds.common.files import user_path
 from esbounds.data.cifar import ARCHIVE, read_cifar_folder
 from esbounds.data.dataset import Dataset
 from esbounds.data.idx import read_idx_folder
 from esbounds.errors import InputError
-from esbounds.files import user_path
 
 _TIMEOUT_SECONDS = 5
 

@@ -6,7 +6,7 @@ by themselves, and a disagreement is refused, so no certification row decides an
 
 import numpy as np
 
-from esbounds.config.tables import DataConfig
+from esbounds.common.config.tables import DataConfig
 from esbounds.data import kinds
 from esbounds.data.columns import Column, Reading
 from esbounds.data.faults import Faults

@@ -5,12 +5,13 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from esbounds.config import Config
-from esbounds.config.tables import DataConfig
+from esbounds.common.config import Config
+from esbounds.common.config.tables import DataConfig
+from esbounds.common.files import user_path
+from esbounds.common.ranges import TargetRange
+from esbounds.data.bundled import read_diabetes, read_digits
 from esbounds.data.columns import Column
 from esbounds.data.dataset import Dataset
-from esbounds.data.diabetes import read_diabetes
-from esbounds.data.digits import read_digits
 from esbounds.data.idx import read_idx_folder
 from esbounds.data.named import PUBLISHED, read_named
 from esbounds.data.npz import read_npz
@@ -18,8 +19,6 @@ from esbounds.data.tables import is_table
 from esbounds.data.tabular import TABLE_KEYS, read_tabular
 from esbounds.data.tfds import read_tfds
 from esbounds.errors import InputError
-from esbounds.files import user_path
-from esbounds.targets import TargetRange
 
 
 def load_data(

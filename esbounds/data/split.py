@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from esbounds.bounds.classical import FEWEST_EXAMPLES
-from esbounds.config import Config
+from esbounds.common.config import Config
+from esbounds.common.noise import Purpose, permutation
 from esbounds.data.dataset import Dataset, check_labels_below
 from esbounds.errors import InputError
-from esbounds.noise import Purpose, permutation
 
 
 class Split(NamedTuple):

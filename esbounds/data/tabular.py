@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from esbounds.config.tables import DataConfig
+from esbounds.common.config.tables import DataConfig
+from esbounds.common.files import user_path
 from esbounds.data.columns import Column, Reading
 from esbounds.data.faults import Faults
 from esbounds.data.inputs import as_spelt, input_columns, named, quantities_among, read_inputs
@@ -17,7 +18,6 @@ from esbounds.data.tables.typed import frame_cells
 from esbounds.data.target_column import Target, labelled_rows, read_target, test_targets
 from esbounds.data.totals import refuse_totals
 from esbounds.errors import InputError
-from esbounds.files import user_path
 
 TABLE_KEYS = (
     *("target", "ignore", "categorical", "labels", "text", "test"),

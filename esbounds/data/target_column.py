@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esbounds.config.tables import DataConfig
+from esbounds.common.config.tables import DataConfig
 from esbounds.data import kinds
 from esbounds.data.cells import numbers, spellings
 from esbounds.data.columns import MISSING_LEVELS, Column

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from esbounds.common.files import user_path
 from esbounds.data.dataset import Dataset
 from esbounds.data.tfds_examples import picked, read_split
 from esbounds.errors import InputError
-from esbounds.files import user_path
 
 _NAME = re.compile(r"(?P<path>\w[\w-]*(?:/\w[\w.-]*)?)(?::(?P<version>\d+\.\d+\.\d+))?")
 _TEST_SPLITS = ("test", "validation")

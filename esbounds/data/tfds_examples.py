@@ -1,17 +1,19 @@
-"""One split of a prepared TFDS set, as arrays."""
+"""One split of a prepared TFDS set, as arrays. TFDS reads TFRecord only through TensorFlow."""
 
 import itertools
+import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 import numpy as np
 
 from esbounds.data.limit import check_fits, held_bytes
-from esbounds.data.tfrecord import read_tfrecord
 from esbounds.errors import InputError
 
 _RECORDS_PER_READ = 256
+_HEADER, _FOOTER = struct.Struct("<8sI"), struct.Struct("<I")
 
 
 def picked(keys: Any, features: Any) -> list[Any]:
@@ -66,3 +68,28 @@ def _examples(builder: Any, split: str) -> Iterator[Any]:
     source, count = builder.as_data_source(split=split), info.splits[split].num_examples
     for start in range(0, count, _RECORDS_PER_READ):
         yield from source.__getitems__(range(start, min(start + _RECORDS_PER_READ, count)))
+
+
+def read_tfrecord(path: Path) -> Iterator[bytes]:
+    """Yields the records. Each is stored as a length and then bytes, both with a checksum."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+
+        def take(count: int) -> bytes:
+            if count > size - file.tell():
+                raise ValueError(f"{path.name} is truncated")
+            return file.read(count)
+
+        def check(content: bytes, checksum: int) -> bytes:
+            if _masked_crc(content) != checksum:
+                raise ValueError(f"{path.name} fails its checksum before byte {file.tell():,}")
+            return content
+
+        while file.tell() < size:
+            length = int.from_bytes(check(*_HEADER.unpack(take(_HEADER.size))), "little")
+            yield check(take(length), *_FOOTER.unpack(take(_FOOTER.size)))
+
+
+def _masked_crc(content: bytes) -> int:
+    crc = google_crc32c.value(content)
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) % 2**32

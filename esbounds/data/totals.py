@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from esbounds.config.tables import DataConfig
+from esbounds.common.config.tables import DataConfig
 from esbounds.data.tables import Table
 from esbounds.data.tables.table import shown
 from esbounds.errors import InputError

@@ -8,8 +8,8 @@ import numpy as np
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.classical import FEWEST_EXAMPLES
+from esbounds.core.examples import Examples
 from esbounds.core.gaussian import name_of
-from esbounds.data.examples import Examples
 from esbounds.data.repeats import Repeats, Rows, independent_rows
 from esbounds.errors import InputError
 

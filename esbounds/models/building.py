@@ -2,12 +2,12 @@
 
 import math
 
-from esbounds.config.tables import ModelConfig
+from esbounds.common.config.tables import ModelConfig
 from esbounds.errors import InputError
 from esbounds.models.built_in import BuiltIn
-from esbounds.models.convolution import Convolution
 from esbounds.models.features import FeatureMap
-from esbounds.tasks import Policy, Task
+from esbounds.models.layers import Convolution
+from esbounds.models.tasks import Policy, Task
 
 
 def build_model(config: ModelConfig, input_shape: tuple[int, ...], task: Task) -> BuiltIn:

@@ -12,14 +12,13 @@ import jax.numpy as jnp
 from flax import nnx
 
 from esbounds.bounds.envelope import Envelope
+from esbounds.common.devices.layout import job_layout
 from esbounds.core.gaussian import Gaussian, Params
-from esbounds.devices.layout import job_layout
-from esbounds.models.convolution import Convolution
+from esbounds.models.architecture import Architecture, over_batch
 from esbounds.models.features import FeatureMap
-from esbounds.models.model import Architecture, over_batch
+from esbounds.models.layers import Convolution, dense_outputs, sample_convolution, sample_dense
 from esbounds.models.network import Network, ball_l1_bound, bounded
-from esbounds.models.sampling import dense_outputs, sample_convolution, sample_dense
-from esbounds.tasks import Task
+from esbounds.models.tasks import Task
 
 _PIXELS_IN_CACHE = 8000 * (os.cpu_count() or 1)
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from flax import nnx
 
 from esbounds.core.head import bound_norm
-from esbounds.models.convolution import Convolution
 from esbounds.models.features import FeatureMap
+from esbounds.models.layers import Convolution
 from esbounds.models.warping import views_of
 
 _FLOAT32_ROOM = 1 + 1e-5  # by which a rounded norm may pass the radius

@@ -5,8 +5,8 @@ import logging
 import numpy as np
 
 from esbounds.bounds.refutation import refutes_mean, refutes_sum
+from esbounds.data.logs.log import UNNAMED, Log
 from esbounds.errors import InputError
-from esbounds.offpolicy.log import UNNAMED, Log
 from esbounds.offpolicy.trials import NEGLIGIBLE_MASS, Trial
 
 _STANDARD_ERRORS = 5

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from esbounds.claims.certificate import Certificate
-from esbounds.claims.claim import issue
-from esbounds.claims.policies.bounds import LoggersMean
-from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
-from esbounds.claims.results import Certification, LogSummary, Selection
-from esbounds.files import public_name
-from esbounds.offpolicy.log import Log
+from esbounds.certificates.certificate import Certificate
+from esbounds.certificates.claim import issue
+from esbounds.certificates.policies.bounds import LoggersMean
+from esbounds.certificates.policies.claim import Estimand, PolicyClaim, PolicyInputs
+from esbounds.certificates.results import Certification, LogSummary, Selection
+from esbounds.common.files import public_name
+from esbounds.data.logs.log import Log
 
 Evaluation = Certification  # the manual's name for what `evaluate` returns
 

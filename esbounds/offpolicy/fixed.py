@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from esbounds.bounds.checked import arguments as check
-from esbounds.claims.certificate import Certificate
-from esbounds.claims.claim import issue
-from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs, Role
-from esbounds.claims.results import Certification
+from esbounds.certificates.certificate import Certificate
+from esbounds.certificates.claim import issue
+from esbounds.certificates.policies.claim import Estimand, PolicyClaim, PolicyInputs, Role
+from esbounds.certificates.results import Certification
+from esbounds.data.logs.log import Log
 from esbounds.data.repeats import Repeats
 from esbounds.errors import InputError
 from esbounds.offpolicy.diagnostics import check_weights
 from esbounds.offpolicy.evaluation import evaluation_of, selection_of
-from esbounds.offpolicy.log import Log
 from esbounds.offpolicy.rounds import declared_repeats, sound_rounds
 from esbounds.offpolicy.trials import MEASURES, NEED_TABLES, Measure, Trial
 

@@ -8,17 +8,17 @@ from scipy.special import softmax
 
 from esbounds.bounds import off_policy, weighted
 from esbounds.bounds.checked import arguments as check
-from esbounds.claims.claim import issue
-from esbounds.claims.policies.bounds import Theorem8
-from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
-from esbounds.claims.results import Certification
+from esbounds.certificates.claim import issue
+from esbounds.certificates.policies.bounds import Theorem8
+from esbounds.certificates.policies.claim import Estimand, PolicyClaim, PolicyInputs
+from esbounds.certificates.results import Certification
+from esbounds.common.noise import Purpose, permutation, seed_or_fresh
+from esbounds.data.logs.log import Log
 from esbounds.data.repeats import Repeats
 from esbounds.errors import InputError
-from esbounds.noise import Purpose, permutation, seed_or_fresh
 from esbounds.offpolicy.diagnostics import check_weights
 from esbounds.offpolicy.evaluation import evaluation_of
 from esbounds.offpolicy.fixed import NEEDS_TABLES, target_names
-from esbounds.offpolicy.log import Log
 from esbounds.offpolicy.rounds import declared_repeats, sound_rounds
 from esbounds.offpolicy.trials import NEGLIGIBLE_MASS, Trial
 

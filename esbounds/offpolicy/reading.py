@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from esbounds.data.logs.log import Log
+from esbounds.data.logs.new_rows import read_contexts
+from esbounds.data.logs.sources import load_log
 from esbounds.errors import InputError
-from esbounds.offpolicy.log import Log
-from esbounds.offpolicy.readers.new_rows import read_contexts
-from esbounds.offpolicy.readers.sources import load_log
 
 if TYPE_CHECKING:  # It imports JAX, which evaluating does without.
     from esbounds.runs.run import Run

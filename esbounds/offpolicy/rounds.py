@@ -5,11 +5,11 @@ import contextlib
 import numpy as np
 
 from esbounds.bounds.checked import arguments as check
-from esbounds.claims.assumptions import DeclaredRepeats
+from esbounds.certificates.assumptions import DeclaredRepeats
+from esbounds.data.logs.log import Log
 from esbounds.data.repeats import Repeats, Rows, are_many, find_copies, groups_of, independent_rows
 from esbounds.errors import InputError
 from esbounds.offpolicy.diagnostics import check_propensities
-from esbounds.offpolicy.log import Log
 
 OPTION = "--repeats {0} (in Python, repeats='{0}')"
 

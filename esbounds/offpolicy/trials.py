@@ -10,10 +10,10 @@ import numpy as np
 from esbounds.bounds import off_policy
 from esbounds.bounds.efron_stein import SHARP
 from esbounds.bounds.weighted import Laws
-from esbounds.claims.policies import bounds
-from esbounds.claims.policies.claim import Estimand
-from esbounds.claims.results import Estimates
-from esbounds.offpolicy.log import Log
+from esbounds.certificates.policies import bounds
+from esbounds.certificates.policies.claim import Estimand
+from esbounds.certificates.results import Estimates
+from esbounds.data.logs.log import Log
 
 NEGLIGIBLE_MASS = 1e-12
 

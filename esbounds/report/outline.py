@@ -1,12 +1,14 @@
 """`Outline`: all that is said of one result. The terminal and every file format only draw it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from esbounds.report import remarks, tables
-from esbounds.report.entries import Entry, entries_of
-from esbounds.report.facts import facts_of
+from esbounds.certificates import remarks
+from esbounds.certificates.entries import Entry, entries_of
+from esbounds.certificates.loss import REWARD
+from esbounds.certificates.results import Certification
+from esbounds.report import tables
 from esbounds.report.sources import Source
 from esbounds.report.tables import PrintedTable
 
@@ -115,3 +117,58 @@ def _tries(source: Source) -> str | None:
     if count is None:
         which = f"Certification {result.number} of the run {result.run.name}, which may have more."
     return f"{which} The best of several tries is not a certificate."
+
+
+def facts_of(source: Source) -> list[str]:
+    """Short phrases, such as `delta = 0.05`."""
+    data = source.settings["data.source"]
+    facts = [source.kind, f"data from {data or 'Python'}"]
+    if (result := source.result) is not None:
+        facts += [*_sample(result), f"delta = {_distinct(repr(c.delta) for c in result)}"]
+        facts += [*_posterior(result), *_choices(result)]
+    return list(filter(None, facts))
+
+
+def _sample(result: Certification) -> list[str]:
+    first = result[0]
+    n = f"n = {_distinct(f'{c.n:,}' for c in result)}"
+    n += " rows" if first.loss == REWARD else " examples"
+    if result.run:
+        return [f"certification {result.number}", f"{n} unseen by the prior"]
+    if result.log:
+        mean = Entry(first, "").nearest(result.log.mean_reward)
+        return [n, f"the logger's mean reward {mean:f}"]
+    if result.losses:
+        return [f"{result.losses.count:,} losses", n]
+    return [n]
+
+
+def _posterior(result: Certification) -> list[str]:
+    sampled = [c for c in result if c.draws and c.kl is not None]
+    if not sampled:
+        return []
+    first = sampled[0]
+    kl = f"KL = {first.kl:,.1f}" if (first.kl or 0) >= 1000 else f"KL = {first.kl:.4g}"
+    if len({c.draws for c in sampled}) > 1:
+        return [kl, *dict.fromkeys(f"{c.draws:,} weight draws for {c.method}" for c in sampled)]
+    draws = f"{first.draws:,} independent weight draws" if first.draws != 1 else "1 weight draw"
+    size = first.inputs.get("block_size", 1)
+    facts = [kl, f"{draws} of {size:,} examples each" if size > 1 else draws]
+    if any(c.inputs.get("monte_carlo") == "quadrature" for c in result):
+        facts.append("none for the error rate, which is integrated")
+    return facts
+
+
+def _choices(result: Certification) -> list[str]:
+    facts, first = [], result[0].inputs
+    if chosen := next((c.inputs for c in result if "prior_scale" in c.inputs), None):
+        facts.append(f"prior scale {chosen['prior_scale']:g} of {len(chosen['prior_scale_grid'])}")
+    if (tried := first["priors_tried"]) > 1:
+        what = "models tried" if result[0].predictor == "deterministic" else "priors tried"
+        what = "policies share delta" if result.log else what
+        facts.append(f"{tried} {what}")
+    return facts
+
+
+def _distinct(values: Iterable[str]) -> str:
+    return " or ".join(dict.fromkeys(values))

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from esbounds.claims.results import Certification
-from esbounds.claims.verify import verify
-from esbounds.config import flat
+from esbounds.certificates.results import Certification
+from esbounds.certificates.verify import verify
+from esbounds.common.config import flat
+from esbounds.common.files import public_name
+from esbounds.common.text import printable
 from esbounds.errors import InputError
-from esbounds.files import public_name
-from esbounds.report.text import printable
 from esbounds.runs.folder import MANIFEST, certification_files, settle
 from esbounds.runs.manifest import Manifest, read_manifest
 

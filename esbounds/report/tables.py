@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from esbounds.claims.results import Certification
-from esbounds.report.entries import PARTS, Entry
+from esbounds.certificates.entries import PARTS, Entry
+from esbounds.certificates.results import Certification
 
 # Every string may be a user's, and is escaped. Numbers are rounded already.
 Cell = str | int | Decimal | None

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 import rich.table
 from rich.console import Console
 
-from esbounds.claims.results import Certification
-from esbounds.report import remarks
-from esbounds.report.entries import PARTS
+from esbounds.certificates import remarks
+from esbounds.certificates.entries import PARTS
+from esbounds.certificates.results import Certification
+from esbounds.common.text import printable
 from esbounds.report.outline import Outline, outline_of
 from esbounds.report.sources import source_of
 from esbounds.report.tables import Line, PrintedTable, cell_text, numbers_of
-from esbounds.report.text import printable
 
 _WIDTH = 100
 

@@ -1,1 +1,1 @@
-"""The run folder. docs/formats.md describes it."""
+"""The run folder, its exports and its predictions. docs/formats.md describes the files."""

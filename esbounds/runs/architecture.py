@@ -1,13 +1,13 @@
 """From the record of a network to its task and its architecture."""
 
+from esbounds.common.ranges import TargetRange
 from esbounds.errors import InputError
+from esbounds.models.architecture import Architecture
 from esbounds.models.building import build_model
-from esbounds.models.model import Architecture
 from esbounds.models.own.binding import rebind
 from esbounds.models.own.given import OwnModel
+from esbounds.models.tasks import Classification, Policy, Regression, Task
 from esbounds.runs.manifest import NetworkRecord
-from esbounds.targets import TargetRange
-from esbounds.tasks import Classification, Policy, Regression, Task
 
 
 def task_of(network: NetworkRecord) -> Task:

@@ -3,10 +3,10 @@
 import logging
 from pathlib import Path
 
-from esbounds.claims.results import Certification, read_certification
-from esbounds.devices.job import agree, by_leader
+from esbounds.certificates.results import Certification, read_certification
+from esbounds.common.devices.job import agree, by_leader
+from esbounds.common.files import NO_ROOM, WriteFailed, write_atomically
 from esbounds.errors import InputError
-from esbounds.files import NO_ROOM, WriteFailed, write_atomically
 from esbounds.runs.folder import BRIEF_WAIT, CERTIFICATIONS, certification_files, locked
 from esbounds.runs.manifest import read_manifest
 from esbounds.runs.run import Run

@@ -10,9 +10,9 @@ import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from esbounds.documents import read_json
+from esbounds.common.documents import read_json
+from esbounds.common.files import SCRATCH, failing_as
 from esbounds.errors import InputError
-from esbounds.files import SCRATCH, failing_as
 
 MANIFEST = "run.json"
 SPLIT = "split.json"

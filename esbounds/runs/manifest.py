@@ -7,17 +7,17 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from esbounds import migration
-from esbounds.backbones.record import BackboneRecord
-from esbounds.claims.certificate import Declaration
-from esbounds.config import Config
-from esbounds.config.tables import ModelConfig
+from esbounds.certificates.certificate import Declaration
+from esbounds.common import migration
+from esbounds.common.config import Config
+from esbounds.common.config.tables import ModelConfig
+from esbounds.common.documents import FORMAT, read_checksummed, write_checksummed
 from esbounds.data.columns import Column
 from esbounds.data.fitting import Scope
-from esbounds.documents import FORMAT, read_checksummed, write_checksummed
+from esbounds.data.logs.record import LogRecord
 from esbounds.errors import InputError
+from esbounds.models.backbones.record import BackboneRecord
 from esbounds.models.own.record import OwnRecord
-from esbounds.offpolicy.readers.record import LogRecord
 from esbounds.runs.folder import MANIFEST
 
 _OF_THE_DATA = (

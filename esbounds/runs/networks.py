@@ -5,8 +5,8 @@ import hashlib
 import jax
 import numpy as np
 
+from esbounds.common.arrays import flatten, hash_arrays
 from esbounds.core.gaussian import Gaussian, Params
-from esbounds.runs.arrays import flatten, hash_arrays
 from esbounds.runs.run import Run
 
 

@@ -9,10 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from esbounds.backbones.features import through_backbone
-from esbounds.claims.certificate import Declaration
-from esbounds.config import Config
+from esbounds.certificates.certificate import Declaration
+from esbounds.common.arrays import Arrays, check_files, load_arrays, unflatten
+from esbounds.common.config import Config
+from esbounds.common.devices.layout import without_mesh
+from esbounds.common.documents import hash_json, read_json
+from esbounds.common.files import user_path
+from esbounds.core.examples import Examples
 from esbounds.core.gaussian import Gaussian
+from esbounds.core.scaling import Scaling, constant_scaling
 from esbounds.data.classes import has_labels
 from esbounds.data.columns import encode
 from esbounds.data.dataset import (
@@ -22,20 +27,15 @@ from esbounds.data.dataset import (
     check_targets_within,
     fingerprint,
 )
-from esbounds.data.examples import Examples
-from esbounds.data.scaling import Scaling, constant_scaling
 from esbounds.data.sources import read_source
 from esbounds.data.split import Split
 from esbounds.data.tables.table import listed
-from esbounds.devices.mesh import without_mesh
-from esbounds.documents import hash_json, read_json
 from esbounds.errors import InputError
-from esbounds.files import user_path
-from esbounds.models.model import Architecture
+from esbounds.models.architecture import Architecture
+from esbounds.models.backbones.features import through_backbone
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.wrapped import WrappedModel
 from esbounds.runs.architecture import architecture_of
-from esbounds.runs.arrays import Arrays, check_files, load_arrays, unflatten
 from esbounds.runs.folder import ARRAYS, SPLIT, settle
 from esbounds.runs.manifest import Component, DataRecord, Manifest, read_manifest
 
@@ -110,7 +110,7 @@ class Run:
             probabilities: also return each class's or action's, as n × K, from the same draws.
             quiet: do not say which certificate covers them.
         """
-        from esbounds.predictions.predict import certified_predictor, predict
+        from esbounds.runs.predictions.predict import certified_predictor, predict
 
         chosen = certified_predictor(self, predictor)
         return predict(chosen, x, seed, probabilities=probabilities, quiet=quiet)

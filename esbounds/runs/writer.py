@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from esbounds.config import Config
+from esbounds.common.arrays import flatten, hash_arrays, hash_files, save_arrays
+from esbounds.common.config import Config
+from esbounds.common.devices.job import by_leader
+from esbounds.common.documents import hash_json
+from esbounds.common.files import WriteFailed, write_atomically
 from esbounds.data.split import Split
-from esbounds.devices.job import by_leader
-from esbounds.documents import hash_json
-from esbounds.files import WriteFailed, write_atomically
-from esbounds.runs.arrays import flatten, hash_arrays, hash_files, save_arrays
 from esbounds.runs.folder import ARRAYS, SPLIT, remove_checkpoints
 from esbounds.runs.manifest import (
     Component,

@@ -1,7 +1,7 @@
 """Every default that depends on the data, on the user's model or on another setting.
 
-The others are the fields' own, in `config/tables.py`. A run stores them all, so that a later change
-here cannot change it.
+The others are the fields' own, in `common/config/tables.py`. A run stores them all, so that a later
+change here cannot change it.
 """
 
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from esbounds.bounds import grids
 from esbounds.bounds.method import Method
 from esbounds.bounds.methods import METHODS, sharpest_form
-from esbounds.config import Config, given_in
-from esbounds.config.values import CLIPPED_SQUARED, CUSTOM, SMOOTHED_CROSS_ENTROPY
+from esbounds.common.config import Config, given_in
+from esbounds.common.config.values import CLIPPED_SQUARED, CUSTOM, SMOOTHED_CROSS_ENTROPY
 
 Settings = dict[str, Any]
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from esbounds.config import Config, flat, inherit
-from esbounds.devices.job import agree, by_leader, is_leader, together
-from esbounds.devices.mesh import without_mesh
-from esbounds.documents import hash_json
+from esbounds.common.config import Config, flat, inherit
+from esbounds.common.devices.job import agree, by_leader, is_leader, together
+from esbounds.common.devices.layout import without_mesh
+from esbounds.common.documents import hash_json
+from esbounds.common.files import check_can_be_folder, user_path
 from esbounds.errors import InputError, TrainingDiverged
-from esbounds.files import check_can_be_folder, user_path
 from esbounds.runs.folder import (
     REPLACEMENT,
     discard_replacement,

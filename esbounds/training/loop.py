@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from esbounds.core.descent import State
+from esbounds.common.devices.job import agree, together
+from esbounds.common.devices.layout import Layout, job_layout
+from esbounds.common.noise import key_for, permutation
+from esbounds.core.algorithm import State
+from esbounds.core.examples import Examples, Stored, take
 from esbounds.core.gaussian import Gaussian
-from esbounds.data.examples import Examples, Stored, take
-from esbounds.devices.job import agree, together
-from esbounds.devices.layout import Layout, job_layout
 from esbounds.errors import TrainingDiverged
-from esbounds.noise import key_for, permutation
 from esbounds.training.stages import Metrics, Stage
 
 _STEPS_PER_LAUNCH = 50  # progress and divergence show between launches

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from esbounds.config import Config
+from esbounds.common.config import Config
+from esbounds.core.scaling import Scaling, constant_scaling, fit_scaling, range_scaling
 from esbounds.data.columns import indicators
-from esbounds.data.scaling import Scaling, constant_scaling, fit_scaling, range_scaling
 from esbounds.data.split import Split
+from esbounds.models.architecture import Architecture
 from esbounds.models.building import build_model
-from esbounds.models.model import Architecture
 from esbounds.runs.architecture import task_of
 from esbounds.runs.manifest import DataRecord, Part
 from esbounds.runs.writer import RunWriter, Snapshot

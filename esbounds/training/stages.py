@@ -9,21 +9,22 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from esbounds.config import Config
-from esbounds.core.algorithm import Info, PacBayes
-from esbounds.core.descent import State, gradient_step
-from esbounds.core.estimates import Estimate
+from esbounds.common.config import Config
+from esbounds.common.config.tables import PriorConfig
+from esbounds.common.devices.programs import convolutions_in
+from esbounds.common.noise import Purpose, key_for
+from esbounds.core.algorithm import Info, PacBayes, State, gradient_step
 from esbounds.core.gaussian import Gaussian, Params
-from esbounds.devices.programs import convolutions_in
-from esbounds.models.model import Architecture
-from esbounds.noise import Purpose, key_for
-from esbounds.training.optimisers import prior_optimiser
+from esbounds.core.objective import Estimate
+from esbounds.models.architecture import Architecture
 
 Batch = tuple[Any, Any]
 Metrics = dict[str, jax.Array]
 
 _FIRST_KL_WEIGHT = 0.05
 _SCALAR_STEP = 0.02
+_ADAMS_STEP = 0.2  # its usual root mean square, so that one learning rate suits both
+_NARROWEST = 16  # the first convolution and the head are too narrow to gain
 
 
 @dataclass(frozen=True)
@@ -194,3 +195,28 @@ def _over_root_fan_in(scales: Params, means: Params) -> Params:
 
 def drop_inputs(x: jax.Array, key: jax.Array, rate: float) -> jax.Array:
     return x * jax.random.bernoulli(key, 1 - rate, x.shape) / (1 - rate)
+
+
+def prior_optimiser(settings: PriorConfig, rate: optax.Schedule) -> optax.GradientTransformation:
+    decay = settings.weight_decay
+    if settings.optimiser == "adamw":
+        return optax.adamw(rate, weight_decay=decay)
+    if settings.optimiser == "sgd":
+        return optax.chain(optax.add_decayed_weights(decay), optax.sgd(rate, settings.momentum))
+    return optax.contrib.muon(
+        rate,
+        weight_decay=decay,
+        muon_weight_dimension_numbers=_kernels,
+        consistent_rms=_ADAMS_STEP,
+    )
+
+
+def _kernels(params: Params) -> Any:
+    """Marks the kernels, which Muon takes as matrices of inputs × outputs. Adam takes the rest."""
+
+    def axes(leaf: jax.Array) -> Any:
+        if leaf.ndim < 2 or min(leaf.size // leaf.shape[-1], leaf.shape[-1]) < _NARROWEST:
+            return None
+        return optax.contrib.MuonDimensionNumbers(tuple(range(leaf.ndim - 1)), leaf.ndim - 1)
+
+    return jax.tree.map(axes, params)

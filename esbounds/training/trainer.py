@@ -8,14 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from esbounds.claims.loss import Loss
+from esbounds.certificates.loss import Loss
+from esbounds.common.devices.job import exchange, is_leader, together
+from esbounds.common.noise import Purpose, key_for
+from esbounds.core.examples import Examples
 from esbounds.core.gaussian import Gaussian
-from esbounds.data.examples import Examples
-from esbounds.devices.job import exchange, is_leader, together
+from esbounds.core.measure.draws import estimating_pass
+from esbounds.core.measure.measure import mean_loss
 from esbounds.errors import TrainingDiverged
-from esbounds.measure.draws import estimating_pass
-from esbounds.measure.measure import mean_loss
-from esbounds.noise import Purpose, key_for
 from esbounds.runs.manifest import Part
 from esbounds.runs.run import Run
 from esbounds.runs.writer import RunWriter, Snapshot

@@ -6,9 +6,9 @@ bits twice.
 
 from typing import Any
 
-from esbounds.config import Config, flat
-from esbounds.config.values import MOST_TRIES
-from esbounds.documents import hash_json
+from esbounds.common.config import Config, flat
+from esbounds.common.config.values import MOST_TRIES
+from esbounds.common.documents import hash_json
 from esbounds.runs.certifications import tries_after
 from esbounds.runs.folder import certification_files
 from esbounds.runs.manifest import DataRecord, Manifest

@@ -12,9 +12,9 @@ import transformers
 
 import esbounds
 from esbounds import Config, Dataset, InputError
-from esbounds.backbones.loading import load_backbone
-from esbounds.backbones.pretrained import TextModel
-from esbounds.backbones.record import Inputs
+from esbounds.models.backbones.loading import load_backbone
+from esbounds.models.backbones.pretrained import TextModel
+from esbounds.models.backbones.record import Inputs
 
 TEXT, IMAGE = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 WORDS = {

@@ -12,7 +12,7 @@ from esbounds import InputError
 
 def test_the_error_says_how_to_install_the_extra(data, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.delitem(sys.modules, "esbounds.backbones.pretrained", raising=False)
+    monkeypatch.delitem(sys.modules, "esbounds.models.backbones.pretrained", raising=False)
     data = esbounds.Dataset(data.x[..., None], data.y)
     with pytest.raises(InputError, match=r"esbounds\[backbones\].*pip install"):
         esbounds.train(data, out=tmp_path / "run", backbone="any", declare="unseen")
@@ -31,7 +31,7 @@ import sys
 import esbounds
 esbounds.train, esbounds.certify, esbounds.export
 run = esbounds.load_run({str(FIXTURES / "table-format-1")!r})
-print(run.kind, "esbounds.backbones.pretrained" in sys.modules)
+print(run.kind, "esbounds.models.backbones.pretrained" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert done.stdout.strip() == "classifier False", done.stderr

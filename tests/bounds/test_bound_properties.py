@@ -13,7 +13,7 @@ from support import seeded
 
 from esbounds import bounds
 from esbounds.bounds.methods import METHODS, best_of
-from esbounds.claims.certificate import book
+from esbounds.certificates.certificate import book
 
 CLIP = 3.7
 RELAXATIONS = [

@@ -11,7 +11,7 @@ from support import random_gaussian
 from esbounds.bounds.envelope import CrossEntropyEnvelope, Head
 from esbounds.models.built_in import BuiltIn
 from esbounds.models.network import bound_norm
-from esbounds.tasks import Classification
+from esbounds.models.tasks import Classification
 
 MODEL = BuiltIn(channels=(), widths=(4,), task=Classification(3), radius=2.0)
 

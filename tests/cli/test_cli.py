@@ -8,7 +8,7 @@ import pytest
 from support import ROOT, SMALL
 
 import esbounds
-from esbounds.config import given_in
+from esbounds.common.config import given_in
 
 CONTRACT_KEYS = {
     *("id", "method", "form", "predictor", "weights_hash", "loss", "bound", "side", "status"),

@@ -7,11 +7,11 @@ from flax import nnx
 from support import random_gaussian
 
 from esbounds import Gaussian, InputError
+from esbounds.common.noise import Purpose, key_for
 from esbounds.core import losses
 from esbounds.core.gaussian import Shift, exact_kl, log_density_ratio
 from esbounds.models.built_in import BuiltIn
-from esbounds.noise import Purpose, key_for
-from esbounds.tasks import Classification
+from esbounds.models.tasks import Classification
 
 MODEL = BuiltIn(channels=(), widths=(4, 3), task=Classification(2), radius=1.0)
 

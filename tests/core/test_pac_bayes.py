@@ -9,7 +9,7 @@ import pytest
 from flax import nnx
 
 from esbounds import BoundedHead, Gaussian, InputError, Method, bounds, pac_bayes
-from esbounds.core.estimates import Objective
+from esbounds.core.objective import Objective
 
 N, KEY, KL = 5000, jax.random.key(0), 8.0
 LOSSES = np.float32([0.1, 0.2, 0.0, 0.6, 3.0])

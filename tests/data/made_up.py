@@ -7,7 +7,7 @@ from support import small_config
 
 from esbounds.data.columns import encode
 from esbounds.data.tabular import read_rows
-from esbounds.networks.learning.setup import describe_data
+from esbounds.training.networks.setup import describe_data
 
 DATA_FREE = {"prior.fraction": 0}
 

@@ -7,10 +7,10 @@ from support import FIXTURES, ROOT, blobs, same_trees, small_config
 
 import esbounds
 from esbounds import Dataset, InputError
+from esbounds.core.scaling import fit_scaling
 from esbounds.data.dataset import fingerprint
-from esbounds.data.scaling import fit_scaling
 from esbounds.data.split import count_classes, looks_sorted, random_split, with_split_seed
-from esbounds.networks.learning.prepare import prepare
+from esbounds.training.networks.prepare import prepare
 
 X, Y = np.arange(40.0).reshape(20, 2), np.arange(20) % 2
 

@@ -13,7 +13,7 @@ from esbounds import InputError, load_data
 from esbounds.data.columns import encode
 from esbounds.data.dataset import fingerprint
 from esbounds.data.split import split_for
-from esbounds.networks.learning.prepare import prepare
+from esbounds.training.networks.prepare import prepare
 
 TREES = FIXTURES / "trees.csv"
 TEXT = TREES.read_text(encoding="utf-8")

@@ -13,9 +13,9 @@ import esbounds
 from esbounds import Dataset, InputError, load_data
 from esbounds.data.columns import encode
 from esbounds.data.split import split_for
-from esbounds.networks.learning.prepare import prepare
-from esbounds.predictions.inputs import InputReader
 from esbounds.runs.architecture import task_of
+from esbounds.runs.predictions.inputs import InputReader
+from esbounds.training.networks.prepare import prepare
 
 N = 120
 UNSEEN = set(split_for(np.arange(N), small_config()).certification.tolist())

@@ -5,8 +5,8 @@ import json
 import jax
 import pytest
 
-from esbounds.device_check import checks, verdict
-from esbounds.models import sampling
+from esbounds.cli.device_check import checks, verdict
+from esbounds.models import layers as sampling
 
 
 @pytest.fixture

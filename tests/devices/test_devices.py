@@ -14,7 +14,7 @@ from jax._src.clusters import ClusterEnv
 from support import ROOT, blobs, small_config
 
 import esbounds
-from esbounds.devices import joining
+from esbounds.common.devices import joining
 
 
 def run_processes(folder, scenario, environments):

@@ -11,12 +11,13 @@ from logs import policy_config, rounds
 from support import ROOT, blobs, small_config
 
 import esbounds
-from esbounds.devices.layout import Layout
-from esbounds.measure import features, losses, passes
+from esbounds.common.devices.layout import Layout
+from esbounds.core.measure import losses, passes
+from esbounds.models import last_layer as features
 from esbounds.models.own import probe
-from esbounds.networks import gaussian_margin
 from esbounds.offpolicy import Log, learn
 from esbounds.training import loop
+from esbounds.workflows.networks import deterministic as gaussian_margin
 
 CERTIFYING = [(passes, "launch"), (losses, "losses_at"), (losses, "partial_sums")]
 OTHERS = [

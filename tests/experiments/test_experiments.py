@@ -10,7 +10,7 @@ from support import ROOT, plain_logits, random_gaussian
 
 import esbounds
 from esbounds.models.building import build_model
-from esbounds.tasks import Classification
+from esbounds.models.tasks import Classification
 from experiments.objectives import table
 from experiments.objectives.__main__ import main as compare
 from experiments.records.recursive import excess_bound

@@ -7,8 +7,8 @@ import pytest
 from support import ROOT
 
 import esbounds
-from esbounds.config import flat, given_in
-from esbounds.networks.learning.prepare import prepare
+from esbounds.common.config import flat, given_in
+from esbounds.training.networks.prepare import prepare
 from experiments.tables.records import FOLDER, PUBLISHED, RUNS, records_of
 
 EXPERIMENTS = ROOT / "experiments"

@@ -13,11 +13,11 @@ import esbounds
 from esbounds.bounds import means
 from esbounds.core.gaussian import Gaussian
 from esbounds.core.losses import zero_one
-from esbounds.measure.draws import certifying_pass, default_block_size
-from esbounds.measure.measure import mean_loss
+from esbounds.core.measure.draws import certifying_pass, default_block_size
+from esbounds.core.measure.measure import mean_loss
 from esbounds.models.built_in import BuiltIn
 from esbounds.models.own.binding import bind
-from esbounds.tasks import Classification
+from esbounds.models.tasks import Classification
 
 EVERY_ROW = {"methods": "all", "two_sided": True}
 SAMPLED = ("stochastic", "prior", "majority-vote")

@@ -7,16 +7,16 @@ from support import blobs, losses_of, own_draws, random_gaussian, same_trees, sm
 
 import esbounds
 from esbounds import InputError
-from esbounds.claims.loss import Loss
+from esbounds.certificates.loss import Loss
+from esbounds.common.devices.layout import Layout, job_layout
+from esbounds.core.examples import Examples
 from esbounds.core.losses import cross_entropy, zero_one
-from esbounds.data.examples import Examples
-from esbounds.devices.layout import Layout, job_layout
-from esbounds.measure import forward, passes
-from esbounds.measure.losses import SUM_ERROR
-from esbounds.measure.measure import mean_loss, measure
-from esbounds.measure.passes import Pass
+from esbounds.core.measure import forward, passes
+from esbounds.core.measure.losses import SUM_ERROR
+from esbounds.core.measure.measure import mean_loss, measure
+from esbounds.core.measure.passes import Pass
 from esbounds.models.built_in import BuiltIn
-from esbounds.tasks import Classification
+from esbounds.models.tasks import Classification
 from esbounds.training import loop
 
 MLP = BuiltIn(channels=(), widths=(6, 5, 4), task=Classification(3), radius=2.0)

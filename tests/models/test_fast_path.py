@@ -11,10 +11,10 @@ from support import ROOT, losses_of, own_draws, random_gaussian, unscaled
 
 from esbounds import InputError
 from esbounds.core.losses import cross_entropy, zero_one
+from esbounds.core.measure.measure import mean_loss
 from esbounds.core.model import Model
-from esbounds.measure.measure import mean_loss
 from esbounds.models.built_in import BuiltIn
-from esbounds.tasks import Classification
+from esbounds.models.tasks import Classification
 
 MLP = BuiltIn(channels=(), widths=(6, 5, 4), task=Classification(3), radius=2.0)
 CNN = BuiltIn(channels=(2, 3, 2), widths=(4, 4), task=Classification(3), radius=2.0)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import fft
 
-from esbounds.models.convolution import pool_and_rectify
 from esbounds.models.features import FeatureMap
+from esbounds.models.layers import pool_and_rectify
 from esbounds.models.warping import upright
 
 RNG = np.random.default_rng(0)

@@ -16,8 +16,8 @@ import esbounds
 from esbounds import InputError, OwnModel
 from esbounds.models.own.adapters import FunctionAdapter
 from esbounds.models.own.inspection import callback_of
-from esbounds.networks.learning.prepare import prepare
-from esbounds.networks.learning.user_inputs import UserInputs
+from esbounds.training.networks.prepare import prepare
+from esbounds.training.networks.user_inputs import UserInputs
 
 CONFIG = small_config({"model.hidden": []})
 

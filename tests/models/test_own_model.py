@@ -18,7 +18,7 @@ import esbounds
 from esbounds import InputError, OwnModel
 from esbounds.core.gaussian import Gaussian, exact_kl
 from esbounds.models.own.binding import bind
-from esbounds.tasks import Classification
+from esbounds.models.tasks import Classification
 
 QUICK = {
     "prior.epochs": 8,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from esbounds.models.own.undrawn import Sampler, Undrawn
+from esbounds.core.undrawn import Sampler, Undrawn
 
 DRAWS = 20_000
 RNG = np.random.default_rng(0)

@@ -12,10 +12,10 @@ from support import random_gaussian, small_config
 
 import esbounds
 from esbounds import Config, InputError
-from esbounds.devices.programs import convolutions_in, inner_programs
-from esbounds.measure import passes
+from esbounds.common.devices.programs import convolutions_in, inner_programs
+from esbounds.core.measure import passes
 from esbounds.models.building import build_model
-from esbounds.tasks import Classification
+from esbounds.models.tasks import Classification
 from esbounds.training import loop
 from esbounds.training.stages import initial_prior
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from esbounds.networks.learning.augmentation import (
+from esbounds.training.networks.augmentation import (
     mirror_images,
     mix_pairs,
     shift_images,

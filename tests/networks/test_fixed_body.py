@@ -20,9 +20,9 @@ from support import (
 import esbounds
 from esbounds import Dataset, InputError
 from esbounds.core.losses import chance_of_error, cross_entropy
-from esbounds.measure.features import past_fixed_layers
 from esbounds.models.built_in import BuiltIn
-from esbounds.tasks import Classification
+from esbounds.models.last_layer import past_fixed_layers
+from esbounds.models.tasks import Classification
 
 STRONG = {
     "model.name": "cnn",

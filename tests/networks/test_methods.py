@@ -13,11 +13,11 @@ from support import blobs, small_config, true_risks
 
 import esbounds
 from esbounds import InputError, VerificationFailed
-from esbounds.claims.claim import issue
-from esbounds.claims.loss import error_rate
-from esbounds.claims.measured import Measured, Predictor, Summary
-from esbounds.claims.posterior import methods_for, posterior_claims
-from esbounds.config.values import ALL_METHODS
+from esbounds.certificates.claim import issue
+from esbounds.certificates.loss import error_rate
+from esbounds.certificates.measured import Measured, Predictor, Summary
+from esbounds.certificates.posterior import methods_for, posterior_claims
+from esbounds.common.config.values import ALL_METHODS
 from esbounds.report.terminal import format_result
 
 INTERVAL = "stochastic/zero-one/pac-bayes-kl/interval"

@@ -10,13 +10,13 @@ from support import random_gaussian, small_config
 import esbounds
 from esbounds import Dataset, InputError, bounds
 from esbounds.bounds.envelope import CrossEntropyEnvelope
-from esbounds.config.values import ALL_METHODS, DETERMINISTIC
+from esbounds.common.config.values import ALL_METHODS, DETERMINISTIC
 from esbounds.core import losses
 from esbounds.models.building import build_model
-from esbounds.networks.learning.objectives import training_loss_for
-from esbounds.tasks import Classification
+from esbounds.models.tasks import Classification
 from esbounds.training import loop
 from esbounds.training.defaults import Situation, with_defaults
+from esbounds.training.networks.objectives import training_loss_for
 
 N, KL = 5000, 40.0
 NAMES = [name for name in ALL_METHODS if name not in ("best", "hold-out", *DETERMINISTIC)]

@@ -19,7 +19,7 @@ from support import small_config
 import esbounds
 from esbounds import InputError, OwnModel
 from esbounds.models.own.leaves import Leaves
-from esbounds.networks.learning.checkpoints import weights_from
+from esbounds.models.saved.checkpoints import weights_from
 
 # The best linear rule for the blobs, in their raw units.
 UNITS = np.array([1, 10, 0.1, 5, 1])

@@ -11,7 +11,7 @@ from support import blobs, same_trees, small_config
 import esbounds
 from esbounds import Dataset, TrainingDiverged, VerificationFailed
 from esbounds.core.gaussian import Gaussian
-from esbounds.networks.learning.mixture import moments_of_mixture
+from esbounds.training.networks.mixture import moments_of_mixture
 
 SCALES = [0.0125, 0.025, 0.05, 0.1, 0.2, 0.4]
 EVERYTHING = {

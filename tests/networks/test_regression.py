@@ -10,10 +10,10 @@ from support import random_gaussian, same_trees, small_config
 
 import esbounds
 from esbounds import Dataset, InputError, VerificationFailed
+from esbounds.common.ranges import TargetRange
 from esbounds.models.built_in import BuiltIn
+from esbounds.models.tasks import Regression
 from esbounds.report.terminal import format_result
-from esbounds.targets import TargetRange
-from esbounds.tasks import Regression
 
 RANGE = (900.0, 1100.0)
 COROLLARY_1 = "stochastic/squared/efron-stein/tight"

@@ -19,9 +19,9 @@ import esbounds
 from esbounds import BoundedHead, Dataset, Gaussian, InputError, OwnModel
 from esbounds.cli.import_posterior import import_posterior as command
 from esbounds.core.gaussian import exact_kl
-from esbounds.networks.saved.contents import read_contents
-from esbounds.networks.saved.files import read_weights
-from esbounds.networks.saved.formats import FORMATS
+from esbounds.models.saved.contents import read_contents
+from esbounds.models.saved.files import read_weights
+from esbounds.models.saved.formats import FORMATS
 
 ROW = "stochastic/zero-one/pac-bayes-kl"
 METHODS = "pac-bayes-kl,single-draw"

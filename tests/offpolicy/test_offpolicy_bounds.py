@@ -16,9 +16,9 @@ from support import seeded
 
 from esbounds.bounds import off_policy
 from esbounds.bounds.weighted import Laws
-from esbounds.claims.certificate import book
-from esbounds.claims.policies import bounds as claims
-from esbounds.noise import Purpose, permutation
+from esbounds.certificates.certificate import book
+from esbounds.certificates.policies import bounds as claims
+from esbounds.common.noise import Purpose, permutation
 from esbounds.offpolicy import Log, certify_mixture, evaluate
 
 METHODS = ["betting", "log-smoothing", "efron-stein", "theorem-7"]

@@ -16,8 +16,8 @@ from support import FIXTURES, small_config, true_risks
 import esbounds
 from esbounds import Dataset, Gaussian, InputError
 from esbounds.data.columns import Column
-from esbounds.predictions.inputs import InputReader
 from esbounds.runs.manifest import NetworkRecord
+from esbounds.runs.predictions.inputs import InputReader
 
 TREES = FIXTURES / "trees.csv"
 

@@ -12,9 +12,9 @@ from released import stored_certificates
 from support import FIXTURES, ROOT, small_config
 
 import esbounds
-from esbounds.claims.headline import headline_of
+from esbounds.certificates.headline import headline_of
+from esbounds.common.text import confidence, rounded_up
 from esbounds.report.terminal import format_result
-from esbounds.report.text import confidence, rounded_up
 
 DIGITS = ROOT / "checkpoints" / "digits" / "certifications" / "0001.json"
 ERRORS, ENTROPY = "stochastic/zero-one/pac-bayes-kl", "stochastic/cross-entropy/efron-stein/tight"

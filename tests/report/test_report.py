@@ -21,11 +21,11 @@ from support import FIXTURES, ROOT
 
 import esbounds
 from esbounds import offpolicy
-from esbounds.claims.claim import issue
-from esbounds.claims.policies.bounds import PosteriorClippedNormaliser, SampledProxy
-from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
-from esbounds.claims.results import Certification
-from esbounds.documents import hash_json
+from esbounds.certificates.claim import issue
+from esbounds.certificates.policies.bounds import PosteriorClippedNormaliser, SampledProxy
+from esbounds.certificates.policies.claim import Estimand, PolicyClaim, PolicyInputs
+from esbounds.certificates.results import Certification
+from esbounds.common.documents import hash_json
 from esbounds.offpolicy.evaluation import selection_of
 from esbounds.report.document import curves
 

@@ -18,11 +18,11 @@ from support import FIXTURES, same_trees, small_config
 
 import esbounds
 from esbounds import InputError, TrainingDiverged
-from esbounds.exports import write
-from esbounds.files import staged, write_atomically
-from esbounds.networks.learning.checkpoints import weights_from
-from esbounds.runs import arrays
+from esbounds.common import arrays
+from esbounds.common.files import staged, write_atomically
+from esbounds.models.saved.checkpoints import weights_from
 from esbounds.runs.folder import REPLACEMENT, install_replacement
+from esbounds.workflows import export as write
 
 NO_POSTERIOR = {"train.epochs": 0}
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's names and limits")
@@ -285,7 +285,7 @@ def test_a_run_that_may_not_be_changed_is_still_certified(run, data, monkeypatch
 def test_the_next_export_clears_what_a_killed_one_left(stored, tmp_path):
     script = """
 import os, pathlib, signal, esbounds.files
-with esbounds.files.staged(pathlib.Path("killed")) as partial:
+with esbounds.common.files.staged(pathlib.Path("killed")) as partial:
     (partial / "checkpoint").mkdir(parents=True)
     os.kill(os.getpid(), signal.SIGKILL)
 """

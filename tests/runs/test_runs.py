@@ -10,7 +10,8 @@ from support import FIXTURES, ROOT, same_trees, small_config
 
 import esbounds
 from esbounds import Dataset, InputError
-from esbounds.runs import arrays, writer
+from esbounds.common import arrays
+from esbounds.runs import writer
 from esbounds.runs.folder import locked
 
 EVERY_EPOCH = {"train.checkpoint_seconds": 0}

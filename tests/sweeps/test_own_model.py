@@ -87,7 +87,7 @@ def test_an_edit_that_only_the_priors_training_would_show_is_refused(tmp_path, m
     def kill(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("esbounds.sweeps.sweep.train_row", kill)
+    monkeypatch.setattr("esbounds.workflows.sweeps.sweep.train_row", kill)
     for _ in range(2):  # the same model gets past the check
         with pytest.raises(KeyboardInterrupt):
             sweep(tmp_path, net())

@@ -178,7 +178,7 @@ def test_running_it_again_changes_nothing_and_ignores_other_certifications(swept
 def test_an_addition_is_paid_for_in_every_row_even_if_it_diverges(swept, folder, data, monkeypatch):
     grid = {"prior.learning_rate": [1e30], "train.epochs": [0, 4]}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("esbounds.sweeps.rows.train", lambda *args, **kwargs: 1 / 0)
+        patch.setattr("esbounds.workflows.sweeps.rows.train", lambda *args, **kwargs: 1 / 0)
         sweep(data, folder, grid, seeds=1)
     assert not [*folder.glob("table.*"), *folder.glob("winner.json")]
     assert esbounds.load_run(folder / "runs" / "004").config.prior.priors_tried == 9

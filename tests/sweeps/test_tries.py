@@ -4,11 +4,11 @@ import pytest
 from support import small_config
 
 import esbounds
-from esbounds.config import flat
-from esbounds.config.tables import TrainConfig
-from esbounds.sweeps.grid import points_of
-from esbounds.sweeps.tries import tries_in, tries_owed
+from esbounds.common.config import flat
+from esbounds.common.config.tables import TrainConfig
 from esbounds.training.tries import prior_settings
+from esbounds.workflows.sweeps.grid import points_of
+from esbounds.workflows.sweeps.tries import tries_in, tries_owed
 
 
 def counts(grid, seeds=1, base=None, was_extended=False):

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from esbounds.common.files import user_path
 from esbounds.data.tables.delimited import read_delimited
 from esbounds.data.tables.table import Table, normalised
 from esbounds.data.tables.text import numbered_lines
 from esbounds.data.tables.typed import PARQUET, frame_cells, is_frame, parts_of, read_parquet
 from esbounds.data.tables.workbook import read_workbook
 from esbounds.errors import InputError
-from esbounds.files import user_path
 
 __all__ = ["Table", "is_table", "normalised", "numbered_lines", "read_table"]
 

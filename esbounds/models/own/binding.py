@@ -6,18 +6,17 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from esbounds.common.noise import Purpose, key_for
 from esbounds.core.head import BoundedHead
 from esbounds.errors import InputError
 from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.inspection import casts_to_integers
-from esbounds.models.own.precision import tolerance_of
-from esbounds.models.own.probe import agree, probe
+from esbounds.models.own.probe import agree, probe, tolerance_of
 from esbounds.models.own.record import OwnRecord
 from esbounds.models.own.structure import rebuild
 from esbounds.models.own.wrapped import WrappedModel
-from esbounds.noise import Purpose, key_for
-from esbounds.tasks import Classification, Regression, Task, UnscaledRegression
+from esbounds.models.tasks import Classification, Regression, Task, UnscaledRegression
 
 
 class Binding(NamedTuple):

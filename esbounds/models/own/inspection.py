@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from esbounds.devices.programs import inner_programs
+from esbounds.common.devices.programs import inner_programs
 from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.leaves import Values
 

@@ -10,15 +10,15 @@ import numpy as np
 from esbounds.bounds.envelope import Envelope
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.core.head import bound_norm
+from esbounds.core.undrawn import Sampler, Undrawn
 from esbounds.errors import InputError
-from esbounds.models.model import Architecture
+from esbounds.models.architecture import Architecture
+from esbounds.models.layers import dense_outputs, sample_dense
 from esbounds.models.network import ball_l1_bound
 from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.inspection import callback_of
 from esbounds.models.own.leaves import Values
-from esbounds.models.own.undrawn import Sampler, Undrawn
-from esbounds.models.sampling import dense_outputs, sample_dense
-from esbounds.tasks import Task
+from esbounds.models.tasks import Task
 
 _EXACT_INTEGERS = 2**24
 

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from esbounds.bounds.checked import arguments as check
-from esbounds.data.examples import Examples
-from esbounds.devices.mesh import without_mesh
+from esbounds.common.devices.layout import without_mesh
+from esbounds.common.noise import Purpose, key_for, seed_or_fresh
+from esbounds.core.examples import Examples
+from esbounds.data.logs.columns import Columns, Origin
+from esbounds.data.logs.log import Log
 from esbounds.errors import InputError
-from esbounds.noise import Purpose, key_for, seed_or_fresh
-from esbounds.offpolicy.columns import Columns, Origin
+from esbounds.offpolicy.learning.feedback import drawn_policies
 from esbounds.offpolicy.learning.learn import check_policy
-from esbounds.offpolicy.learning.passes import drawn_policies
-from esbounds.offpolicy.log import Log
 from esbounds.runs.run import Run
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from esbounds.data.logs.actions import DECLARE_NAMES, Names, numbered, some
+from esbounds.data.logs.log import Log
 from esbounds.data.split import Split
 from esbounds.errors import InputError
-from esbounds.offpolicy.actions import DECLARE_NAMES, Names, numbered, some
-from esbounds.offpolicy.log import Log
 
 _log = logging.getLogger(__name__)
 

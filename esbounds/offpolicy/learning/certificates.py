@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from esbounds.bounds import off_policy
-from esbounds.claims.claim import issue
-from esbounds.claims.policies.bounds import (
+from esbounds.certificates.claim import issue
+from esbounds.certificates.policies.bounds import (
     PosteriorClippedNormaliser,
     PosteriorLogSmoothing,
     SampledMean,
@@ -15,21 +15,25 @@ from esbounds.claims.policies.bounds import (
     SharpPosteriorClippedNormaliser,
     ValueBound,
 )
-from esbounds.claims.policies.claim import Estimand, PolicyClaim, PolicyInputs
-from esbounds.config import Config
+from esbounds.certificates.policies.claim import Estimand, PolicyClaim, PolicyInputs
+from esbounds.common.config import Config
+from esbounds.common.noise import Purpose, key_for
+from esbounds.core.examples import Examples, take
 from esbounds.core.gaussian import Gaussian, exact_kl
-from esbounds.data.examples import Examples, take
+from esbounds.data.logs.log import Log
+from esbounds.data.logs.sources import load_log
 from esbounds.data.repeats import SETTING
 from esbounds.errors import InputError
-from esbounds.noise import Purpose, key_for
 from esbounds.offpolicy.diagnostics import check_mean_weight
 from esbounds.offpolicy.evaluation import selection_of
 from esbounds.offpolicy.learning.action_set import logged_for
-from esbounds.offpolicy.learning.feedback import Feedback
+from esbounds.offpolicy.learning.feedback import (
+    Feedback,
+    chosen_moments,
+    drawn_policies,
+    mean_proxy,
+)
 from esbounds.offpolicy.learning.learn import check_log
-from esbounds.offpolicy.learning.passes import chosen_moments, drawn_policies, mean_proxy
-from esbounds.offpolicy.log import Log
-from esbounds.offpolicy.readers.sources import load_log
 from esbounds.offpolicy.rounds import declared_repeats, sound_rounds
 from esbounds.offpolicy.trials import bet_on, weight_laws
 from esbounds.runs.run import Run

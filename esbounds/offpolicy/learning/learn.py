@@ -3,14 +3,14 @@
 import os
 from collections.abc import Callable
 
-from esbounds.claims.loss import Loss
-from esbounds.config import Config
+from esbounds.certificates.loss import Loss
+from esbounds.common.config import Config
+from esbounds.data.logs.log import Log
 from esbounds.errors import InputError
 from esbounds.offpolicy.fixed import checked_log
 from esbounds.offpolicy.learning.feedback import Feedback, weighted_reward
 from esbounds.offpolicy.learning.setup import prepare
 from esbounds.offpolicy.learning.stages import PolicyPriorStage, PolicyStage
-from esbounds.offpolicy.log import Log
 from esbounds.runs.run import Run
 from esbounds.training.folder import train_in
 from esbounds.training.loop import Progress

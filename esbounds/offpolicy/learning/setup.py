@@ -1,17 +1,17 @@
 """What a new policy run starts from: its settings, its split, its scaling and its prior."""
 
 from esbounds.bounds.methods import sharpest_form
-from esbounds.config import Config, flat, given_in
+from esbounds.common.arrays import hash_arrays
+from esbounds.common.config import Config, flat, given_in
+from esbounds.data.logs.log import Log
+from esbounds.data.logs.record import LogRecord
 from esbounds.data.repeats import SETTING
 from esbounds.data.split import split_for, with_split_seed
 from esbounds.errors import InputError
 from esbounds.offpolicy.diagnostics import warn_of_a_deterministic_logger
 from esbounds.offpolicy.learning.action_set import action_set
 from esbounds.offpolicy.learning.stages import OBJECTIVES
-from esbounds.offpolicy.log import Log
-from esbounds.offpolicy.readers.record import LogRecord
 from esbounds.offpolicy.rounds import sound_rounds
-from esbounds.runs.arrays import hash_arrays
 from esbounds.runs.manifest import DataRecord
 from esbounds.training.defaults import OF_ANY_POLICY, Situation, with_defaults
 from esbounds.training.setup import Setup, first_setup

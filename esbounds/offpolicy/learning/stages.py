@@ -9,10 +9,10 @@ import numpy as np
 
 from esbounds.bounds import efron_stein, grids, off_policy
 from esbounds.bounds.numerics import Real
-from esbounds.config import Config
+from esbounds.common.config import Config
 from esbounds.core.algorithm import Info
-from esbounds.core.estimates import Estimate
 from esbounds.core.gaussian import Gaussian, Params
+from esbounds.core.objective import Estimate
 from esbounds.offpolicy.learning.feedback import Feedback, chosen_probability, proxy_terms
 from esbounds.training.stages import Batch, Metrics, PosteriorStage, PriorStage, drop_inputs
 

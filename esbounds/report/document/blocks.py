@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from esbounds.report import remarks
-from esbounds.report.document import comparison
+from esbounds.certificates import remarks
+from esbounds.report.document import groups as comparison
 from esbounds.report.document.groups import Group
 from esbounds.report.outline import Outline
 from esbounds.report.tables import PrintedTable, numbers_of

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from esbounds.bounds import efron_stein, grids
-from esbounds.claims.certificate import Certificate
-from esbounds.claims.claim import Claim, evaluate
-from esbounds.claims.deterministic import Cube, DeterministicClaim
-from esbounds.claims.kinds import claim_of
-from esbounds.claims.policies.bounds import ClippedNormaliser, PosteriorClippedNormaliser
-from esbounds.claims.policies.claim import PolicyClaim
-from esbounds.claims.posterior import PosteriorClaim
+from esbounds.certificates.certificate import Certificate
+from esbounds.certificates.claim import Claim, evaluate
+from esbounds.certificates.deterministic import Cube, DeterministicClaim
+from esbounds.certificates.kinds import claim_of
+from esbounds.certificates.policies.bounds import ClippedNormaliser, PosteriorClippedNormaliser
+from esbounds.certificates.policies.claim import PolicyClaim
+from esbounds.certificates.posterior import PosteriorClaim
 
 _BEYOND_THE_GRID = 30.0
 _POINTS_PER_DECADE = 6

@@ -13,10 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from esbounds.certificates.entries import PARTS, Entry, with_marks
+from esbounds.common.text import printable
 from esbounds.report.document.curves import Curve
 from esbounds.report.document.groups import GroupMean, mean, spread
-from esbounds.report.entries import PARTS, Entry, with_marks
-from esbounds.report.text import printable
 
 # Okabe and Ito's, which stay apart for colour-blind readers.
 PART_COLOURS = ("#0072b2", "#e69f00", "#9fd3f0")

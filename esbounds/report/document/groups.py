@@ -1,4 +1,4 @@
-"""Runs that share a setting, and the mean and spread of each of their entries."""
+"""Several runs side by side, and the mean and spread of those that share a setting."""
 
 import difflib
 import json
@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from esbounds.certificates import remarks
+from esbounds.certificates.entries import Entry
 from esbounds.errors import InputError
-from esbounds.report.entries import Entry
 from esbounds.report.outline import Outline
 from esbounds.report.sources import Source
+from esbounds.report.tables import Line, PrintedTable, delta_of
 
 
 class Group(NamedTuple):
@@ -122,3 +124,65 @@ def _check_key(key: str, sources: list[Source]) -> None:
         near = near or difflib.get_close_matches(key, known, 1)
         cure = f"did you mean {' or '.join(near)}?" if near else "give one such as train.objective"
         raise InputError(f"cannot group by {key!r}: no run has that setting; {cure}")
+
+
+OF_MEANS = (
+    "A mean over runs is not a certificate, and nor is the least or the greatest. The spread (sd) "
+    "is the sample standard deviation, and not a confidence interval."
+)
+_OF_HEADLINES = "Each run's headline is picked by its name, and never by its value."
+
+
+def overview(outlines: list[Outline]) -> PrintedTable:
+    """A line for each bound of each run's headline."""
+    lines: list[Line] = []
+    notes = [_OF_HEADLINES, remarks.ON_ITS_OWN]
+    for outline in outlines:
+        headline: list[Entry | None] = [*outline.headline] or [None]
+        lines += [
+            {
+                "run": outline.name,
+                "headline": f"{e.section}, {e.label}" if e else None,
+                "side": e.certificate.side if e else None,
+                "bound": e.bound if e else None,
+                "status": e.status if e else "no certificate",
+                "test error": e.nearest(e.test_error) if e else None,
+                "δ": delta_of(e) if e else None,
+                "certifications": outline.source.certifications,
+            }
+            for e in headline
+        ]
+        if own := [*outline.warnings, *outline.headline_conditions]:
+            notes.append(f"Of {outline.name}: {' '.join(own)}")
+    return PrintedTable("Runs side by side", lines, notes)
+
+
+def summary_tables(groups: list[Group]) -> list[PrintedTable]:
+    """For each section, a line for each of its entries in each group."""
+    sections: dict[str, list[GroupMean]] = {}
+    for summary in summaries_of(groups):
+        sections.setdefault(summary.first.section, []).append(summary)
+    return [
+        PrintedTable(
+            title,
+            [{"method": s.first.label, s.group.key: s.group.value, **figures_of(s)} for s in own],
+            remarks.conditions_of(entry for s in own for entry in s.entries),
+        )
+        for title, own in sections.items()
+    ]
+
+
+def figures_of(summary: GroupMean) -> Line:
+    first, bounds, errors = summary.first, summary.bounds, summary.test_errors
+    return {
+        "runs": len(bounds),
+        "side": first.certificate.side,
+        "δ": delta_of(first),
+        "mean": first.outward(mean(bounds) or 0.0),
+        "sd": first.nearest(spread(bounds)),
+        "least": first.outward(min(bounds)),
+        "greatest": first.outward(max(bounds)),
+        "test mean": first.nearest(mean(errors)),
+        "test sd": first.nearest(spread(errors)),
+        "status": summary.status,
+    }

@@ -2,11 +2,11 @@ r"""Outlines as LaTeX, for `\input`."""
 
 from collections.abc import Iterable
 
+from esbounds.common.text import printable
 from esbounds.report.document.blocks import Block, Heading, blocks_of
 from esbounds.report.document.groups import Group
 from esbounds.report.outline import Outline
 from esbounds.report.tables import Cell, PrintedTable, cell_text
-from esbounds.report.text import printable
 
 _PREAMBLE = r"% Written by esbounds report. It needs \usepackage{array,booktabs,longtable}."
 _ESCAPES = str.maketrans(

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable
 
+from esbounds.common.text import printable
 from esbounds.report.document.blocks import Block, Heading, blocks_of
 from esbounds.report.document.groups import Group
 from esbounds.report.outline import Outline
 from esbounds.report.tables import cell_text
-from esbounds.report.text import printable
 
 # Inline markup, then what starts a bare link or an emoji.
 _INLINE = re.compile(r"[\\`*_\[\]<>|&~$#@^{}]|:(?=\S)|(?<=www)\.", re.IGNORECASE)

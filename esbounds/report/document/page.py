@@ -8,15 +8,16 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from esbounds.report import remarks
-from esbounds.report.document import comparison, plots
+from esbounds.certificates import remarks
+from esbounds.certificates.entries import PARTS
+from esbounds.common.text import printable
+from esbounds.report.document import groups as comparison
+from esbounds.report.document import plots
 from esbounds.report.document.drawing import PART_COLOURS, extent_of
 from esbounds.report.document.figures import as_svg
 from esbounds.report.document.groups import Group, setting_text
-from esbounds.report.entries import PARTS
 from esbounds.report.outline import Outline
 from esbounds.report.tables import cell_text
-from esbounds.report.text import printable
 
 
 def as_html(outlines: list[Outline], groups: list[Group]) -> bytes:

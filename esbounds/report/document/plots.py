@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
-from esbounds.report import remarks
+from esbounds.certificates import remarks
+from esbounds.certificates.entries import SELECTION, Entry
 from esbounds.report.document import drawing
 from esbounds.report.document.curves import Curve, against_gamma, against_y
 from esbounds.report.document.groups import Group, GroupMean, summaries_of
-from esbounds.report.entries import SELECTION, Entry
 from esbounds.report.outline import Outline
 
 OF_Y = (

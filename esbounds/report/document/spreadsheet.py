@@ -3,13 +3,13 @@
 import csv
 import io
 
-from esbounds.report import remarks
-from esbounds.report.document import comparison
+from esbounds.certificates import remarks
+from esbounds.certificates.entries import Entry
+from esbounds.common.text import inert
+from esbounds.report.document import groups as comparison
 from esbounds.report.document.groups import Group, summaries_of
-from esbounds.report.entries import Entry
 from esbounds.report.outline import Outline
 from esbounds.report.tables import Line, delta_of, numbers_of, shares_of, significant
-from esbounds.report.text import inert
 
 
 def as_csv(outlines: list[Outline], groups: list[Group]) -> bytes:
@@ -52,7 +52,7 @@ def _summaries(groups: list[Group]) -> list[Line]:
             "group by": summary.group.key,
             "group": summary.group.value,
             **_identity(summary.first),
-            **comparison.statistics(summary),
+            **comparison.figures_of(summary),
             "assumptions": " ".join(
                 dict.fromkeys(s for e in summary.entries for s in e.certificate.assumptions)
             ),

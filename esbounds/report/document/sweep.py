@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from esbounds.report import remarks
+from esbounds.certificates import remarks
+from esbounds.certificates.entries import Entry
 from esbounds.report.document.blocks import Block
-from esbounds.report.document.comparison import OF_MEANS
-from esbounds.report.document.groups import Group, GroupMean, mean, setting_text, spread
+from esbounds.report.document.groups import OF_MEANS, Group, GroupMean, mean, setting_text, spread
 from esbounds.report.document.latex import latex_of
 from esbounds.report.document.markdown import markdown_of
 from esbounds.report.document.spreadsheet import csv_of
-from esbounds.report.entries import Entry
 from esbounds.report.outline import Outline
 from esbounds.report.tables import Line, PrintedTable, delta_of, significant
 from esbounds.report.terminal import format_table

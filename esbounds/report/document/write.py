@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from esbounds.common.files import user_path
+from esbounds.common.outputs import check_output, write_output
 from esbounds.errors import InputError
-from esbounds.files import user_path
-from esbounds.outputs import check_output, write_output
 from esbounds.report.document.groups import grouped
 from esbounds.report.outline import outline_of
 from esbounds.report.sources import Source, read_sources

@@ -1,0 +1,1 @@
+"""What every part uses: settings, files, random streams and devices."""

@@ -1,0 +1,1 @@
+"""Compiled passes over examples, and the moments of their losses."""

@@ -1,0 +1,151 @@
+"""A user's `loss(params, batch)` as a `Model`, whose one output is an example's loss."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from esbounds.common.devices.programs import in_full_accuracy
+from esbounds.common.noise import Purpose, key_for
+from esbounds.core.examples import Examples
+from esbounds.core.gaussian import FIXED, Gaussian, Params
+from esbounds.core.head import BoundedHead
+from esbounds.core.measure import forward
+from esbounds.core.measure.passes import Pass
+from esbounds.core.model import Model, as_batch
+from esbounds.core.pac_bayes import per_example
+from esbounds.core.undrawn import Sampler, Undrawn
+from esbounds.errors import InputError
+
+_COMPARED = 64  # examples, in a batch and alone
+_TOLERANCE = 0.03  # of the losses' size, which allows for bfloat16
+
+Arrays = dict[int, Any]  # a tree's arrays, by their places among its leaves
+
+
+@dataclass(frozen=True, eq=False)
+class LossModel(Model):
+    """Each example is evaluated in a batch of its own, so nothing can pass between examples."""
+
+    loss: Callable[[Params, Any], jax.Array]
+    like: Params  # the prior's mean, which gives the tree's structure and all that is fixed
+    stochastic: tuple[int, ...]
+    samples_outputs: bool = True
+
+    @classmethod
+    def of(cls, loss: Callable[[Params, Any], jax.Array], prior: Gaussian) -> "LossModel":
+        scales = enumerate(jax.tree.leaves(prior.scale))
+        return cls(loss, prior.mean, tuple(place for place, scale in scales if np.any(scale)))
+
+    def weights(self, given: Gaussian) -> Gaussian:
+        """A Gaussian over the user's tree, as this model takes it."""
+        fixed = {i: a for i, a in enumerate(jax.tree.leaves(self.like)) if _is_array(a)}
+        means, scales = (
+            {i: own[i] for i in self.stochastic} for own in map(jax.tree.leaves, given)
+        )
+        return Gaussian(fixed | means, dict.fromkeys(fixed, FIXED) | scales)
+
+    def params(self, arrays: Arrays) -> Params:
+        """The user's tree."""
+        leaves, structure = jax.tree.flatten(self.like)
+        return jax.tree.unflatten(structure, [arrays.get(i, a) for i, a in enumerate(leaves)])
+
+    def apply(self, params: Arrays, x: Any) -> jax.Array:
+        sampler = Sampler(is_loss=True)
+        return jax.vmap(lambda one: sampler.drawn(sampler.call(self._alone, params, one)))(x)
+
+    def draw(self, weights: Gaussian, key: jax.Array) -> Arrays:
+        stochastic = Gaussian(*({i: arrays[i] for i in self.stochastic} for arrays in weights))
+        return weights.mean | stochastic.sample(key)
+
+    def sample(
+        self, weights: Gaussian, x: Any, weight_key: jax.Array, output_key: jax.Array
+    ) -> jax.Array:
+        return self._sampled(Sampler(is_loss=True), weights, x, weight_key)
+
+    def normals_per_draw(self, weights: Gaussian, x: Any) -> int:
+        sampler = Sampler(is_loss=True)
+        jax.eval_shape(lambda *given: self._sampled(sampler, *given), weights, x, jax.random.key(0))
+        return sampler.normals
+
+    def _sampled(self, sampler: Sampler, weights: Gaussian, x: Any, key: jax.Array) -> jax.Array:
+        keys = zip(self.stochastic, jax.random.split(key, len(self.stochastic)), strict=True)
+        undrawn = {i: Undrawn(weights.mean[i], weights.scale[i], own) for i, own in keys}
+        return sampler.drawn(sampler.call(self._alone, weights.mean | undrawn, x))
+
+    def _alone(self, arrays: Arrays, example: Any) -> jax.Array:
+        value = jnp.asarray(self.loss(self.params(arrays), as_batch(example)))
+        return value.reshape(1).astype(jnp.result_type(float))
+
+
+def checked_type(model: LossModel, weights: Gaussian, examples: Examples) -> Any:
+    """The type of the loss's values. Refuses a loss that gives others in a batch than alone."""
+    batch = examples.raw_inputs(slice(None, None, math.ceil(len(examples) / _COMPARED)))
+    count = len(jax.tree.leaves(batch)[0])
+
+    def both(weights: Gaussian, batch: Any) -> tuple[Any, jax.Array]:
+        arrays = model.draw(weights, key_for(Purpose.INITIALISE, 0))
+        together = model.loss(model.params(arrays), batch)
+        if len(per_example(together)) != count:
+            raise InputError(
+                f"loss(params, batch) must return one value for each example, and returns "
+                f"{len(together)} for {count}"
+            )
+        return together, model.apply(arrays, batch)[:, 0]
+
+    try:
+        together, alone = jax.jit(lambda *given: in_full_accuracy(lambda: both(*given)))(
+            weights, batch
+        )
+    except InputError:
+        raise
+    except Exception as error:  # the user's code can raise anything
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"loss(params, batch) must work under jit and vmap, on a batch of any size, even one; "
+            f"it raises {type(error).__name__}: {cause}"
+        ) from error
+    theirs, ours = np.asarray(together, float), np.asarray(alone, float)
+    allowed = _TOLERANCE * np.abs(ours).max(initial=0, where=np.isfinite(ours)) + 1e-6
+    # Rounding can tip one example over a threshold.
+    if np.sum(~np.isclose(theirs, ours, 0, allowed, equal_nan=True)) > 1:
+        raise InputError(
+            "loss(params, batch) gives other values on a batch than on each example alone, so it "
+            "mixes the examples. Use no statistics of the batch, and put any noise in the examples"
+        )
+    return together.dtype
+
+
+def check_is_of_head(
+    model: LossModel, weights: Gaussian, examples: Examples, head: BoundedHead
+) -> None:
+    """Refuses a loss that is above the head's envelope, at made-up last layers with no noise."""
+    params, noise = model.params(weights.mean), np.random.default_rng(0)
+    for gains in ({"kernel": 0, "bias": 0}, {"kernel": 0, "bias": 8}, {"kernel": 8, "bias": 0}):
+        layer = {
+            name: (gains[name] * noise.normal(size=array.shape)).astype(array.dtype)
+            for name, array in params["head"].items()
+        }
+        still = Gaussian({"head": layer}, {"head": jax.tree.map(np.zeros_like, layer)})
+        most = head.unit * float(head.envelope(still.in_float64()).loss_at(0))
+        leaves = jax.tree.leaves(type(params)({**params, "head": type(params["head"])(layer)}))
+        arrays = {place: leaves[place] for place in weights.mean}
+        if (found := Pass(forward.outputs, model, arrays, examples).table().max()) > 1.001 * most:
+            what = (
+                "squared error, for targets in its range," if head.target_range else "cross-entropy"
+            )
+            raise InputError(
+                f"at a made-up last layer the loss reaches {found:.4g}, where the head's {what} is "
+                f"at most {most:.4g}. So its envelope does not cover this loss. Leave out any "
+                "penalty, weight or sum, or give loss_bound or second_moment in place of head"
+            )
+
+
+def _is_array(leaf: Any) -> bool:
+    """Whether it is an array of numbers. A random key, or a plain number, stays as it is."""
+    dtype = getattr(leaf, "dtype", None)
+    return dtype is not None and (jnp.issubdtype(dtype, jnp.number) or dtype == np.bool_)

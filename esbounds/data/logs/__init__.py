@@ -1,0 +1,1 @@
+"""A `Log` of actions and rewards, and its readers."""

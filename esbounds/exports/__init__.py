@@ -1,1 +1,0 @@
-"""A certified predictor, as an Orbax checkpoint with its certificates beside it."""

@@ -1,1 +1,0 @@
-"""Compiled passes over examples, summed in float64 on the host."""

@@ -1,0 +1,118 @@
+"""The one reader of saved weights: npz, safetensors, Flax's msgpack and Orbax. Never a pickle."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+from flax import serialization
+from orbax.checkpoint import v1 as ocp
+
+from esbounds.common.devices.apart import apart
+from esbounds.common.files import user_path
+from esbounds.common.orbax_io import plain_path
+from esbounds.data.npz import read_arrays
+from esbounds.errors import InputError
+
+_KINDS = "an .npz, a .safetensors or a Flax msgpack file, or an Orbax folder"
+_NO_PICKLES = "a pickle, which can run any code, so esbounds does not open it"
+
+
+def read_weights(path: str | os.PathLike[str]) -> Any:
+    """The tree of arrays in a file or an Orbax folder. Some kinds of file hold one flat dict."""
+    path = user_path(path)
+    if path.is_dir():
+        return _read_orbax(path.resolve())
+    if not path.is_file():
+        raise InputError(f"{path} does not exist; give {_KINDS}")
+    match path.suffix.lower():
+        case ".npz":
+            return _read_npz(path)
+        case ".safetensors":
+            return _read_safetensors(path)
+        case ".pt" | ".pth":
+            raise InputError(f"{path} is {_NO_PICKLES}. Convert it with:\n{_conversion(path)}")
+        case ".pkl" | ".pickle":
+            raise InputError(f"{path} is {_NO_PICKLES}; save the arrays as {_KINDS}")
+    return _read_msgpack(path)  # Flax gives its files no suffix of their own
+
+
+def is_optimiser_state(name: str) -> bool:
+    return not {"opt_state", "optimizer", "optimiser"}.isdisjoint(re.split("[./]", name))
+
+
+def _conversion(path: Path) -> str:
+    """The command that turns a PyTorch state dict, bare or under a usual key, into safetensors."""
+    program = (
+        "import sys, torch, safetensors.torch as s; "
+        'd = torch.load(sys.argv[1], "cpu", weights_only=True); '
+        'd = d.get("state_dict", d.get("model_state_dict", d.get("model", d))); '
+        "s.save_file({k: v.contiguous().clone() for k, v in d.items()}, sys.argv[2])"
+    )
+    return shlex.join(["python", "-c", program, str(path), str(path.with_suffix(".safetensors"))])
+
+
+def _read_npz(path: Path) -> dict[str, np.ndarray]:
+    _, arrays = read_arrays(path, lambda _: True)
+    if untyped := [name for name, array in arrays.items() if array.dtype.kind == "V"]:
+        raise InputError(
+            f"{path} holds {untyped[0]} as raw bytes, which is how NumPy saves bfloat16; save it "
+            "as float32, or as safetensors"
+        )
+    return arrays
+
+
+def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
+    try:
+        return safetensors.numpy.load_file(path)
+    except (safetensors.SafetensorError, TypeError, AttributeError) as error:  # or a dtype's
+        raise InputError(f"cannot read {path} as safetensors: {error}") from error
+
+
+def _read_msgpack(path: Path) -> Any:
+    contents = path.read_bytes()
+    try:
+        return serialization.msgpack_restore(contents)
+    except Exception as error:  # msgpack, NumPy and Flax each have their own
+        raise InputError(
+            f"cannot read {path} as Flax's msgpack ({str(error)[:200] or type(error).__name__}); "
+            f"give {_KINDS}. If PyTorch saved it, convert it with:\n{_conversion(path)}"
+        ) from error
+
+
+def _read_orbax(folder: Path) -> Any:
+    if steps := sorted(
+        (p for p in folder.iterdir() if p.name.isdecimal()), key=lambda p: int(p.name)
+    ):
+        raise InputError(
+            f"{folder} holds a checkpoint for each step; name one, such as {steps[-1]}"
+        )
+    trees = [p for p in [folder, *sorted(folder.iterdir())] if (p / "_METADATA").is_file()]
+    if not trees:
+        raise InputError(f"{folder} is not an Orbax checkpoint of a tree: it has no _METADATA")
+    try:
+        loaded = {tree.name: _read_tree(tree) for tree in trees}
+    except Exception as error:  # Orbax raises many types, the bare one among them
+        raise InputError(f"Orbax cannot read {folder}: {str(error)[:300]}") from error
+    return loaded if len(trees) > 1 else loaded[trees[0].name]
+
+
+def _read_tree(folder: Path) -> Any:
+    is_item = not (folder / "_CHECKPOINT_METADATA").exists()
+    root, name = (folder.parent, folder.name) if is_item else (folder, None)
+    with plain_path(root) as path:
+        return apart(_load, path, name)
+
+
+def _load(root: Path, name: str | None) -> Any:
+    """A checkpoint's arrays in NumPy, since the devices that it was saved from need not be here."""
+
+    def on_host(leaf: Any) -> Any:
+        return np.zeros(leaf.shape, leaf.dtype) if hasattr(leaf, "shape") else leaf
+
+    stored = ocp.metadata(root, checkpointable_name=name).metadata
+    return ocp.load(root, jax.tree.map(on_host, stored), checkpointable_name=name)

@@ -1,1 +1,0 @@
-"""Classifiers and regressors: training them, and measuring them for their claims."""

@@ -1,0 +1,1 @@
+"""The calls that join the parts: certifying, exporting and sweeping."""

@@ -1,0 +1,1 @@
+"""Measuring a run's classifier or regressor, and stating its claims."""
