@@ -44,7 +44,17 @@ def measurements():
     losses = (lambda output, _: abs(output[0]).astype(float), exact_target)
     drawn = own_draws(POLICY, random_gaussian(POLICY, 0, 0.3), examples, 1)
     noisy, targets = losses_of(drawn, losses, examples.y)[..., 0].tolist()
-    return {"noisy": noisy, "targets": targets, "policies": np.array(list(policies())).tolist()}
+    found = {"noisy": noisy, "targets": targets, "policies": np.array(list(policies())).tolist()}
+    return found | {"own loss": [own_loss_bound(size) for size in (1, 7)]}
+
+
+def own_loss_bound(block_size):
+    def loss(table, batch):
+        return jax.nn.sigmoid((table[batch["token"]] * batch["x"]).sum(axis=1))
+
+    x, weights = np.random.default_rng(0).normal(size=(301, 2)), esbounds.Gaussian(np.eye(2), 1.0)
+    examples, how = {"x": x, "token": np.arange(301) % 2}, {"draws": 900, "block_size": block_size}
+    return esbounds.certify_posterior(loss, weights, weights, examples, **how)[0].bound
 
 
 def four_devices():

@@ -61,6 +61,7 @@ def assert_same_measurements(found):
     assert len(set(found["noisy"])) == 301
     np.testing.assert_allclose(found["noisy"], alone["noisy"], atol=1e-5)
     np.testing.assert_allclose(found["policies"], alone["policies"], atol=1e-6)
+    np.testing.assert_allclose(found["own loss"], alone["own loss"], rtol=1e-5)
 
 
 def test_four_devices_share_the_work_and_change_nothing(trained, certification, data, tmp_path):
