@@ -81,8 +81,8 @@ def check_moments(measured: Measured) -> None:
 def _check_counts(measured: Measured) -> None:
     predictor, loss, mean, draws, own, _ = measured
     if own.monte_carlo == "quadrature":
-        if draws or not loss.binary:
-            raise InputError("only an error rate is integrated, and it has no draws")
+        if draws or not (loss.binary and predictor.provenance.is_of_a_run):
+            raise InputError("only a run's error rate is integrated, and it has no draws")
         return
     count = draws * (own.block_size or 1) if draws else predictor.n
     # Our own blocks are picked at random, and all other draws go through the examples in turn.

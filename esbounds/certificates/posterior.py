@@ -216,6 +216,9 @@ class PosteriorClaim(SampledClaim):
         if own.hold_out:
             raise InputError("hold_out is for a prior")
         check_y_grid(self.ys, loss, predictor.n)
+        is_usual = tuple(self.lambdas) in ((), grids.lambda_grid(predictor.n))
+        if not (predictor.provenance.is_of_a_run or is_usual):
+            raise InputError("lambda_grid is not the fixed one")
         for name, moments in self._further.items():
             if not moments.fit_unit_range:
                 raise InputError(f"statistics.{name} cannot be moments of values in [0, 1]")
@@ -265,7 +268,11 @@ def chosen_methods(loss: Loss, methods: Any) -> list[Method]:
         return [method for method in known if as_candidate(method) in USUAL]
     listed = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
     choices = [*dict.fromkeys(method.name for method in known), "all"]
-    if not isinstance(listed, list | tuple) or not (listed or own) or set(listed) - set(choices):
+    if (
+        not isinstance(listed, list | tuple)
+        or not (listed or own)
+        or any(name not in choices for name in listed)
+    ):
         raise InputError(
             f"for this loss, methods must be among {', '.join(choices)}, not {names!r}"
         )

@@ -47,6 +47,7 @@ _OWN_CODE = Assumption(
     "unchecked",
     "The model's code and its initialiser hold nothing that came from the certification examples.",
 )
+_ALONE = standing("An example's loss is the value that it gets in a batch of its own.")
 _LABELLED = standing(
     "The risk is about labelled rows. Those with no target were left out, and may differ."
 )
@@ -107,6 +108,7 @@ class Provenance(Inputs):
             independent_examples(labels),
             adaptive_search(self.priors) if self.adaptive_search else standing(chosen),
             *map(declared, filter(None, words)),
+            *([_ALONE] if self.prior_declared == "given" else []),
             *of_repeats(self.repeats),
             *([_NO_OTHER_LABEL] if self.classes_counted_in == "sample" else []),
             *([_BACKBONE] if self.backbone else []),
@@ -115,6 +117,11 @@ class Provenance(Inputs):
             *([_OF_THE_PRIORS_LABELS] if self.classes_from_prior else []),
             *([_KINDS_OF_COLUMN] if self.columns_from_sample else []),
         ]
+
+    @property
+    def is_of_a_run(self) -> bool:
+        """Whether a config set the grids, and esbounds knows the model's layers."""
+        return self.prior_declared not in ("given", "outside", "outside-model")
 
     def facts(self, *, uses_kl: bool) -> dict[str, object]:
         """The values that a run's certificates share. Only a KL depends on the chosen scale."""

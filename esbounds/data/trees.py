@@ -13,6 +13,8 @@ from esbounds.core.gaussian import name_of
 from esbounds.data.repeats import Repeats, Rows, independent_rows
 from esbounds.errors import InputError
 
+_LOOKED_AT, _FEW_VALUES = 100, 20
+
 
 def independent_tree(given: Any, repeats: Repeats | None) -> Examples:
     """The examples along the tree's leading axis. Refuses copies, unless `repeats` settles them."""
@@ -26,7 +28,10 @@ def independent_tree(given: Any, repeats: Repeats | None) -> Examples:
         check.one_of("repeats", repeats, ("independent", "drop"))
     rows = np.arange(n := lengths[0])
     if n >= FEWEST_EXAMPLES and repeats != "independent":
-        rows = independent_rows(Rows(_side_by_side(leaves), np.zeros(n)), repeats, "repeats='{}'")
+        # Noise beside it would hide the copies of an input, so each of those is also checked alone.
+        for own in (leaves, *([leaf] for leaf in leaves if len(leaves) > 1 and _is_rich(leaf))):
+            table = Rows(_side_by_side(own)[rows], np.zeros(len(rows)))
+            rows = rows[independent_rows(table, repeats, "repeats='{}'")]
     if len(rows) < FEWEST_EXAMPLES:
         raise InputError(f"the bounds need at least {FEWEST_EXAMPLES} examples, not {len(rows)}")
     return Examples(tree, None, rows)
@@ -43,7 +48,7 @@ def _checked_array(path: Any, leaf: Any) -> np.ndarray:
         raise InputError(
             f"{name} must be an array of real numbers or booleans, with a row for each example, "
             f"and not {getattr(leaf, 'shape', '')} {dtype or type(leaf).__name__}. For a Dataset, "
-            "give (data.x, data.y); for a list, give np.asarray of it"
+            "give (data.x, data.y); for a list, np.asarray of it; for keys, their key_data"
         )
     with np.errstate(over="ignore"):
         array = np.asarray(leaf, jax.dtypes.canonicalize_dtype(leaf.dtype))
@@ -52,6 +57,14 @@ def _checked_array(path: Any, leaf: Any) -> np.ndarray:
             f"{name} holds integers that JAX's {array.dtype} cannot; number them from 0"
         )
     return array
+
+
+def _is_rich(leaf: np.ndarray) -> bool:
+    """Whether its rows are measurements or images, as labels, masks and tokens are not."""
+    first = leaf[:_LOOKED_AT].astype(float)
+    is_image = leaf.dtype == np.uint8 and leaf.ndim > 2
+    is_measured = first[0].size > 1 and bool((first != np.floor(first)).any())
+    return (is_image or is_measured) and len(np.unique(first)) > _FEW_VALUES
 
 
 def _side_by_side(leaves: list[np.ndarray]) -> np.ndarray:

@@ -123,7 +123,8 @@ def certify_posterior(
 
     count = default_draws(model, weights, rows.one_input, n) if draws is None else settings.draws
     size = settings.block_size or default_block_size(model, weights, rows, count)
-    key = key_for(Purpose.CERTIFY, settings.seed)
+    # The user's own loop may have folded any small number into the same seed.
+    key = jax.random.fold_in(key_for(Purpose.CERTIFY, settings.seed), 2**31 - 1)
     provenance = Provenance(
         priors_tried=config.prior.priors_tried,
         adaptive_search=config.prior.adaptive_search or None,

@@ -244,7 +244,7 @@ def test_extreme_samples_verify(limit, tmp_path):
 
 
 # The bound does not depend on these, or on most of their values.
-FREE = {"trivial", "sample_second_moment", "mean_fourth", "block_mean_eighth", "lambda_grid"}
+FREE = {"trivial", "sample_second_moment", "mean_fourth", "block_mean_eighth"}
 FREE |= {"weights_hash", "assumptions"}  # which are only words
 
 

@@ -1,5 +1,6 @@
 """`certify_posterior` as researchers use it, and against risks that are known."""
 
+import dataclasses
 import json
 
 import jax
@@ -12,6 +13,8 @@ from scipy import stats
 
 import esbounds
 from esbounds import BoundedHead, Gaussian, InputError, VerificationFailed, certify_posterior
+from esbounds.certificates.claim import issue
+from esbounds.certificates.kinds import claim_of
 
 KL_ROW = "stochastic/custom/pac-bayes-kl"
 X = np.random.default_rng(0).normal(size=(1000, 2)).astype("f4")
@@ -204,10 +207,30 @@ COPIES = jax.tree.map(lambda leaf: np.repeat(leaf[:100], 10, axis=0), LABELLED)
 
 
 def test_copies_are_refused_or_dropped():
-    for examples in (COPIES, COPIES | {"id": np.arange(1000)}):
+    for examples in (COPIES, COPIES | {"id": np.arange(1000)}, COPIES | {"noise": X[::-1]}):
         with pytest.raises(InputError, match="repeats='drop'"):
             certify_posterior(errs, POSTERIOR, PRIOR, examples)
     assert certify_posterior(errs, POSTERIOR, PRIOR, COPIES, repeats="drop")[0].n == 100
+
+
+def retrieval_errs(w, batch):
+    """Whether another example is as near as its own. In a small batch of real ones, none is."""
+    return (abs(batch["x"][:, None] - batch["x"]).sum(axis=2) < 1e-6).sum(axis=1) > 1
+
+
+def test_verify_refuses_a_grid_that_was_cut_or_draws_that_were_left_out(tmp_path):
+    found = certify_posterior(errs, POSTERIOR, PRIOR, LABELLED, methods="betting")
+    claim = claim_of(found[0])
+    summary = claim.measured.summary.model_copy(update={"monte_carlo": "quadrature"})
+    integrated = claim.measured._replace(draws=None, summary=summary)
+    for changes, message in (
+        ({"lambdas": [1.0]}, "fixed one"),
+        ({"measured": integrated}, "run's"),
+    ):
+        forged = issue(dataclasses.replace(claim, **changes), 0.05)
+        (tmp_path / "c.json").write_text(esbounds.Certification(certificates=[forged]).to_json())
+        with pytest.raises(VerificationFailed, match=message):
+            esbounds.verify(tmp_path / "c.json")
 
 
 @pytest.mark.parametrize(
@@ -216,6 +239,9 @@ def test_copies_are_refused_or_dropped():
         ({"loss": lambda w, b: errs(w, b).mean()}, "one value for each example"),
         ({"loss": lambda w, b: errs(w, b)[:1]}, "returns 1 for"),
         ({"loss": lambda w, b: (z := b["x"] @ w) > z.mean()}, "mixes the examples"),
+        ({"loss": lambda w, b: 720 + (b["x"] @ w).mean() + b["y"], "loss_bound": 730}, "mixes"),
+        ({"loss": retrieval_errs}, "mixes the examples"),
+        ({"methods": [["betting"]]}, "methods must be among"),
         ({"loss": lambda w, b: b["z"]}, "raises KeyError"),
         ({"loss": lambda w, b: (b["x"] @ w) ** 2}, r"outside its range .* loss_bound"),
         ({"loss": lambda w, b: jnp.log(b["x"] @ w), "loss_bound": 1}, "not finite on example"),

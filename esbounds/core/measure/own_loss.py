@@ -83,41 +83,45 @@ class LossModel(Model):
 
 
 def checked_type(model: LossModel, weights: Gaussian, examples: Examples) -> Any:
-    """The type of the loss's values. Refuses a loss that gives others in a batch than alone."""
-    batch = examples.raw_inputs(slice(None, None, math.ceil(len(examples) / _COMPARED)))
-    count = len(jax.tree.leaves(batch)[0])
+    """The type of the loss's values. Refuses a loss that mixes the examples of a batch."""
+    rows = np.arange(0, len(examples), math.ceil(len(examples) / _COMPARED))
+    rows = rows[: len(rows) // 2 * 2]
+    evens, odds = np.repeat(rows[::2], 2), np.repeat(rows[1::2], 2)
 
     def both(weights: Gaussian, batch: Any) -> tuple[Any, jax.Array]:
         arrays = model.draw(weights, key_for(Purpose.INITIALISE, 0))
         together = model.loss(model.params(arrays), batch)
-        if len(per_example(together)) != count:
+        if len(per_example(together)) != len(rows):
             raise InputError(
-                f"loss(params, batch) must return one value for each example, and returns "
-                f"{len(together)} for {count}"
+                "loss(params, batch) must return one value for each example, and returns "
+                f"{len(together)} for {len(rows)}"
             )
         return together, model.apply(arrays, batch)[:, 0]
 
+    compiled = jax.jit(lambda *given: in_full_accuracy(lambda: both(*given)))
     try:
-        together, alone = jax.jit(lambda *given: in_full_accuracy(lambda: both(*given)))(
-            weights, batch
-        )
+        found = [compiled(weights, examples.raw_inputs(own)) for own in (rows, evens, odds)]
     except InputError:
         raise
     except Exception as error:  # the user's code can raise anything
         cause = str(error).partition("\n")[0]
         raise InputError(
-            f"loss(params, batch) must work under jit and vmap, on a batch of any size, even one; "
-            f"it raises {type(error).__name__}: {cause}"
+            "loss(params, batch) must work under jit and vmap, on a batch of any size, with "
+            f"stochastic weights of at least float32; it raises {type(error).__name__}: {cause}"
         ) from error
-    theirs, ours = np.asarray(together, float), np.asarray(alone, float)
-    allowed = _TOLERANCE * np.abs(ours).max(initial=0, where=np.isfinite(ours)) + 1e-6
-    # Rounding can tip one example over a threshold.
-    if np.sum(~np.isclose(theirs, ours, 0, allowed, equal_nan=True)) > 1:
+    (together, alone), (of_evens, _), (of_odds, _) = np.array(jax.device_get(found), float)
+    # In the same place of the same program, a value may not change at all when its neighbours do.
+    kept = np.where(np.arange(len(rows)) % 2, of_odds, of_evens)
+    is_mixed = not np.allclose(together, kept, 1e-6, 0, equal_nan=True)
+    # Alone it rounds otherwise, which can tip one example over a threshold.
+    allowed = _TOLERANCE * np.abs(alone).max(initial=0, where=np.isfinite(alone)) + 1e-6
+    if is_mixed or np.sum(~np.isclose(together, alone, 0, allowed, equal_nan=True)) > 1:
         raise InputError(
-            "loss(params, batch) gives other values on a batch than on each example alone, so it "
-            "mixes the examples. Use no statistics of the batch, and put any noise in the examples"
+            "an example's loss changes with the rest of its batch, so loss(params, batch) mixes "
+            "the examples. Use no statistics or negatives from the batch, and put any noise in the "
+            "examples"
         )
-    return together.dtype
+    return found[0][0].dtype
 
 
 def check_is_of_head(
