@@ -59,7 +59,7 @@ _NO_OTHER_LABEL = declared(
     "no label can occur but those in the sample, from which the data-free prior took its classes. "
     "Giving data.classes or data.labels makes this needless."
 )
-_KINDS_OF_COLUMN = Assumption(
+KINDS_OF_COLUMN = Assumption(
     "unchecked",
     "What each column holds (classes, a quantity, dates or categories), and how it is written, is "
     "a fact about the table's source, though it was read off the whole sample.",
@@ -115,7 +115,7 @@ class Provenance(Inputs):
             *([_OWN_CODE] if self.own_model else []),
             *([_LABELLED] if self.unlabelled_rows else []),
             *([_OF_THE_PRIORS_LABELS] if self.classes_from_prior else []),
-            *([_KINDS_OF_COLUMN] if self.columns_from_sample else []),
+            *([KINDS_OF_COLUMN] if self.columns_from_sample else []),
         ]
 
     @property

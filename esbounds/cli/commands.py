@@ -25,6 +25,7 @@ from esbounds.common.files import user_path
 from esbounds.common.text import printable
 
 app = typer.Typer(
+    cls=options.Commands,
     help="PAC-Bayes risk certificates for neural networks.",
     no_args_is_help=True,
     add_completion=False,
@@ -35,7 +36,7 @@ app.add_typer(offpolicy.app, name="offpolicy")
 
 _SOURCES = (
     "digits, diabetes, mnist, fashion-mnist, tfds:NAME, a folder of IDX files, an .npz, "
-    "or a table: text, .xlsx or Parquet."
+    "or a table: text, a workbook, Parquet, ARFF or LIBSVM."
 )
 _DEMO_CONFIG = Path(__file__).with_name("demo.toml")
 

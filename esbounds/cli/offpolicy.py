@@ -11,6 +11,7 @@ from esbounds.common.text import printable
 from esbounds.errors import InputError
 
 app = typer.Typer(
+    cls=options.Commands,
     help="Bound a policy's value from logged actions and rewards.",
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -33,6 +34,12 @@ ActionNames = Annotated[
     str | None,
     Option(metavar="A,B,...", help="All the actions, in the order of any tables of probabilities."),
 ]
+Uniform = Annotated[
+    int | None, Option(metavar="K", help="The logger chose uniformly among K actions.")
+]
+DecimalMark = Annotated[
+    str | None, Option(metavar="MARK", help="A point or a comma, for a column that reads 1,234.")
+]
 _TARGET_FILE = "[NAME=]FILE"
 
 
@@ -50,8 +57,13 @@ def evaluate(
     target_action: Annotated[
         list[str] | None, Option(metavar=_TARGET_FILE, help="A deterministic policy's actions.")
     ] = None,
+    always: Annotated[
+        list[str] | None, Option(metavar="ACTION", help="A policy that always takes this action.")
+    ] = None,
     action_names: ActionNames = None,
+    uniform: Uniform = None,
     column: ColumnNames = None,
+    decimal_mark: DecimalMark = None,
     reward_range: RewardRange = None,
     cost_range: CostRange = None,
     delta: Annotated[float, Option(help="Each method's probability of failure.")] = 0.05,
@@ -85,9 +97,12 @@ def evaluate(
         reward_range=reward_range,
         cost_range=cost_range,
         action_names=action_names,
+        uniform=uniform,
+        decimal_mark=cast(Any, decimal_mark),
         target=_pairs("--target", target, UNNAMED),
         target_propensity=_pairs("--target-propensity", target_propensity, UNNAMED),
         target_action=_pairs("--target-action", target_action, UNNAMED),
+        always=always or (),
     )
     evaluation = offpolicy.evaluate(
         loaded,
@@ -118,7 +133,9 @@ def learn(
     seed: options.TrainingSeed = None,
     actions: Annotated[int | None, Option(metavar="K", help="How many there are.")] = None,
     action_names: ActionNames = None,
+    uniform: Uniform = None,
     column: ColumnNames = None,
+    decimal_mark: DecimalMark = None,
     reward_range: RewardRange = None,
     cost_range: CostRange = None,
     hashed_features: Annotated[
@@ -149,6 +166,8 @@ def learn(
         reward_range=reward_range,
         cost_range=cost_range,
         action_names=action_names,
+        uniform=uniform,
+        decimal_mark=cast(Any, decimal_mark),
         hashed_features=hashed_features,
     )
     with progress_display() as show:

@@ -1,10 +1,12 @@
 """The options that several commands share, and how they become a config."""
 
+import itertools
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
+from typer.core import TyperGroup
 
 import esbounds
 from esbounds.errors import InputError
@@ -64,11 +66,30 @@ _KEYS = {
 }
 
 
+class Commands(TyperGroup):
+    """A group whose commands refuse an option twice, where Click would keep only the last."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        _, command, rest = found = super().resolve_command(ctx, args)
+        given = [word.partition("=")[0] for word in itertools.takewhile("--".__ne__, rest)]
+        for option in command.params if command else ():
+            takes_one = not (option.multiple or getattr(option, "is_flag", True))
+            if takes_one and sum(map(given.count, option.opts)) > 1:
+                raise InputError(f"{option.opts[0]} takes one value, and is given more than once")
+        return found
+
+
 def config_from(
     file: Path | None, assignments: list[str] | None, **flags: Any
 ) -> "esbounds.Config":
     """The config that the options give. Flags override `--set`, which overrides the file."""
-    values = dict(map(_parse_assignment, assignments or []))
+    values: dict[str, Any] = {}
+    for key, value in map(_parse_assignment, assignments or []):
+        if values.setdefault(key, value) != value:
+            raise InputError(
+                f'--set gives {key} twice; give it once, with a list such as ["a", "b"] if it '
+                "takes several values"
+            )
     values |= {_KEYS[flag]: value for flag, value in flags.items() if value is not None}
     return (esbounds.Config.from_toml(file) if file else esbounds.Config()).with_values(values)
 

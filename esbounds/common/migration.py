@@ -26,13 +26,13 @@ def of_run(run: Document) -> None:
     """`run.json`."""
     _of_config(run["config"])
     run["overrides"] = run.pop("recipe", {})
-    _of_log(run["data"].get("log"), run["data"]["source"])
+    _of_inputs(run["data"], run["data"]["source"])
     _of_own_model(run.get("own_model"))
 
 
 def of_export(network: Document) -> None:
     """`network.json`."""
-    _of_log(network.get("log"), None)
+    _of_inputs(network, None)
     _of_own_model(network.get("own_model"))
 
 
@@ -54,12 +54,27 @@ def _of_config(config: Document) -> None:
         certify["methods"] = None
 
 
-def _of_log(log: Document | None, source: str | None) -> None:
-    if log is None or log.get("form"):
+def _of_inputs(data: Document, source: str | None) -> None:
+    for column in data.get("columns") or ():
+        # A data-free prior filled with 0, and its column may have been wholly empty.
+        column["known"] = 0 if column.get("fill") == 0 else 0.5
+    if (log := data.get("log")) is None:
         return
-    name = (source or "").lower()
-    is_table = not name.endswith(".npz") if source else bool(log.get("columns"))
-    log["form"] = "cb" if name.endswith(_VW_SUFFIXES) else "table" if is_table else "arrays"
+    if not log.get("form"):
+        name = (source or "").lower()
+        is_table = not name.endswith(".npz") if source else bool(log.get("columns"))
+        log["form"] = "cb" if name.endswith(_VW_SUFFIXES) else "table" if is_table else "arrays"
+    numeric, words = log.pop("numeric_contexts", []), log.pop("text_contexts", [])
+    columns = [{"name": name, "kind": "number"} for name in numeric]
+    if words:
+        width = log["hashed_features"]
+        columns.append({"name": ", ".join(words), "kind": "features", "width": width, "of": words})
+    if columns and log["positions"]:
+        named = [v for k, v in log["columns"].items() if k.lower() == "position"] or ["position"]
+        columns.append({"name": "".join(named[0]), "kind": "number"})
+    # The lengths of lists were not recorded, so those columns are found by their names again.
+    if sum(column.get("width", 1) for column in columns) == data["input_shape"][0]:
+        data["columns"] = columns
 
 
 def _of_own_model(record: Document | None) -> None:

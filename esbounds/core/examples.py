@@ -38,7 +38,7 @@ class Examples:
     """These `rows` of the inputs `x` and the targets `y`. A position counts within them, from 0.
 
     Each is a tree of arrays, whose leading axis counts examples. With a `scaling`, `x` is one
-    array, which is read as float32. With none, every array keeps its type.
+    array, which is centred and read as float32. With none, every array keeps its type.
     """
 
     x: Any
@@ -82,10 +82,11 @@ class Examples:
         return stored, layout.replicate(positions.astype(np.int32))
 
     def _upload(self, positions: np.ndarray | slice, layout: Layout) -> Stored:
-        rows, own = self.rows[positions], self.scaling
+        rows, x, own = self.rows[positions], self.raw_inputs(positions), self.scaling
+        if own is not None:
+            x, own = own.centred(x)
         # Not scaling at all leaves them exact, as tokens must be.
         scaling = own if own is None or np.any(own.shift) or np.any(own.divisor != 1) else ()
-        x = self.raw_inputs(positions)
         return layout.replicate(Stored(x, take(self.y, rows), rows.astype(np.int32), scaling))
 
 

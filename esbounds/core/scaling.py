@@ -13,6 +13,15 @@ class Scaling(NamedTuple):
     shift: np.ndarray
     divisor: np.ndarray
 
+    def centred(self, x: np.ndarray) -> tuple[np.ndarray, "Scaling"]:
+        """Inputs in float32, and the scaling that they still need.
+
+        Those in float64 are shifted first, since rounding a large offset would swallow the rest.
+        """
+        if x.dtype != np.float64:
+            return x, self
+        return (x - self.shift).astype(np.float32), self._replace(shift=np.zeros_like(self.shift))
+
     def sparing(self, spared: np.ndarray) -> "Scaling":
         """This scaling, but leaving the marked inputs as they are."""
         return Scaling(np.where(spared, 0, self.shift), np.where(spared, 1, self.divisor))

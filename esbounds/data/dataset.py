@@ -9,7 +9,7 @@ import numpy as np
 
 from esbounds.bounds.checked.arguments import real_array
 from esbounds.common.ranges import TargetRange
-from esbounds.data.columns import Reading, cells_by_column
+from esbounds.data.columns import Reading, as_floats, cells_by_column
 from esbounds.data.frames import converted
 from esbounds.data.labels import are_labels, is_fractional, is_quantity
 from esbounds.errors import InputError
@@ -130,7 +130,7 @@ def check_targets_within(data: Dataset, target_range: tuple[float, float]) -> No
 
 
 def check_inputs_within(data: Dataset, input_range: tuple[float, float]) -> None:
-    # The inputs were rounded to float32, so the ends are too.
+    # The inputs may have been rounded to float32, so all is. The model clips what that hides.
     rounded = TargetRange(*np.array(input_range, np.float32).tolist())
     parts = [("x", data.x), ("x_test", data.x_test)]
     if data._reading:
@@ -139,11 +139,11 @@ def check_inputs_within(data: Dataset, input_range: tuple[float, float]) -> None
         parts = [(repr(c.name), np.nan_to_num(cells, nan=rounded.low)) for c, cells in numbers]
     for name, inputs in parts:
         if inputs is not None:
-            rounded.check_holds(name, inputs, "data.input_range")
+            rounded.check_holds(name, inputs.astype(np.float32, copy=False), "data.input_range")
 
 
 def fingerprint(data: Dataset) -> str:
-    """SHA-256 of the training examples in order, as the network sees them, whatever their dtype."""
+    """SHA-256 of the training examples in order, with the inputs rounded to float32."""
     if data._backbone:
         return data._backbone.fingerprint
     digest = hashlib.sha256(str(data.x.shape).encode())
@@ -168,9 +168,10 @@ def checked_inputs(name: str, values: Any, *, may_be_missing: bool) -> np.ndarra
         x = x[:, None]
     if x.dtype == np.uint8:
         return x
-    with np.errstate(over="ignore"):
-        x = x.astype(np.float32, copy=False)
-    finite = (~np.isinf(x) if may_be_missing else np.isfinite(x)).all(axis=tuple(range(1, x.ndim)))
+    x = as_floats(x)
+    most = np.finfo(np.float32).max
+    fits = ~((x > most) | (x < -most)) if may_be_missing else (x <= most) & (x >= -most)
+    finite = fits.all(axis=tuple(range(1, x.ndim)))
     if not finite.all():
         raise InputError(
             f"{name}[{np.argmin(finite)}] holds a NaN, an infinity or a value too large for "

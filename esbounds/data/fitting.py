@@ -12,8 +12,8 @@ from esbounds.data.columns import Column, Reading
 from esbounds.data.dataset import Dataset
 from esbounds.data.labels import is_quantity
 from esbounds.data.prior_rows import columns_of_the_prior
-from esbounds.data.split import Split
-from esbounds.data.vocabulary import fit_columns
+from esbounds.data.split import Split, looks_sorted
+from esbounds.data.vocabulary import ONLY_A_COUNTER, counts_rows, fit_columns
 from esbounds.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -68,6 +68,9 @@ def fit_data(data: Dataset, split: Split, settings: DataConfig) -> Fitted:
     }
     columns = None
     if reading := data._reading:
+        is_counter = data.x.shape[1] == 1 and counts_rows(reading.columns[0], data.x)
+        if is_counter and looks_sorted(data.y[data.x[:, 0].argsort()]):
+            raise InputError(f"{ONLY_A_COUNTER}, and they are sorted by their targets")
         middle = sum(settings.input_range or ()) / 2
         own = columns_of_the_prior(reading, split.prior, settings)
         columns = fit_columns(own, data.x, split.prior, settings.category_width, middle)

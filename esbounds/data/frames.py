@@ -98,12 +98,12 @@ def _of_words(given: dict[str, Any]) -> dict[str, Any]:
             tables[role] = table = read_table({role: _vector(given[role], role)})
             if len(labelled_rows(table, role, settings)) < len(table):
                 raise InputError(f"{role} has missing labels; leave out those examples")
-    target = read_target(tables["y"], "y", settings, (), is_settled=True)
+    target = read_target(tables["y"], "y", settings, is_settled=True)
     if target.labels is None or given["regression"] or given["target_range"]:
         return {}
     fields = {"y": target.y, "labels": target.labels, "_are_found": given["labels"] is None}
     if test := tables.get("y_test"):
-        fields["y_test"], known = test_targets(test, "y_test", settings, target, ())
+        fields["y_test"], known = test_targets(test, "y_test", settings, target)
         if not known.all():
             raise test.error("y_test", ~known, "y has no such label; list them all in labels")
     return fields

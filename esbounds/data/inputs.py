@@ -1,22 +1,32 @@
 """A table's input columns, and their cells as a `Dataset`'s x."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from esbounds.common.config.tables import DataConfig
 from esbounds.data import kinds
-from esbounds.data.columns import Column, Reading, cells_by_column, level_code
+from esbounds.data.columns import (
+    TEXT_CELLS,
+    Column,
+    Reading,
+    cells_by_column,
+    cells_in_a_row,
+    is_missing,
+    level_code,
+    slots,
+    text_cells,
+)
 from esbounds.data.faults import Faults
 from esbounds.data.levels import as_trained, category_column, coded_levels
-from esbounds.data.quantities import values_of
-from esbounds.data.tables import Table
-from esbounds.data.tables.table import listed
-from esbounds.data.texts import HASH_CELLS, text_cells
+from esbounds.data.quantities import decimal_mark, values_of
+from esbounds.data.tables import Table, normalised
+from esbounds.data.tables.table import listed, shown
 from esbounds.errors import InputError
 
-_log = logging.getLogger(__name__)
+_TOO_UNLIKELY = 1e-3
+_MOST_KNOWN = 0.99  # so that a single row may always have a gap, or a new level
 
 
 def named(table: Table, name: str, role: str) -> str:
@@ -27,10 +37,8 @@ def named(table: Table, name: str, role: str) -> str:
     return found
 
 
-def quantities_among(table: Table, columns: Sequence[Column]) -> list[str]:
-    """The columns that can settle each other's decimal mark."""
-    names = (table.find(c.name) for c in columns if c.kind == "number" and not c.form)
-    return list(filter(None, names))
+def quantities_among(columns: Sequence[Column]) -> list[str]:
+    return [column.name for column in columns if column.kind == "number" and not column.form]
 
 
 def input_columns(table: Table, target: str, settings: DataConfig, faults: Faults) -> list[Column]:
@@ -60,46 +68,41 @@ def input_columns(table: Table, target: str, settings: DataConfig, faults: Fault
 
 
 def read_inputs(
-    table: Table,
-    columns: Sequence[Column],
-    beside: Sequence[str],
-    faults: Faults,
-    mark: str | None = None,
-    *,
-    is_new: bool = False,
+    table: Table, columns: Sequence[Column], faults: Faults, *, is_new: bool = False
 ) -> tuple[np.ndarray, Reading]:
     """The cells, with a code for each category and each text; and what the codes stand for.
 
     Rows that are new are spelt as the run's were. All `faults` are raised at the end.
     """
-    parts = []
-    texts: dict[bytes, str] = {}
-    names: dict[int, str] = {}
-    for column in columns:
+    read = [c.model_copy(update={"width": TEXT_CELLS}) if c.kind == "text" else c for c in columns]
+    reading = Reading({}, tuple(read), {}, {})
+    x = np.zeros((len(table), cells_in_a_row(read)), order="F")
+    for column, cells in cells_by_column(read, x):
         if is_new and column.unused:
-            parts.append(
-                np.zeros((len(table), column.width * (column.kind == "number") or 1), "f4")
-            )
             continue
         with faults.noted(kinds.CURE * (column.kind == "number" and not is_new)):
-            name = named(table, column.name, "an input")
+            for name in column.of or [column.name]:
+                named(table, name, "an input")
             if column.kind == "number":
-                parts.append(_numbers(table, column, beside, mark))
+                cells[:] = _numbers(table, column)
+            elif column.kind == "features":
+                cells[:] = _features(table, column)
             elif column.kind == "text":
-                cells, texts = text_cells(table.texts(name))
-                parts.append(cells)
+                cells[:], texts = text_cells(table.texts(column.name))
+                reading.texts.update(texts)
             else:
                 which, levels = (as_trained if is_new else coded_levels)(table, column)
-                codes = [level_code(level) for level in levels]
-                if shared := len(set(levels)) - len(set(codes)):
-                    _log.warning(
-                        "%d levels of the column %r share their hash with another", shared, name
-                    )
-                names |= dict(zip(codes, levels, strict=True))
-                parts.append(np.array(codes, np.float32)[which, None])
+                codes = list(map(level_code, levels))
+                reading.levels.update(zip(codes, levels, strict=True))
+                cells[:, 0] = np.array(codes)[which]
+            if is_new:
+                _refuse_useless(table, column, cells)
     faults.raise_any()
-    read = (c.model_copy(update={"width": HASH_CELLS}) if c.kind == "text" else c for c in columns)
-    return np.hstack(parts), Reading({}, tuple(read), names, texts)
+    return x, reading
+
+
+def read_new_rows(table: Table, columns: Sequence[Column]) -> tuple[np.ndarray, Reading]:
+    return read_inputs(table.for_a_run(quantities_among(columns)), columns, Faults(), is_new=True)
 
 
 def as_spelt(reading: Reading, x: np.ndarray) -> list[Column]:
@@ -107,10 +110,19 @@ def as_spelt(reading: Reading, x: np.ndarray) -> list[Column]:
     columns = []
     for column, cells in cells_by_column(reading.columns, x):
         if column.kind == "category":
-            levels = tuple(reading.levels[int(code)] for code in np.unique(cells))
+            levels = tuple(reading.levels[code] for code in np.unique(cells))
             column = column.model_copy(update={"levels": levels})
+        elif column.kind == "number" and reading.table:
+            column = column.model_copy(update={"decimal_mark": decimal_mark(reading.table, column)})
         columns.append(column)
     return columns
+
+
+def hashed(rows: Iterable[Iterable[tuple[str, float]]], buckets: int) -> Any:
+    """A sparse matrix. Weinberger et al., "Feature Hashing for Large Scale Multitask Learning"."""
+    from sklearn.feature_extraction import FeatureHasher
+
+    return FeatureHasher(buckets, input_type="pair", dtype=np.float32).transform(rows)
 
 
 def _text_column(table: Table, inputs: Sequence[str], settings: DataConfig) -> str | None:
@@ -130,12 +142,39 @@ def _text_column(table: Table, inputs: Sequence[str], settings: DataConfig) -> s
     return words[0]
 
 
-def _numbers(table: Table, column: Column, beside: Sequence[str], mark: str | None) -> np.ndarray:
-    values, name, width = values_of(table, column, beside, mark), column.name, column.width
-    if np.isnan(values).all():  # A list that is missing shows no length.
-        return np.full((len(table), width), np.nan, np.float32)
+def _numbers(table: Table, column: Column) -> np.ndarray:
+    values, name, width = values_of(table, column), column.name, column.width
+    if (gaps := np.isnan(values)).all():  # A list that is missing shows no length.
+        return np.array(np.nan)
     if values.shape[1] != width:
         raise table.error(name, 0, f"it holds {values.shape[1]} values, and the run needs {width}")
-    if (huge := (np.abs(values) > np.finfo(np.float32).max).any(axis=1)).any():
-        raise table.error(name, huge, "the value is too large for float32")
-    return np.where(np.isnan(values), np.nan, values).astype(np.float32)  # one NaN, to be hashed
+    if (huge := np.abs(values) > np.finfo(np.float32).max).any():
+        raise table.error(name, huge.any(axis=1), "the value is too large for float32")
+    return np.where(gaps, np.nan, values) if gaps.any() else values  # one NaN, to be hashed
+
+
+def _features(table: Table, column: Column) -> np.ndarray:
+    """Several columns of words, hashed into the same inputs."""
+    parts = []
+    for name in column.of or ():
+        which, levels = table.categories(name, gaps=True)
+        features = [[(f"{normalised(name)}={level}", 1.0)] for level in levels]
+        parts.append(hashed(features, column.width)[which])
+    return sum(parts[1:], parts[0]).toarray()
+
+
+def _refuse_useless(table: Table, column: Column, cells: np.ndarray) -> None:
+    """Refuses new rows that tell the run nothing in a column, unless chance explains that."""
+    chance = 1 - min(column.known or 0, _MOST_KNOWN)
+    if chance ** len(cells) > _TOO_UNLIKELY:
+        return
+    gaps = is_missing(cells[:, 0]) if column.kind == "category" else np.isnan(cells)
+    where = f"{table.path}, column {column.name!r}"
+    if gaps.all():
+        raise InputError(f"{where}: every value is missing, which the run's were not; fill it in")
+    if column.levels and (gaps | (slots(column, cells[:, 0]) == len(column.levels))).all():
+        given = shown(table.texts(column.name)[gaps.argmin()])
+        raise InputError(
+            f"{where}: the run knows none of its values, such as {given}; it knows "
+            f"{listed(column.levels, 5)}. Spell them so, and check that it is the right column"
+        )

@@ -21,14 +21,16 @@ def column_of(table: Table, name: str, settings: DataConfig) -> Column:
     """A column's kind. Stray cells are refused, so that no single row can tip the choice."""
     if (vectors := table.vectors(name, gaps=True)) is not None:
         return Column(name=name, kind="number", width=vectors.shape[1])
+    if name in table.codes:
+        return category_column(table, name, settings)
     number = Column(name=name, kind="number")
     if table.is_typed(name) and table.holds_numbers(name):
         return number
-    if numbers.parse_plain(text := table.text(name)) is not None:
+    if table.plain(name) and table.holds_numbers(name):
         return number
-    if not len(present := _present(text)):
+    if not len(present := _present(table.text(name))):
         return category_column(table, name, settings) if any(table.levels(name)[1]) else number
-    if numbers.parse_plain(present) is not None:
+    if numbers.all_numbers(present[: numbers.HEAD]) and numbers.all_numbers(present):
         return number
     counts = Counter({pair["values"]: pair["counts"] for pair in present.value_counts().tolist()})
     if column := _dated(table, name, counts, settings) or _with_unit(table, name, counts):
@@ -42,9 +44,13 @@ def column_of(table: Table, name: str, settings: DataConfig) -> Column:
 
 
 def is_empty(table: Table, name: str) -> bool:
-    """Whether every cell is missing."""
+    """Whether every cell is missing; or zero, where the file would then not show the column."""
     if (vectors := table.vectors(name, gaps=True)) is not None:
         return bool(np.isnan(vectors).all())
+    if table.is_sparse:
+        return not table.numbers(name).any()
+    if table.plain(name):
+        return not table.holds_numbers(name)
     head = table.where(np.arange(1))  # which nearly always tells
     return not (len(_present(head.text(name))) or len(_present(table.text(name))))
 

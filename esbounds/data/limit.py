@@ -10,6 +10,7 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.errors import InputError
 
 DEFLATE_RATIO = 1032  # No gzip or zip stream unpacks to more than this times its size.
+MAX_TABLE_BYTES = 2 * 2**30
 _VARIABLE = "ESBOUNDS_MAX_GIB"
 _UNKNOWN_MEMORY = 16 * 2**30
 _BLOCK_BYTES = 2**20
@@ -20,6 +21,15 @@ def check_fits(what: str | Path, size: int, cure: str = "keep a random sample of
         raise InputError(
             f"{what} is too large: it needs {size / 2**30:,.3g} GiB, and the limit is "
             f"{most / 2**30:,.3g} GiB; {cure}, or raise the limit with {_VARIABLE}"
+        )
+
+
+def check_table(path: Path, *, size: int = 0, cells: int = 0) -> None:
+    """Refuses a table past its own limit. `size` is in unpacked bytes, and a cell counts as 8."""
+    if max(size, 8 * cells) > (most := MAX_TABLE_BYTES):
+        raise InputError(
+            f"{path} is too large: the limit is {most / 2**30:g} GiB uncompressed and "
+            f"{most // 8:,} cells; remove unused columns, or keep a random sample of the rows"
         )
 
 

@@ -4,15 +4,16 @@ The table is read before it is split, with every row's help. Here the prior's ro
 by themselves, and a disagreement is refused, so no certification row decides an input.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 from esbounds.common.config.tables import DataConfig
 from esbounds.data import kinds
 from esbounds.data.columns import Column, Reading
 from esbounds.data.faults import Faults
-from esbounds.data.inputs import quantities_among
 from esbounds.data.levels import category_column, merged_levels, twins_in
-from esbounds.data.quantities import decimal_mark, first_ambiguous
+from esbounds.data.quantities import decimal_mark, has_ambiguous
 from esbounds.data.tables import Table
 from esbounds.data.tables.table import shown
 from esbounds.errors import InputError
@@ -24,21 +25,20 @@ def columns_of_the_prior(reading: Reading, rows: np.ndarray, settings: DataConfi
         return reading
     own, faults = whole.where(rows) if len(rows) else whole, Faults()
     targets = [reading.target] if reading.target else []
-    beside = quantities_among(whole, [*reading.columns, *targets])
     codes = {whole.find(name) for name in settings.categorical or ()}
     columns = []
     for column in reading.columns:
         with faults.noted():
-            if column.kind != "text" and len(rows):
+            if column.kind in ("number", "category") and len(rows):
                 column = _judged_again(own, column, settings, is_code=column.name in codes)
             elif column.kind == "category" and not column.folded:
                 _refuse_twins(whole, column.name)
             if column.kind == "number" and not column.unused:
-                column = _with_mark(whole, own, column, beside, settings.decimal_mark)
+                column = _with_mark(whole, own, column)
             columns.append(column)
     for column in targets:
         with faults.noted():
-            _with_mark(whole, own, column, beside, settings.decimal_mark)
+            _with_mark(whole, own, column)
     faults.raise_any()
     if all(column.unused for column in columns):
         raise InputError(f"every input is missing in the prior's rows of {whole.path}")
@@ -59,27 +59,25 @@ def _judged_again(own: Table, column: Column, settings: DataConfig, *, is_code: 
         )
     if found.date_order != column.date_order:
         raise InputError(
-            f"{own.path}, column {name!r}: the prior's rows do not show whether the day or the "
-            f"month is first; say so with --set data.date_order={column.date_order or 'day-first'}"
+            f"{own.path}, column {name!r}: the prior's rows do not show the order of day, month "
+            f"and year; say so with --set data.date_order={column.date_order or 'day-first'}"
         )
     levels = tuple(merged_levels(own, name)[1]) if found.kind == "category" else None
     return found.model_copy(update={"among": column.among, "levels": levels})
 
 
-def _with_mark(
-    whole: Table, own: Table, column: Column, beside: list[str], declared: str | None
-) -> Column:
-    mark = declared or decimal_mark(own, column, beside)
-    used = declared or decimal_mark(whole, column, beside)
-    if (mark == ",") != (used == ",") and (row := first_ambiguous(whole, column)) is not None:
-        raise whole.error(
-            column.name,
-            row,
-            f"{shown(whole.texts(column.name)[row])} may be a decimal or hold a thousands "
-            "separator, and the prior's rows do not show which; set data.decimal_mark to "
-            f"{used or '.'!r}",
-        )
-    return column.model_copy(update={"decimal_mark": mark})
+def _with_mark(whole: Table, own: Table, column: Column) -> Column:
+    """The column with its decimal mark, on which the prior's rows must agree with all the rows."""
+    used = decimal_mark(whole, column)
+    with suppress(InputError):
+        mark = decimal_mark(own, column)
+        if (mark == ",") == (used == ",") or not has_ambiguous(whole, column):
+            return column.model_copy(update={"decimal_mark": mark})
+    raise InputError(
+        f"{own.path}, column {column.name!r}: a cell such as 1,234 may be a decimal or hold a "
+        "thousands separator, and the prior's rows do not show which; set data.decimal_mark to "
+        f"{used or '.'!r}"
+    )
 
 
 def _refuse_twins(table: Table, name: str) -> None:

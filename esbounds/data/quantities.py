@@ -1,6 +1,5 @@
 """The values of a column of numbers, amounts, dates or lists. A missing one is NaN."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,55 +11,44 @@ from esbounds.data.tables import Table
 from esbounds.data.tables.table import shown
 
 
-def values_of(
-    table: Table, column: Column, beside: Sequence[str], declared: str | None
-) -> np.ndarray:
-    """n × width values. The decimal mark is the `declared` one, the table's, or the column's."""
-    name = column.name
-    if (vectors := table.vectors(name, gaps=True)) is not None:
+def values_of(table: Table, column: Column) -> np.ndarray:
+    """n × width values."""
+    if (vectors := table.vectors(column.name, gaps=True)) is not None:
         return vectors
     if column.form:
         return _times(table, column)[:, None]
-    if table.is_typed(name):
-        return table.numbers(name, gaps=True)[:, None]
-    text, mark = _bare(table, column), declared
-    if not mark and (usual := _usual_mark(column)) and not table.decimal_mark(text, beside):
-        mark = usual
-    elif not mark and column.decimal_mark not in (None, table.decimal_mark(text, beside)):
-        row = first_ambiguous(table, column)
-        if row is not None and not table.decimal_mark(text, ()):
-            problem = (
-                f"the run's decimal mark is {column.decimal_mark!r}, and other columns here have "
-                "another, so this cell could be either; save it without thousands separators"
-            )
-            raise table.error(name, np.arange(len(table)) == row, problem)
-    return table.numbers(name, beside, gaps=True, text=text, mark=mark)[:, None]
+    text, usual = _without_unit(table, column), _usual_mark(column)
+    return table.numbers(column.name, gaps=True, text=text, usual_mark=usual)[:, None]
 
 
-def decimal_mark(table: Table, column: Column, beside: Sequence[str]) -> str | None:
+def decimal_mark(table: Table, column: Column) -> str | None:
     """The mark that reads a cell such as 1,234; or None for a point, if there are no commas."""
-    if column.form or table.is_typed(column.name):
-        return None
-    mark = table.decimal_mark(text := _bare(table, column), beside) or _usual_mark(column)
-    return mark if mark == "," or numbers.holds(text, ",") else None
+    if table.declared_mark or column.form or table.is_typed(column.name):
+        return table.declared_mark
+    if (plain := table.plain(column.name)) and plain.mark == ".":
+        return _usual_mark(column)
+    text = _without_unit(table, column)
+    mark = table.settled_mark(column.name, text, _usual_mark(column)) or _usual_mark(column)
+    has_commas = numbers.holds(table.text(column.name), ",")
+    return mark if mark == "," or has_commas else None
 
 
-def first_ambiguous(table: Table, column: Column) -> int | None:
-    """The first row whose value depends on the decimal mark."""
-    rows = numbers.matches(numbers.respelled(_bare(table, column)), numbers.AMBIGUOUS)
-    return int(rows.argmax()) if rows.any() else None
+def has_ambiguous(table: Table, column: Column) -> bool:
+    """Whether some value depends on the decimal mark."""
+    text = _without_unit(table, column) or table.text(column.name)
+    return bool(numbers.matches(numbers.respelled(text), numbers.AMBIGUOUS).any())
 
 
 def _usual_mark(column: Column) -> str | None:
     return column.decimal_mark or ("." if column.unit in POINT_CURRENCIES else None)
 
 
-def _bare(table: Table, column: Column) -> Any:
-    """The column's text, without its unit."""
+def _without_unit(table: Table, column: Column) -> Any:
+    """The text of a column of amounts, or None for any other."""
     import pyarrow as pa
 
-    if not column.unit:
-        return table.text(column.name)
+    if not column.unit or table.is_typed(column.name):
+        return None
     which, cells = table.spellings(column.name)
     for i, amount in enumerate(map(amount_in, cells)):
         if amount and amount.unit != column.unit:

@@ -20,6 +20,7 @@ _ALLOWANCE = 3  # how many times its estimate chance is allowed
 _FEW_VALUES = 20  # a column with no more is read as categories
 _NEW_INFORMATION = 0.6  # in a column of a few whole numbers: such columns often go together
 _MOST_IDS = 3
+_LONGEST_KEY = 32  # bytes. A longer row is compared by its hash.
 _ROUNDED = 2**24  # from here on, float32 merges neighbouring ids and times
 
 
@@ -43,6 +44,7 @@ class Copies(NamedTuple):
 def independent_examples(data: Dataset, repeats: Repeats | None) -> np.ndarray:
     """`independent_rows` of a data set."""
     x, codes, dates = data.x.reshape(len(data), -1), [], []
+    x = x.astype(np.float32, "C") if x.dtype == np.float64 else x  # A copy may have been rounded.
     columns = data._reading.columns if data._reading else ()
     for column, places in cells_by_column(columns, np.arange(x.shape[1])[None]):
         codes += places[0].tolist() * (column.kind == "category")
@@ -94,12 +96,16 @@ def find_copies(rows: Rows) -> Copies:
 
 def groups_of(*parts: np.ndarray) -> np.ndarray:
     """A number from 0 for each row, which the rows that are equal in all these arrays share."""
-    groups = np.zeros(len(parts[0]), np.int64)
-    for part in parts:
-        keys = part if part.ndim == 1 else np.fromiter((hash(r.tobytes()) for r in part), np.int64)
-        own = np.unique(keys, return_inverse=True)[1]
-        groups = np.unique(groups * len(part) + own, return_inverse=True)[1]
-    return groups
+    import pyarrow as pa
+
+    def key(part: np.ndarray) -> np.ndarray:
+        if part[:1].nbytes > _LONGEST_KEY:
+            part = np.fromiter((hash(row.tobytes()) for row in part), np.int64)
+        return np.ascontiguousarray(part + 0).reshape(len(part), -1).view(np.uint8)  # -0 is 0
+
+    keys = np.hstack([key(part) for part in parts if part.size] or [key(np.zeros(len(parts[0])))])
+    rows = pa.Array.from_buffers(pa.binary(keys.shape[1]), len(keys), [None, pa.py_buffer(keys)])
+    return np.asarray(rows.dictionary_encode().indices, np.int64)
 
 
 def _unique_columns(x: np.ndarray) -> tuple[int, ...]:

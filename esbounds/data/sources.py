@@ -10,6 +10,7 @@ from esbounds.common.config.tables import DataConfig
 from esbounds.common.files import user_path
 from esbounds.common.ranges import TargetRange
 from esbounds.data.bundled import read_diabetes, read_digits
+from esbounds.data.cells.dates import Order
 from esbounds.data.columns import Column
 from esbounds.data.dataset import Dataset
 from esbounds.data.idx import read_idx_folder
@@ -34,7 +35,7 @@ def load_data(
     test: Any = None,
     header: bool = True,
     sheet: str | None = None,
-    date_order: Literal["day-first", "month-first"] | None = None,
+    date_order: Order | None = None,
     decimal_mark: Literal[".", ","] | None = None,
     ignore_case: bool = False,
 ) -> Dataset:
@@ -54,9 +55,9 @@ def load_data(
         text: a table's column of free text, for a backbone to read.
         test: a second table with the same columns, as the test set.
         header: False if a table has none. Its columns are then named 1, 2, ...
-        sheet: a workbook's sheet. By default, the first that has the target.
-        date_order: how to read 01/02/2024, where the column does not show it.
-        decimal_mark: how to read 1,234, likewise.
+        sheet: a workbook's sheet. By default, the first visible one that has the target.
+        date_order: `day-first`, `month-first` or `year-first`, where a column does not show it.
+        decimal_mark: how to read 1,234, where its column does not show it.
         ignore_case: hash categories in lower case, as a data-free prior needs for cat and Cat.
 
     >>> load_data("digits").x.shape

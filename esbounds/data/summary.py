@@ -49,7 +49,8 @@ def _became(column: Column, cells: np.ndarray) -> str:
     became += f", in {column.unit}" if column.unit else ""
     became += f", read {column.date_order}" if column.date_order else ""
     if gaps := int(np.isnan(cells).sum()):
-        became += f"; {gaps:,} missing, filled with {column.fill:g}"
+        became += f"; {gaps:,} missing, filled with "
+        became += f"{column.fill:g}" if column.width == 1 else "a value for each place"
         became += " and marked" if column.marks_gaps else ""
     return became
 

@@ -11,7 +11,14 @@ from esbounds.common.config.tables import DataConfig
 from esbounds.common.files import user_path
 from esbounds.data.columns import Column, Reading
 from esbounds.data.faults import Faults
-from esbounds.data.inputs import as_spelt, input_columns, named, quantities_among, read_inputs
+from esbounds.data.inputs import (
+    as_spelt,
+    input_columns,
+    named,
+    quantities_among,
+    read_inputs,
+    read_new_rows,
+)
 from esbounds.data.tables import Table, read_table
 from esbounds.data.tables.table import listed
 from esbounds.data.tables.typed import frame_cells
@@ -34,19 +41,19 @@ def read_tabular(
     `stored` are a run's columns. Without them, all that `settings` leave in are inputs. `test` is
     a data frame in place of the file that `settings` name.
     """
-    whole, faults = _opened(source, settings, stored or (), settings.sheet), Faults()
-    name = named(whole, settings.target or "", "the target")
+    (whole, name), faults = _opened(source, settings, stored or (), settings.sheet), Faults()
+    if stored:
+        whole = whole.for_a_run([*quantities_among(stored), name], is_known=True)
     table = labelled_rows(whole, name, settings)
     if not stored:
         refuse_totals(table, name, settings)
     columns = stored or input_columns(table, name, settings, faults)
-    beside = quantities_among(table, columns)
     with faults.noted():
-        target = read_target(table, name, settings, beside, is_settled=bool(stored))
-        beside = [*beside, name] if target.column else beside
-    x, reading = read_inputs(table, columns, beside, faults, settings.decimal_mark)
+        target = read_target(table, name, settings, is_settled=bool(stored))
+    x, reading = read_inputs(table, columns, faults)
     reading = reading._replace(
-        settings={key: getattr(settings, key) for key in TABLE_KEYS},
+        settings={key: getattr(settings, key) for key in TABLE_KEYS}
+        | {"target": settings.target or name},
         table=table,
         as_read=(x, target.y),
         unlabelled=len(whole) - len(table),
@@ -91,60 +98,62 @@ def settings_as_read(reading: Reading | None, settings: DataConfig) -> dict[str,
 
 
 def read_rows(columns: Sequence[Column], rows: Any) -> tuple[np.ndarray, Reading]:
-    """New rows as a `Dataset`'s x: from a table's path, a data frame or a dict of columns."""
+    """New rows as a `Dataset`'s x: from a table's path, a data frame or a dict of columns.
+
+    A row of empty cells is a row here, so that each prediction stands beside its own.
+    """
     if isinstance(rows, Table):
-        return _new_rows(rows, columns)
-    wanted = [column.name for column in columns if not column.unused]
+        return read_new_rows(rows, columns)
+    wanted = [name for c in columns if not c.unused for name in c.of or [c.name]]
     rows = rows if _is_path(rows) else frame_cells(rows)  # A stream can be read only once.
-    if (width := columns[0].among) and (_is_path(rows) or "0" in rows.column_names):
-        table = read_table(rows, header=False)  # pandas numbers its columns from 0
-        if len(table.names) == len(columns):
-            columns = [c.model_copy(update={"name": str(i)}) for i, c in enumerate(columns, 1)]
-        elif len(table.names) != width:
-            raise InputError(
-                f"{table.path} has {len(table.names)} columns. The run's table had no header, so "
-                f"give all of its {width} columns, or just the {len(columns)} inputs, in order"
-            )
-    else:
-        table = read_table(rows, header_has=wanted)
-    if blank := table.blank_lines:
-        _log.warning("%s: blank lines (%s) are skipped as no rows", table.path, listed(blank, 5))
-    return _new_rows(table, columns)
-
-
-def _new_rows(table: Table, columns: Sequence[Column]) -> tuple[np.ndarray, Reading]:
-    return read_inputs(table, columns, quantities_among(table, columns), Faults(), is_new=True)
+    # pandas numbers its columns from 0.
+    is_numbered = bool(width := columns[0].among) and (_is_path(rows) or "0" in rows.column_names)
+    table = read_table(rows, header_has=wanted, header=not is_numbered, keep_empty_rows=True)
+    if is_numbered and len(table.names) == len(columns) and not table.is_sparse:
+        columns = [c.model_copy(update={"name": str(i)}) for i, c in enumerate(columns, 1)]
+    elif is_numbered and len(table.names) != width:
+        raise InputError(
+            f"{table.path} has {len(table.names)} columns. The run's table had no header, so "
+            f"give all of its {width} columns, or just the {len(columns)} inputs, in order"
+        )
+    return read_new_rows(table, columns)
 
 
 def _opened(
     source: Any, settings: DataConfig, columns: Sequence[Column], sheet: str | None = None
-) -> Table:
-    wanted = [settings.target, *(column.name for column in columns)] if settings.target else []
-    table = read_table(source, header_has=wanted, header=not settings.no_header, sheet=sheet)
-    if settings.target is None:
+) -> tuple[Table, str]:
+    """The table, and its name for the target."""
+    table = read_table(
+        source,
+        header_has=[*filter(None, [settings.target]), *(column.name for column in columns)],
+        header=not settings.no_header,
+        sheet=sheet,
+        decimal_mark=settings.decimal_mark,
+    )
+    if settings.target is None and not table.is_sparse:  # LIBSVM's target is its first column.
         raise InputError(
             f"{table.path} is a table, so name the column to predict with --target (in Python, "
             f"target=); it has {listed(table.names)}"
         )
-    return table
+    return table, named(table, settings.target or table.names[0], "the target")
 
 
 def _test_set(
     source: Any, settings: DataConfig, columns: Sequence[Column], target: Target, reading: Reading
 ) -> dict[str, Any]:
     """The rows of a second table, read as new ones are."""
-    whole = _opened(source, settings, columns)
+    whole, name = _opened(source, settings, columns)
+    whole = whole.for_a_run([*quantities_among(columns), name])
     if (width := columns[0].among) not in (None, len(whole.names)):
         raise InputError(f"{whole.path} has {len(whole.names)} columns, and the run needs {width}")
-    name = named(whole, settings.target or "", "the target")
     table = labelled_rows(whole, name, settings)
-    y, known = test_targets(table, name, settings, target, quantities_among(table, columns))
+    y, known = test_targets(table, name, settings, target)
     if lost := len(whole) - known.sum():
         problem = f"{lost:,} of the {len(whole):,} rows of {whole.path} have no label of the run's"
         if not known.any():
             raise InputError(problem)
         _log.warning("%s, and are left out of the test set", problem)
-    x, new = _new_rows(table.where(known), columns)
+    x, new = read_new_rows(table.where(known), columns)
     reading.texts.update(new.texts)
     return {"x_test": x, "y_test": y[known]}
 

@@ -1,7 +1,7 @@
 """A table's target column as labels, or as a regression's targets."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ def labelled_rows(table: Table, name: str, settings: DataConfig) -> Table:
         cells = text.filter(missing).to_pylist()
         labels = settings.labels or _MAY_BE_LABELS
         is_gap = {cell: _means_no_label(cell) and cell not in labels for cell in set(cells)}
+        if not (settings.labels or table.is_known):
+            _refuse_code_na(table, name, is_gap, text.filter(~missing).unique().to_pylist())
         missing = missing.copy()
         missing[missing] = [is_gap[cell] for cell in cells]
     if missing.all():
@@ -43,22 +45,16 @@ def labelled_rows(table: Table, name: str, settings: DataConfig) -> Table:
     return table.where(~missing)
 
 
-def read_target(
-    table: Table, name: str, settings: DataConfig, beside: Sequence[str], *, is_settled: bool
-) -> Target:
+def read_target(table: Table, name: str, settings: DataConfig, *, is_settled: bool) -> Target:
     """The target. Unless a run `is_settled`, its values alone can make it a quantity."""
     if settings.labels:
         return Target(_declared(table, name, settings.labels), settings.labels)
     column = _as_number(table, name, settings)
     if settings.is_regression:
         column = column or Column(name=name, kind="number")
-        return Target(_targets(table, column, settings, [*beside, name]), column=column)
+        return Target(_targets(table, column, settings), column=column)
     is_guessed = bool(column and not (settings.classes or is_settled))
-    if (
-        column
-        and is_guessed
-        and is_quantity(y := _targets(table, column, settings, [*beside, name]))
-    ):
+    if column and is_guessed and is_quantity(y := _targets(table, column, settings)):
         return Target(y, column=column, is_guessed=True)
     if column and not column.unit:
         return Target(*_numbered(table, name), is_guessed=is_guessed)
@@ -66,11 +62,11 @@ def read_target(
 
 
 def test_targets(
-    table: Table, name: str, settings: DataConfig, trained: Target, beside: Sequence[str]
+    table: Table, name: str, settings: DataConfig, trained: Target
 ) -> tuple[np.ndarray, np.ndarray]:
     """Another table's y, numbered as the `trained` one is; and which rows have a known label."""
     if trained.column:
-        y = _targets(table, trained.column, settings, [*beside, name])
+        y = _targets(table, trained.column, settings)
         return y, np.ones(len(y), bool)
     labels = trained.labels or [f"{label:.0f}" for label in np.unique(trained.y)]
     values = range(len(labels)) if trained.labels else np.unique(trained.y)
@@ -90,6 +86,20 @@ def _means_no_label(cell: str) -> bool:
     )
 
 
+def _refuse_code_na(table: Table, name: str, gaps: Iterable[str], labels: list[str]) -> None:
+    """Refuses NA among codes of its own kind, where it may be North America, Namibia or sodium."""
+    for code in {"NA", "Na", "na"}.intersection(gaps):
+        case = {"NA": str.isupper, "Na": str.istitle, "na": str.islower}[code]
+        longest = max(map(len, labels), default=0)
+        if all(map(case, labels)) and 2 <= longest <= (5 if code == "NA" else 2):
+            raise table.error(
+                name,
+                np.array(table.texts(name)) == code,
+                f"{code!r} may be a label, as {listed(labels, 3)} are, or a missing value; "
+                f"{DECLARE}, with {code!r} among them if it is one",
+            )
+
+
 def _is_numeric(table: Table, name: str, settings: DataConfig) -> bool:
     return settings.is_regression or table.holds_numbers(name)
 
@@ -102,10 +112,8 @@ def _as_number(table: Table, name: str, settings: DataConfig) -> Column | None:
     return Column(name=name, kind="number") if table.holds_numbers(name) else None
 
 
-def _targets(
-    table: Table, column: Column, settings: DataConfig, beside: Sequence[str]
-) -> np.ndarray:
-    y = values_of(table, column, beside, settings.decimal_mark)[:, 0]
+def _targets(table: Table, column: Column, settings: DataConfig) -> np.ndarray:
+    y = values_of(table, column)[:, 0]
     low, high = settings.target_range or (-np.inf, np.inf)
     if (outside := (y < low) | (y > high)).any():
         raise table.error(

@@ -11,6 +11,8 @@ from esbounds.errors import InputError
 
 _log = logging.getLogger(__name__)
 _FEWEST_ROWS = 2  # A level seen once is better spent on teaching the network what "other" means.
+_SURELY_DISTINCT = 50  # So many draws from twice as many values differ once in 10⁶ times.
+ONLY_A_COUNTER = "the table has no input but a column that numbers its rows"
 _CURE = "If it is an identifier or free text, leave it out with data.ignore"
 
 
@@ -21,54 +23,66 @@ def fit_columns(
 
     A missing number becomes the median of those rows, or else the `constant`.
     """
-    fitted, filled = [], []
-    for column, cells in cells_by_column(reading.columns, x):
-        if column.unused or column.kind == "text":
-            pass  # a backbone has made a text numbers
-        elif counts_rows(column, cells):  # In a sorted file it would give the label away.
+    from sklearn.impute import SimpleImputer
+
+    x, fitted, filled = np.asfortranarray(x), [], []  # since it is read a column at a time
+    own, medians = x[rows], np.full((1, x.shape[1]), constant)
+    if len(rows):
+        imputer = SimpleImputer(strategy="median", keep_empty_features=True)
+        medians[0] = imputer.fit(own).statistics_
+    parts = (cells_by_column(reading.columns, array) for array in (x, own, medians))
+    for (column, cells), (_, priors), (_, (fill,)) in zip(*parts, strict=True):
+        if column.unused or column.kind in ("text", "features"):
+            pass  # A backbone or a hash has made numbers of these.
+        elif x.shape[1] > 1 and counts_rows(column, cells):  # It can give the label away.
             column = column.model_copy(update={"unused": True})
         elif column.kind == "number":
-            column = _with_fill(column, cells[rows], constant)
+            column = _with_fill(column, priors, fill, cells)
             filled += [column.name] * bool(np.isnan(cells).any())
         elif len(rows):
-            column = _with_vocabulary(column, cells[rows, 0], reading.levels, widest)
+            column = _with_vocabulary(column, priors, reading.levels, widest)
         else:
             column = _hashed(column, cells[:, 0], widest)
         fitted.append(column)
     if all(column.unused for column in fitted):
-        raise InputError("the table has no input but a column that numbers its rows")
+        raise InputError(ONLY_A_COUNTER)
     if filled:
         what = "the median of the prior's rows" if len(rows) else f"{constant:g}"
         _log.warning("missing values in %s are filled with %s", listed(filled, 5), what)
     return tuple(fitted)
 
 
-def _with_fill(column: Column, cells: np.ndarray, constant: float) -> Column:
-    present = cells[~np.isnan(cells)]
-    fill = float(np.quantile(present, 0.5, method="lower")) if len(present) else constant
-    return column.model_copy(update={"fill": fill, "marks_gaps": present.size < cells.size or None})
+def _with_fill(column: Column, priors: np.ndarray, fill: np.ndarray, cells: np.ndarray) -> Column:
+    fitted = {
+        "fill": tuple(fill.tolist()) if len(fill) > 1 else fill.item(),
+        "marks_gaps": bool(np.isnan(priors).any()) or None,
+        "known": 1 - float(np.isnan(priors if len(priors) else cells).all(axis=1).mean()),
+    }
+    return column.model_copy(update=fitted)
 
 
 def _with_vocabulary(
-    column: Column, cells: np.ndarray, names: dict[int, str], widest: int
+    column: Column, cells: np.ndarray, names: dict[float, str], widest: int
 ) -> Column:
     """The column with its commonest levels, spelt as in its `levels` if it has them."""
-    own = {level_code(s): level for level in column.levels or () for s in (folded(level), level)}
+    from sklearn.preprocessing import OneHotEncoder
+
     blank = level_code("")
-    codes, sizes = np.unique(np.where(is_missing(cells), blank, cells), return_counts=True)
-    counts = {
-        "" if code == blank else own.get(code) or names[code]: size
-        for code, size in zip(map(int, codes), sizes.tolist(), strict=True)
-    }
-    commonest = sorted(counts, key=lambda level: (-counts[level], level_code(level)))
-    levels = tuple(s for s in commonest if counts[s] >= _FEWEST_ROWS or not s)[: widest - 1]
-    if 2 * sum(counts[level] for level in levels) < len(cells):
+    cells = np.where(is_missing(cells), blank, cells)
+    encoder = OneHotEncoder(min_frequency=_FEWEST_ROWS, max_categories=widest).fit(cells)
+    (seen,), (rare,) = encoder.categories_, encoder.infrequent_categories_
+    codes = np.setdiff1d(seen, () if rare is None else rare)
+    own = {level_code(s): level for level in column.levels or () for s in (folded(level), level)}
+    levels = sorted("" if code == blank else own.get(code) or names[code] for code in codes)
+    if 2 * np.isin(cells, codes).sum() < len(cells):
         _log.warning(
             "the column %r has %d levels in the prior's %d rows, so most rows are read as "
             "'other'. %s",
-            *(column.name, len(codes), len(cells), _CURE),
+            *(column.name, len(seen), len(cells), _CURE),
         )
-    return column.model_copy(update={"width": len(levels) + 1, "levels": levels})
+    known = float(np.isin(cells, codes[codes != blank]).mean())
+    fitted = {"width": len(levels) + 1, "levels": tuple(levels), "known": known}
+    return column.model_copy(update=fitted)
 
 
 def _hashed(column: Column, cells: np.ndarray, width: int) -> Column:
@@ -77,10 +91,15 @@ def _hashed(column: Column, cells: np.ndarray, width: int) -> Column:
             "the column %r has %d levels in %d rows, and they share %d inputs. %s",
             *(column.name, count, len(cells), width, _CURE),
         )
-    return column.model_copy(update={"width": width})
+    return column.model_copy(update={"width": width, "known": 1 - is_missing(cells).mean().item()})
 
 
 def counts_rows(column: Column, cells: np.ndarray) -> bool:
-    """Whether it holds each number of a range just once, as no independent rows do."""
-    is_one_number = column.kind == "number" and column.width == 1 and not column.form
-    return is_one_number and bool((np.diff(np.sort(cells[:, 0])) == 1).all())
+    """Whether it holds most whole numbers of a range, each once, as no independent rows do."""
+    if column.kind != "number" or column.width != 1 or column.form:
+        return False
+    most = 2 * len(cells) if len(cells) >= _SURELY_DISTINCT else len(cells) - 1
+    if not (np.ptp(cells) <= most and (cells[:10] % 1 == 0).all()):  # which nearly always tells
+        return False
+    steps = np.diff(np.sort(cells[:, 0]))
+    return bool(((steps >= 1) & (steps % 1 == 0)).all())

@@ -26,4 +26,6 @@ def load_contexts(run: "Run", source: Any) -> np.ndarray:
     data = run.data_record
     if (record := data.log) is None:
         raise InputError(f"{run.path} holds a {run.kind}, and not a policy")
-    return read_contexts(source, record, data.input_shape)[0]
+    x = read_contexts(source, record, data.columns)[0]
+    data.inputs(x)  # which refuses another shape
+    return x

@@ -34,6 +34,7 @@ from esbounds.runs.predictions.predictor import LoadedPredictor
 DESCRIPTION = "network.json"
 CHECKPOINT = "checkpoint"
 CERTIFICATES = "certificates.json"
+_COARSEST = 1e-3  # the most that rounding may move a scaled input
 _CURE = "restore it from a copy, or export it again"
 
 
@@ -94,16 +95,28 @@ class Deployed(nnx.Module):
 
     def __call__(self, x: jax.Array, key: jax.Array | None = None) -> jax.Array:
         """The outputs of a batch. A stochastic network needs a fresh `key` for each call."""
-        x, predictor = jnp.asarray(x, jnp.float32), self._predictor
-        if x.shape[1:] != self.shift.shape:
-            raise InputError(f"x must be a batch of shape n × {self.shift.shape}, not {x.shape}")
-        scaled = (x - self.shift[...]) / self.divisor[...]
+        scaled, predictor = self._scaled(x), self._predictor
         outputs = in_full_accuracy(lambda: self._outputs(scaled, key))  # as it was certified
         if isinstance(predictor.model.task, Regression):
             return predictor.quantities(outputs)
         if predictor.name == "smoothed":
             return jnp.log(predictor.smoothed(jax.nn.softmax(outputs)))
         return outputs
+
+    def _scaled(self, given: Any) -> jax.Array:
+        x, (shift, divisor) = jnp.asarray(given, jnp.float32), self._predictor.scaling
+        if x.shape[1:] != shift.shape:
+            raise InputError(f"x must be a batch of shape n × {shift.shape}, not {x.shape}")
+        if self._predictor.read.network.float64:
+            if not isinstance(given, jax.Array) and np.asarray(given).dtype != np.float32:
+                centred, _ = self._predictor.scaling.centred(np.asarray(given, float))
+                return jnp.asarray(centred) / self.divisor[...]
+            if (np.spacing(np.abs(shift)) > _COARSEST * divisor).any():
+                raise InputError(
+                    "float32 is too coarse for these inputs, which lie far from 0; give them as a "
+                    "NumPy array of float64, outside jit, or call the network's predict"
+                )
+        return (x - self.shift[...]) / self.divisor[...]
 
     def _outputs(self, scaled: jax.Array, key: jax.Array | None) -> jax.Array:
         if not self._predictor.is_drawn:

@@ -12,7 +12,7 @@ from esbounds.common import migration
 from esbounds.common.config import Config
 from esbounds.common.config.tables import ModelConfig
 from esbounds.common.documents import FORMAT, read_checksummed, write_checksummed
-from esbounds.data.columns import Column
+from esbounds.data.columns import InputRecord
 from esbounds.data.fitting import Scope
 from esbounds.data.logs.record import LogRecord
 from esbounds.errors import InputError
@@ -26,6 +26,7 @@ _OF_THE_DATA = (
     "labels",
     "usual_targets",
     "columns",
+    "float64",
     "log",
     "backbone",
 )
@@ -40,16 +41,14 @@ class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class DataRecord(_Record):
+class DataRecord(InputRecord):
     source: str | None
     fingerprint: str
     outcomes_hash: str | None = None  # of the labels or rewards, which new features leave alone
     examples: int
-    input_shape: tuple[int, ...]
     classes: int | None  # None for regression; a policy's actions
     log: LogRecord | None = None
     labels: tuple[str, ...] | None = None  # the classes' names, or a policy's actions'
-    columns: tuple[Column, ...] | None = None  # a table's inputs, fitted as the scaling is
     usual_targets: tuple[float, float] | None = None  # of a regression with no range, likewise
     class_numbers: tuple[int, ...] | None = None  # each class's value in y, unless 0..K−1 are all
     scope: Scope | None = None
@@ -74,20 +73,18 @@ class DataRecord(_Record):
         )
 
 
-class NetworkRecord(_Record):
+class NetworkRecord(InputRecord):
     """All that says what a network is, but its weights. A run and its exports share it."""
 
     kind: Kind = "classifier"
     model: ModelConfig
     own_model: OwnRecord | None = None
-    input_shape: tuple[int, ...]
     classes: int | None  # its outputs; None for a regression
     positive_classes: tuple[int, ...] | None
     class_numbers: tuple[int, ...] | None = None
     labels: tuple[str, ...] | None = None  # of the data's classes, before any grouping
     target_range: tuple[float, float] | None = None
     usual_targets: tuple[float, float] | None = None
-    columns: tuple[Column, ...] | None = None
     log: LogRecord | None = None
     backbone: BackboneRecord | None = None
 

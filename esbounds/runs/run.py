@@ -19,7 +19,6 @@ from esbounds.core.examples import Examples
 from esbounds.core.gaussian import Gaussian
 from esbounds.core.scaling import Scaling, constant_scaling
 from esbounds.data.classes import has_labels
-from esbounds.data.columns import encode
 from esbounds.data.dataset import (
     Dataset,
     check_inputs_within,
@@ -159,7 +158,7 @@ class Run:
 
     def examples(self, x: np.ndarray, y: Any, rows: np.ndarray) -> Examples:
         """These rows of the data, as the network takes them."""
-        x = encode(self.data_record.columns, x)
+        x = self.data_record.inputs(x)
         return Examples(x, self.model.task.for_network(y), rows, self.scaling)
 
     def unseen_rows(self) -> np.ndarray:

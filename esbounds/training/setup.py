@@ -68,7 +68,7 @@ def first_setup(
     else:
         scaling = constant_scaling(record.input_shape)
     if record.columns:
-        scaling = scaling.sparing(indicators(record.columns))
+        scaling = scaling.sparing(indicators(record.columns).reshape(record.input_shape))
     saw = _PRIOR_PART if config.prior.fraction else ()
     components = {
         "scaling": Snapshot(scaling, saw),

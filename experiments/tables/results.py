@@ -254,6 +254,23 @@ def costs() -> str:
     return markdown({"work": work, "cost": cost} for work, cost in figures.items())
 
 
+def reading() -> str:
+    found = stored("speed", "table-benchmark")
+    rows = [
+        {
+            "rows": f"{table['rows']:,}",
+            "columns": f"{table['columns']:,}",
+            "esbounds": f"{table['cpu_seconds']:.1f}",
+            "pyarrow": f"{table['pyarrow_cpu_seconds']:.1f}",
+            "ratio": f"{table['cpu_seconds'] / table['pyarrow_cpu_seconds']:.1f}",
+            "file, GB": f"{table['file_gigabytes']:.2f}",
+            "our peak memory, GB": f"{table['peak_gigabytes']:.1f}",
+        }
+        for table in found["tables"]
+    ]
+    return markdown(rows, caption=_hardware(found))
+
+
 def logs() -> str:
     found = stored("speed", "policy-benchmark")
     rows = [
@@ -285,5 +302,6 @@ TABLES = {
     "learnt-policies": learnt_policies,
     "speed": speed,
     "costs": costs,
+    "reading": reading,
     "logs": logs,
 }

@@ -1,5 +1,7 @@
 """Ids, category codes and labels are never rounded, and never merge or go astray silently."""
 
+import hashlib
+import itertools
 from decimal import Decimal
 
 import numpy as np
@@ -133,9 +135,15 @@ def test_columns_stored_without_their_spelling_still_encode(file, caplog):
     assert "spellings such as '7'" in caplog.text
 
 
-def test_levels_that_share_a_hash_are_pointed_out(file, caplog):
-    trained(file, [f"shop {i}" for i in range(12_000)], hashed=True)
-    assert "share their hash" in caplog.text
+def test_levels_whose_hashes_begin_alike_stay_apart(file):
+    first_with, codes = {}, (f"shop {i}" for i in itertools.count())
+    for code in codes:
+        other = first_with.setdefault(hashlib.sha256(code.encode()).digest()[:3], code)
+        if other != code:
+            break
+    path, columns, x = trained(file, [code, other])
+    assert x[0].tolist() != x[1].tolist() and not x[:, -1].any()
+    np.testing.assert_array_equal(encode_rows(columns, path), x)
 
 
 def test_a_long_label_is_not_taken_for_its_neighbour(file):

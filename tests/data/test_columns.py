@@ -1,14 +1,16 @@
 """Dates, amounts, spellings and gaps, as a network's inputs."""
 
 import datetime
+import statistics
 
 import numpy as np
 import pytest
 from data.made_up import DATA_FREE, cycled, described, encoded, written
 
 from esbounds import InputError, load_data
-from esbounds.data.columns import encode
+from esbounds.data.columns import Column, encode
 from esbounds.data.summary import summarise
+from esbounds.data.tabular import read_rows
 
 DAYS = [datetime.datetime(2024, 3, 31), datetime.datetime(1999, 1, 2)]
 UTC = datetime.UTC
@@ -54,6 +56,7 @@ def test_a_time_and_a_zone_are_part_of_a_date(load, form):
         (["72 kg", "80.5kg", "3 KG"], [72, 80.5, 3]),
         (["$1,200", "-$5", "($7.50)"], [1200, -5, -7.5]),
         (["1.200,50 €", "3 €", "1,250 €"], [1200.5, 3, 1.25]),
+        (["12%", "0", "7.5 %"], [0.12, 0, 0.075]),
         (["1 year", "12 years", "NA"], [1, 12, np.nan]),
         (["1", "", "NA", "?", "null", "#N/A", "-", "missing", "n.a."], [1] + [np.nan] * 8),
     ],
@@ -71,6 +74,10 @@ def test_codes_with_digits_stay_categories(load, cells):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
+        (["24-03-01", "24-03-02"], "line 2.*its year, its day or its month first.*year-first"),
+        (["24/03/01", "24/03/13", "23/12/30"], "line 2.*its year, its day or its month first"),
+        (["99-03-01", "98-12-31"], "line 2.*its year, its day or its month first"),
+        (["10", "11%", "12%"], "line 2.*'10' lacks the %"),
         (["01/02/2024", "03/04/2024"], "line 2, column 'a'.*day or its month first.*date_order"),
         (["31/01/2024", "13/01/2024", "01/31/2024"], "line 4.*no day of the calendar.*day-first"),
         (["72 kg", "60 kg", "150 lb"], "line 4.*'150 lb' lacks the unit 'kg'.*data.categorical"),
@@ -82,6 +89,15 @@ def test_codes_with_digits_stay_categories(load, cells):
 def test_what_is_ambiguous_names_its_cause_and_its_setting(load, cells, message):
     with pytest.raises(InputError, match=message):
         load(cells)
+
+
+@pytest.mark.parametrize(
+    ("form", "order"), [("%y-%m-%d", "year-first"), ("%d-%m-%y", "day-first"), ("%d/%m/%y", None)]
+)
+def test_a_year_of_two_digits_is_found_by_a_setting_or_by_varying_least(load, form, order):
+    march = [datetime.datetime(2024, 3, day) for day in range(1, 31)]
+    data = load([day.strftime(form) for day in march], date_order=order)
+    assert data.x[:30, 0].tolist() == list(map(days, march))
 
 
 def test_a_setting_settles_it_for_new_rows_too(load):
@@ -99,11 +115,10 @@ def test_a_gap_gets_the_priors_median_and_an_indicator(load):
     cells = [str(i * i) if i % 4 else "NA" for i in range(60)]
     data = load(cells)
     record, split = described(data)
-    seen = sorted(int(cells[i]) for i in split.prior if i % 4)
-    median = seen[(len(seen) - 1) // 2]
+    median = statistics.median(int(cells[i]) for i in split.prior if i % 4)
     assert encode(record.columns, data.x)[:2].tolist() == [[median, 1], [1, 0]]
     assert encoded(record, {"a": [None, 7]}).tolist() == [[median, 1], [7, 0]]
-    assert f"15 missing, filled with {median} and marked" in summarise(data, record.columns, 2)[1]
+    assert f"15 missing, filled with {median:g} and marked" in summarise(data, record.columns, 2)[1]
     assert encode(described(data, DATA_FREE)[0].columns, data.x)[:2].tolist() == [[0], [1]]
 
 
@@ -137,7 +152,32 @@ def test_a_tables_faults_are_reported_together(tmp_path):
         assert part in str(error.value)
 
 
-def test_a_blank_line_among_new_rows_is_pointed_out(load, tmp_path, caplog):
-    (path := tmp_path / "new.csv").write_text('a\n1\n""\nNA\n')
-    assert len(encoded(described(load(["1", "2"]))[0], path)) == 2
-    assert "blank lines (3) are skipped" in caplog.text
+@pytest.mark.parametrize(
+    ("names", "text", "rows"),
+    [
+        ("a", 'a\n1\n""\nNA\n\n3\n', [[1], [2], [2], [2], [3]]),
+        ("ab", "a,b\n1,3\n,\n\n3,1\n", [[1, 3], [2, 2], [3, 1]]),
+    ],
+)
+def test_each_new_row_gets_inputs_even_if_it_is_empty(tmp_path, names, text, rows):
+    columns = [Column(name=name, kind="number", fill=2.0) for name in names]
+    (path := tmp_path / "new.csv").write_text(text)
+    assert encode(columns, read_rows(columns, path)[0]).tolist() == rows
+
+
+@pytest.mark.parametrize("changes", [{}, DATA_FREE])
+@pytest.mark.parametrize("cells", [["1", "2"], ["cat", "dog"]])
+def test_new_rows_whose_column_is_wholly_empty_are_refused(load, cells, changes):
+    record, _ = described(load(cells), changes)
+    with pytest.raises(InputError, match="column 'a': every value is missing"):
+        encoded(record, {"a": ["", "NA"]})
+    assert len(encoded(record, {"a": [""]})) == 1
+    assert len(encoded(record, {"a": [""] * 50 + cells})) == 52
+
+
+def test_new_rows_whose_column_is_wholly_unknown_are_refused_unless_that_is_usual(load):
+    record, _ = described(load(["cat", "dog"]))
+    with pytest.raises(InputError, match=r"knows none of its values, such as 'chat'.*'cat', 'dog'"):
+        encoded(record, {"a": ["chat", "chien"]})
+    mostly_rare = load(["cat" if i % 6 == 0 else f"pet {i}" for i in range(60)])
+    assert len(encoded(described(mostly_rare)[0], {"a": ["chat", "chien"]})) == 2

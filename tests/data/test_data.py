@@ -105,12 +105,8 @@ def split_seed(data, changes=None):
 
 def test_the_default_split_follows_every_input_and_label_and_nothing_else(data):
     seed = split_seed(data)
-    assert seed == int(
-        hashlib.sha256(b"(400, 5)" + data.x.tobytes() + data.y.astype("<i8").tobytes()).hexdigest()[
-            :8
-        ],
-        16,
-    )
+    examples = data.x.astype("<f4").tobytes() + data.y.astype("<i8").tobytes()
+    assert seed == int(hashlib.sha256(b"(400, 5)" + examples).hexdigest()[:8], 16)
     others = [
         (changed(data.x, (399, 4), 0), data.y),
         (data.x, changed(data.y, 399, (data.y[399] + 1) % 3)),

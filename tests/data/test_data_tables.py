@@ -58,7 +58,7 @@ def test_a_table_becomes_numbers_indicators_and_named_classes(load):
     _, soil = setup.data.columns
     assert (sorted(soil.levels), setup.data.input_shape) == (["clay", "löss", "sand"], (5,))
     expected = [[row[HEIGHT], *(int(row[SOIL] == s) for s in soil.levels), 0] for row in ROWS]
-    expected = np.array(expected, np.float32)
+    expected = np.array(expected, np.float64)
     np.testing.assert_array_equal(encode(setup.data.columns, data.x), expected)
     shift, divisor = setup.components["scaling"].tree
     heights = expected[SPLIT.prior, 0]
@@ -133,7 +133,7 @@ def test_the_commonest_levels_are_kept(load):
     height = set_up(data, {"data.category_width": 3}).data.columns[0]
     seen = [str(int(float(ROWS[i][HEIGHT]))) for i in SPLIT.prior]
     assert height.width == 3
-    assert list(map(seen.count, height.levels)) == sorted(map(seen.count, set(seen)))[:-3:-1]
+    assert sorted(map(seen.count, height.levels)) == sorted(map(seen.count, set(seen)))[-2:]
 
 
 def test_a_label_that_the_prior_never_sees_can_be_declared(load):

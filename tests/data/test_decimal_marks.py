@@ -1,9 +1,10 @@
-"""Only the quantities in use settle whether 1,343 is a thousand."""
+"""A column, the delimiter or a setting says whether 1,343 is a thousand. No other column does."""
 
 import pytest
 
-from esbounds import InputError, certify_losses, load_data
+from esbounds import Config, InputError, certify_losses, load_data
 from esbounds.data.columns import Column
+from esbounds.data.sources import read_source
 from esbounds.data.tabular import read_rows
 from esbounds.offpolicy import load_log
 
@@ -20,52 +21,79 @@ def file(tmp_path):
     return file
 
 
-def cost(path):
-    return 10_000 * (1 - load_log(path, cost_range=(0, 10_000))._reward[0])
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("y;x\n1,343;2\n", 1.343),
+        ("y;x\n1,343;0,5\n", 1.343),
+        ("y,x\n1.343,2\n", 1.343),
+        ("y\tx\n1.343\t0.5\n", 1.343),
+        ("y;x\n1,343;0,5\n1,000.5;0,5\n", 1343),
+        ("y;x\n1.343;0.5\n2,5;0.5\n", 1343),
+        ('y,x\n"1,343",0.5\n"2,5",0.5\n', 1.343),
+    ],
+)
+def test_the_column_or_else_the_delimiter_settles_it(file, text, value):
+    assert load_data(file(text), **REGRESSION).y[0] == value
 
 
-@pytest.mark.parametrize("other", ["shown", "context", "reward", "action", "target_action"])
-def test_a_logs_other_columns_do_not_settle_its_costs(file, other):
-    with pytest.raises(InputError, match=COMMA):
-        cost(file(f'cost,propensity,{other}\n"1,343",50%,"1,0"\n'))
+@pytest.mark.parametrize(
+    ("cell", "delimiter", "other"),
+    [
+        *(("1,343", d, other) for d in ",\t" for other in ("0,5", "0.5", "2")),
+        *(("1.343", ";", other) for other in ("0,5", "0.5", "2")),
+        ("1,343", ";", "0.5"),
+        ("1.343", ",", "0,5"),
+        ("1.343", "\t", "0,5"),
+    ],
+)
+def test_what_they_leave_in_doubt_needs_the_setting(file, cell, delimiter, other):
+    path = file(f'y{delimiter}x\n"{cell}"{delimiter}"{other}"\n')
+    with pytest.raises(InputError, match=f"line 2.*'{cell}' may be a decimal.*data.decimal_mark"):
+        load_data(path, **REGRESSION)
+    for mark in ".,":
+        data = load_data(path, **REGRESSION, categorical="x", decimal_mark=mark)
+        assert data.y[0] == (1.343 if mark in cell else 1343)
 
 
-@pytest.mark.parametrize(("line", "due"), [('"1,343",0.5,"0,1"', 1343), ("1,343;0,5;0.1", 1.343)])
-def test_a_logs_probabilities_settle_its_costs(file, line, due):
-    header = "cost;propensity;shown" if ";" in line else "cost,propensity,shown"
-    path = file(f"{header}\n{line}\n")
-    assert cost(path) == pytest.approx(due)
+def test_one_column_cannot_have_both(file):
+    with pytest.raises(InputError, match=r"line 3.*'0\.5' has another decimal mark"):
+        load_data(file("y;x\n0,5;1\n0.5;1\n0,25;1\n"), **REGRESSION)
 
 
-def test_a_point_is_in_doubt_beside_an_unused_decimal_comma(file):
-    assert cost(file("cost,propensity,day\n1.343,50%,24.12\n")) == pytest.approx(1.343)
-    with pytest.raises(InputError, match=r"'1\.343' may be a decimal.*the point"):
-        cost(file('cost,propensity,shown\n1.343,50%,"0,1"\n'))
-
-
-@pytest.mark.parametrize("role", ["ignore", "categorical"])
-def test_a_training_tables_codes_do_not_settle_its_numbers(file, role):
-    with pytest.raises(InputError, match=COMMA):
-        load_data(file('y,x,code\n"1,343",7,"0,1"\n'), **REGRESSION, **{role: "code"})
-    data = load_data(file('y,x,code\n"1,343",7.5,"0,1"\n'), **REGRESSION, **{role: "code"})
-    assert data.y.tolist() == [1343]
-
-
-def test_a_target_settles_the_inputs_and_a_label_does_not(file):
-    path = file("x;y\n1,343;0,5\n2,085;1,5\n")
-    assert load_data(path, **REGRESSION).x[0] == pytest.approx([1.343])
-    with pytest.raises(InputError, match=COMMA):
-        load_data(path, target="y", labels=["0,5", "1,5"])
-
-
-def test_new_rows_and_losses_are_not_settled_by_other_columns(file):
-    path = file('loss,example,draw,x\n"1,343","1,0",0,0.5\n')
+def test_logs_and_losses_follow_the_same_rule(file):
+    path = file('cost,loss,example,draw,propensity\n"1,343","1,343",0,0,0.5\n')
     with pytest.raises(InputError, match=COMMA):
         certify_losses(path, kl=1, loss_range=(0, 10_000))
-    loss, x = (Column(name=name, kind="number") for name in ("loss", "x"))
     with pytest.raises(InputError, match=COMMA):
-        read_rows([loss], path)
-    assert read_rows([loss, x], path)[0].tolist() == [[1343, 0.5]]
+        load_log(path, cost_range=(0, 10_000))
+    assert load_log(path, cost_range=(0, 1343), decimal_mark=".")._reward.tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("text", "mark", "value"),
+    [
+        ('a,b\n"1,343",0.5\n', ".", 1343),
+        ("a;b\n1.343;0,5\n", ",", 1343),
+        ("a;b\n1.343;0.5\n", None, 1.343),
+        ("a;b\n1,343;0,5\n", ".", None),
+        ("a;b\n1.343;2\n", None, None),
+        ('a,b\n"1,343",0.5\n', None, None),
+    ],
+)
+def test_new_rows_have_their_runs_mark_unless_they_belie_it(file, text, mark, value):
+    columns = [Column(name=name, kind="number", decimal_mark=mark) for name in "ab"]
+    if value:
+        assert read_rows(columns, file(text))[0][0, 0] == value
+    else:
+        with pytest.raises(InputError, match="may be a decimal"):
+            read_rows(columns, file(text))
+
+
+@pytest.mark.parametrize(("other", "value"), [("0.5", 1343), ("0,5", 1.343)])
+def test_a_stored_run_reads_its_own_file_as_another_column_once_settled_it(file, other, value):
+    path, columns = file(f"y\tx\n1,343\t{other}\n"), [Column(name="x", kind="number")]
+    assert read_source(path, Config(data=REGRESSION).data, columns).y[0] == value
 
 
 def test_a_targets_decimal_commas_are_not_taken_for_more_actions(file):
@@ -75,16 +103,3 @@ def test_a_targets_decimal_commas_are_not_taken_for_more_actions(file):
     for line in ("0,0 1,0", "0,0\t1,0", "0,,1"):
         with pytest.raises(InputError, match=r"line 1.*decimal points"):
             load_log(log, target=file(line))
-
-
-def test_an_unused_point_does_not_lift_the_doubt(file):
-    with pytest.raises(InputError, match=r"'8\.654' may be a decimal"):
-        cost(file("cost\tpropensity\tweight\tversion\n8.654\t1\t3,5\t2.1\n"))
-
-
-def test_between_commas_no_other_column_makes_a_comma_a_decimal_mark(file):
-    assert load_data(file("y;x\n1,343;0,1\n"), **REGRESSION).y[0] == 1.343
-    path = file('y,shown\n"1,343","0,1"\n')
-    with pytest.raises(InputError, match=r"data\.decimal_mark"):
-        load_data(path, **REGRESSION)
-    assert load_data(path, **REGRESSION, categorical=["shown"], decimal_mark=".").y[0] == 1343

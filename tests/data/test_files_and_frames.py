@@ -5,6 +5,7 @@ import datetime
 import pstats
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +89,7 @@ def test_a_file_is_read_without_a_library_of_frames_or_of_backbones(tmp_path):
                     raise ModuleNotFoundError(name)
         sys.meta_path.insert(0, Absent)
         from esbounds import load_data
-        from esbounds.data.texts import texts_of
+        from esbounds.data.columns import texts_of
         data = load_data({str(path)!r}, target="y", text="words")
         assert texts_of(data.x, data._reading.texts) == ['Say "7",\\nplease', "", "12"]"""
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -108,6 +109,48 @@ def test_a_workbook_reads_as_its_file_does(plain, tmp_path):
         load_data(path, target="y", sheet="Faulty")
     with pytest.raises(InputError, match="no sheet 'Dogs', but 'Notes', 'Pets'"):
         load_data(path, target="y", sheet="Dogs")
+
+
+def test_a_hidden_sheet_or_a_far_cell_does_not_take_the_tables_place(tmp_path):
+    path = tmp_path / "t.xlsx"
+    with xlsxwriter.Workbook(path) as book:
+        old, notes, new = map(book.add_worksheet, ("Old", "Notes", "New"))
+        for sheet, values in ((old, [1, 2]), (new, [3, 4])):
+            sheet.write_column(0, 0, ["x", *values])
+            sheet.write_column(0, 1, ["y", "a", "b"])
+        notes.write("A1", "See the corner")
+        notes.write("XFD1048576", "here")
+        new.activate()
+        old.hide()
+    assert load_data(path, target="y").x.tolist() == [[3], [4]]
+    assert load_data(path, target="y", sheet="Old").x.tolist() == [[1], [2]]
+    with pytest.raises(InputError, match="limit"):
+        load_data(path, target="y", sheet="Notes")
+
+
+def test_a_valid_file_of_another_format_is_not_called_damaged(tmp_path):
+    cells = pa.table(COLUMNS)
+    with pa.ipc.new_file(tmp_path / "t.feather", cells.schema) as file:
+        file.write(cells)
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        archive.writestr("t.csv", "x,y\n1,a\n")
+    pd.DataFrame(COLUMNS).to_pickle(tmp_path / "t.pkl")
+    for name in ("t.feather", "t.zip", "t.pkl"):
+        with pytest.raises(InputError, match="save the table as CSV") as error:
+            load_data(tmp_path / name, target="y")
+        assert "damaged" not in str(error.value).replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize("writer", ["arrow", "polars"])
+def test_a_partitions_name_is_its_value(tmp_path, writer):
+    columns = {"x": [1, 2, 3], "year": [7, 7, 8], "y": ["New York", "a/b=c", "Zürich"]}
+    if writer == "arrow":
+        pq.write_to_dataset(pa.table(columns), tmp_path, partition_cols=["year", "y"])
+    else:
+        pl.DataFrame(columns).write_parquet(tmp_path, partition_by=["year", "y"])
+    data = load_data(tmp_path, target="y")
+    assert data.x.tolist() == [[1, 7], [2, 7], [3, 8]]
+    assert [data.labels[y] for y in data.y] == columns["y"]
 
 
 def test_a_folder_of_parquet_parts_is_one_table(plain, tmp_path):
@@ -164,7 +207,7 @@ def test_a_totals_row_and_a_missing_header_are_named():
     with pytest.raises(InputError, match=r"has no header.*--no-header"):
         load_data(CASES / "no-header.csv", target="1")
     data = load_data(CASES / "no-header.csv", target="4", header=False)
-    rows = np.loadtxt(CASES / "no-header.csv", np.float32, delimiter=",")
+    rows = np.loadtxt(CASES / "no-header.csv", delimiter=",")
     np.testing.assert_array_equal(np.column_stack([data.x, data.y]), rows)
 
 
@@ -178,7 +221,7 @@ def test_a_run_that_took_dates_for_categories_still_finds_its_data(plain):
 
 def test_the_work_of_reading_is_linear_in_the_columns(tmp_path):
     def calls(width):
-        columns = {f"c{i}": cycled(["1,250", "0.5" if i == 0 else "7"], 20) for i in range(width)}
+        columns = {f"c{i}": cycled(["1.250", "0.5" if i == 0 else "7"], 20) for i in range(width)}
         columns |= {f"u{i}": np.arange(20) ** 0.5 + i for i in range(4)}  # so that no row repeats
         path = written(tmp_path / "t.csv", **columns, z=np.arange(20) / 2, y=cycled("ab", 20))
         with cProfile.Profile() as profile:

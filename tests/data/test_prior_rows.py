@@ -55,7 +55,8 @@ def load(tmp_path):
 
 def test_changing_every_certification_example_changes_no_preprocessing(load, tmp_path):
     clean, changed = load(USUAL), load(USUAL, OTHER)
-    first, second = (prepare(data, small_config(), None) for data in (clean, changed))
+    config = small_config({"data.repeats": "independent"})
+    first, second = (prepare(data, config, None) for data in (clean, changed))
     used = [[column for column in s.data.columns if column.inputs] for s in (first, second)]
     assert used[0] == used[1] and len(used[0]) == 5
     assert first.data.labels == second.data.labels == ("Yes", "no")
@@ -125,7 +126,7 @@ def test_a_run_certifies_and_predicts_the_rows_that_it_names(cli, tmp_path):
     settings = [f"--set={key}={value}" for key, value in (SMALL | {"train.epochs": 0}).items()]
     trained = cli("train", *table, "--out", tmp_path / "run", *settings).out
     run = esbounds.load_run(tmp_path / "run")
-    fill = statistics.median_low(a[i] for i in run.split.prior if i % 11)
+    fill = statistics.median(a[i] for i in run.split.prior if i % 11)
     assert "Read 120 rows, and 4 to test on; left out 2 with no target" in trained
     assert f"'1': a number; 11 missing, filled with {fill:g} and marked" in trained
 

@@ -215,6 +215,6 @@ def test_an_npz_files_size_is_checked_first(tmp_path, monkeypatch, start, record
 
 
 def test_a_gzipped_tables_size_is_checked_first(tmp_path, monkeypatch):
-    monkeypatch.setattr("esbounds.data.tables.limit.MAX_BYTES", ZEROS - 1)
+    monkeypatch.setattr("esbounds.data.limit.MAX_TABLE_BYTES", ZEROS - 1)
     (tmp_path / "t.csv.gz").write_bytes(gzip.compress(bytes(ZEROS)))
     assert_refused_in_little_memory(tmp_path / "t.csv.gz", "too large")

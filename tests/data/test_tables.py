@@ -1,5 +1,7 @@
+import bz2
 import csv
 import gzip
+import lzma
 import subprocess
 import sys
 from decimal import Decimal
@@ -10,7 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from esbounds.data.tables import is_table, limit, normalised, read_table
+from esbounds.data import limit
+from esbounds.data.tables import is_table, normalised, read_table
 from esbounds.errors import InputError
 
 CLEAN = "reward,target_propensity,city\n1,0.25,Zürich\n-0.5,0.125,Bern\n1234.5,1,Zürich\n"
@@ -40,7 +43,7 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "runs of spaces": "".join(f"  {row.replace(',', '   ')} \n" for row in CLEAN.split()),
     "bars": CLEAN.replace(",", "|"),
-    "declared delimiter": "\ufeffsep=:\r\n" + CLEAN.replace(",", ":"),
+    "declared delimiter": "\ufeffsep=;\r\n" + SEMICOLONS,
     "decimal commas": SEMICOLONS.replace(".", ","),
     "quoted decimal commas": each_cell('"{}"').replace(".", ","),
     "thousands points": SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
@@ -50,6 +53,8 @@ SAVED = {
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
+    "xz": lzma.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "a NUL in the padding": CLEAN.replace("Bern", "Bern\0"),
     "windows-1252": CLEAN.encode("cp1252"),
@@ -69,7 +74,7 @@ SAVED = {
     "pandas index": "".join(f"{i or ''},{row}\n" for i, row in enumerate(CLEAN.split())),
     "savetxt header": "# " + CLEAN,
     "other case": CLEAN.replace("reward,target_propensity", "REWARD,Target Propensity"),
-    "percent": CLEAN.replace("0.25", "25%").replace("0.125", "12.5 %"),
+    "percent": CLEAN.replace("0.25", "25%").replace("0.125", "12.5 %").replace(",1,Z", ",100%,Z"),
     "unicode minus": CLEAN.replace("-", "−"),
     "booleans": CLEAN.replace("\n1,", "\nTRUE,"),
     "decomposed accent": CLEAN.replace("ü", "u\u0308", 1),
@@ -114,18 +119,22 @@ def test_a_table_reads_alike_however_it_was_saved(read, form, header_has):
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote is not closed"),
         ('a,b\n1,"x\n2,"y"\n3,z\n', "line 2: a quote is not closed"),
         (b"PK\x03\x04\x14\0", "workbook.*save the table as CSV"),
-        (b"\0\0\x08\x01\0\0\0\x03\x01\x02\x01", "not a text file"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is not text"),
-        (CLEAN.encode() + "1,1,Genève\n".encode("cp1252"), "save it as CSV in UTF-8"),
+        (b"\0\0\x08\x01\0\0\0\x03\x01\x02\x01", "not a table that esbounds reads"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not a table that esbounds reads"),
+        (b"SQLite format 3\0" + bytes(500), "not a table that esbounds reads"),
         (CLEAN.encode("utf-16")[:-1], "save it as CSV in UTF-8"),
-        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "truncated or damaged gzip"),
-        (b"PAR1\x15\x04\x15", "truncated, damaged or not a Parquet"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "truncated or damaged"),
+        (b"PAR1\x15\x04\x15", "cannot read .* as Parquet"),
     ],
     ids=lambda value: repr(value)[:30],
 )
 def test_a_malformed_file_is_refused_with_its_cause(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_a_files_bytes_say_how_it_is_packed_and_not_its_name(read):
+    assert len(read(CLEAN, "log.csv.gz")) == 3
 
 
 def test_a_file_that_cannot_be_opened_is_refused(tmp_path):
@@ -139,12 +148,48 @@ def test_a_file_that_cannot_be_opened_is_refused(tmp_path):
 def test_a_bad_cell_is_named_with_its_true_line(read, cell):
     table = read(f'Title\n\na,b\n1.5,"x,\ny"\n \n,\n\n2.5,z\n{cell},z\n', header_has=["a"])
     assert [table.place(row) for row in range(3)] == ["line 4", "line 9", "line 10"]
-    assert table.blank_lines == [6, 7, 8]
     assert table.holds_numbers("a")
     assert table.categories("b")[1] == ["x,\ny", "z"]
     with pytest.raises(InputError, match=r"log\.csv, line 10, column 'a'") as error:
         table.numbers("a")
     assert cell in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", ["Казань", "Москва", "Новосибирск"]),
+        ("cp932", ["さいたま", "大阪", "東京"]),
+        ("cp1252", ["12 °C", "13 °C"]),
+        ("cp1252", ["Oslo", "Tromsø"]),
+        ("cp1252", ["Besançon", "Genève", "Nîmes"]),
+        ("cp1252", ["£12", "£13"]),
+    ],
+)
+def test_text_keeps_its_letters(read, encoding, words):
+    text = "n,word\n" + "".join(f"{i},{words[i % len(words)]}\n" for i in range(40))
+    assert read(text.encode(encoding)).categories("word")[1] == words
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("a,,c\n" + "1,2,3\n4,2,5\n", ("a", "Unnamed: 1", "c")),
+        (",b\n" + "0.5,x\n1.5,y\n", ("Unnamed: 0", "b")),
+        (",b\n" + "cat,1\ndog,2\n" * 5, ("Unnamed: 0", "b")),
+        (",b\n" + "0,5\n1,6\n2,7\n" * 2, ("b",)),
+        ("Unnamed: 0.1,Unnamed: 0,b,\n0,7,5,\n1,9,6,\n", ("b",)),
+    ],
+)
+def test_an_unnamed_column_is_left_out_only_if_it_is_empty_or_an_index(read, text, names):
+    assert read(text, header_has=["b", "c"]).names == names
+
+
+def test_a_note_above_a_table_with_no_header_is_skipped(read):
+    table = read("|held-back rows\n0.5,1,hi\n1.5,2,lo\n2.5,3,lo\n", header=False)
+    assert (table.numbers("1").tolist(), table.place(0)) == ([0.5, 1.5, 2.5], "line 2")
+    with pytest.raises(InputError, match="line 1: expected 3 cells"):
+        read("0.5\n1.5,2,lo\n2.5,3,lo\n", header=False)
 
 
 def test_a_last_accent_is_not_taken_for_cut_off_utf8(read):
@@ -160,36 +205,6 @@ def test_a_long_cell_is_read_and_the_callers_limit_is_left_alone(read):
 def test_lines_are_counted_across_blocks(read):
     table = read("a,b\n" + ("1," + "x\n") * 30_000 + " \n\n2,y\n")
     assert (table.place(29_999), table.place(30_000)) == ("line 30001", "line 30004")
-
-
-@pytest.mark.parametrize(
-    ("content", "value"),
-    [
-        ('a,b\n"1,234",0.5\n', 1234),
-        ("a;b\n1,234;0,5\n", 1.234),
-        ("a;b\n1,234;x\n0,5;y\n", 1.234),
-        ("a;b\n1,234;x\n1,000,000;y\n", 1234),
-        ("a;b\n1.234;0,5\n", 1234),
-        ("a;b\n1.234;0.5\n", 1.234),
-        ("a,b\n1.234,2\n", 1.234),
-    ],
-)
-def test_the_file_settles_a_thousand_or_a_decimal(read, content, value):
-    assert read(content).numbers("a", beside=["b"])[0] == value
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ('a,b\n7,1\n"1,234",2\n', "line 3.*'1,234' may be a decimal"),
-        ("a;b\n1.234;2\n", "line 2.*'1.234' may be a decimal"),
-        ("a;b;c\n1,234;0,5;0.5\n", "may be a decimal"),
-        ("a;b\n0,5;1\n0.5;1\n0,25;1\n", "line 3.*'0.5' has another decimal mark"),
-    ],
-)
-def test_an_unsettled_decimal_mark_is_refused(read, content, message):
-    with pytest.raises(InputError, match=message):
-        read(content).numbers("a", beside=["b", "c"])
 
 
 def test_numbers_are_correctly_rounded(read):
@@ -296,7 +311,7 @@ def test_a_bad_parquet_column_raises_only_when_asked_for(read, values, method, m
     ids=["bytes", "cells", "gzip", "parquet", "parquet lists"],
 )
 def test_a_table_past_the_limit_is_refused(read, monkeypatch, content):
-    monkeypatch.setattr(limit, "MAX_BYTES", 4000)
+    monkeypatch.setattr(limit, "MAX_TABLE_BYTES", 4000)
     with pytest.raises(InputError, match="too large"):
         read(content)
 

@@ -327,3 +327,18 @@ def test_only_vectors_declare_that_there_are_no_contexts():
     tiled = evaluate(Log(**rest, behaviour=np.tile(LOGGER[0], (N, 1))), methods="efron-stein")
     assert list(plain[0].delta_spent) == ["radius"]
     assert list(tiled[0].delta_spent) == ["radius", "contexts"]
+
+
+@pytest.mark.parametrize("arms", [["mail", "none", "post"], [0, 1, 2]])
+def test_a_trial_needs_no_probabilities_if_its_logger_was_uniform(arms):
+    rng = np.random.default_rng(0)
+    arm, won = rng.integers(3, size=300), rng.random(300) < 0.4
+    trial = {"action": [arms[i] for i in arm], "reward": won}
+    log = load_log(trial, uniform=3, always=arms[0])
+    target = log._targets[f"always {arms[0]}"]
+    assert (target.chosen / log._propensity).tolist() == [3 * (i == 0) for i in arm]
+    for count in (2, 10):
+        with pytest.raises(InputError, match=f"uniform over {count} would not"):
+            load_log(trial, uniform=count)
+    with pytest.raises(InputError, match="leave out --uniform"):
+        load_log(trial | {"propensity": [0.5] * 300}, uniform=3)

@@ -7,7 +7,7 @@ from support import FIXTURES
 
 import esbounds
 from esbounds import InputError
-from esbounds.offpolicy import load_contexts, load_log
+from esbounds.offpolicy import action_probabilities, load_contexts, load_log
 from esbounds.offpolicy.learning.setup import prepare
 
 N = 40
@@ -22,7 +22,8 @@ COLUMNS = {"reward": "won", "context": "x*,zone"}
 
 
 def untrained(log, folder):
-    prepare(log, policy_config({"data.repeats": "independent"}), stored=False).write(folder / "run")
+    config = policy_config({"data.repeats": "independent", "data.split_seed": 1})
+    prepare(log, config, stored=False).write(folder / "run")
     return esbounds.load_run(folder / "run")
 
 
@@ -45,8 +46,8 @@ def test_a_tables_columns_are_found_by_name_and_keep_their_kind(of_table, tmp_pa
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"x2": None, "zone": None}, "lacks the context columns x2, zone"),
-        ({"position": None}, "has no position"),
+        ({"x2": None, "zone": None}, "(?s)no column 'x2'.*no column 'zone'"),
+        ({"position": None}, "has no column 'position'"),
         ({"x10": ["few"] * N}, "line 2, column 'x10'"),
     ],
 )
@@ -56,13 +57,32 @@ def test_a_table_that_does_not_fit_is_refused(of_table, tmp_path, changes, messa
         load_contexts(of_table[0], write_csv(tmp_path / "new.csv", new))
 
 
+def test_contexts_have_gaps_dates_and_amounts_as_any_table_does(tmp_path):
+    ages = ["" if i % 5 == 0 else str(20 + i * i % 31) for i in range(N)]
+    contexts = {"age": ages, "day": ["1970-01-03", "1970-02-01"] * 20, "fee": ["$5"] * N}
+    path = write_csv(tmp_path / "log.csv", OUTCOMES | contexts)
+    run = untrained(load_log(path, columns={"reward": "won", "context": "age,day,fee"}), tmp_path)
+    median = np.median([int(ages[i]) for i in run.split.prior if ages[i]])
+    x = load_contexts(run, path)
+    assert run.data_record.inputs(x)[:2].tolist() == [[median, 1, 2, 5], [21, 0, 31, 5]]
+    assert action_probabilities(run, x, draws=2, predictor="prior").shape == (N, 2)
+
+
+def test_only_the_priors_rounds_say_which_contexts_are_words(of_table, tmp_path):
+    seen = set(of_table[0].split.prior.tolist())
+    zone = ["7" if i in seen else f"zone {'abc'[i % 3]}" for i in range(N)]
+    path = write_csv(tmp_path / "log.csv", OUTCOMES | CONTEXTS | {"zone": zone})
+    with pytest.raises(InputError, match="'zone', the prior's rows hold another kind"):
+        untrained(load_log(path, columns=COLUMNS), tmp_path)
+
+
 def test_arrays_keep_their_own_name(tmp_path):
     x = np.arange(2 * N).reshape(N, 2)
     log = load_log(OUTCOMES | {"x": x}, columns={"reward": "won", "context": "x"})
     run = untrained(log, tmp_path)
     np.savez(tmp_path / "new.npz", x=x[:3], position=[0, 1, 2])
     assert np.array_equal(load_contexts(run, tmp_path / "new.npz"), x[:3])
-    with pytest.raises(InputError, match=r"shape \(2,\)"):
+    with pytest.raises(InputError, match=r"shape n × \(2,\)"):
         load_contexts(run, {"x": np.eye(3)})
 
 

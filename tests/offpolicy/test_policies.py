@@ -149,7 +149,7 @@ def test_acting_gives_the_posteriors_mean_policy(data_free):
     assert uniform == pytest.approx(1 / 3, abs=0.03)
     once, again = (action_probabilities(data_free, np.eye(3), draws=1) for _ in range(2))
     assert not np.array_equal(once, again)
-    with pytest.raises(InputError, match=r"shape \(3,\)"):
+    with pytest.raises(InputError, match=r"shape n × \(3,\)"):
         action_probabilities(data_free, np.eye(4))
 
 

@@ -103,7 +103,7 @@ def test_lines_that_were_sorted_by_the_draw_name_no_actions(tmp_path, block, end
     with pytest.raises(InputError, match=f"label on the {end} line of every round"):
         read(tmp_path, block * 40, target=[0.5, 0.5])
     with pytest.raises(InputError, match="put in order after the action"):
-        read(tmp_path, block * 40)._fingerprint()
+        read(tmp_path, block * 40)._needed_action("learning")
     chosen = evaluate(read(tmp_path, block * 40, target_propensity=[0.5] * 40))
     assert chosen.estimates["target"].mean_weight == 1
     assert len(read(tmp_path, block.replace("0.5", "0.99") * 40, target=[0.5, 0.5])) == 40

@@ -26,6 +26,7 @@ from esbounds.certificates.policies.bounds import (
     ValueBound,
 )
 from esbounds.certificates.policies.contradictions import policy_contradiction
+from esbounds.certificates.provenance import KINDS_OF_COLUMN
 from esbounds.common.documents import parse_record
 from esbounds.errors import InputError
 
@@ -60,6 +61,7 @@ class PolicyInputs(Record):
     adaptive: bool = False  # of the logger
     adaptive_search: Literal[True] | None = None  # for the prior
     repeats: DeclaredRepeats | None = None
+    columns_from_sample: Literal[True] | None = None
 
     @classmethod
     def of(cls, units: Units, policy: str, tries: int, **declared: Any) -> "PolicyInputs":
@@ -148,6 +150,7 @@ class PolicyClaim(Claim):
         (predictor, _, inputs, _), bound, units = self.estimand, self.bound, self.units
         found = [_ADAPTIVE_LOGGER if inputs.adaptive else _FIXED_LOGGER]
         found += of_repeats(inputs.repeats)
+        found += [KINDS_OF_COLUMN] if inputs.columns_from_sample else []
         if inputs.adaptive_search:
             found.append(adaptive_search(inputs.priors_tried))
         elif predictor != "logger":

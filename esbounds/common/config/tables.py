@@ -77,11 +77,12 @@ class DataConfig(ConfigPart):
     ignore: Names | None = None
     categorical: Names | None = None
     labels: Annotated[Names, Field(min_length=2)] | None = None
+    shape: Annotated[tuple[Count, ...], Field(min_length=2, max_length=3)] | None = None
     category_width: Annotated[Count, Field(ge=2, le=2**16)] = 64
     test: Annotated[Name, BeforeValidator(_absolute)] | None = None
     no_header: bool = False
     sheet: Name | None = None
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: Literal["day-first", "month-first", "year-first"] | None = None
     decimal_mark: Literal[".", ","] | None = None
     ignore_case: bool = False
     text: Name | None = None

@@ -4,20 +4,30 @@ from typing import Any
 
 import numpy as np
 
-STRINGS = ("string", "large_string", "string_view")
+_STRINGS = ("string", "large_string", "string_view")
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-def plain(column: Any) -> Any:
-    """The column in a type that every Arrow function takes."""
+def plain_type(kind: Any) -> Any:
+    """The type in which every Arrow function takes these values."""
     import pyarrow as pa
 
-    if isinstance(column.type, pa.BaseExtensionType):
-        column = pa.chunked_array([c.storage for c in column.chunks], column.type.storage_type)
-    if pa.types.is_dictionary(kind := column.type):
-        values = pa.large_string() if str(kind.value_type) in STRINGS else kind.value_type
-        return column.cast(pa.dictionary(kind.index_type, values)).cast(values)
-    return column.cast(pa.large_string()) if str(kind) == "string_view" else column
+    if isinstance(kind, pa.BaseExtensionType):
+        kind = kind.storage_type
+    if pa.types.is_dictionary(kind):
+        return pa.large_string() if str(kind.value_type) in _STRINGS else kind.value_type
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+
+def plain(column: Any) -> Any:
+    """The column in its `plain_type`."""
+    import pyarrow as pa
+
+    if column.type == (kind := plain_type(column.type)):
+        return column
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(pa.dictionary(column.type.index_type, kind))
+    return column.cast(kind)
 
 
 def is_list(kind: Any) -> bool:
@@ -36,7 +46,7 @@ def is_float(kind: Any) -> bool:
 
 
 def is_text(kind: Any) -> bool:
-    return str(kind) in (*STRINGS, "binary", "large_binary", "null")
+    return str(kind) in (*_STRINGS, "binary", "large_binary", "null")
 
 
 def stripped(column: Any) -> Any:
@@ -46,6 +56,12 @@ def stripped(column: Any) -> Any:
 
     padding = " \t\r\n\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
     return pc.utf8_trim(column.cast(pa.string()).fill_null(""), padding)
+
+
+def are_blank(column: Any) -> np.ndarray:
+    import pyarrow.compute as pc
+
+    return np.asarray(pc.binary_length(stripped(column))) == 0
 
 
 def floats(column: Any) -> np.ndarray:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-Order = Literal["day-first", "month-first"]
+Order = Literal["day-first", "month-first", "year-first"]
 
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {s: i for i, name in enumerate(_NAMES.split(), 1) for s in (name, name[:3])} | {"sept": 9}
@@ -21,7 +21,7 @@ _DATES = [
     re.compile(rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{day}(?:(?:t|,? +){_CLOCK})?", re.I)
     for day in (
         rf"{_YEAR}[-/.](?P<month>{_TO_12})[-/.]{_DAY}",
-        rf"(?P<first>{_TO_31})(?P<by>[-/.])(?P<next>{_TO_31})(?P=by){_SHORT_YEAR}",
+        rf"(?P<first>\d\d?)(?P<by>[-/.])(?P<next>{_TO_31})(?P=by)(?P<year>[12]\d{{3}}|\d\d)",
         rf"{_DAY}\.?[- /]?{_MONTH},?[- /]?{_SHORT_YEAR}",
         rf"{_MONTH}[- ]{_DAY},?[- ]{_YEAR}",
         rf"{_MONTH}[- ]{_YEAR}",
@@ -39,6 +39,11 @@ def form_of(cell: str) -> Literal["date", "time"] | None:
 def order_shown(cells: Sequence[str]) -> Order | None:
     """The order that most dates such as 13/01/2024 need. With dots, the day is first by custom."""
     pairs = [parts for parts in map(_date_parts, cells) if "first" in parts]
+    if pairs and all(map(_may_start_with_year, pairs)):
+        # 24-03-01 is also written so. Otherwise, days show themselves by varying more than years.
+        firsts, lasts = (len({parts[key] for parts in pairs}) for key in ("first", "year"))
+        if pairs[0]["by"] == "-" or firsts <= 2 * lasts:
+            return None
     days, months = (sum(int(parts[key]) > 12 for parts in pairs) for key in ("first", "next"))
     if days or months:
         return "day-first" if days >= months else "month-first"
@@ -50,19 +55,11 @@ def days(cell: str, order: Order | None) -> float:
     if not (parts := _date_parts(cell)):
         raise ValueError("is not a date; write it like 2024-03-31")
     if "first" in parts:
-        pair = int(parts["first"]), int(parts["next"])
-        if not order and pair[0] != pair[1] and max(pair) <= 12:
-            raise ValueError(
-                "may have its day or its month first; write it like 2024-03-31, or train with "
-                "data.date_order set to day-first or month-first"
-            )
-        day, month = pair if order == "day-first" or (not order and pair[0] > 12) else pair[::-1]
+        year, month, day = _in_order(parts, order)
     else:
-        day, month = (
-            int(parts.get("day", 1)),
-            int(_MONTHS.get(name := parts["month"].lower(), name)),
-        )
-    if (year := int(parts["year"])) < 100:
+        year, day = int(parts["year"]), int(parts.get("day", 1))
+        month = int(_MONTHS.get(name := parts["month"].lower(), name))
+    if year < 100:
         year = _LAST_YEAR_OF_TWO_DIGITS - (_LAST_YEAR_OF_TWO_DIGITS - year) % 100
     try:
         return (datetime.date(year, month, day) - _EPOCH).days + _hours(parts) / 24
@@ -83,6 +80,28 @@ def _date_parts(cell: str) -> dict[str, str]:
         if match := pattern.fullmatch(cell):
             return match.groupdict("")
     return {}
+
+
+def _may_start_with_year(parts: dict[str, str]) -> bool:
+    has_two_digits = len(parts["first"]) == len(parts["year"]) == 2
+    return has_two_digits and int(parts["next"]) <= 12 and 1 <= int(parts["year"]) <= 31
+
+
+def _in_order(parts: dict[str, str], order: Order | None) -> tuple[int, int, int]:
+    """The year, month and day of a date that is written as three numbers."""
+    first, second, last = (int(parts[key]) for key in ("first", "next", "year"))
+    if order == "year-first" and len(parts["year"]) == 2:
+        return first, second, last
+    if order not in ("day-first", "month-first"):
+        cure = "write it like 2024-03-31, or train with data.date_order set to day-first"
+        if _may_start_with_year(parts):
+            raise ValueError(
+                f"may have its year, its day or its month first; {cure}, month-first or year-first"
+            )
+        if first != second and max(first, second) <= 12:
+            raise ValueError(f"may have its day or its month first; {cure} or month-first")
+        order = "day-first" if first > 12 else "month-first"
+    return (last, second, first) if order == "day-first" else (last, first, second)
 
 
 def _hours(parts: dict[str, str]) -> float:

@@ -1,28 +1,45 @@
 """Numbers as people write them. Each function takes a whole Arrow column of text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from esbounds.data.cells import arrow
 
 SPREADSHEET_ERROR = r"#(n/a|div/0!|value!|ref!|name\?|num!|null!)"
 MISSING = rf"(?i)^(|na|n/a|<na>|[-+]?nan|null|none|\\N|[-–—?.]|{SPREADSHEET_ERROR})$"
 # Among numbers and dates these mean the same, though they could be levels or labels.
 GAP = rf"{MISSING}|^(missing|unknown|undefined|nil|nat|#na|n\.a\.?|n\.?d\.?|-{{2,}}|\.{{2,}}|\?+)$"
-# 1,234 or 1.234: a thousand or a decimal, as the rest of the file decides.
+# 1,234 or 1.234: a thousand or a decimal, as the rest of its column decides.
 AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(e-2)?$"
 IS_MISSING = "the value is missing; correct it or remove the row"
 
 _SPACERS = " \u00a0\u2009\u202f'’"
-_OTHER = {".": ",", ",": "."}
-_SAMPLE = 1000
+OTHER_MARK = {".": ",", ",": "."}
+HEAD = 20  # so many cells are tried by themselves first
+_DIGITS = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+_BARE = re.compile(rf"{GAP}|^{_DIGITS.pattern}$")
+_GRAMMARS = {
+    mark: re.compile(
+        rf"^[-+]?((\d+|[1-9]\d{{0,2}}([{other}{_SPACERS}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
+        r"([eE][-+]?\d+)?$",
+        re.ASCII,
+    )
+    for mark, other in OTHER_MARK.items()
+}
 # Wider than what is read, so that $5 or (5) is reported and does not become a category.
 _NUMBER_LIKE = (
     rf"(?i)^[-+(\p{{Sc}} ]*([.,]?\p{{Nd}}+([.,．]\p{{Nd}}*|[{_SPACERS}]\d{{3}})*|inf|infinity)"
     r"(e[-+]?\d+)?[-)%\p{Sc}\p{Zs}]*$"
 )
+
+
+class Plain(NamedTuple):
+    values: np.ndarray  # NaN for a gap
+    mark: str  # the only one that its cells hold, read as the decimal mark
 
 
 def matches(text: Any, pattern: str) -> np.ndarray:
@@ -37,18 +54,28 @@ def holds(text: Any, part: str) -> bool:
     return bool(pc.any(pc.match_substring(text, part)).as_py())
 
 
-def parse_plain(text: Any) -> np.ndarray | None:
-    """The values of a column of bare numbers whose first rows settle the decimal mark, or None."""
+def parse_plain(text: Any) -> Plain | None:
+    """A column of bare numbers and gaps, which needs no more than a cast; or else None."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    marks = marks_shown([text[:_SAMPLE]])
-    if marks != {"."} and holds(text, "."):
+    head = [cell or "" for cell in text[:HEAD].to_pylist()]
+    if not all(_BARE.match(cell.strip()) for cell in head):
         return None
-    if marks == {","}:
+    mark = "," if any("," in cell for cell in head) else "."
+    if mark == ",":
+        if holds(text, "."):
+            return None
         text = pc.replace_substring(text, ",", ".")
+    if all(_DIGITS.fullmatch(cell) for cell in head):
+        with suppress(pa.ArrowInvalid):
+            if np.isfinite(values := np.asarray(text.cast(pa.float64()))).all():
+                return Plain(values, mark)
+    text = arrow.stripped(text)
     with suppress(pa.ArrowInvalid):
-        return np.array(text.cast(pa.float64()))
+        gaps = matches(text, GAP)
+        values = np.asarray(pc.if_else(pa.array(gaps), "nan", text).cast(pa.float64()))
+        return Plain(values, mark) if (np.isfinite(values) | gaps).all() else None
     return None
 
 
@@ -75,16 +102,22 @@ def respelled(text: Any) -> Any:
     return text
 
 
-def marks_shown(columns: Iterable[Any]) -> set[str]:
-    """The decimal marks that some cell has to be read with."""
-    return {mark for text in columns for mark, count in mark_counts(text).items() if count}
+def mark_shown(text: Any) -> str | None:
+    """The decimal mark that the cells have to be read with, or most of them; or else None."""
+    head = [(cell or "").strip() for cell in text[:HEAD].to_pylist()]  # which nearly always tells
+    point, comma = (np.array([bool(_GRAMMARS[m].match(c)) for c in head]) for m in ".,")
+    if (point == comma).all():
+        if not (holds(text, ".") or holds(text, ",")):
+            return None
+        text = respelled(arrow.stripped(text))
+        point, comma = (matches(text, _GRAMMARS[mark].pattern) for mark in ".,")
+    return None if (point == comma).all() else "." if point.sum() >= comma.sum() else ","
 
 
-def mark_counts(text: Any) -> dict[str, int]:
-    if not (holds(text, ".") or holds(text, ",")):
-        return {".": 0, ",": 0}
-    point, comma = matches(text, _grammar(".")), matches(text, _grammar(","))
-    return {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
+def all_numbers(text: Any) -> bool:
+    """Whether every cell is a number, with one decimal mark or the other."""
+    text = respelled(text)
+    return any(matches(text, grammar.pattern).all() for grammar in _GRAMMARS.values())
 
 
 def parse(text: Any, mark: str) -> np.ndarray:
@@ -92,8 +125,8 @@ def parse(text: Any, mark: str) -> np.ndarray:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    text = pc.if_else(matches(text, _grammar(mark)), text, "nan")
-    text = pc.replace_substring_regex(text, f"[{_OTHER[mark]}{_SPACERS}]", "")
+    text = pc.if_else(matches(text, _GRAMMARS[mark].pattern), text, "nan")
+    text = pc.replace_substring_regex(text, f"[{OTHER_MARK[mark]}{_SPACERS}]", "")
     return np.array(pc.replace_substring(text, ",", ".").cast(pa.float64()))
 
 
@@ -119,13 +152,8 @@ def why_no_number(value: Any) -> str:
 def why_ambiguous(value: str) -> str:
     whole, decimal = re.sub("[.,]", "", value), re.sub(r"[.,]\d+", r"\g<0>0", value)
     return (
-        f"{value!r} may be a decimal or hold a thousands separator, and the numbers in use do not "
-        f"show what the {'comma' if ',' in value else 'point'} is; save the column without "
-        f"thousands separators ({whole}), or with a fourth decimal ({decimal}), or give train "
-        "data.decimal_mark"
+        f"{value!r} may be a decimal or hold a thousands separator, and its column does not show "
+        f"what the {'comma' if ',' in value else 'point'} is; save it without thousands separators "
+        f"({whole}) or with a fourth decimal ({decimal}), or else declare the decimal mark "
+        "(data.decimal_mark; for a log, --decimal-mark)"
     )
-
-
-def _grammar(mark: str) -> str:
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{_OTHER[mark]}{_SPACERS}]\d{{3}})+)"
-    return rf"^[-+]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.certificates.certificate import Units
+from esbounds.data.columns import as_floats
 from esbounds.data.ids import ROUNDED, id_array, rounded
+from esbounds.data.logs.contexts import Contexts
 from esbounds.errors import InputError
 
 SMALLEST_PROBABILITY = 1e-100
@@ -30,8 +32,8 @@ class Origin(NamedTuple):
     # A table's contexts and unused columns, with the places of those that are codes.
     other_columns: Callable[[], tuple[np.ndarray, list[int]]] | None = None
     absent: Mapping[str, str] = MappingProxyType({})  # why it lacks a role, if its reader knows
-    # What a run records of its contexts. Only learning asks, since finding out reads them.
-    layout: Callable[[], Mapping[str, Any]] = lambda: {"form": "arrays", "positions": False}
+    form: Literal["arrays", "table", "cb", "cb_adf"] = "arrays"
+    contexts: Contexts | None = None  # a table's, which are read only for learning
 
     @property
     def name(self) -> str:
@@ -144,17 +146,16 @@ class Columns(NamedTuple):
         x = x[:, None] if x.ndim == 1 else x
         if x.dtype == np.uint8:
             return x
-        with np.errstate(over="ignore"):
-            x = x.astype(np.float32, copy=False)
+        x = as_floats(x)
         self.require(
-            np.isfinite(x).reshape(len(x), -1).all(axis=1),
+            (np.abs(x) <= np.finfo(np.float32).max).reshape(len(x), -1).all(axis=1),
             lambda k: "context holds a NaN, an infinity or a value too large for float32",
         )
         return x
 
     def with_positions(self, context: Any, positions: np.ndarray) -> np.ndarray:
         x = self.contexts(context() if callable(context) else context)
-        return np.column_stack([x, positions]) if x.ndim == 2 else x
+        return np.column_stack([x, positions.astype(np.float32)]) if x.ndim == 2 else x
 
     def _vector(self, name: str, values: Any) -> np.ndarray:
         vector = self.flat(name, check.real_array(name, values)).astype(np.float64)

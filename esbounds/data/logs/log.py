@@ -12,6 +12,7 @@ import numpy as np
 from esbounds.bounds.checked import arguments as check
 from esbounds.certificates.certificate import Units
 from esbounds.certificates.policies.claim import UNNAMED
+from esbounds.data.columns import Column
 from esbounds.data.faults import Faults
 from esbounds.data.logs.actions import (
     DECLARE_NAMES,
@@ -105,9 +106,17 @@ class Log:
     @functools.cached_property
     def _context(self) -> np.ndarray:
         """The contexts, read and checked on first use, since only learning needs them."""
+        if self._origin.contexts:
+            return self._origin.contexts.read()[0]
         if (given := self._given_context) is None:
             raise InputError(f"learning needs contexts, and {self._origin.lacks('context')}")
         return self._columns.contexts(given() if callable(given) else given)
+
+    def _context_as(self, columns: Sequence[Column] | None) -> np.ndarray:
+        """The contexts, as they are read for a run that recorded these columns."""
+        if not (contexts := self._origin.contexts):
+            return self._context
+        return contexts.read(columns)[0] if columns else contexts.as_array()
 
     @functools.cached_property
     def _logged(self) -> Actions | None:
@@ -140,11 +149,11 @@ class Log:
             raise InputError(f"{by} needs actions, and {self._origin.lacks('action')}")
         return self._logged.logged
 
-    def _fingerprint(self) -> str:
+    def _fingerprint(self, context: np.ndarray) -> str:
         """SHA-256 of all that a learnt policy and its certificates read."""
         digest = hashlib.sha256(f"{self._units.low, self._units.high}".encode())
         parts = [self._needed_action("learning"), self._reward, self._propensity, self._behaviour]
-        for part in (self._context, *parts):
+        for part in (context.astype(np.float32, copy=False), *parts):
             if part is not None:
                 digest.update(str(part.shape).encode())
                 for start in range(0, len(part), 4096):

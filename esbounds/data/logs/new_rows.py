@@ -1,19 +1,22 @@
 """The contexts of new rows, read as a policy's log was."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from esbounds.bounds.checked import arguments as check
+from esbounds.data.columns import Column
 from esbounds.data.logs import vw_rounds
 from esbounds.data.logs.arrays import fields_of_arrays
 from esbounds.data.logs.columns import Columns, Origin
-from esbounds.data.logs.contexts import ContextColumns
+from esbounds.data.logs.contexts import Contexts
 from esbounds.data.logs.formats import Format, format_of, located
 from esbounds.data.logs.record import LogRecord
 from esbounds.data.logs.roles import Fields, Role, chosen_roles
 from esbounds.data.logs.table import columns_by_role, open_table
+from esbounds.data.tabular import read_rows
 from esbounds.errors import InputError
 
 _CONTEXT, _POSITION = Role("context"), Role("position")
@@ -21,7 +24,7 @@ _WORDS = {"arrays": "arrays", "table": "a table", "vw": "Vowpal Wabbit lines"}
 
 
 def read_contexts(
-    source: Any, record: LogRecord, shape: tuple[int, ...]
+    source: Any, record: LogRecord, columns: Sequence[Column] | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The contexts, by a run's record of its log; and how many actions each round lists, if any."""
     source, origin = located(source)
@@ -36,19 +39,14 @@ def read_contexts(
         )
     own = chosen_roles(record.columns if learnt == given else {})
     chosen = {role: names for role, names in own.items() if role in (_CONTEXT, _POSITION)}
+    if given == "table":
+        x = read_rows(columns, source)[0] if columns else _of_table(source, origin, record, chosen)
+        return x, None
     if given == "vw":
         fields, origin = _of_vw(source, origin, record)
-    elif given == "table":
-        fields, origin = _of_table(source, origin, record, chosen)
     else:
         fields = fields_of_arrays(source, chosen, only=(_CONTEXT, _POSITION))
-    x = _assembled(fields, origin, record)
-    if x.shape[1:] != shape:
-        raise InputError(
-            f"the policy takes contexts of shape {shape}, and those of {origin.name} "
-            f"have {x.shape[1:]}; give the same ones as in its log"
-        )
-    return x, origin.offered
+    return _assembled(fields, origin, record), origin.offered
 
 
 def _learnt_format(record: LogRecord) -> Format:
@@ -78,26 +76,15 @@ def _of_vw(path: Path, origin: Origin, record: LogRecord) -> tuple[Fields, Origi
 
 def _of_table(
     source: Any, origin: Origin, record: LogRecord, chosen: dict[Role, list[str]]
-) -> tuple[Fields, Origin]:
-    stored = ContextColumns(record.numeric_contexts, record.text_contexts)
-    names = [*stored.numeric, *stored.text]
-    table = open_table(source, chosen | ({_CONTEXT: names} if names else {}))
-    if lacking := [name for name in names if table.find(name) is None]:
-        raise InputError(
-            f"{origin.name} lacks the context columns {', '.join(lacking)}, which the policy "
-            f"reads; it has {', '.join(table.names)}"
-        )
-    if names:
-        chosen = {role: own for role, own in chosen.items() if role != _CONTEXT}
+) -> np.ndarray:
+    """The contexts in a table, by their names alone, for a policy that recorded no columns."""
+    table = open_table(source, chosen, keep_empty_rows=True)
     found = columns_by_role(table, chosen, _outcomes(record), only=(_CONTEXT, _POSITION))
-    fields: Fields = {}
-    if names or _CONTEXT in found:
-        columns = stored if names else ContextColumns.of(table, found[_CONTEXT])
-        fields[_CONTEXT] = columns.read(table, (), record.hashed_features)
-    position = found.get(_POSITION) if record.positions is not False else None
-    if position and (record.positions or table.holds_numbers(position[0])):
-        fields[_POSITION] = table.ids(position[0])
-    return fields, origin._replace(place=table.place, contents=table.names)
+    if _CONTEXT not in found:
+        raise InputError(f"{origin.name} has no contexts; name them as in the policy's log")
+    position = [name for name in found.get(_POSITION, ()) if table.holds_numbers(name)]
+    position *= record.positions is not False
+    return Contexts(table, found[_CONTEXT], position, record.hashed_features).as_array()
 
 
 def _outcomes(record: LogRecord) -> dict[Role, list[str]]:

@@ -15,8 +15,8 @@ class LogRecord(BaseModel):
     columns: dict[str, str | list[str]] = {}
     hashed_features: int = 256
     action_names: tuple[str, ...] | None = None  # as declared
+    decimal_mark: Literal[".", ","] | None = None
+    uniform: int | None = None  # the actions of a logger that was declared so
     # How its contexts were laid out, for new rows.
     form: Literal["arrays", "table", "cb", "cb_adf"]
     positions: bool | None = None
-    numeric_contexts: tuple[str, ...] = ()
-    text_contexts: tuple[str, ...] = ()

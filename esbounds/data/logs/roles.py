@@ -44,6 +44,8 @@ class Request(NamedTuple):
     buckets: int
     action_names: Names | None
     targets: Collection[Role]  # those that are given beside it
+    decimal_mark: str | None
+    is_known: bool  # whether it is read again for a run, whose fingerprint then checks it
 
 
 def role_of(name: str) -> Role | None:

@@ -2,14 +2,16 @@
 
 import functools
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from scipy.special import bdtrc
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.common.ranges import TargetRange
-from esbounds.data.logs.actions import declared_names, is_text
+from esbounds.data.logs.actions import Names, declared_names, is_text
 from esbounds.data.logs.arrays import fields_of_arrays
 from esbounds.data.logs.columns import Columns, Origin
 from esbounds.data.logs.formats import format_of, located
@@ -19,6 +21,8 @@ from esbounds.data.logs.table import read_log_table
 from esbounds.data.logs.targets import target_values
 from esbounds.data.logs.vowpal_wabbit import read_vw
 from esbounds.errors import InputError
+
+_IMPOSSIBLE = 1e-9
 
 
 def load_log(
@@ -32,6 +36,10 @@ def load_log(
     target_action: Any = None,
     hashed_features: int = 256,
     action_names: Sequence[str] | None = None,
+    uniform: int | None = None,
+    always: str | int | Sequence[str | int] = (),
+    decimal_mark: Literal[".", ","] | None = None,
+    _is_known: bool = False,
 ) -> Log:
     """Read an `.npz`, a table, Vowpal Wabbit lines, or a dict of arrays.
 
@@ -47,6 +55,9 @@ def load_log(
         target_action: likewise, with the actions numbered or named as in the log.
         hashed_features: how many columns the contexts' named features are hashed into.
         action_names: every action's name, in the order of the tables of probabilities.
+        uniform: K, if the logger chose uniformly among K actions and the log has no probabilities.
+        always: an action, or several. Each is a target that takes it in every round.
+        decimal_mark: how to read a table's 1,234, where its column does not show it.
 
     >>> feedback = {"action": [0, 1], "reward": [1, 0], "pscore": [0.5, 0.5], "position": None}
     >>> load_log(feedback, target=np.full((2, 2, 1), 0.5))
@@ -57,14 +68,14 @@ def load_log(
     costs, names = cost_range is not None, declared_names(action_names)
     buckets = check.whole("hashed_features", hashed_features, 1)
     targets = _by_role(target_propensity, target_action, target)
-    fields, origin = _read(
-        source, Request(chosen_roles(columns or {}), costs, buckets, names, targets)
-    )
+    if decimal_mark is not None:
+        check.one_of("decimal_mark", decimal_mark, (".", ","))
+    chosen = chosen_roles(columns or {})
+    request = Request(chosen, costs, buckets, names, targets, decimal_mark, _is_known)
+    fields, origin = _read(source, request)
     reading = {"columns": dict(columns or {}), "hashed_features": buckets, "action_names": names}
-    layout, positions = origin.layout, Role("position") in fields
-    origin = origin._replace(
-        costs=costs, reading=reading, layout=lambda: {**layout(), "positions": positions}
-    )
+    reading |= {"uniform": uniform, "decimal_mark": decimal_mark}
+    origin = origin._replace(costs=costs, reading=reading)
     names, action = names or origin.action_names, fields.get(Role("action"))
     for role, values in targets.items():
         if role in fields:
@@ -75,7 +86,14 @@ def load_log(
             values, role.kind, named=bool(names) or callable(action) or is_text(action)
         )
     reward = _rewards(fields, origin)
-    if positions:
+    for taken in [always] if isinstance(always, str | int) else always:
+        is_named = names or callable(action) or is_text(action)
+        fields[Role("target_action", f"always {taken}")] = np.full(
+            len(reward), str(taken) if is_named else _numbered(taken)
+        )
+    if uniform is not None:
+        fields |= _uniform_logger(check.whole("uniform", uniform, 2), fields, names, origin)
+    if Role("position") in fields:
         slots = Columns(len(reward), origin).positions(fields[Role("position")])
         origin = origin._replace(positions=slots)
     if costs:
@@ -88,6 +106,33 @@ def load_log(
         action_names=names,
         _origin=origin,
     )
+
+
+def _numbered(action: str | int) -> int:
+    if not str(action).isdecimal():
+        raise InputError(f"the log numbers its actions, so no target can always take {action!r}")
+    return int(action)
+
+
+def _uniform_logger(count: int, fields: Fields, names: Names | None, origin: Origin) -> Fields:
+    """The probabilities of a logger that was declared to choose uniformly among so many actions."""
+    if any(role.kind in ("propensity", "behaviour") for role in fields):
+        raise InputError(f"{origin.name} has the logger's probabilities, so leave out --uniform")
+    if (action := fields.get(Role("action"))) is None:
+        raise InputError(f"a uniform logger needs actions, and {origin.lacks('action')}")
+    action = action() if callable(action) else action
+    taken, rounds = Counter(np.ravel(action).tolist()), len(action)
+    (commonest, most), *_ = taken.most_common(1)
+    # A union over the actions: a uniform logger is refused less than once in 10⁹ times.
+    if len(taken) > count or count * bdtrc(most - 1, rounds, 1 / count) < _IMPOSSIBLE:
+        raise InputError(
+            f"{origin.name} has {len(taken):,} different actions, and {commonest!r} in {most:,} of "
+            f"{rounds:,} rounds, which a logger that is uniform over {count:,} would not have; "
+            "correct --uniform, or give the log a column of propensities"
+        )
+    if is_text(action) and not names:  # Only declared names put a table's columns in order.
+        return {Role("propensity"): np.full(len(action), 1 / count)}
+    return {Role("behaviour"): np.full(count, 1 / count)}
 
 
 def _by_role(*targets: Any) -> Fields:

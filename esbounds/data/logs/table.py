@@ -11,7 +11,7 @@ import numpy as np
 from esbounds.data.faults import Faults
 from esbounds.data.logs.actions import Names
 from esbounds.data.logs.columns import Origin
-from esbounds.data.logs.contexts import ContextColumns, as_numbers, read_numbers
+from esbounds.data.logs.contexts import Contexts, as_numbers, read_numbers
 from esbounds.data.logs.named_columns import columns_by_name
 from esbounds.data.logs.roles import (
     ALIASES,
@@ -35,54 +35,49 @@ _NUMBERED = re.compile(r"(.*?)[\s_-]*(\d+)", re.S)
 _CONTEXT = re.compile(r"context(_.*|\d+)?|user_feature_\d+|user_item_affinity_\d+")
 
 
-_ACTION, _CONTEXTS = Role("action"), Role("context")
+_ACTION, _CONTEXTS, _POSITION = Role("action"), Role("context"), Role("position")
 
 
-def open_table(source: Any, chosen: dict[Role, list[str]]) -> Table:
+def open_table(source: Any, chosen: dict[Role, list[str]], **options: Any) -> Table:
     own = [name for names in chosen.values() for name in names]
-    return read_table(source, header_has=[*PLAIN, *ALIASES, *own])
+    return read_table(source, header_has=[*PLAIN, *ALIASES, *own], **options)
 
 
 def read_log_table(source: Any, origin: Origin, request: Request) -> tuple[Fields, Origin]:
-    table = open_table(source, request.chosen)
+    table = open_table(source, request.chosen, decimal_mark=request.decimal_mark)
+    table.is_known = request.is_known
     action = columns_by_role(table, request.chosen, only=[_ACTION]).get(_ACTION)
     is_named = bool(action and (request.action_names or not table.holds_numbers(action[0])))
     named, names = _named_tables(table, action[0], request) if action and is_named else ({}, None)
     columns = columns_by_role(table, request.chosen | named)
     columns.pop(Role("reward" if request.costs else "cost"), None)
-    # Without the contexts, which only learning reads.
-    quantities = [n for r, own in columns.items() if r.kind not in (*_IDS, "context") for n in own]
-    contexts = functools.cache(lambda: ContextColumns.of(table, columns[_CONTEXTS]))
-    fields, faults = Fields(), Faults()
+    context, fields, faults = columns.pop(_CONTEXTS, None), Fields(), Faults()
     for role, own in columns.items():
         with faults.noted():
-            if role == _CONTEXTS:
-                fields[role] = lambda: contexts().read(table, quantities, request.buckets)
-            elif role.kind in OF_EVERY_ACTION:
-                fields[role] = read_numbers(table, own, quantities, faults)
+            if role.kind in OF_EVERY_ACTION:
+                fields[role] = read_numbers(table, own, faults)
             elif len(own) > 1:
                 raise InputError(f"the {role.kind} must be one column, and not {', '.join(own)}")
             elif role.kind not in _IDS:
-                fields[role] = table.numbers(own[0], quantities)
+                fields[role] = table.numbers(own[0])
             elif is_named and role == _ACTION:
                 fields[role] = functools.partial(_words, table, own[0])
             elif is_named and role.kind == "target_action":
                 fields[role] = _words(table, own[0])
             elif role.kind == "target_action" or table.holds_numbers(own[0]):
-                fields[role] = table.ids(own[0], quantities)
+                fields[role] = table.ids(own[0])
     faults.raise_any()
     # Any other table's columns may be in another order than the header's names.
     if all(role in named for role in (*columns, *request.targets) if role.kind in OF_EVERY_ACTION):
         origin = origin._replace(action_names=names)
-
-    def layout() -> dict[str, Any]:
-        numeric, text = contexts()
-        return {"form": "table", "numeric_contexts": numeric, "text_contexts": text}
-
-    used = {name for role, own in columns.items() if role != _CONTEXTS for name in own}
+    if context:
+        position = columns[_POSITION] if _POSITION in fields else []
+        origin = origin._replace(contexts=Contexts(table, context, position, request.buckets))
+    used = {name for own in columns.values() for name in own}
     others = functools.partial(as_numbers, table, [n for n in table.names if n not in used])
-    origin = origin._replace(place=table.place, contents=table.names, other_columns=others)
-    return fields, origin._replace(layout=layout)
+    return fields, origin._replace(
+        form="table", place=table.place, contents=table.names, other_columns=others
+    )
 
 
 def columns_by_role(

@@ -40,7 +40,7 @@ def read_vw(path: Path, origin: Origin, request: Request) -> tuple[Fields, Origi
     }
     origin = origin._replace(
         place=lambda k: f"line {labelled[k].number}",
-        layout=lambda: {"form": "cb_adf" if multiline else "cb"},
+        form="cb_adf" if multiline else "cb",
     )
     if multiline:
         return _with_places(fields, origin, rounds, labelled)

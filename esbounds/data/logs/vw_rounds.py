@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from esbounds.data.faults import Faults
-from esbounds.data.logs.contexts import hashed
+from esbounds.data.inputs import hashed
 from esbounds.data.tables import numbered_lines
 from esbounds.errors import InputError
 

@@ -1,11 +1,8 @@
-"""Finding the delimiter and the header from the first lines of a text table."""
+"""Finding a table's header among its first rows, which may be titles."""
 
-import csv
 import logging
-import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,23 +10,26 @@ from esbounds.data.tables.first_row import NUMBER, judge
 from esbounds.data.tables.table import listed, search_key
 from esbounds.errors import InputError
 
+HEAD_ROWS = 200
+_FEWEST_JUDGED, _CELLS_JUDGED = 30, 20_000  # A wide table shows its header in fewer rows.
 _log = logging.getLogger(__name__)
 
 
 class Header(NamedTuple):
-    header: list[str] | None
-    width: int  # cells in a row; not the header's count if just one of them ends in a delimiter
-    start: int  # how many rows stand above the data
+    names: list[str] | None
+    width: int  # cells in a row; not the names' count if just one of them ends in a delimiter
+    above: int  # how many lines stand above the data
 
 
 class Row(NamedTuple):
     cells: list[str]
     line: int  # on which it starts, counted from 1
-    text: str  # of that line
+    last_line: int
+    is_quoted: bool = False  # its first cell
 
     @property
     def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
+        return [cell for cell in self.cells if cell.strip()]
 
     @property
     def extent(self) -> int:
@@ -40,25 +40,16 @@ class Row(NamedTuple):
         return sum(bool(NUMBER.fullmatch(cell)) for cell in self.cells)
 
 
-def find_delimiter(lines: list[str], header_has: Collection[str]) -> str:
-    """CleverCSV's choice, among the delimiters that bring out a wanted name if any does."""
-    from clevercsv import Detector
-
-    wanted = set(map(search_key, header_has))
-    named = [d for d in "\t;|," if not wanted.isdisjoint(map(search_key, _cells(lines, d)))]
-    head = "\n".join(line[:500].strip() for line in lines[:50]).replace("\0", "")
-    sample = re.sub(r" *([,;| ]) *", r"\1", head)  # Padding is no delimiter, and a run is one.
-    dialect = Detector().detect(sample, named or list("\t;|, "), method="consistency")
-    return (dialect and dialect.delimiter) or (named or ",")[0]
-
-
 def find_header(path: Path, rows: list[Row], header_has: Collection[str] | None) -> Header:
-    """The layout that the first rows show. `header_has` is None for a table without a header."""
+    """The layout that the first filled rows show. `header_has` is None if there is no header."""
     if not (rows := [row._replace(cells=list(map(str.strip, row.cells))) for row in rows]):
         raise InputError(f"{path} is empty; export it again")
     if header_has is None:
-        return Header(None, _commonest(len(row.cells) for row in rows), 0)
+        width = _commonest(len(row.cells) for row in rows)
+        first = next(r for r in rows if len(r.cells) == width or r.filled[1:] or r.numeric)
+        return Header(None, width, first.line - 1)  # below any notes
     wanted = set(map(search_key, header_has))
+    rows = rows[: max(_FEWEST_JUDGED, _CELLS_JUDGED // len(rows[-1].cells))]
     at = _header_index(rows, wanted)
     if _verdict(rows[at:], wanted) != "names":  # The wanted name may be a value below the header.
         likeliest = _header_index(rows, set())
@@ -67,17 +58,13 @@ def find_header(path: Path, rows: list[Row], header_has: Collection[str] | None)
     names, width = header.cells, _commonest(len(row.cells) for row in below)
     spills = any(row.extent > len(names) for row in below)
     if spills and width == len(names) + 1 and _has_row_names(below):
-        return Header(["", *names], width, at + 1)
+        return Header(["", *names], width, header.last_line)
     _check_header(path, rows[at:], wanted)
+    if not below:
+        raise InputError(f"{path} has no rows; export it again with its data")
     if width < header.extent or (width > len(names) and spills):
         width = len(names)
-    return Header(names, width, at + 1)
-
-
-def _cells(lines: list[str], delimiter: str) -> Iterator[str]:
-    with suppress(csv.Error):  # The full reading reports it.
-        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
-            yield from row
+    return Header(names[:width], width, header.last_line)
 
 
 def _commonest(values: Iterable[int]) -> int:
@@ -131,5 +118,5 @@ def _check_header(path: Path, rows: list[Row], wanted: set[str]) -> None:
 
 def _has_row_names(rows: list[Row]) -> bool:
     """Whether each row starts with a quoted name of its own, as R writes them."""
-    quoted = all(row.text.startswith('"') for row in rows)
+    quoted = all(row.is_quoted for row in rows)
     return quoted and len({row.cells[0] for row in rows}) == len(rows)

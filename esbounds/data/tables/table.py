@@ -1,9 +1,11 @@
 """A table's columns as numbers, vectors or categories. Only a column that is asked for raises."""
 
+import contextlib
 import copy
+import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,12 @@ from esbounds.data.cells import arrow, numbers, spellings
 from esbounds.data.ids import ROUNDED, integers, rounded
 from esbounds.errors import InputError
 
-_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # The last two are pandas's.
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)*")  # as pandas has it, which adds .1 to a second
 _EVIDENCE_ROWS = 10_000
+_INDEX = re.compile(r"__index_level_\d+__")
 
 
+@functools.lru_cache(2**16)
 def normalised(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).casefold().strip())
 
@@ -36,7 +40,17 @@ def listed(names: Sequence[Any], most: int = 20) -> str:
 
 
 class Table:
-    """Arrow `cells` under a `header`, or else under the names 1, 2, ... `lines` are a text's."""
+    """Arrow `cells` under a `header`, or else under the names 1, 2, ...
+
+    A column with no name is called as pandas calls it. `names` lacks it if it is empty, or is the
+    rows' index. `lines` gives each row's line, for a text or a sheet.
+    """
+
+    declared_mark: str | None = None  # the decimal mark, by a setting
+    codes: Collection[str] = ()  # the columns that the file itself declares categorical
+    is_sparse = False  # whether the file leaves out its zeros, and so does not list its columns
+    is_known = False  # whether it should be a run's own, which the fingerprint is going to check
+    _quantities: Sequence[str] | None = None  # the columns that a run reads as numbers
 
     def __init__(
         self,
@@ -44,38 +58,55 @@ class Table:
         header: Sequence[str] | None,
         cells: Any,
         *,
-        lines: np.ndarray | None = None,
-        blank_lines: Sequence[int] = (),
-        point_is_usual: bool = True,
+        lines: Callable[[], Sequence[int]] | None = None,
+        delimiter: str = ",",
     ) -> None:
         if not len(cells):
             raise InputError(f"{path} has no rows; export it again with its data")
         header = header or [str(i + 1) for i in range(cells.num_columns)]
-        named = [i for i, name in enumerate(header) if not _UNNAMED.fullmatch(name.strip())]
-        self.path, self.names = path, tuple(header[i].strip() for i in named)
-        self._columns = {name: cells.column(i) for name, i in zip(self.names, named, strict=True)}
+        self.header = [name.strip() or f"Unnamed: {i}" for i, name in enumerate(header)]
+        self.path, self._lines, self._delimiter = path, lines, delimiter
+        self._cells, self._columns = cells, dict(zip(self.header, cells.columns, strict=False))
         self._by_key: dict[str, list[str]] = {}
-        for name in self.names:
+        for name in self.header:
             self._by_key.setdefault(search_key(name), []).append(name)
-        self._rows, self._all_rows = np.arange(len(cells)), len(cells)
-        self._lines, self._point_is_usual = lines, point_is_usual
-        self.blank_lines = blank_lines  # below the header; they are no rows
-        self._marks_by_names: list[tuple[Sequence[str], set[str]]] = []
+        self._rows = np.arange(len(cells))
+        self._plain: dict[str, numbers.Plain | None] = {}  # of all rows, so that parts share it
+        self.names = tuple(name for name in self.header if not self._is_spare(name))
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def where(self, kept: np.ndarray) -> "Table":
         """Only these rows, given by a mask or by their numbers."""
-        part = copy.copy(self)
-        part._rows, part._marks_by_names = np.sort(self._rows[kept]), []
+        part = self._copy()
+        part._rows = np.sort(self._rows[kept])
         if not len(part):
             raise InputError(f"{self.path} has no rows; export it again with its data")
         return part
 
+    def for_a_run(self, quantities: Iterable[str], *, is_known: bool = False) -> "Table":
+        """The table, for a run that has already settled which columns are `quantities`."""
+        table = self._copy()
+        table._quantities, table.is_known = [*filter(None, map(self.find, quantities))], is_known
+        return table
+
+    def without_empty_rows(self) -> "Table":
+        """A text or a sheet without the rows that spreadsheets leave blank."""
+        empty = self._rows if self._lines else self._rows[:0]
+        for column in self._cells.columns:
+            if not len(empty):
+                return self
+            column = column if len(empty) == len(column) else column.take(empty)
+            empty = empty[arrow.are_blank(column)]
+        return self.where(~np.isin(self._rows, empty))
+
+    def has_cells_past(self, width: int) -> bool:
+        return not all(arrow.are_blank(column).all() for column in self._cells.columns[width:])
+
     def place(self, row: int) -> str:
         row = self._rows[row]
-        return f"row {row}" if self._lines is None else f"line {self._lines[row]}"
+        return f"row {row}" if self._lines is None else f"line {self._lines()[row]}"
 
     def find(self, name: str) -> str | None:
         """The column of exactly this name, or else the one with the same normalised name."""
@@ -87,54 +118,81 @@ class Table:
             )
         return found[0] if found else None
 
+    def plain(self, name: str) -> numbers.Plain | None:
+        """The values of a column of text that holds only bare numbers and gaps; or else None."""
+        if (name := self._found(name)) not in self._plain:
+            is_text = str((column := self._columns[name]).type) in ("string", "large_string")
+            self._plain[name] = numbers.parse_plain(column) if is_text else None
+        if (plain := self._plain[name]) and len(self) < len(self._cells):
+            return plain._replace(values=plain.values[self._rows])
+        return plain
+
     def holds_numbers(self, name: str) -> bool:
         """Whether at least half of the cells that are not missing are written as numbers."""
         if self.is_typed(name):
-            return arrow.is_number(self._column(name).type)
-        values = numbers.parse_plain(text := self.text(name))
-        return (values is not None and not np.isnan(values).all()) or numbers.mostly_numbers(text)
+            return arrow.is_number(self._type(name))
+        if plain := self.plain(name):
+            return not np.isnan(plain.values).all()
+        return numbers.mostly_numbers(self.text(name))
 
     def numbers(
-        self,
-        name: str,
-        beside: Sequence[str] = (),
-        *,
-        gaps: bool = False,
-        text: Any = None,
-        mark: str | None = None,
+        self, name: str, *, gaps: bool = False, text: Any = None, usual_mark: str | None = None
     ) -> np.ndarray:
         """Finite float64 values, correctly rounded. With `gaps`, a missing one is NaN.
 
-        `beside` are the columns that the caller reads as quantities. Only they can settle a
-        decimal `mark` that this column leaves open: elsewhere, "0,1" may be a list or a code.
-        `text` stands for the cells, as it does once their unit is taken off.
+        `text` stands for the cells, as it does once their unit is taken off. `usual_mark` is the
+        decimal mark of the column's currency, or that which a run found in it.
         """
-        column = self._column(name)
-        if arrow.is_number(column.type):
-            values = arrow.floats(column)
-        elif arrow.is_text(column.type):
-            values = self._parse(name, self.text(name) if text is None else text, beside, mark)
-        else:
+        if arrow.is_number(self._type(name)):
+            values = arrow.floats(self._column(name))
+        elif not arrow.is_text(self._type(name)):
             raise self._wrong_type(name, "numbers")
+        else:
+            plain, mark = self.plain(name), self.settled_mark(name, text, usual_mark)
+            if plain and mark in (None, plain.mark):
+                if gaps or not np.isnan(plain.values).any():
+                    return plain.values
+                values = plain.values
+            else:
+                values = self._parse(name, self.text(name) if text is None else text, mark or ".")
         if (bad := ~np.isfinite(values)).any() and gaps:
             bad &= ~numbers.matches(self.text(name), numbers.GAP)
         if bad.any():
-            raise self.error(name, bad, numbers.why_no_number(column[int(bad.argmax())].as_py()))
+            cell = self._column(name)[int(bad.argmax())].as_py()
+            raise self.error(name, bad, numbers.why_no_number(cell))
         return values
 
-    def decimal_mark(self, text: Any, beside: Sequence[str]) -> str | None:
-        """The mark that these cells show, or else the one that the columns `beside` agree on."""
-        if any((counts := numbers.mark_counts(numbers.respelled(text))).values()):
-            return max(counts, key=counts.__getitem__)
-        return next(iter(marks)) if len(marks := self._marks(beside)) == 1 else None
+    def settled_mark(self, name: str, text: Any = None, usual: str | None = None) -> str | None:
+        """The column's decimal mark, or None if no value depends on it.
 
-    def ids(self, name: str, beside: Sequence[str] = ()) -> np.ndarray:
+        A setting decides, or else its own cells. If those are all like 1,234, the `usual` mark or
+        the delimiter does. Other columns never decide, but they can make that too doubtful.
+        """
+        if mark := self.declared_mark or self._mark_shown(name, text):
+            return mark
+        text = self.text(name) if text is None else text
+        if not (written := {mark for mark in ".," if numbers.holds(text, mark)}):
+            return None
+        if not (ambiguous := numbers.matches(numbers.respelled(text), numbers.AMBIGUOUS)).any():
+            return None
+        if self.is_known:
+            return usual or ("," if self._marks == {","} else ".")
+        # A run records no mark for a column that it read with plain decimal points.
+        has_points = self._quantities is not None and "." in self._marks
+        mark = usual or ("," if self._delimiter == ";" and not has_points else ".")
+        if (usual or written == {mark}) and numbers.OTHER_MARK[mark] not in self._marks:
+            return mark
+        row = int(ambiguous.argmax())
+        raise self.error(name, row, numbers.why_ambiguous(text[row].as_py()))
+
+    def ids(self, name: str) -> np.ndarray:
         """Numbers that name things: integers with every digit, or floats that have lost none."""
-        column = self._column(name)
-        plain = None if arrow.is_float(column.type) else numbers.parse_integers(self.text(name))
+        plain = (
+            None if arrow.is_float(self._type(name)) else numbers.parse_integers(self.text(name))
+        )
         if plain is not None:
             return plain
-        values = self.numbers(name, beside)  # which refuses a cell that is no number
+        values = self.numbers(name)  # which refuses a cell that is no number
         which, written = self.spellings(name)
         if all(re.match(spellings.INTEGER, spelling) for spelling in written):
             values = integers(list(map(int, written)))[which]
@@ -146,20 +204,20 @@ class Table:
 
     def is_typed(self, name: str) -> bool:
         """Whether the column holds values, and so no longer shows how they were spelt."""
-        return not arrow.is_text(self._column(name).type)
+        return not arrow.is_text(self._type(name))
 
     def precision(self, name: str) -> Any:
         """The NumPy type of a column of floats, and float64 for any other."""
-        kind = self._column(name).type
+        kind = self._type(name)
         return np.dtype(f"f{kind.byte_width}") if arrow.is_float(kind) else np.float64
 
     def vectors(self, name: str, *, gaps: bool = False) -> np.ndarray | None:
         """The n × K values of a column of lists or tensors, or None for any other column."""
         import pyarrow.compute as pc
 
-        if not arrow.is_list((column := self._column(name)).type):
+        if not arrow.is_list(self._type(name)):
             return None
-        owners = np.arange(len(self))
+        column, owners = self._column(name), np.arange(len(self))
         while arrow.is_list(column.type):
             owners = owners.repeat(np.asarray(pc.list_value_length(column).fill_null(0)))
             column = arrow.plain(pc.list_flatten(column))
@@ -185,10 +243,10 @@ class Table:
         )
         return codes[which], levels.tolist()
 
-    def categories(self, name: str) -> tuple[np.ndarray, list[str]]:
-        """`levels`, of which none may be blank, or another's word in a second spelling."""
+    def categories(self, name: str, *, gaps: bool = False) -> tuple[np.ndarray, list[str]]:
+        """`levels`, of which none is another's word in a second spelling, or else blank."""
         which, levels = self.levels(name)
-        if not levels[0]:
+        if not (levels[0] or gaps):
             raise self.error(name, which == 0, numbers.IS_MISSING)
         seen: dict[str, int] = {}
         for i in which[np.sort(np.unique(which, return_index=True)[1])]:
@@ -214,8 +272,8 @@ class Table:
         """Each row's index into the column's distinct texts, and those texts."""
         import pyarrow.compute as pc
 
-        if arrow.is_float((column := self._column(name)).type):
-            self._check_digits(name, arrow.floats(column).astype(self.precision(name)))
+        if arrow.is_float(self._type(name)):
+            self._check_digits(name, arrow.floats(self._column(name)).astype(self.precision(name)))
         distinct = (text := self.text(name)).unique()
         return np.asarray(pc.index_in(text, distinct)), distinct.to_pylist()
 
@@ -240,50 +298,63 @@ class Table:
         )
         return self.error(name, which == twins[1], problem)
 
-    def _column(self, name: str) -> Any:
+    def _found(self, name: str) -> str:
         if (found := self.find(name)) is None:
             raise InputError(f"{self.path} has no column {name!r}; it has {listed(self.names)}")
-        return self._kept(self._columns[found])
+        return found
 
-    def _kept(self, column: Any, most: int | None = None) -> Any:
-        column = arrow.plain(column)
-        return column[:most] if len(self) == self._all_rows else column.take(self._rows[:most])
+    def _type(self, name: str) -> Any:
+        return arrow.plain_type(self._columns[self._found(name)].type)
 
-    def _parse(self, name: str, text: Any, beside: Sequence[str], mark: str | None) -> np.ndarray:
-        if mark is None and (values := numbers.parse_plain(text)) is not None:
-            return values
-        respelled = numbers.respelled(text)
-        if mark := mark or self.decimal_mark(text, ()):
-            return numbers.parse(respelled, mark)
-        if (ambiguous := numbers.matches(respelled, numbers.AMBIGUOUS)).any():
-            mark = self.decimal_mark(text, beside)
-            if mark == "," and self._point_is_usual:  # another column's "0,1" may be a list
-                mark = None
-            # Another column cannot prove that a point groups thousands, but it casts doubt.
-            if self._point_is_usual and "," not in self._marks(self.names):
-                ambiguous = ambiguous & numbers.matches(respelled, ",")
-            if not mark and ambiguous.any():
-                row = int(ambiguous.argmax())
-                raise self.error(name, row, numbers.why_ambiguous(text[row].as_py()))
-        return numbers.parse(respelled, mark or ".")
+    def _column(self, name: str) -> Any:
+        column = arrow.plain(self._columns[self._found(name)])
+        return column if len(self) == len(column) else column.take(self._rows)
 
-    def _marks(self, names: Sequence[str]) -> set[str]:
-        """The decimal marks that the first rows of these columns show, if they are numeric."""
-        for known, marks in self._marks_by_names:
-            if known is names or known == names:  # Hashing would read every name for each column.
-                return marks
-        columns = (
-            self._kept(self._columns[n], _EVIDENCE_ROWS) for n in names if n in self._columns
-        )
-        heads = (arrow.stripped(column) for column in columns if str(column.type) in arrow.STRINGS)
-        marks = numbers.marks_shown(
-            numbers.respelled(h) for h in heads if numbers.mostly_numbers(h)
-        )
-        self._marks_by_names.append((names, marks))
-        return marks
+    def _copy(self) -> "Table":
+        table = copy.copy(self)
+        vars(table).pop("_marks", None)
+        return table
+
+    def _is_spare(self, name: str) -> bool:
+        """Whether it has no name, and holds nothing or else only the rows' numbers or names."""
+        if not _UNNAMED.fullmatch(name) or arrow.is_list(self._type(name)):
+            return bool(_INDEX.fullmatch(name))
+        cells = (text := self.text(name)).filter(~arrow.are_blank(text))
+        # An index repeats where frames were joined, but not as often as a category does.
+        is_varied = 4 * len(cells.unique()) > len(cells)
+        is_first = name.partition(".")[0] == "Unnamed: 0"
+        has_fractions = numbers.matches(cells, r"^[-+]?\d*[.,]\d*[1-9]\d*([eE].*)?$").any()
+        return not len(cells) or (is_first and is_varied and not has_fractions)
+
+    def _parse(self, name: str, text: Any, mark: str) -> np.ndarray:
+        values = numbers.parse(numbers.respelled(text), mark)
+        percentages = numbers.matches(text, "%")
+        if percentages.any() and (bare := ~percentages & (np.abs(values) > 0)).any():
+            cell = shown(text[int(bare.argmax())].as_py())
+            raise self.error(name, bare, f"{cell} lacks the % that other cells have; correct it")
+        return values
+
+    def _mark_shown(self, name: str, text: Any) -> str | None:
+        if text is None and self.plain(name):  # Its first rows nearly always tell.
+            first = self._rows[: numbers.HEAD]
+            head = self._columns[self._found(name)][: first[-1] + 1].take(first)
+            if mark := numbers.mark_shown(head):
+                return mark
+        return numbers.mark_shown(self.text(name) if text is None else text)
+
+    @functools.cached_property
+    def _marks(self) -> set[str | None]:
+        """The decimal marks that the columns of numbers show."""
+        names = self.names if self._quantities is None else self._quantities
+        head, found = self.where(np.arange(min(len(self), _EVIDENCE_ROWS))), set()
+        for name in names:
+            with contextlib.suppress(InputError):  # which matters only if that column is used
+                if not head.is_typed(name) and head.holds_numbers(name):
+                    found.add(head._mark_shown(name, None))
+        return found - {None}
 
     def _wrong_type(self, name: str, wanted: str) -> InputError:
         return InputError(
-            f"{self.path}, column {self.find(name)!r}: it holds {self._column(name).type}; "
+            f"{self.path}, column {self.find(name)!r}: it holds {self._type(name)}; "
             f"convert it to {wanted} or remove it"
         )

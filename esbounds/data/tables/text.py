@@ -1,37 +1,36 @@
-"""The bytes of a text file as UTF-8, however it was compressed and encoded."""
+"""From a file's bytes to its text, however it was compressed and encoded."""
 
+import io
 import re
 from pathlib import Path
 
-from esbounds.data.tables.limit import check_size
+from esbounds.data.limit import check_table
 from esbounds.errors import InputError
 
-_CODECS = {b"\x1f\x8b\x08": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f": "zstd"}  # by a file's start
-_ENCODINGS = ["utf-8", "utf-8-sig", "cp1252"]
-_ENCODINGS += [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
+FORMATS = "save the table as CSV, a workbook, Parquet, ARFF or LIBSVM"
+# chardet chooses among these. Given Central European, Baltic, Thai or Big5 too, it takes the £, °
+# and ø of Western files for their letters.
+_ENCODINGS = [
+    *("ascii", "utf-8", "utf-8-sig"),
+    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
+    *(f"cp{page}" for page in range(1251, 1257)),
+    *("koi8-r", "cp932", "euc-jp", "gb18030", "euc-kr"),
+]
 
 
 def read_utf8(path: Path) -> bytes:
+    """The file's text, in UTF-8."""
     import chardet
 
     raw = _unpacked(path)
-    # The text goes on, so that a last accent is not taken for a cut-off letter of UTF-8.
-    found = chardet.detect(raw + raw[:4], max_bytes=len(raw) + 4, include_encodings=_ENCODINGS)
-    encoding = found["encoding"] or "utf-8"
+    window = 2**16 if raw.isascii() else len(raw)  # The first accent may come late.
+    found = chardet.detect(raw, max_bytes=window, include_encodings=_ENCODINGS)
+    if not (encoding := found["encoding"]):
+        raise InputError(f"{path} is not a table that esbounds reads; {FORMATS}")
     try:
-        # If a part is UTF-8, either reading would spell some label in two ways.
-        if encoding.endswith("1252") and not raw.decode(errors="ignore").isascii():
-            raise UnicodeError
-        text = raw.decode(encoding).removeprefix("\ufeff")
+        return raw if encoding == "ascii" else raw.decode(encoding).encode()
     except UnicodeError as error:
-        raise InputError(
-            f"{path} is damaged, or is not text in UTF-8, UTF-16 or Windows-1252 throughout; "
-            "save it as CSV in UTF-8"
-        ) from error
-    del raw  # so that the text is held twice at most
-    if "\0" in text[:1024].partition("\n")[0]:
-        raise InputError(f"{path} is not a text file; save the table as CSV or Parquet")
-    return text.encode()
+        raise InputError(f"{path} is not {encoding} throughout; save it as CSV in UTF-8") from error
 
 
 def numbered_lines(path: Path) -> list[tuple[int, str]]:
@@ -44,15 +43,19 @@ def numbered_lines(path: Path) -> list[tuple[int, str]]:
 
 
 def _unpacked(path: Path) -> bytes:
-    import pyarrow as pa
+    from xopen import xopen
 
-    check_size(path, size=path.stat().st_size)
-    if not (codec := _CODECS.get((stored := path.read_bytes())[:3])):
-        return stored
-    try:
-        size, stream = 0, pa.input_stream(pa.py_buffer(stored), codec)
-        while block := stream.read(2**20):  # Counted first, so that too much is never held.
-            check_size(path, size=(size := size + len(block)))
-        return pa.input_stream(pa.py_buffer(stored), codec).read(size)
-    except OSError as error:
-        raise InputError(f"{path} is a truncated or damaged {codec} file; copy it again") from error
+    size = 0
+    with io.FileIO(path) as stored:
+        check_table(path, size=path.stat().st_size)
+        stored.name = ""  # so that its first bytes say how it is packed, and not its suffix
+        try:
+            with xopen(io.BufferedReader(stored), "rb", threads=0) as file:
+                while block := file.read(2**20):  # Counted first, so that too much is never held.
+                    check_table(path, size=(size := size + len(block)))
+                file.seek(0)
+                return file.read(size)
+        except InputError:
+            raise
+        except Exception as error:  # Each codec has an error of its own.
+            raise InputError(f"{path} is truncated or damaged ({error}); copy it again") from error

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from esbounds.data.tables.limit import check_size
+from esbounds.data.limit import check_table
 from esbounds.data.tables.table import Table
 from esbounds.errors import InputError
 
@@ -61,52 +61,47 @@ def parts_of(folder: Path) -> Iterator[Path]:
 
 
 def read_parquet(path: Path, header: bool) -> Table:
+    """A Parquet file, or a folder of them with the columns that its partitions name."""
     import pyarrow as pa
 
     files = list(parts_of(path)) if path.is_dir() else [path]
     if len({n for n in ("train", "test", "valid") for f in files if f.name.startswith(n)}) > 1:
         raise InputError(f"{path} holds several splits; give one file, or a folder of one split")
-    parts: list[Any] = []
-    size = 0
-    for file in files:
-        cells = _read_part(file, size)
-        for key, _, value in (f.partition("=") for f in file.relative_to(path).parts[:-1]):
-            if key not in cells.column_names:
-                value = value.replace("__HIVE_DEFAULT_PARTITION__", "")
-                cells = cells.append_column(key, pa.repeat(value, len(cells)))
-        if parts and sorted(cells.column_names) != sorted(parts[0].column_names):
-            raise InputError(f"{file} has other columns than {files[0]}; keep one table's parts")
-        parts.append(cells)
-        size += max(cells.nbytes, 8 * len(cells) * cells.num_columns)
     try:
-        cells = pa.concat_tables(parts, promote_options="permissive") if parts[1:] else parts[0]
-    except (pa.ArrowException, IndexError) as error:
-        raise InputError(f"{path} does not hold the parts of one Parquet table: {error}") from error
-    return Table(path, cells.column_names if header else None, cells)
+        parts, batches, size = _dataset(path, files), [], 0
+        check_table(path, cells=(rows := parts.count_rows()) * len(parts.schema))
+        for batch in parts.to_batches(batch_size=_BATCH_ROWS):
+            check_table(path, size=(size := size + batch.nbytes))  # Text and lists outgrow cells.
+            batches.append(batch)
+        cells = pa.Table.from_batches(batches, parts.schema)
+        cells.validate(full=True)
+        if len(cells) != rows:
+            raise pa.ArrowInvalid("rows are missing")
+        return Table(path, cells.column_names if header else None, cells)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        why = str(error).partition("\n")[0].rpartition("': ")[2]
+        raise InputError(
+            f"cannot read {path} as Parquet ({why}); copy or export it again"
+        ) from error
 
 
-def _read_part(path: Path, size: int) -> Any:
-    """One file's cells, after others of this `size`."""
+def _dataset(path: Path, files: list[Path]) -> Any:
     import pyarrow as pa
+    import pyarrow.dataset as ds
     import pyarrow.parquet as pq
 
-    try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            # Totals only: PyArrow aborts the process on a column's damaged metadata.
-            metadata = file.metadata
-            own = sum(metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
-            check_size(path, size=size + own, cells=metadata.num_rows * metadata.num_columns)
-            batches = []
-            for batch in file.iter_batches(_BATCH_ROWS):
-                size += batch.nbytes  # Lists and repeated text can outgrow those totals.
-                check_size(path, size=size)
-                batches.append(batch)
-            if sum(map(len, batches)) != metadata.num_rows:
-                raise pa.ArrowInvalid("rows are missing")
-            cells = pa.Table.from_batches(batches, file.schema_arrow)
-            cells.validate(full=True)
-            return cells.rename_columns(cells.column_names)  # A damaged name fails only here.
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise InputError(
-            f"{path} is truncated, damaged or not a Parquet file; copy or export it again"
-        ) from error
+    # Arrow would go by the first part, and drop what the others add.
+    schemas = list(map(pq.read_schema, files))
+    for file, schema in zip(files, schemas, strict=True):
+        if sorted(schema.names) != sorted(schemas[0].names):
+            raise InputError(f"{file} has other columns than {files[0]}; keep one table's parts")
+    stored = pa.unify_schemas(schemas, promote_options="permissive") if files[1:] else schemas[0]
+    folders = [f.partition("=")[0] for file in files for f in file.relative_to(path).parts[:-1]]
+    keys = [pa.field(key, pa.string()) for key in dict.fromkeys(folders) if key not in stored.names]
+    return ds.dataset(
+        list(map(str, files)),
+        pa.schema([*stored, *keys]),
+        ds.ParquetFileFormat(page_checksum_verification=True),
+        partitioning=ds.partitioning(pa.schema(keys), flavor="hive"),
+        partition_base_dir=str(path),
+    )

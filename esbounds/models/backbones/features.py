@@ -17,11 +17,10 @@ from rich.progress import track
 from esbounds.common.config.tables import DataConfig
 from esbounds.common.documents import hash_json
 from esbounds.common.files import user_path, write_atomically
-from esbounds.data.columns import Reading, cells_by_column
+from esbounds.data.columns import Reading, cells_by_column, texts_of
 from esbounds.data.dataset import Computed, Dataset, fingerprint
 from esbounds.data.limit import check_fits
 from esbounds.data.npz import read_arrays
-from esbounds.data.texts import texts_of
 from esbounds.errors import InputError
 from esbounds.models.backbones.loading import Backbone, load_backbone, reload_backbone
 from esbounds.models.backbones.record import BackboneRecord, Inputs

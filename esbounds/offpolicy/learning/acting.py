@@ -8,11 +8,9 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.common.devices.layout import without_mesh
 from esbounds.common.noise import Purpose, key_for, seed_or_fresh
 from esbounds.core.examples import Examples
-from esbounds.data.logs.columns import Columns, Origin
-from esbounds.data.logs.log import Log
-from esbounds.errors import InputError
 from esbounds.offpolicy.learning.feedback import drawn_policies
 from esbounds.offpolicy.learning.learn import check_policy
+from esbounds.runs.predictions.inputs import InputReader
 from esbounds.runs.run import Run
 
 
@@ -33,12 +31,7 @@ def action_probabilities(
         predictor: `"prior"` draws from the prior instead, which has a row of its own.
     """
     check_policy(run)
-    if isinstance(context, Log):
-        x = context._context
-    else:
-        x = Columns(len(check.real_array("context", context)), Origin()).contexts(context)
-    if x.shape[1:] != (shape := run.data_record.input_shape):
-        raise InputError(f"this policy takes contexts of shape {shape}, not {x.shape[1:]}")
+    x = InputReader(run.manifest.network)(context)
     draws, rows = check.whole("draws", draws, 1), np.arange(len(x))
     examples, key = Examples(x, rows, rows, run.scaling), key_for(Purpose.ACT, seed_or_fresh(seed))
     is_prior = check.one_of("predictor", predictor, ("policy", "prior")) == "prior"

@@ -33,7 +33,7 @@ from esbounds.offpolicy.learning.feedback import (
     drawn_policies,
     mean_proxy,
 )
-from esbounds.offpolicy.learning.learn import check_log
+from esbounds.offpolicy.learning.learn import checked_contexts
 from esbounds.offpolicy.rounds import declared_repeats, sound_rounds
 from esbounds.offpolicy.trials import bet_on, weight_laws
 from esbounds.runs.run import Run
@@ -55,16 +55,19 @@ def log_for(run: Run, source: str | None = None) -> Log:
         cost_range=(-high, -low) if record.from_costs else None,
         hashed_features=record.hashed_features,
         action_names=record.action_names,
+        uniform=record.uniform,
+        decimal_mark=record.decimal_mark,
+        _is_known=True,
     )
 
 
 def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
     """The fields of a `Certification` that measuring gives."""
-    check_log(run, log)
+    context = checked_contexts(run, log)
     settings, components, repeats = config.certify, run.components, config.data.repeats
     if repeats is None:  # Learning checked these, unless an older release did it.
         sound_rounds(log, None, SETTING)
-    policies = _Policies(run, log, config, run.unseen_rows())
+    policies = _Policies(run, log, context, config, run.unseen_rows())
     reasons = {}
     if log._behaviour is None:
         reasons["efron-stein"] = "it needs the logger's probability of every action (behaviour)"
@@ -75,7 +78,12 @@ def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
 
     def estimand(predictor: str, component: str) -> Estimand:
         tries, search = config.prior.priors_tried, config.prior.adaptive_search or None
-        declared = {"adaptive_search": search, "repeats": declared_repeats(log, repeats)}
+        declared: dict[str, Any] = {
+            "adaptive_search": search,
+            "repeats": declared_repeats(log, repeats),
+        }
+        scope = run.data_record.scope
+        declared["columns_from_sample"] = scope and scope.columns_from_sample
         inputs = PolicyInputs.of(log._units, predictor, tries, **declared)
         return Estimand(predictor, components[component].sha256, inputs)
 
@@ -102,10 +110,12 @@ def policy_certificates(run: Run, log: Log, config: Config) -> dict[str, Any]:
 class _Policies:
     """A run's policies on the rows of its log that its prior never saw."""
 
-    def __init__(self, run: Run, log: Log, config: Config, rows: np.ndarray) -> None:
+    def __init__(
+        self, run: Run, log: Log, context: np.ndarray, config: Config, rows: np.ndarray
+    ) -> None:
         self.run, self.log, self.settings, self.n = run, log, config.certify, len(rows)
         action, propensity = logged_for(log, run.labels)
-        self.examples = Examples(log._context, action, rows, run.scaling)
+        self.examples = Examples(run.data_record.inputs(context), action, rows, run.scaling)
         self.rewards, self.propensities = log._reward[rows], propensity[rows]
         self.model = run.model.sampling(run.prior, run.posterior)
         self.kl = exact_kl(run.posterior, run.prior)

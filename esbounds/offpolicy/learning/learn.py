@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable
 
+import numpy as np
+
 from esbounds.certificates.loss import Loss
 from esbounds.common.config import Config
 from esbounds.data.logs.log import Log
@@ -45,10 +47,10 @@ def learn(
         return prepare(log, settings, stored=stored)
 
     def finish(run: Run) -> Run:
-        check_log(run, log)
+        context = checked_contexts(run, log)
         if run.status == "finished":
             return run
-        trainer = Trainer(run, log._context, Feedback.of(log, run.labels), on_progress, _VALIDATION)
+        trainer = Trainer(run, context, Feedback.of(log, run.labels), on_progress, _VALIDATION)
         split, model = run.split, run.model
         n = len(split.certification)
         prior = trainer.fit_prior(PolicyPriorStage(model, run.config, len(split.prior), n))
@@ -65,10 +67,11 @@ def check_policy(run: Run) -> None:
         raise InputError(f"{run.path} holds a {run.kind}, and not a policy")
 
 
-def check_log(run: Run, log: Log) -> None:
+def checked_contexts(run: Run, log: Log) -> np.ndarray:
+    """The log's contexts, as the run read them. Refuses all but the log that it was learnt from."""
     check_policy(run)
     own = run.data_record
-    if log._fingerprint() != own.fingerprint:
+    if log._fingerprint(context := log._context_as(own.columns)) != own.fingerprint:
         raise InputError(
             f"this is not the log that {run.path} was learnt from: the fingerprint differs. "
             f"The run needs the same {own.examples:,} rows, in the same order and with the same "
@@ -76,3 +79,4 @@ def check_log(run: Run, log: Log) -> None:
             + (" and names of actions" if own.labels else "")
             + (f"; they came from {own.source}" if own.source else "")
         )
+    return context

@@ -1,8 +1,12 @@
 """What a new policy run starts from: its settings, its split, its scaling and its prior."""
 
+import numpy as np
+
 from esbounds.bounds.methods import sharpest_form
 from esbounds.common.arrays import hash_arrays
 from esbounds.common.config import Config, flat, given_in
+from esbounds.data.columns import encode
+from esbounds.data.fitting import Scope
 from esbounds.data.logs.log import Log
 from esbounds.data.logs.record import LogRecord
 from esbounds.data.repeats import SETTING
@@ -31,23 +35,28 @@ def prepare(log: Log, config: Config, *, stored: bool) -> Setup:
     """The setup of a new run. It does all the checking, and writes nothing."""
     if not stored:
         _check_settings(config)
-    config = with_split_seed(config, fingerprint := log._fingerprint())
+    config = with_split_seed(config, fingerprint := log._fingerprint(log._context))
     rows, x = sound_rounds(log, config.data.repeats, SETTING), log._context
-    split = split_for(rows, config)
+    split, origin = split_for(rows, config), log._origin
+    columns = origin.contexts.fitted(x, split.prior, config.data) if origin.contexts else None
+    x = encode(columns, x)
     actions, names = action_set(log, split, config.data.classes)
     situation = Situation(
         len(log), x.shape[1:], actions, is_policy=True, has_behaviour=log._behaviour is not None
     )
     config = with_defaults(config, situation)
     _check_objective(config, log)
-    reading = {**log._origin.reading, **log._origin.layout()}
+    reading = {**origin.reading, "form": origin.form, "positions": origin.positions is not None}
     low, high, from_costs = log._units
     record = DataRecord(
-        source=log._origin.source,
+        source=origin.source,
         fingerprint=fingerprint,
         outcomes_hash=hash_arrays({"y": log._reward}),
         examples=len(log),
         input_shape=x.shape[1:],
+        columns=columns,
+        float64=x.dtype == np.float64,
+        scope=Scope(columns_from_sample=True) if columns and not len(split.prior) else None,
         classes=actions,
         labels=names,
         log=LogRecord(reward_range=(low, high), from_costs=from_costs, **reading),

@@ -9,7 +9,7 @@ import numpy as np
 
 from esbounds.common.config.tables import DataConfig
 from esbounds.common.files import user_path
-from esbounds.data.columns import Reading, encode
+from esbounds.data.columns import Reading
 from esbounds.data.dataset import Dataset, checked_inputs
 from esbounds.data.logs.log import Log
 from esbounds.data.logs.new_rows import read_contexts
@@ -38,23 +38,19 @@ class InputReader:
 
     def with_offers(self, given: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """The inputs, and for rounds that list their actions, how many each has."""
-        offered = None
+        network, offered, reading = self.network, None, None
         if isinstance(given, Log):
-            given, offered = given._context, given._origin.offered
-        elif self.network.log and not _is_array(given):
-            given, offered = read_contexts(given, self.network.log, self.network.input_shape)
-        x, reading = self._rows(given) if self.network.columns else (self._arrays(given), None)
+            x, offered = self._contexts(given), given._origin.offered
+        elif network.log and not _is_array(given):
+            x, offered = read_contexts(given, network.log, network.columns)
+        elif network.columns and not network.log:
+            x, reading = self._rows(given)
+        else:
+            x = self._arrays(given)
         if not len(x):
             raise InputError("there are no inputs to predict for")
-        x = encode(
-            self.network.columns,
-            with_features(self._loaded, x, reading) if self.network.backbone else x,
-        )
-        if x.shape[1:] != self.network.input_shape:
-            raise InputError(
-                f"x must be a batch of shape n × {self.network.input_shape}, not {x.shape}"
-            )
-        return x, offered
+        x = with_features(self._loaded, x, reading) if network.backbone else x
+        return network.inputs(x), offered
 
     @property
     def first_label(self) -> int:
@@ -65,6 +61,11 @@ class InputReader:
     def _loaded(self) -> Backbone:
         assert self.network.backbone is not None
         return reload_backbone(self.network.backbone, self.backbone_at)
+
+    def _contexts(self, log: Log) -> np.ndarray:
+        if (columns := self.network.columns) and log._origin.contexts:
+            return read_rows(columns, log._origin.contexts.table)[0]
+        return log._context_as(None)
 
     def _rows(self, given: Any) -> tuple[np.ndarray, Reading | None]:
         columns = self.network.columns or ()
@@ -81,6 +82,7 @@ class InputReader:
         if not _is_array(given):
             return read_rows(columns, given)
         x = checked_inputs("x", getattr(given, "x", given), may_be_missing=True)
+        x = x.reshape(len(x), -1) if x.shape[1:] == self.network.input_shape else x
         if any(c.kind != "number" for c in columns) or x.shape[1:] != (
             sum(c.width for c in columns),
         ):
@@ -93,7 +95,9 @@ class InputReader:
     def _arrays(self, given: Any) -> np.ndarray:
         if isinstance(given, str | os.PathLike):
             given = _read_arrays(given)
-        return checked_inputs("x", getattr(given, "x", given), may_be_missing=False)
+        return checked_inputs(
+            "x", getattr(given, "x", given), may_be_missing=bool(self.network.columns)
+        )
 
 
 def _is_texts(given: Any) -> bool:

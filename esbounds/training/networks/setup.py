@@ -1,15 +1,18 @@
 """The setup of a run on labelled examples, with a prior that is made here or reused."""
 
+import math
+
 import numpy as np
 
 from esbounds.common.arrays import hash_arrays
 from esbounds.common.config import Config, flat, given_in, inherit
 from esbounds.common.ranges import TargetRange
-from esbounds.data.columns import encode
+from esbounds.data.columns import Column, encode
 from esbounds.data.dataset import Dataset, check_inputs_within, check_targets_within, fingerprint
 from esbounds.data.fitting import fit_data
 from esbounds.data.repeats import independent_examples
 from esbounds.data.split import Split, check_split_is_random, split_for, with_split_seed
+from esbounds.data.tables.table import listed
 from esbounds.data.tabular import settings_as_read
 from esbounds.errors import InputError
 from esbounds.models.own.binding import bind
@@ -47,7 +50,8 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
         fingerprint=identity,
         outcomes_hash=hash_arrays({"y": data.y}),
         examples=len(data),
-        input_shape=encode(columns, data.x[:1]).shape[1:],
+        input_shape=_input_shape(data, columns, settings.shape),
+        float64=data.x.dtype == np.float64,
         classes=classes,
         labels=labels,
         class_numbers=numbers,
@@ -61,7 +65,7 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
 
 def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
     config, record, split = describe_data(data, config)
-    x, own = encode(record.columns, data.x), None
+    x, own = record.inputs(data.x), None
     if inputs.model:
         task, seed = task_of(record.network(config)), config.train.seed
         own = bind(inputs.model, record.input_shape, task, radius=radius_of(config), seed=seed)
@@ -108,6 +112,27 @@ def setup_with_prior_of(data: Dataset, config: Config, source: Run, inputs: User
         key: getattr(kept, key) for key in ("own_model", "declared", "prior_code", "priors_seen")
     }
     return Setup(config, record, source.split, components, history, source.model, manifest_fields)
+
+
+def _input_shape(
+    data: Dataset, columns: tuple[Column, ...] | None, image: tuple[int, ...] | None
+) -> tuple[int, ...]:
+    shape = encode(columns, data.x[:1]).shape[1:]
+    if image is None:
+        return shape
+    if not columns:
+        raise InputError("data.shape is for a table; give arrays the shape of their images")
+    if odd := [c.name for c in columns if c.inputs and (c.kind != "number" or c.marks_gaps)]:
+        raise InputError(
+            f"data.shape makes an image of the inputs, but there are words or gaps in "
+            f"{listed(odd, 5)}; correct them, or leave the columns out with data.ignore"
+        )
+    if math.prod(image) != shape[0]:
+        raise InputError(
+            f"data.shape = {list(image)} needs {math.prod(image):,} inputs, and the table has "
+            f"{shape[0]:,}; correct it, or leave columns out with data.ignore"
+        )
+    return image
 
 
 def _check_same_posterior(given: OwnModel | None, source: Run) -> None:

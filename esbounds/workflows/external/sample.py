@@ -59,7 +59,7 @@ def sample_from(losses: Any, example: Any, draw: Any, *, has_draws: bool) -> Sam
     if path.is_file() and path.name.lower().endswith(".npz"):
         return _of_npz(path, has_draws)
     if path.is_file() and is_table(path):
-        return _of_table(read_table(path, header_has=_NAMES), has_draws)
+        return _of_table(read_table(path, header_has=_NAMES, keep_empty_rows=True), has_draws)
     problem = "is not a kind of file that esbounds reads" if path.exists() else "does not exist"
     raise InputError(f"'{path}' {problem}; give an .npz, or a CSV or Parquet table")
 
@@ -81,7 +81,7 @@ def _of_table(table: Table, has_draws: bool) -> Sample:
         if table.find(name) is None:
             return _numbered(len(table))
         if table.holds_numbers(name):  # as text, 1 and 1.0 would pass for two draws
-            return _labels(name, table.ids(name, ["loss"]), place)
+            return _labels(name, table.ids(name), place)
         codes, levels = table.categories(name)
         return Labels(codes, np.array(levels, object))
 
@@ -93,10 +93,12 @@ def _of_table(table: Table, has_draws: bool) -> Sample:
                 f"{table.path} has no column {name!r}, only {', '.join(table.names)}; "
                 f"add one that holds {_MEANINGS[name]}"
             )
-    if len(table.names) == 1 and table.blank_lines:  # which is how one column holds a NaN
+    if len(table.names) > 1:
+        table = table.without_empty_rows()
+    elif len(table.without_empty_rows()) < len(table):  # which is how one column holds a NaN
         raise InputError(
-            f"{table.path}, line {table.blank_lines[0]} is blank, so a loss may be missing; fill "
-            f"it in, or delete the line if it stands for no example. {KEEP_THE_ROW}"
+            f"{place(table.texts('loss').index(''))} is blank, so a loss may be missing; fill it "
+            f"in, or delete the line if it stands for no example. {KEEP_THE_ROW}"
         )
     try:
         columns = table.numbers("loss"), labels("example"), labels("draw") if has_draws else None
