@@ -24,6 +24,7 @@ from experiments.machine import hardware
 
 RESULT = Path(__file__).parent / "results" / "table-benchmark.json"
 SHAPES, REPEATS = [(500_000, 20), (5_000, 2_000), (5_000_000, 20), (5_000, 20_000)], 3
+WIDEST_FOR_PYARROW = 2_000  # at ten times that, its default blocks take minutes and over 10 GB
 
 
 def write_table(path: Path, rows: int, width: int) -> None:
@@ -42,12 +43,12 @@ def cpu_seconds(read: Callable[[], Any]) -> float:
     return round(statistics.median(times), 2)
 
 
-def measure(path: Path) -> dict[str, float]:
+def measure(path: Path, beside_pyarrow: bool) -> dict[str, float | None]:
     own = cpu_seconds(lambda: load_data(path, target="y"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     return {
         "cpu_seconds": own,
-        "pyarrow_cpu_seconds": cpu_seconds(lambda: csv.read_csv(path)),
+        "pyarrow_cpu_seconds": cpu_seconds(lambda: csv.read_csv(path)) if beside_pyarrow else None,
         "file_gigabytes": round(path.stat().st_size / 1e9, 2),
         "peak_gigabytes": round(peak / 1e9, 2),
     }
@@ -62,6 +63,7 @@ if __name__ == "__main__":
     ):
         for rows, width in SHAPES:
             pool.submit(write_table, path := Path(folder) / "table.csv", rows, width).result()
-            tables.append({"rows": rows, "columns": width} | pool.submit(measure, path).result())
+            found = pool.submit(measure, path, width <= WIDEST_FOR_PYARROW).result()
+            tables.append({"rows": rows, "columns": width} | found)
             print(tables[-1], flush=True)
     write_json(RESULT, {"hardware": hardware(), "median_of": REPEATS, "tables": tables})

@@ -261,8 +261,8 @@ def reading() -> str:
             "rows": f"{table['rows']:,}",
             "columns": f"{table['columns']:,}",
             "esbounds": f"{table['cpu_seconds']:.1f}",
-            "pyarrow": f"{table['pyarrow_cpu_seconds']:.1f}",
-            "ratio": f"{table['cpu_seconds'] / table['pyarrow_cpu_seconds']:.1f}",
+            "pyarrow": f"{plain:.1f}" if (plain := table["pyarrow_cpu_seconds"]) else "not run",
+            "ratio": f"{table['cpu_seconds'] / plain:.1f}" if plain else "",
             "file, GB": f"{table['file_gigabytes']:.2f}",
             "our peak memory, GB": f"{table['peak_gigabytes']:.1f}",
         }
