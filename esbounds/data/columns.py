@@ -42,6 +42,7 @@ class Column(BaseModel):
     form: Annotated[Literal["date", "time"] | None, _OPTIONAL] = None
     date_order: Annotated[Order | None, _OPTIONAL] = None
     unit: Annotated[str | None, _OPTIONAL] = None
+    percentages: Annotated[bool | None, _OPTIONAL] = None  # whether it was written with %
     decimal_mark: Annotated[Literal[".", ","] | None, _OPTIONAL] = None  # where new rows show none
     # Whether all marks for missing are the level "", and a word in `levels` matches in any case.
     lenient: Annotated[bool | None, _OPTIONAL] = None

@@ -51,6 +51,8 @@ def _of_frames(given: dict[str, Any]) -> dict[str, Any]:
         return {}
     cells = frame_cells(given["x"])
     name = y if isinstance(y, str) else str(getattr(y, "name", None) or "target")
+    if not isinstance(y, str) and name in cells.column_names and _is_column(cells, name, y):
+        cells = cells.drop_columns(name)  # It is the target, and so no input.
     while not isinstance(y, str) and name in cells.column_names:
         name += "_"
     cells = _joined(cells, name, y, "y")
@@ -62,11 +64,17 @@ def _of_frames(given: dict[str, Any]) -> dict[str, Any]:
     test = given["x_test"]
     if test is not None:
         test = frame_cells(test if is_frame(test) else _named(test, cells.column_names[:-1]))
+        if name in test.column_names and not isinstance(given["y_test"], str):
+            test = test.drop_columns(name)
         test = _joined(test, name, given["y_test"], "y_test")
     fields = read_tabular(cells, Config(data=settings).data, test=test)
     if labels is not None:
         fields["labels"] = labels
     return fields | {"classes": classes, "source": given["source"]}
+
+
+def _is_column(cells: Any, name: str, y: Any) -> bool:
+    return bool(cells[name].to_pylist() == _vector(y, "y").to_pylist())
 
 
 def _named(rows: Any, names: list[str]) -> dict[str, Any]:

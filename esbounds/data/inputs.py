@@ -102,6 +102,13 @@ def read_inputs(
 
 
 def read_new_rows(table: Table, columns: Sequence[Column]) -> tuple[np.ndarray, Reading]:
+    wanted: dict[str, str] = {}
+    for name in (name for c in columns if not c.unused for name in c.of or [c.name]):
+        if (found := table.find(name)) and wanted.setdefault(found, name) != name:
+            raise InputError(
+                f"{table.path} has one column {found!r} for the run's {wanted[found]!r} and "
+                f"{name!r}; give both, spelt as in training"
+            )
     return read_inputs(table.for_a_run(quantities_among(columns)), columns, Faults(), is_new=True)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from esbounds.common.config.tables import DataConfig
 from esbounds.data.cells import dates, numbers
 from esbounds.data.cells.amounts import amount_in
-from esbounds.data.columns import Column
+from esbounds.data.columns import MISSING_LEVELS, Column
 from esbounds.data.levels import category_column
 from esbounds.data.tables import Table
 from esbounds.data.tables.table import shown
@@ -17,8 +17,11 @@ CURE = "A column of codes goes in data.categorical, and one to leave out in data
 _MOST_STRAYS = 0.1  # of the cells. With more, it is a column of categories, and not a faulty one.
 
 
-def column_of(table: Table, name: str, settings: DataConfig) -> Column:
-    """A column's kind. Stray cells are refused, so that no single row can tip the choice."""
+def column_of(table: Table, name: str, settings: DataConfig, *, any_words: bool = False) -> Column:
+    """A column's kind. Stray cells are refused, so that no single row can tip the choice.
+
+    With `any_words`, a number among words is one more word.
+    """
     if (vectors := table.vectors(name, gaps=True)) is not None:
         return Column(name=name, kind="number", width=vectors.shape[1])
     if name in table.codes:
@@ -30,6 +33,8 @@ def column_of(table: Table, name: str, settings: DataConfig) -> Column:
         return number
     if not len(present := _present(table.text(name))):
         return category_column(table, name, settings) if any(table.levels(name)[1]) else number
+    if numbers.holds(present, "%"):
+        number = number.model_copy(update={"percentages": True})
     if numbers.all_numbers(present[: numbers.HEAD]) and numbers.all_numbers(present):
         return number
     counts = Counter({pair["values"]: pair["counts"] for pair in present.value_counts().tolist()})
@@ -37,7 +42,7 @@ def column_of(table: Table, name: str, settings: DataConfig) -> Column:
         return column
     if numbers.mostly_numbers(present):
         return number
-    if (numeric := numbers.are_numbers(cells := list(counts))).any():
+    if not any_words and (numeric := numbers.are_numbers(cells := list(counts))).any():
         strays = {cell for cell, is_number in zip(cells, numeric, strict=True) if is_number}
         _refuse(table, name, strays, "reads as a number, but most of the column is text")
     return category_column(table, name, settings)
@@ -50,9 +55,12 @@ def is_empty(table: Table, name: str) -> bool:
     if table.is_sparse:
         return not table.numbers(name).any()
     if table.plain(name):
-        return not table.holds_numbers(name)
-    head = table.where(np.arange(1))  # which nearly always tells
-    return not (len(_present(head.text(name))) or len(_present(table.text(name))))
+        if table.holds_numbers(name):
+            return False
+    elif any(len(_present(part.text(name))) for part in (table.where(np.arange(1)), table)):
+        return False  # The first row nearly always tells.
+    # Two words such as none and unknown are a category's levels.
+    return len({level.lower() for level in table.levels(name)[1]} - MISSING_LEVELS) < 2
 
 
 def _present(text: Any) -> Any:
@@ -66,6 +74,8 @@ def _dated(table: Table, name: str, counts: Counter[str], settings: DataConfig) 
     if strays := {cell for cell in counts if forms[cell] != form}:
         _refuse(table, name, strays, f"is not a {form}, as the rest of the column is")
     order = (settings.date_order or dates.order_shown(list(counts))) if form == "date" else None
+    if order != "year-first" and (strays := dates.of_doubtful_century(list(counts))):
+        _refuse(table, name, strays, "may be in either century, so its year needs four digits")
     return Column(name=name, kind="number", form=form, date_order=order)
 
 

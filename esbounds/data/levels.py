@@ -33,7 +33,7 @@ def twins_in(levels: list[str]) -> dict[str, list[int]]:
     """The levels that are one word in several spellings, by what those share."""
     groups: dict[str, list[int]] = {}
     for i, level in enumerate(levels):
-        if level not in MISSING_LEVELS:
+        if spellings.folded(level) not in MISSING_LEVELS:
             groups.setdefault(spellings.folded(level), []).append(i)
     return {word: group for word, group in groups.items() if len(group) > 1}
 
@@ -63,7 +63,10 @@ def as_trained(table: Table, column: Column) -> tuple[np.ndarray, list[str]]:
     """`Table.levels`, spelt as in training. A number is respelt only if a column was typed."""
     which, levels = _by_value(table, column)
     if column.lenient and column.levels:
-        own = {_word(level): level for level in column.levels}
+        # N/a is a level, and shares its word with n/a, which is missing. Neither is respelt.
+        own = {
+            word: level for level in column.levels if (word := _word(level)) not in MISSING_LEVELS
+        }
         levels = [own.get(_word(level), level) for level in levels]
     return which, list(map(_word, levels)) if column.folded else levels
 

@@ -47,7 +47,7 @@ def columns_of_the_prior(reading: Reading, rows: np.ndarray, settings: DataConfi
 
 def _judged_again(own: Table, column: Column, settings: DataConfig, *, is_code: bool) -> Column:
     name = column.name
-    if kinds.is_empty(own, name):  # Its kind is then the other rows' doing.
+    if kinds.is_empty(own, name) or own.is_spare(name):  # Only the other rows made it an input.
         return column.model_copy(update={"unused": True})
     found = (category_column if is_code else kinds.column_of)(own, name, settings)
     if any(

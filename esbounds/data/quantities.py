@@ -18,7 +18,11 @@ def values_of(table: Table, column: Column) -> np.ndarray:
     if column.form:
         return _times(table, column)[:, None]
     text, usual = _without_unit(table, column), _usual_mark(column)
-    return table.numbers(column.name, gaps=True, text=text, usual_mark=usual)[:, None]
+    values = table.numbers(column.name, gaps=True, text=text, usual_mark=usual)
+    is_bare = column.percentages and not numbers.holds(table.text(column.name), "%")
+    if is_bare and (large := np.abs(values) > 1).any():
+        raise table.error(column.name, large, "the run read percentages here; write the %")
+    return values[:, None]
 
 
 def decimal_mark(table: Table, column: Column) -> str | None:

@@ -109,6 +109,12 @@ def read_rows(columns: Sequence[Column], rows: Any) -> tuple[np.ndarray, Reading
     # pandas numbers its columns from 0.
     is_numbered = bool(width := columns[0].among) and (_is_path(rows) or "0" in rows.column_names)
     table = read_table(rows, header_has=wanted, header=not is_numbered, keep_empty_rows=True)
+    has_decimal_commas = is_numbered and _is_path(rows) and columns[0].decimal_mark == ","
+    if has_decimal_commas and len(columns) == 1 < len(table.names) and table.delimiter == ",":
+        raise InputError(
+            f"{table.path} has commas that may be decimal marks or divide columns; write the "
+            "numbers with points, or divide the columns with semicolons"
+        )
     if is_numbered and len(table.names) == len(columns) and not table.is_sparse:
         columns = [c.model_copy(update={"name": str(i)}) for i, c in enumerate(columns, 1)]
     elif is_numbered and len(table.names) != width:

@@ -12,6 +12,7 @@ from esbounds.errors import InputError
 _log = logging.getLogger(__name__)
 _FEWEST_ROWS = 2  # A level seen once is better spent on teaching the network what "other" means.
 _SURELY_DISTINCT = 50  # So many draws from twice as many values differ once in 10⁶ times.
+_STRAY_IDS, _WIDEST_STEP = 0.03, 100  # in a counter: the share that is wrong, and its stride
 ONLY_A_COUNTER = "the table has no input but a column that numbers its rows"
 _CURE = "If it is an identifier or free text, leave it out with data.ignore"
 
@@ -69,9 +70,13 @@ def _with_vocabulary(
 
     blank = level_code("")
     cells = np.where(is_missing(cells), blank, cells)
-    encoder = OneHotEncoder(min_frequency=_FEWEST_ROWS, max_categories=widest).fit(cells)
-    (seen,), (rare,) = encoder.categories_, encoder.infrequent_categories_
-    codes = np.setdiff1d(seen, () if rare is None else rare)
+    # Ties go by the words, since a code changes if any row of the table has a second spelling.
+    seen, which = np.unique(cells, return_inverse=True)
+    words = [(folded(names.get(code, "")), code) for code in seen]
+    order = np.array(sorted(range(len(seen)), key=words.__getitem__))
+    encoder = OneHotEncoder(min_frequency=_FEWEST_ROWS, max_categories=widest)
+    (rare,) = encoder.fit(order.argsort()[which].reshape(-1, 1)).infrequent_categories_
+    codes = np.delete(seen[order], [] if rare is None else rare)
     own = {level_code(s): level for level in column.levels or () for s in (folded(level), level)}
     levels = sorted("" if code == blank else own.get(code) or names[code] for code in codes)
     if 2 * np.isin(cells, codes).sum() < len(cells):
@@ -95,11 +100,22 @@ def _hashed(column: Column, cells: np.ndarray, width: int) -> Column:
 
 
 def counts_rows(column: Column, cells: np.ndarray) -> bool:
-    """Whether it holds most whole numbers of a range, each once, as no independent rows do."""
+    """Whether it holds most whole numbers of a range, each once, as no independent rows do.
+
+    A few ids may be missing, repeated or far off, so that no single row decides.
+    """
     if column.kind != "number" or column.width != 1 or column.form:
         return False
-    most = 2 * len(cells) if len(cells) >= _SURELY_DISTINCT else len(cells) - 1
-    if not (np.ptp(cells) <= most and (cells[:10] % 1 == 0).all()):  # which nearly always tells
+    if np.sum(cells[:10] % 1 > 0) > 1:  # which nearly always tells
         return False
-    steps = np.diff(np.sort(cells[:, 0]))
-    return bool(((steps >= 1) & (steps % 1 == 0)).all())
+    steps = np.diff(np.sort(cells[:, 0]))  # A gap's is NaN.
+    is_long = len(cells) >= _SURELY_DISTINCT
+    needed = len(steps) - int(_STRAY_IDS * len(cells)) * is_long
+    steps = np.sort(steps[(steps >= 1) & (steps % 1 == 0)])[:needed]
+    if not needed or len(steps) < needed:
+        return False
+    if not is_long:
+        return bool(steps[-1] == 1)
+    usual = np.median(steps)
+    is_regular = usual <= _WIDEST_STEP and np.mean(steps == usual) > 0.9
+    return bool(is_regular or steps.sum() <= 2 * len(cells))

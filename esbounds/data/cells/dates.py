@@ -42,12 +42,22 @@ def order_shown(cells: Sequence[str]) -> Order | None:
     if pairs and all(map(_may_start_with_year, pairs)):
         # 24-03-01 is also written so. Otherwise, days show themselves by varying more than years.
         firsts, lasts = (len({parts[key] for parts in pairs}) for key in ("first", "year"))
-        if pairs[0]["by"] == "-" or firsts <= 2 * lasts:
+        is_monthly = {parts["year"] for parts in pairs} == {"01"}
+        if pairs[0]["by"] == "-" or firsts <= 2 * lasts or is_monthly:
             return None
     days, months = (sum(int(parts[key]) > 12 for parts in pairs) for key in ("first", "next"))
     if days or months:
         return "day-first" if days >= months else "month-first"
     return "day-first" if pairs and all(parts["by"] == "." for parts in pairs) else None
+
+
+def of_doubtful_century(cells: Sequence[str]) -> set[str]:
+    """The dates with a year such as 55, which means 2055, if others have one such as 85."""
+    years = {cell: _date_parts(cell).get("year", "") for cell in cells}
+    short = {cell: int(year) for cell, year in years.items() if len(year) == 2}
+    last = _LAST_YEAR_OF_TWO_DIGITS % 100
+    has_older = any(year > last for year in short.values())
+    return {cell for cell, year in short.items() if has_older and 31 < year <= last}
 
 
 def days(cell: str, order: Order | None) -> float:

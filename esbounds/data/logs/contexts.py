@@ -55,9 +55,8 @@ class Contexts(NamedTuple):
     def _columns(self, table: Table) -> tuple[Column, ...]:
         numbers = []
         for name in self.names:
-            with contextlib.suppress(InputError):  # Words may be of any kind.
-                if (column := kinds.column_of(table, name, DataConfig())).kind == "number":
-                    numbers.append(column)
+            column = kinds.column_of(table, name, DataConfig(), any_words=True)
+            numbers += [column] * (column.kind == "number")
         return self._with_the_rest(numbers)
 
     def _with_the_rest(self, numbers: list[Column]) -> tuple[Column, ...]:

@@ -28,7 +28,12 @@ def read_delimited(path: Path, text: bytes, header_has: Collection[str] | None) 
     with _long_cells():
         head = list(islice((row for row in rows() if row.filled), HEAD_ROWS))
     names, width, above = find_header(path, head, header_has)
-    count = text.count(b"\n") or text.count(b"\r")
+    if names is None:  # Empty cells just above the first value are a row, and not a note.
+        for row in reversed([row for row in islice(rows(), above) if row.line <= above]):
+            if row.filled or len(row.cells or [""]) != width:
+                break
+            above = row.line - 1
+    count = (text.count(b"\n") or text.count(b"\r")) + (not text.endswith((b"\n", b"\r")))
     check_table(path, cells=count * width)
 
     @functools.cache

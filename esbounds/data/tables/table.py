@@ -48,6 +48,7 @@ class Table:
 
     declared_mark: str | None = None  # the decimal mark, by a setting
     codes: Collection[str] = ()  # the columns that the file itself declares categorical
+    with_points: Collection[str] = ()  # the columns whose numbers we wrote as text ourselves
     is_sparse = False  # whether the file leaves out its zeros, and so does not list its columns
     is_known = False  # whether it should be a run's own, which the fingerprint is going to check
     _quantities: Sequence[str] | None = None  # the columns that a run reads as numbers
@@ -65,14 +66,14 @@ class Table:
             raise InputError(f"{path} has no rows; export it again with its data")
         header = header or [str(i + 1) for i in range(cells.num_columns)]
         self.header = [name.strip() or f"Unnamed: {i}" for i, name in enumerate(header)]
-        self.path, self._lines, self._delimiter = path, lines, delimiter
+        self.path, self._lines, self.delimiter = path, lines, delimiter
         self._cells, self._columns = cells, dict(zip(self.header, cells.columns, strict=False))
         self._by_key: dict[str, list[str]] = {}
         for name in self.header:
             self._by_key.setdefault(search_key(name), []).append(name)
         self._rows = np.arange(len(cells))
         self._plain: dict[str, numbers.Plain | None] = {}  # of all rows, so that parts share it
-        self.names = tuple(name for name in self.header if not self._is_spare(name))
+        self.names = tuple(name for name in self.header if not self.is_spare(name))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -168,6 +169,8 @@ class Table:
         A setting decides, or else its own cells. If those are all like 1,234, the `usual` mark or
         the delimiter does. Other columns never decide, but they can make that too doubtful.
         """
+        if self._found(name) in self.with_points:
+            return "."
         if mark := self.declared_mark or self._mark_shown(name, text):
             return mark
         text = self.text(name) if text is None else text
@@ -179,7 +182,7 @@ class Table:
             return usual or ("," if self._marks == {","} else ".")
         # A run records no mark for a column that it read with plain decimal points.
         has_points = self._quantities is not None and "." in self._marks
-        mark = usual or ("," if self._delimiter == ";" and not has_points else ".")
+        mark = usual or ("," if self.delimiter == ";" and not has_points else ".")
         if (usual or written == {mark}) and numbers.OTHER_MARK[mark] not in self._marks:
             return mark
         row = int(ambiguous.argmax())
@@ -315,7 +318,7 @@ class Table:
         vars(table).pop("_marks", None)
         return table
 
-    def _is_spare(self, name: str) -> bool:
+    def is_spare(self, name: str) -> bool:
         """Whether it has no name, and holds nothing or else only the rows' numbers or names."""
         if not _UNNAMED.fullmatch(name) or arrow.is_list(self._type(name)):
             return bool(_INDEX.fullmatch(name))

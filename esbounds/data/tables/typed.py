@@ -1,5 +1,6 @@
 """Tables whose columns have types: Parquet files, and data frames."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from esbounds.data.cells.numbers import AMBIGUOUS
 from esbounds.data.limit import check_table
 from esbounds.data.tables.table import Table
 from esbounds.errors import InputError
@@ -48,7 +50,13 @@ def column_of(values: Any) -> Any:
             return column
     if any(isinstance(value, np.ndarray) for value in values):
         return pa.array([None if value is None else np.ravel(value) for value in values])
-    return pa.array([None if value is None else str(value) for value in values])
+    return pa.array([None if value is None else _written(value) for value in values])
+
+
+def _written(value: Any) -> str:
+    """A float such as 1.234 gets a fourth decimal, lest its point be read as a separator."""
+    is_ambiguous = isinstance(value, float | np.floating) and re.match(AMBIGUOUS, str(value))
+    return str(value) + "0" * bool(is_ambiguous)
 
 
 def parts_of(folder: Path) -> Iterator[Path]:
@@ -67,6 +75,13 @@ def read_parquet(path: Path, header: bool) -> Table:
     files = list(parts_of(path)) if path.is_dir() else [path]
     if len({n for n in ("train", "test", "valid") for f in files if f.name.startswith(n)}) > 1:
         raise InputError(f"{path} holds several splits; give one file, or a folder of one split")
+    for other in sorted(set(path.glob("[!._]*/**/[!._]*")) - set(files)):
+        is_hidden = any(part[0] in "._" for part in other.relative_to(path).parts)
+        if other.name.lower().endswith(PARQUET) and other.is_file() and not is_hidden:
+            raise InputError(
+                f"{other} is in a folder that is not named KEY=VALUE, so it may be no part of this "
+                "table; move it beside the other parts, or away"
+            )
     try:
         parts, batches, size = _dataset(path, files), [], 0
         check_table(path, cells=(rows := parts.count_rows()) * len(parts.schema))

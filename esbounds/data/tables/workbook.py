@@ -36,7 +36,13 @@ def read_workbook(path: Path, header_has: Collection[str] | None, sheet: str | N
     head = list(islice((row for row in rows if row.filled), HEAD_ROWS))
     names, width, above = find_header(path, head, header_has)
     columns = {str(i): [row.cells[i] for row in rows[above:]] for i in range(width)}
-    return Table(path, names, pa.table(columns), lines=lambda: range(above + 1, len(rows) + 1))
+    table = Table(path, names, pa.table(columns), lines=lambda: range(above + 1, len(rows) + 1))
+    table.with_points = {
+        name
+        for i, name in enumerate(table.header)
+        if any(isinstance(row[i], float) and row[i] % 1 for row in cells[above:])
+    }
+    return table
 
 
 def _chosen(path: Path, book: Any, header_has: Collection[str], name: str | None) -> Any:
