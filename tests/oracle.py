@@ -310,7 +310,14 @@ class Enumeration:
 
 
 def draw_weights(gaussian, count, rng):
-    return jax.tree.map(lambda m, s: m + s * rng.standard_normal((count, *m.shape)), *gaussian)
+    def draw(mean, scale):
+        noise = rng.standard_normal((count, *mean.shape))
+        if not hasattr(scale, "basis"):
+            return mean + scale * noise
+        turned = scale.basis @ (scale.scale * noise.reshape(count, *scale.scale.shape))
+        return mean + turned.reshape(noise.shape)
+
+    return jax.tree.map(draw, *gaussian)
 
 
 def logits(weights, x, radius):

@@ -9,7 +9,13 @@ from scipy import stats
 
 def expected_bound(c):
     given = c.inputs
-    grids = (given.get(f"{name}_grid", [0]) for name in ("prior_scale", "smoothing", "tolerance"))
+    if "prior_scales" in given:
+        nats = len(given["prior_scales"]) * math.log(len(given["prior_scale_grid"]))
+        if c.method == "single-draw":
+            given = given | {"log_density_ratio": given["log_density_ratio"] + nats}
+        else:
+            c = c.model_copy(update={"kl": c.kl + nats})
+    grids = (given.get(f"{name}_grid", [0]) for name in ("smoothing", "tolerance"))
     priors = given["priors_tried"] * math.prod(map(len, grids))
     d = {event: mp.mpf(share) / priors for event, share in c.delta_spent.items()}
     limit = _limit(c)

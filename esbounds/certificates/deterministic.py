@@ -175,7 +175,8 @@ class SingleDraw(DeterministicBound):
 
     def value(self, network: Measured, delta: float) -> float:
         delta /= self.posteriors_tried
-        top, ratio = network.loss.ceiling, self.log_density_ratio
+        top = network.loss.ceiling
+        ratio = self.log_density_ratio + network.predictor.provenance.nats
         return top * derandomized.single_draw(network.mean / top, ratio, network.predictor.n, delta)
 
     @property

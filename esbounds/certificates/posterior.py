@@ -120,7 +120,7 @@ class PosteriorClaim(SampledClaim):
             required(loss.clip, "inputs.clip")
         tail, tail_square = loss.tails
         return Terms(
-            kl=required(predictor.kl, "kl"),
+            kl=required(predictor.kl, "kl") + predictor.provenance.nats,
             n=predictor.n,
             ys=self.ys,
             lambdas=self.lambdas,

@@ -1,10 +1,11 @@
 """`Provenance`: what a certificate says of where its examples and its prior came from."""
 
-from collections.abc import Sequence
+import math
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from esbounds.bounds.numerics import round_up
 from esbounds.certificates.assumptions import (
     Assumption,
     adaptive_search,
@@ -48,6 +49,10 @@ _OWN_CODE = Assumption(
     "The model's code and its initialiser hold nothing that came from the certification examples.",
 )
 _ALONE = standing("An example's loss is the value that it gets in a batch of its own.")
+_SCALES = standing(
+    "The prior's groups of weights, and the grid of their scales, were fixed without the "
+    "certification examples."
+)
 _LABELLED = standing(
     "The risk is about labelled rows. Those with no target were left out, and may differ."
 )
@@ -64,7 +69,7 @@ KINDS_OF_COLUMN = Assumption(
     "What each column holds (classes, a quantity, dates or categories), and how it is written, is "
     "a fact about the table's source, though it was read off the whole sample.",
 )
-_OF_THE_SCALE = {"prior_scale", "prior_scale_grid"}
+_OF_THE_SCALE = {"prior_scales", "prior_scale_grid"}
 
 
 class Provenance(Inputs):
@@ -76,7 +81,7 @@ class Provenance(Inputs):
     regression: Literal[True] | None = None  # with no range
     priors_tried: Count
     adaptive_search: Literal[True] | None = None
-    prior_scale: Positive | None = None
+    prior_scales: Annotated[list[Positive], Field(min_length=1)] | None = None  # one for each group
     prior_scale_grid: Grid | None = None
     prior_declared: Declaration | Literal["given", "outside", "outside-model"] | None = None
     own_model: Literal[True] | None = None
@@ -89,12 +94,12 @@ class Provenance(Inputs):
     backbone: str | None = None  # the SHA-256 of its weights
 
     @property
-    def priors(self) -> int:
-        """How many the prior was chosen from."""
-        grid: Sequence[float | None] = self.prior_scale_grid or [None]
-        if self.prior_scale not in grid:
-            raise InputError("prior_scale is not in prior_scale_grid")
-        return self.priors_tried * len(grid)
+    def nats(self) -> float:
+        """What the groups' scales add to a KL: ln G each, under the mixture of all the priors."""
+        scales, grid = self.prior_scales or (), self.prior_scale_grid or ()
+        if not set(scales) <= set(grid) or (grid and not scales):
+            raise InputError("prior_scales are not in prior_scale_grid")
+        return round_up(len(scales) * math.log(len(grid))) if len(grid) > 1 else 0.0
 
     @property
     def assumptions(self) -> list[Assumption]:
@@ -103,10 +108,11 @@ class Provenance(Inputs):
             labels = f", whose labels are 1 for the classes {positive} and 0 otherwise"
         what = "model" if self.prior_declared == "outside-model" else "prior"
         words = (texts.get(self.prior_declared or "") for texts in (_DECLARATIONS, _OF_MEASURING))
-        chosen = f"The {what} {fixed_among(self.priors)} without the certification examples."
+        chosen = f"The {what} {fixed_among(self.priors_tried)} without the certification examples."
         return [
             independent_examples(labels),
-            adaptive_search(self.priors) if self.adaptive_search else standing(chosen),
+            adaptive_search(self.priors_tried) if self.adaptive_search else standing(chosen),
+            *([_SCALES] if self.prior_scales else []),
             *map(declared, filter(None, words)),
             *([_ALONE] if self.prior_declared == "given" else []),
             *of_repeats(self.repeats),

@@ -1,8 +1,8 @@
-"""A factorized Gaussian over any parameter tree, and its KL in float32 and in float64."""
+"""A Gaussian over any parameter tree, and its KL in float32 and in float64."""
 
 import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -11,6 +11,7 @@ import numpy as np
 
 from esbounds.bounds.numerics import Real, array_module, is_traced, round_up
 from esbounds.core.normal import normal
+from esbounds.core.rotation import Rotated, is_rotated
 from esbounds.errors import InputError
 
 Params: TypeAlias = Any
@@ -33,7 +34,8 @@ class Gaussian(_MeanAndScale):
         mean: any tree of arrays.
         scale: the standard deviations: one number for all, or a tree like `mean` that has a number
             or an array for each of its arrays or branches. A weight whose scale is 0 is not
-            stochastic, and neither is an array of integers.
+            stochastic, and neither is an array of integers. In a rotated posterior, a kernel's
+            scale is an object with a `basis`, and a `scale` for each direction of it.
 
     >>> prior = Gaussian(mean={"w": jnp.zeros(8)}, scale=0.5)
     >>> prior.sample(jax.random.key(0))["w"].shape
@@ -55,7 +57,8 @@ class Gaussian(_MeanAndScale):
                 return mean
             # Narrower noise has few values, and a mean that is not 0.
             dtype = jnp.promote_types(jnp.result_type(mean), jnp.float32)
-            return mean + scale * normal(key, jnp.shape(mean), dtype)
+            normals = normal(key, jnp.shape(mean), dtype)
+            return mean + (scale.times(normals) if is_rotated(scale) else scale * normals)
 
         leaves, structure = jax.tree.flatten(self.mean)
         keys = jax.tree.unflatten(structure, jax.random.split(key, len(leaves)))
@@ -70,9 +73,10 @@ class Gaussian(_MeanAndScale):
         if not isinstance(prior, Gaussian):
             raise InputError(f"the prior must be a Gaussian, not {type(prior).__name__}")
         check_alike(self.mean, "the posterior", prior.mean, "the prior")
-        leaves = map(jax.tree.leaves, (*self.per_array(), *prior.per_array()))
-        terms = (_kl_of_array(*arrays) for arrays in zip(*leaves, strict=True))
-        return sum(terms, jnp.float32(0))
+        check_factorized(prior, "the prior")
+        leaves = map(jax.tree.leaves, (*self.marginals(), *prior.per_array()))
+        terms = [_kl_of_array(*arrays) for arrays in zip(*leaves, strict=True)]
+        return sum([*terms, *(s.total_correlation() for s in self.rotations)], jnp.float32(0))
 
     # The members from here on serve the rest of esbounds, and may change.
 
@@ -82,6 +86,8 @@ class Gaussian(_MeanAndScale):
         def scale_of(path: Any, mean: Any, scale: Any) -> Real:
             if not is_float(mean):
                 return FIXED
+            if is_rotated(scale):
+                return scale
             if not (isinstance(scale, numbers.Real) or hasattr(scale, "shape")):
                 raise InputError(f"the scale of {name_of(path)} is {scale!r}, and not a number")
             if _shape(scale) not in ((), _shape(mean)):
@@ -91,7 +97,7 @@ class Gaussian(_MeanAndScale):
             return scale
 
         try:
-            scales = jax.tree.broadcast(self.scale, self.mean)
+            scales = jax.tree.broadcast(self.scale, self.mean, is_leaf=is_rotated)
         except ValueError:
             raise InputError(_mismatch(self.scale, "the scale", self.mean, "the mean")) from None
         return Gaussian(self.mean, jax.tree.map_with_path(scale_of, self.mean, scales))
@@ -101,13 +107,49 @@ class Gaussian(_MeanAndScale):
         mean, scale = self.per_array()
         return Gaussian(mean[name], scale[name])
 
+    def arrays(self) -> list[tuple[str, Any, Any]]:
+        """Each array's name, its mean and its scale, which may be `Rotated`."""
+        means, scales = self.per_array()
+        pairs = zip(
+            jax.tree.leaves_with_path(means), jax.tree.leaves(scales, is_rotated), strict=True
+        )
+        return [(name_of(path), mean, scale) for (path, mean), scale in pairs]
+
+    @property
+    def rotations(self) -> list[Rotated]:
+        return list(filter(is_rotated, jax.tree.leaves(self.scale, is_rotated)))
+
+    def marginals(self) -> "Gaussian":
+        """The factorized Gaussian in which each weight alone has the same law."""
+
+        def own(mean: Any, scale: Any) -> Real:
+            if not is_rotated(scale):
+                return scale
+            exact = (
+                scale if is_traced(scale.scale) or is_traced(scale.basis) else scale.in_float64()
+            )
+            return exact.marginals().reshape(mean.shape)
+
+        return Gaussian(self.mean, jax.tree.map(own, *self.per_array()))
+
+    def as_stored(self, names: Collection[str]) -> "Gaussian":
+        """These shapes, with a basis for each kernel that has one among the stored arrays."""
+
+        def shape(path: Any, like: Any) -> Any:
+            if not any(name.endswith(f"scale.{name_of(path)}.basis") for name in names):
+                return like
+            d, k = math.prod(like.shape[:-1]), like.shape[-1]
+            return Rotated(*(jax.ShapeDtypeStruct((d, n), like.dtype) for n in (d, k)))
+
+        return Gaussian(self.mean, jax.tree.map_with_path(shape, self.scale))
+
     def in_float64(self) -> "Gaussian":
         return jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), self)
 
     def is_proper(self) -> bool:
         """Whether all is finite, and no stochastic array has a scale that fell to 0."""
         finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self))
-        return finite and all(np.min(s) > 0 or is_fixed(s) for s in jax.tree.leaves(self.scale))
+        return finite and all(np.min(s) > 0 or is_fixed(s) for s in _spreads(self.scale))
 
 
 class Shift(NamedTuple):
@@ -154,8 +196,10 @@ class Shift(NamedTuple):
 
 def exact_kl(posterior: Gaussian, prior: Gaussian) -> float:
     """KL(posterior‖prior) in float64, from the very weights given, rounded up."""
-    terms: list[float] = []
-    for _, mean, scale, mean0, scale0 in _stochastic_weights(posterior, prior, posterior.mean):
+    rotations = map(Rotated.in_float64, posterior.rotations)
+    terms = [own.allowance() + own.total_correlation() for own in rotations]
+    marginals = posterior.marginals()
+    for _, mean, scale, mean0, scale0 in _stochastic_weights(marginals, prior, posterior.mean):
         log_ratio = np.log(scale / scale0)
         # Where a scale barely moved, its term's error is absolute, not relative.
         terms += _kl_of_shift((mean - mean0) / scale0, log_ratio), 1e-14 * np.abs(log_ratio).sum()
@@ -166,15 +210,28 @@ def exact_kl(posterior: Gaussian, prior: Gaussian) -> float:
 def log_density_ratio(posterior: Gaussian, prior: Gaussian, weights: Params) -> float:
     """An upper bound on ln(dQ/dP) at any draw from Q that float64 rounds to `weights`."""
 
+    def lost_at(w: Real, mean: Real) -> np.ndarray:
+        return 2.0**-52 * (np.abs(w) + np.abs(mean))  # all of the noise, if the scale is that small
+
     def terms(w: Real, mean: Real, scale: Real, mean0: Real, scale0: Real) -> np.ndarray:
-        lost = 2.0**-52 * (np.abs(w) + np.abs(mean))  # all of the noise, if the scale is that small
-        under_prior = ((np.abs(w - mean0) + lost) / scale0) ** 2
-        under_posterior = (np.maximum(np.abs(w - mean) - lost, 0) / scale) ** 2
+        under_prior = ((np.abs(w - mean0) + lost_at(w, mean)) / scale0) ** 2
+        under_posterior = (np.maximum(np.abs(w - mean) - lost_at(w, mean), 0) / scale) ** 2
         return np.stack([np.log(scale0 / scale), under_prior / 2, -under_posterior / 2])
 
-    leaves = (terms(*arrays) for arrays in _stochastic_weights(posterior, prior, weights))
+    # A rotated array first counts as N(w, 1), whose log density at w is 0, and then adds its own.
+    means, scales, densities = [], [], []
+    for (_, mean, scale), w in zip(posterior.arrays(), jax.tree.leaves(weights), strict=True):
+        if is_rotated(scale):
+            w, mean = np.asarray(w, np.float64), np.asarray(mean, np.float64)
+            densities.append(scale.log_density(w - mean, lost_at(w, mean)))
+            mean, scale = w, 1.0
+        means.append(mean)
+        scales.append(scale)
+    structure = jax.tree.structure(posterior.mean)
+    plain = Gaussian(jax.tree.unflatten(structure, means), jax.tree.unflatten(structure, scales))
+    leaves = (terms(*arrays) for arrays in _stochastic_weights(plain, prior, weights))
     # The terms cancel, so the rounding error follows their sizes and not their sum.
-    return math.fsum(leaf.sum() + 1e-13 * np.abs(leaf).sum() for leaf in leaves)
+    return math.fsum([*densities, *(leaf.sum() + 1e-13 * np.abs(leaf).sum() for leaf in leaves)])
 
 
 def checked_gaussian(given: Any, what: str) -> Gaussian:
@@ -187,22 +244,23 @@ def checked_gaussian(given: Any, what: str) -> Gaussian:
         means, scales = given.per_array()
     except InputError as error:
         raise InputError(f"in {what}, {error}") from None
-    for (path, mean), scale in zip(
-        jax.tree.leaves_with_path(means), jax.tree.leaves(scales), strict=True
-    ):
+    for name, mean, scale in Gaussian(means, scales).arrays():
         if not is_float(mean):
             continue
-        for part, values in (("mean", mean), ("scale", scale)):
+        for part, values in (("mean", mean), *(("scale", s) for s in jax.tree.leaves(scale))):
             if not (is_traced(values) or np.isfinite(values).all()):
-                raise InputError(
-                    f"{what} has a NaN or an infinity in the {part} of {name_of(path)}"
-                )
-        if not is_traced(scale) and np.less(scale, 0).any():
+                raise InputError(f"{what} has a NaN or an infinity in the {part} of {name}")
+        if any(not is_traced(s) and np.less(s, 0).any() for s in _spreads(scale)):
             raise InputError(
-                f"{what} has a negative scale for {name_of(path)}; give standard deviations, and "
-                "not their logarithms"
+                f"{what} has a negative scale for {name}; give standard deviations, and not their "
+                "logarithms"
             )
     return Gaussian(means, scales)
+
+
+def check_factorized(given: Gaussian, what: str) -> None:
+    if given.rotations:
+        raise InputError(f"{what} must have independent weights, and this Gaussian is rotated")
 
 
 def check_alike(one: Params, what: str, other: Params, what_else: str) -> None:
@@ -234,6 +292,11 @@ def is_fixed(scale: Real) -> bool:
     return not is_traced(scale) and np.ndim(scale) == 0 and bool(scale == 0)
 
 
+def _spreads(scales: Params) -> list[Real]:
+    """The standard deviations of the independent parts of the noise."""
+    return [s.scale if is_rotated(s) else s for s in jax.tree.leaves(scales, is_rotated)]
+
+
 def _frozen(leaf: Any) -> Any:
     """The leaf, or a read-only copy if it is a NumPy array that could change."""
     if isinstance(leaf, np.ndarray) and leaf.flags.writeable:
@@ -263,6 +326,7 @@ def _stochastic_weights(
 
     No KL pays for a weight that the prior fixes, so it must equal the prior's. It is left out.
     """
+    check_factorized(prior, "the prior")
     trees = weights, *posterior.per_array(), *prior.per_array()
     for (path, _), *leaves in zip(
         jax.tree.leaves_with_path(weights), *map(jax.tree.leaves, trees), strict=True

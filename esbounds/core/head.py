@@ -11,6 +11,7 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.envelope import CrossEntropyEnvelope, Envelope, Head, SquaredEnvelope
 from esbounds.common.ranges import TargetRange
 from esbounds.core.gaussian import Gaussian, Params
+from esbounds.core.rotation import is_rotated
 from esbounds.errors import InputError
 
 
@@ -94,7 +95,8 @@ class BoundedHead:
 def head_of(weights: Gaussian, radius: float) -> Head:
     """The last layer, as the envelopes take it."""
     mean, scale = weights.part("head")
-    return Head(mean["kernel"], scale["kernel"], mean["bias"], scale["bias"], radius)
+    kernel_scale = scale["kernel"].widest() if is_rotated(scale["kernel"]) else scale["kernel"]
+    return Head(mean["kernel"], kernel_scale, mean["bias"], scale["bias"], radius)
 
 
 def bound_norm(h: jax.Array, radius: float) -> jax.Array:

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from esbounds.core.gaussian import Gaussian, Params
+from esbounds.core.rotation import is_rotated
 
 _LEAST_NOISE = 2.0**-20  # of a sum's size: 16 times float32's rounding
 _LEAST_RATIO = 1e-12  # between an array's scales, so that none vanishes when they are squared
@@ -28,8 +29,8 @@ class Model(ABC):
         Sampling rounds a layer's mean and then adds noise. A real draw rounds with its noise in.
         The two agree only where that noise is far above the rounding.
         """
-        arrays = (zip(*map(jax.tree.leaves, weights), strict=True) for weights in distributions)
-        if all(_outweighs_rounding(*pair) for pairs in arrays for pair in pairs):
+        arrays = (array for weights in distributions for array in weights.arrays())
+        if all(_outweighs_rounding(mean, scale) for _, mean, scale in arrays):
             return self
         return dataclasses.replace(self, samples_outputs=False)  # type: ignore[type-var]
 
@@ -86,6 +87,11 @@ def _outweighs_rounding(mean: Any, scale: Any) -> bool:
 
     With d terms, the sum is at most √d·‖xμ‖ and its noise is ‖xσ‖.
     """
+    if is_rotated(scale):  # the input's own rotation rounds too, by a share of the widest noise
+        least, most = scale.extremes()
+        columns = np.linalg.norm(np.reshape(mean, scale.scale.shape), axis=0)
+        is_squared_safely = all(1e-15 < np.abs(a).max() < 1e15 for a in (scale.basis, scale.scale))
+        return is_squared_safely and least >= _LEAST_NOISE * max(columns.max(), most)
     mean, scale = np.asarray(mean), np.asarray(scale)
     if not scale.any():  # it is never sampled
         return True

@@ -15,7 +15,7 @@ from esbounds.bounds.methods import METHODS, method_named, sharpest_form
 from esbounds.bounds.numerics import Real
 from esbounds.certificates.loss import CUSTOM, declared_loss, only_one
 from esbounds.core.algorithm import Info, PacBayes, State
-from esbounds.core.gaussian import Gaussian, Params, checked_gaussian, is_fixed
+from esbounds.core.gaussian import Gaussian, Params, check_factorized, checked_gaussian, is_fixed
 from esbounds.core.head import BoundedHead
 from esbounds.core.objective import Estimate, Objective
 from esbounds.errors import InputError
@@ -77,6 +77,7 @@ def pac_bayes(
     if not callable(loss):
         raise InputError(f"loss must be a function of (params, batch), not {loss!r}")
     prior = checked_gaussian(prior, "the prior")
+    check_factorized(prior, "the prior")
     if all(map(is_fixed, jax.tree.leaves(prior.scale))):
         raise InputError("the prior has no floating-point weight with a scale above 0 to train")
     check_optimiser(optimiser)

@@ -7,7 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from esbounds.core.gaussian import FIXED, Gaussian, check_alike, checked_gaussian, is_float, name_of
+from esbounds.core.gaussian import (
+    FIXED,
+    Gaussian,
+    check_alike,
+    check_factorized,
+    checked_gaussian,
+    is_float,
+    name_of,
+)
+from esbounds.core.rotation import is_rotated
 from esbounds.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -26,8 +35,9 @@ def checked_pair(posterior: Any, prior: Any, dtype: Any = np.float32) -> Pair:
     posterior = _rounded(posterior, "the posterior", dtype)
     prior = _rounded(prior, "the prior", dtype)
     check_alike(posterior.mean, "the posterior", prior.mean, "the prior")
+    check_factorized(prior, "the prior")
     names = [name_of(path) for path, _ in jax.tree.leaves_with_path(prior.mean)]
-    leaves = map(jax.tree.leaves, (*posterior, *prior))
+    leaves = map(jax.tree.leaves, (*posterior.marginals(), *prior))
     for name, mean, scale, mean0, scale0 in zip(names, *leaves, strict=True):
         if is_float(mean) != is_float(mean0):
             raise InputError(f"{name} holds floats in only one of the posterior and the prior")
@@ -58,6 +68,8 @@ def _rounded(given: Any, what: str, dtype: Any) -> Gaussian:
     means, scales = checked_gaussian(given, what)
 
     def scale_of(mean: Any, scale: Any) -> Any:
+        if is_rotated(scale):
+            return jax.tree.map(lambda array: np.array(array, dtype), scale)
         return np.full(np.shape(mean), scale, dtype) if is_float(mean) else FIXED
 
     with np.errstate(over="ignore"):

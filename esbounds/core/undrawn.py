@@ -17,6 +17,7 @@ import jax.numpy as jnp
 from jax.extend.core import Literal
 
 from esbounds.common.devices.programs import compares_floats, computed_once, variables
+from esbounds.core.gaussian import Gaussian
 from esbounds.core.normal import normal
 
 _CALLS = ("jit", "pjit")
@@ -49,6 +50,13 @@ class Sampler:
         self._compares = self._is_loss and compares_floats(program)
         (result,) = self._run(program, jax.tree.leaves(arguments))
         return result
+
+    def undrawn(self, array: Gaussian, key: jax.Array) -> jax.Array | Undrawn:
+        """One array of weights. A rotated one's entries are not independent, so it is drawn."""
+        if not array.rotations:
+            return Undrawn(*array, key)
+        self.normals += array.mean.size
+        return array.sample(key)
 
     def drawn(self, value: Any) -> Any:
         if not isinstance(value, Undrawn):

@@ -43,6 +43,15 @@ class Architecture(Model):
         return None
 
     @property
+    def bands(self) -> dict[str, np.ndarray]:
+        """For a kernel that reads bands of frequencies, by name, the number of each row's band."""
+        return {}
+
+    def kernel_inputs(self, params: Params, x: jax.Array) -> dict[str, jax.Array]:
+        """For each kernel that can be rotated, by name, the vectors that a batch gives it."""
+        return {}
+
+    @property
     def head_alone(self) -> "Architecture | None":
         """The same model from `features` on, if they are fixed and worth computing only once."""
         return None

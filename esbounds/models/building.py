@@ -1,12 +1,14 @@
 """The built-in model that a config describes, for inputs of one shape."""
 
 import math
+from typing import Any
 
 from esbounds.common.config.tables import ModelConfig
 from esbounds.errors import InputError
 from esbounds.models.built_in import BuiltIn
 from esbounds.models.features import FeatureMap
 from esbounds.models.layers import Convolution
+from esbounds.models.spectrum import Spectrum
 from esbounds.models.tasks import Policy, Task
 
 
@@ -16,7 +18,15 @@ def build_model(config: ModelConfig, input_shape: tuple[int, ...], task: Task) -
     feature_map = _feature_map(config, input_shape)
     shape = feature_map.output_shape(input_shape) if feature_map else input_shape
     layouts = _layouts(config)
-    channels, features = _front_end(config, layouts, shape)
+    maps = _after_convolutions(config, layouts, shape) if layouts else shape
+    channels = ((*shape, 1)[2], *config.channels) if layouts else ()
+    spectrum = _spectrum(config, maps)
+    bands = spectrum.bands if spectrum else None
+    if feature_map and not layouts:
+        bands = feature_map.bands(input_shape)
+    features = math.prod(maps) if bands is None else len(bands)
+    front: dict[str, Any] = {"feature_map": feature_map, "layouts": layouts, "spectrum": spectrum}
+    front["input_bands"] = () if bands is None else tuple(bands.tolist())
     if config.name == "linear" and config.hidden:
         raise InputError("the linear model has no hidden layers; leave model.hidden out")
     if config.name == "linear" and not config.bounded_head:
@@ -24,7 +34,7 @@ def build_model(config: ModelConfig, input_shape: tuple[int, ...], task: Task) -
     widths = (features, *(config.hidden or ()))
     if isinstance(task, Policy):  # it has no envelope or margin, so a linear one needs no bound
         reach = math.inf if config.name == "linear" else config.radius
-        return BuiltIn(channels, widths, task, reach, feature_map)
+        return BuiltIn(channels, widths, task, reach, **front)
     reach = config.radius if config.bounded_head else math.inf
     radius = None if config.name == "linear" else reach
     fixed_body = config.stochastic == "head"
@@ -33,7 +43,9 @@ def build_model(config: ModelConfig, input_shape: tuple[int, ...], task: Task) -
             'model.views needs images, and model.stochastic = "head": the views would share the '
             "other layers' weights"
         )
-    return BuiltIn(channels, widths, task, radius, feature_map, fixed_body, config.views, layouts)
+    return BuiltIn(
+        channels, widths, task, radius, fixed_body=fixed_body, views=config.views, **front
+    )
 
 
 def _feature_map(config: ModelConfig, shape: tuple[int, ...]) -> FeatureMap | None:
@@ -68,12 +80,19 @@ def _layouts(config: ModelConfig) -> tuple[Convolution, ...]:
     )
 
 
-def _front_end(
+def _spectrum(config: ModelConfig, maps: tuple[int, ...]) -> Spectrum | None:
+    if config.name != "cnn" and (config.frequencies or config.filters != "random"):
+        raise InputError('model.frequencies and model.filters are for model.name = "cnn"')
+    if not config.frequencies:
+        return None
+    height, width, channels = maps
+    return Spectrum((channels, height, width), config.frequencies, rings=(0.5, 2.1, 3.7, 5.1))
+
+
+def _after_convolutions(
     config: ModelConfig, layouts: tuple[Convolution, ...], shape: tuple[int, ...]
-) -> tuple[tuple[int, ...], int]:
-    """The convolutions' channels, and the number of features that the dense layers get."""
-    if not layouts:
-        return (), math.prod(shape)
+) -> tuple[int, ...]:
+    """The shape of the last convolution's maps."""
 
     def shrunk(length: int) -> int:
         for layout in layouts:
@@ -90,5 +109,4 @@ def _front_end(
             f"this cnn needs images of height × width (× channels), at least {least} × {least}, "
             f"but an example has shape {shape}; reshape x, or use --model mlp"
         )
-    height, width, depth = (*shape, 1)[:3]
-    return (depth, *config.channels), shrunk(height) * shrunk(width) * config.channels[-1]
+    return shrunk(shape[0]), shrunk(shape[1]), config.channels[-1]

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from esbounds.bounds.envelope import Envelope
@@ -17,7 +18,8 @@ from esbounds.core.gaussian import Gaussian, Params
 from esbounds.models.architecture import Architecture, over_batch
 from esbounds.models.features import FeatureMap
 from esbounds.models.layers import Convolution, dense_outputs, sample_convolution, sample_dense
-from esbounds.models.network import Network, ball_l1_bound, bounded
+from esbounds.models.network import Network, ball_l1_bound, bounded, flattened
+from esbounds.models.spectrum import Spectrum
 from esbounds.models.tasks import Task
 
 _PIXELS_IN_CACHE = 8000 * (os.cpu_count() or 1)
@@ -33,6 +35,8 @@ class BuiltIn(Architecture):
     fixed_body: bool = False  # only the head is stochastic
     views: tuple[str, ...] = ()  # need a fixed body, since each one uses its weights again
     layouts: tuple[Convolution, ...] | None = None  # by default 3×3, padded and pooled
+    spectrum: Spectrum | None = None  # of the last convolution's maps
+    input_bands: tuple[int, ...] = ()  # of the first dense layer's rows, if they are frequencies
     samples_outputs: bool = True
 
     @property
@@ -53,7 +57,25 @@ class BuiltIn(Architecture):
         worth_it = self.fixed_body if self._has_body else self.feature_map or self.views
         if not worth_it:
             return None
-        return HeadAlone(self.channels, self.widths, self.task, self.radius, fixed_body=True)
+        sizes = self.channels, self.widths, self.task, self.radius
+        return HeadAlone(*sizes, fixed_body=True, input_bands=self.input_bands)
+
+    @property
+    def bands(self) -> dict[str, np.ndarray]:
+        first = "hidden.0.kernel" if self.widths[1:] else "head.kernel"
+        return {first: np.array(self.input_bands)} if self.input_bands else {}
+
+    def kernel_inputs(self, params: Params, x: jax.Array) -> dict[str, jax.Array]:
+        found = {}
+
+        def noted(name: str, inputs: jax.Array) -> None:
+            found[f"{name}.kernel"] = inputs.reshape(-1, inputs.shape[-1])
+
+        if self.fixed_body:
+            noted("head", self.features(params, x))
+        else:
+            noted("head", nnx.merge(self._graph, params).features_of_view(x, before_layer=noted))
+        return found
 
     def apply(self, params: Params, x: jax.Array) -> jax.Array:
         return nnx.merge(self._graph, params)(x)
@@ -133,7 +155,7 @@ class BuiltIn(Architecture):
                 jax.random.fold_in(weight_key, depth),
             )
             x = sample_convolution(layer, layout, jnp.atleast_3d(x), key)
-        return x.reshape(-1)
+        return flattened(x, self.spectrum)
 
     def _through_hidden(
         self, weights: Gaussian, h: jax.Array, output_key: jax.Array
@@ -157,6 +179,7 @@ class BuiltIn(Architecture):
             layouts=self._layouts,
             radius=self.radius,
             feature_map=self.feature_map,
+            spectrum=self.spectrum,
             views=self.views,
             rngs=nnx.Rngs(key),
         )

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.fft
 
 from esbounds.models.warping import upright
+from esbounds.models.wavelets import wavelet_bands, wavelet_features
 
 ORIENTATIONS = 12
 _SHARPNESS = 24  # the power of the cosine that shares a gradient among its nearest orientations
@@ -21,18 +22,29 @@ _SPECTRUM_NORM = 3.0  # well above the bias's constant 1, and few coefficients l
 
 @dataclass(frozen=True)
 class FeatureMap:
-    name: str  # a key of _MAPS
+    name: str
     cell: int  # pixels on a side; a last part of a cell is dropped
     upright: bool = False
 
     def output_shape(self, shape: tuple[int, ...]) -> tuple[int, int, int]:
         height, width, channels = (*shape, 1)[:3]
+        if (bands := self.bands(shape)) is not None:
+            return 1, 1, len(bands)
         depth = 1 if self.name == "pooled" else ORIENTATIONS
         return height // self.cell, width // self.cell, channels * depth
 
+    def bands(self, shape: tuple[int, ...]) -> np.ndarray | None:
+        """The band of each feature of an image of this shape, if the map has bands."""
+        if self.name in _OF_CELLS:
+            return None
+        return wavelet_bands((*shape, 1)[2], symmetric=self.name == "symmetric-wavelets")
+
     def __call__(self, image: jax.Array) -> jax.Array:
         image = jnp.atleast_3d(image)
-        return _MAPS[self.name](upright(image) if self.upright else image, self.cell)
+        image = upright(image) if self.upright else image
+        if self.name in _OF_CELLS:
+            return _OF_CELLS[self.name](image, self.cell)
+        return wavelet_features(image, symmetric=self.name == "symmetric-wavelets")[None, None]
 
 
 def _pooled(image: jax.Array, cell: int) -> jax.Array:
@@ -85,7 +97,7 @@ def _windows(side: int, cell: int) -> np.ndarray:
     return np.exp(-1.25 * ((np.arange(side) - centres[:, None]) / cell) ** 2).astype("f4")
 
 
-_MAPS = {
+_OF_CELLS = {
     "pooled": _pooled,
     "oriented-gradients": _oriented_gradients,
     "gradient-spectrum": _gradient_spectrum,

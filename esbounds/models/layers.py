@@ -10,6 +10,7 @@ import numpy as np
 
 from esbounds.core.gaussian import Gaussian
 from esbounds.core.normal import normal
+from esbounds.core.rotation import is_rotated
 
 
 class Convolution(NamedTuple):
@@ -76,7 +77,9 @@ def sample_dense(layer: Gaussian, h: jax.Array, key: jax.Array) -> jax.Array:
 def dense_outputs(layer: Gaussian, h: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Each unit's mean and standard deviation."""
     mean = h @ layer.mean["kernel"] + layer.mean["bias"]
-    return mean, jnp.sqrt(h**2 @ layer.scale["kernel"] ** 2 + layer.scale["bias"] ** 2)
+    scale = layer.scale["kernel"]
+    variances = scale.output_variances(h) if is_rotated(scale) else h**2 @ scale**2
+    return mean, jnp.sqrt(variances + layer.scale["bias"] ** 2)
 
 
 def sample_convolution(

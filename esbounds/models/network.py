@@ -11,8 +11,10 @@ from flax import nnx
 from esbounds.core.head import bound_norm
 from esbounds.models.features import FeatureMap
 from esbounds.models.layers import Convolution
+from esbounds.models.spectrum import Spectrum
 from esbounds.models.warping import views_of
 
+_UNDER_THE_ROOT = 0.01  # which keeps its slope finite
 _FLOAT32_ROOM = 1 + 1e-5  # by which a rounded norm may pass the radius
 
 
@@ -28,6 +30,7 @@ class Network(nnx.Module):
         layouts: Sequence[Convolution],
         radius: float | None,
         feature_map: FeatureMap | None = None,
+        spectrum: Spectrum | None = None,
         views: tuple[str, ...] = (),
         rngs: nnx.Rngs,
     ) -> None:
@@ -45,6 +48,7 @@ class Network(nnx.Module):
         self.layouts = tuple(layouts)
         self.radius = radius
         self.feature_map = feature_map
+        self.spectrum = spectrum
         self.views = views
 
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -56,16 +60,32 @@ class Network(nnx.Module):
         return sum(each[1:], each[0]) / len(each) if self.views else each[0]
 
     def features_of_view(
-        self, x: jax.Array, after_layer: Callable[[jax.Array], jax.Array] = lambda h: h
+        self,
+        x: jax.Array,
+        after_layer: Callable[[jax.Array], jax.Array] = lambda h: h,
+        before_layer: Callable[[str, jax.Array], None] | None = None,
     ) -> jax.Array:
+        """`before_layer` is shown each layer's name, and the vectors that its kernel multiplies."""
         if self.feature_map:
             x = jax.vmap(self.feature_map)(x)
-        for convolution, layout in zip(self.convolutions, self.layouts, strict=True):
-            x = after_layer(layout.activate(convolution(x if x.ndim == 4 else x[..., None])))
-        h = x.reshape(len(x), -1)
-        for layer in self.hidden:
+        for depth, layout in enumerate(self.layouts):
+            x = x if x.ndim == 4 else x[..., None]
+            if before_layer:
+                before_layer(f"convolutions.{depth}", jax.vmap(layout.patches)(x))
+            x = after_layer(layout.activate(self.convolutions[depth](x)))
+        h = jax.vmap(lambda maps: flattened(maps, self.spectrum))(x)
+        for depth, layer in enumerate(self.hidden):
+            if before_layer:
+                before_layer(f"hidden.{depth}", h)
             h = after_layer(jax.nn.relu(layer(h)))
         return bounded(h, self.radius)
+
+
+def flattened(maps: jax.Array, spectrum: Spectrum | None) -> jax.Array:
+    """One example's input to the dense layers: its maps, or the spectrum of their square roots."""
+    if spectrum is None:
+        return maps.reshape(-1)
+    return spectrum(jnp.sqrt(jnp.moveaxis(maps, 2, 0) + _UNDER_THE_ROOT))
 
 
 def bounded(h: jax.Array, radius: float | None) -> jax.Array:

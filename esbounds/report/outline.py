@@ -1,5 +1,6 @@
 """`Outline`: all that is said of one result. The terminal and every file format only draw it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -161,8 +162,10 @@ def _posterior(result: Certification) -> list[str]:
 
 def _choices(result: Certification) -> list[str]:
     facts, first = [], result[0].inputs
-    if chosen := next((c.inputs for c in result if "prior_scale" in c.inputs), None):
-        facts.append(f"prior scale {chosen['prior_scale']:g} of {len(chosen['prior_scale_grid'])}")
+    if chosen := next((c.inputs for c in result if "prior_scales" in c.inputs), None):
+        scales, choices = chosen["prior_scales"], len(chosen["prior_scale_grid"])
+        what = f"prior scale {scales[0]:g}" if len(scales) == 1 else f"{len(scales)} prior scales"
+        facts.append(f"{what} of {choices}, for {len(scales) * math.log(choices):.1f} more nats")
     if (tried := first["priors_tried"]) > 1:
         what = "models tried" if result[0].predictor == "deterministic" else "priors tried"
         what = "policies share delta" if result.log else what

@@ -158,7 +158,7 @@ def exported_predictor(
     arrays = load_arrays(folder / CHECKPOINT, saved.sha256, saved.files, _CURE)
     own = None if model is None else OwnModel.of(model)
     network, is_fixed = architecture_of(saved, own, folder), saved.predictor in NETWORKS
-    shapes = network.shapes()
+    shapes = network.shapes().as_stored(arrays)
     like = state_of(shapes.mean if is_fixed else shapes, constant_scaling(saved.input_shape))
     state = unflatten(arrays, like, f"the checkpoint in {folder}")
     return LoadedPredictor(

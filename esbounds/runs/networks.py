@@ -1,12 +1,14 @@
 """The deterministic networks that a run holds. Each is fixed by the run alone."""
 
 import hashlib
+from typing import Any
 
 import jax
 import numpy as np
 
 from esbounds.common.arrays import flatten, hash_arrays
 from esbounds.core.gaussian import Gaussian, Params
+from esbounds.core.rotation import is_rotated
 from esbounds.runs.run import Run
 
 
@@ -42,8 +44,10 @@ def single_draw(posterior: Gaussian) -> Params:
     digest = hashlib.sha256(f"single-draw {hash_arrays(flatten(posterior))}".encode()).digest()
     noise = np.random.RandomState(np.frombuffer(digest, "<u4"))
 
-    def draw(mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    def draw(mean: np.ndarray, scale: Any) -> np.ndarray:
         drawn = noise.standard_normal(np.shape(mean))
+        if is_rotated(scale):
+            return scale.in_float64().times(drawn) + np.asarray(mean)
         drawn *= np.asarray(scale)  # in place, to spare a large layer's float64 copies
         drawn += np.asarray(mean)
         return drawn

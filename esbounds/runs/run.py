@@ -209,6 +209,8 @@ class Run:
         """A stored component, as a tree of the template's structure."""
         if name not in self._arrays:
             raise InputError(f"{self.path} has no {name}: its training stopped before that")
+        if isinstance(template, Gaussian):
+            template = template.as_stored(self._arrays[name])
         return unflatten(self._arrays[name], template, f"the {name} in {self.path}")
 
 

@@ -24,6 +24,7 @@ OF_ANY_POLICY: Settings = {
     "prior.weight_decay": 0.1,
     "prior.shift_probability": 0.0,
     "train.sampling": "outputs",
+    "train.posterior": "factorized",
     "head.objective": "none",
     "certify.draws": 1000,
     "certify.y_grid_ratio": 4.0,
@@ -195,6 +196,7 @@ def _of_any_run(config: Config, situation: Situation) -> Settings:
     model, fraction = config.model, config.prior.fraction
     widths = _HIDDEN[model.name] if model.hidden is None else model.hidden
     is_wide = model.name == "mlp" and model.stochastic == "all" and max(widths, default=0) >= _WIDE
+    is_data_free = not (fraction or situation.is_pretrained)
     is_two_class = situation.classes == 2 or config.data.positive_classes
     margin = "margin-cube" if is_two_class and model.name == "linear" else "margin-gaussian"
     head = config.head.objective or (margin if situation.classes else "none")
@@ -202,6 +204,7 @@ def _of_any_run(config: Config, situation: Situation) -> Settings:
         "model.hidden": widths,
         "prior.batch_size": _batch_size(situation.examples * fraction),
         "train.batch_size": _batch_size(situation.examples * (1 - fraction)),
+        "train.posterior": "rotated" if is_data_free and model.name != "own" else "factorized",
         "train.form": sharpest_form(config.train.objective),
         # One draw of the weights for a batch is quicker, and will do near a learnt prior.
         "train.sampling": "weights" if is_wide and fraction else "outputs",

@@ -108,6 +108,11 @@ def epochs_after(
 
     for epoch in range(last.number, epochs):
         order = permutation(stage.n, stage.purpose, seed, epoch)[: per_epoch * stage.batch_size]
+        if count := int(min(stage.batches_to_refit(epoch), max(1, fitting))):
+            first = examples.on_devices(
+                order[: count * stage.batch_size].reshape(count, -1), layout
+            )
+            state = _refit(stage, layout, state, start, key, *first)
         seen: list[Mapping[str, np.ndarray]] = []
         for done in range(0, per_epoch, size):
             positions = np.resize(order[done * stage.batch_size :], (size, stage.batch_size))
@@ -128,6 +133,19 @@ def epochs_after(
             if not weights.is_proper():
                 raise _diverged(stage, epoch)
         yield Epoch(epoch + 1, state, weights, means)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _refit(
+    stage: Stage,
+    layout: Layout,
+    state: State,
+    start: Gaussian,
+    key: jax.Array,
+    stored: Stored,
+    batches: jax.Array,
+) -> State:
+    return layout.replicated(stage.refit(key, state, start, stored.inputs(batches)))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -17,6 +17,7 @@ from esbounds.core.algorithm import Info, PacBayes, State, gradient_step
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.core.objective import Estimate
 from esbounds.models.architecture import Architecture
+from esbounds.models.wavelets import wavelet_kernel
 
 Batch = tuple[Any, Any]
 Metrics = dict[str, jax.Array]
@@ -77,6 +78,14 @@ class Stage(ABC):
     def convolves(self, start: Gaussian, one_input: jax.ShapeDtypeStruct) -> bool:
         batch = jax.ShapeDtypeStruct((1, *one_input.shape), one_input.dtype)
         return any(convolutions_in(jax.make_jaxpr(self.model.apply)(start.mean, batch)))
+
+    def batches_to_refit(self, epoch: int) -> int:
+        """How many batches' inputs `refit` takes before this epoch. With 0 it is not called."""
+        return 0
+
+    def refit(self, key: jax.Array, state: State, start: Gaussian, inputs: jax.Array) -> State:
+        """The state, with all that no gradient moves fitted again."""
+        return state
 
     @abstractmethod
     def init(self, start: Gaussian) -> State: ...
@@ -182,7 +191,11 @@ def initial_prior(model: Architecture, config: Config) -> Gaussian:
     scales = model.scales(drawn, config.prior.scale or 0.0)
     if config.prior.scale_by_fan_in:
         scales = _over_root_fan_in(scales, drawn)
-    return Gaussian(jax.tree.map(lambda leaf: config.prior.initial_gain * leaf, drawn), scales)
+    means = jax.tree.map(lambda leaf: config.prior.initial_gain * leaf, drawn)
+    if config.model.filters == "wavelets":
+        first = means["convolutions"][0]
+        first["kernel"] = wavelet_kernel(first["kernel"].shape)
+    return Gaussian(means, scales)
 
 
 def _over_root_fan_in(scales: Params, means: Params) -> Params:

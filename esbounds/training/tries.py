@@ -19,6 +19,7 @@ COUNTS = ("prior.priors_tried", "prior.adaptive_search", "train.posteriors_tried
 _OF_THE_POSTERIOR = (
     "train.objective",
     "train.form",
+    "train.posterior",
     "train.loss",
     "train.temperature",
     "train.epochs",
@@ -74,7 +75,8 @@ def _has_the_weights_of(new: Manifest, old: Manifest) -> bool:
 
     def parts(run: Manifest) -> list[object]:
         hashes = (run.components[name].sha256 for name in ("prior", "scaling"))
-        settings = run.config.model, run.config.prior.scale_grid, _grids(run)
+        prior = run.config.prior
+        settings = run.config.model, prior.scale_grid, prior.scale_groups, _grids(run)
         return [*hashes, *settings, run.prior_code, run.data.fingerprint, run.split]
 
     return parts(new) == parts(old)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import esbounds
-from experiments.coverage import cells, gibbs, limited, rules
+from experiments.coverage import cells, gibbs, limited, rules, shapes
 from experiments.coverage.models import linear_regression, logistic_regression, noisy_threshold
 from experiments.coverage.statistic import gini_trial
 from experiments.coverage.trials import finite_losses, heavy_losses, log_normal, pareto, two_valued
@@ -173,6 +173,24 @@ PROBLEMS = {
         "Gaussian posterior on 300 weights, the best of 16 prior scales, n = 3,000",
         partial(cells.scale_from_a_grid, law=_TWO_CLASSES, n=3000),
         {"certified": {"PAC-Bayes-kl": cells.pac_bayes_kl}},
+        vacuous_from=0.5,
+    ),
+    "rotated": Problem(
+        "Gaussian posterior on 30 weights, in the eigenbasis of the sample's inputs, n = 600",
+        partial(shapes.rotated, law=cells.noisy_cells(30, 2), n=600),
+        {"certified": {"PAC-Bayes-kl": cells.pac_bayes_kl}},
+        vacuous_from=0.5,
+    ),
+    "group-scales": Problem(
+        "300 groups of one weight, each with one of 4 prior scales, n = 3,000",
+        partial(shapes.group_scales, law=_TWO_CLASSES, n=3000, is_paid=True),
+        {"certified": {"PAC-Bayes-kl": cells.pac_bayes_kl}},
+        vacuous_from=0.5,
+    ),
+    "group-scales-unpaid": Problem(
+        "The same, with nothing added to the KL",
+        partial(shapes.group_scales, law=_TWO_CLASSES, n=3000, is_paid=False),
+        {"control": {"groups' scales without their nats": cells.pac_bayes_kl}},
         vacuous_from=0.5,
     ),
     "lemma-6": Problem(

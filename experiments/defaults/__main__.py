@@ -23,6 +23,7 @@ from experiments.machine import hardware
 
 RESULT = Path(__file__).parent / "results" / "defaults.json"
 COMMON = {
+    "train.posterior": "factorized",
     "prior.epochs": 30,  # a budget of time
     "head.objective": "none",
     "certify.methods": ["pac-bayes-kl", "efron-stein"],

@@ -14,6 +14,7 @@ from experiments.files import write_json
 
 RESULT = Path(__file__).parent / "results" / "priors.json"
 COMMON = {
+    "train.posterior": "factorized",
     "model.hidden": [100],
     "train.objective": "pac-bayes-kl",
     "train.loss": "smooth-zero-one",
@@ -44,7 +45,7 @@ def measure(data: esbounds.Dataset, settings: dict[str, Any]) -> dict[str, Any]:
         "settings": settings,
         "n": row.n,
         "kl": row.kl,
-        "prior_scale": row.inputs.get("prior_scale"),
+        "prior_scale": row.inputs.get("prior_scales", [None])[0],
         "empirical": row.empirical,
         "bound": row.bound,
         "prior_hold_out": hold_out,

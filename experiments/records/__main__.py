@@ -3,29 +3,34 @@
     python -m experiments.records [TABLE or NAME ...]
 
 The runs go to checkpoints/NAME, and the figures to results/NAME.json. Run it again to resume.
-A name that ends in -seed-N is the same config with another seed. Linux only.
+A name may end in one of `VARIANTS`, which changes its config's settings. Linux only.
 """
 
 from pathlib import Path
 
 from experiments.runs import Commands, train_and_certify
 
+FACTORIZED = "--set=train.posterior=factorized"
+ONE_SCALE = FACTORIZED, "--set=prior.scale_groups=network"
+# Each takes one more idea away from a data-free record.
+VARIANTS = {
+    "factorized": [FACTORIZED],
+    "one-scale": [*ONE_SCALE],
+    "gradients": [*ONE_SCALE, "--set=model.features=gradient-spectrum", "--set=model.cell=3"],
+}
 
-def record(
-    config: str, data: str, *flags: str, seed: int = 0, certify_seed: int | None = None
-) -> tuple[str, Commands]:
-    """A run's name and commands. By default the one seed serves both training and certifying."""
-    name = f"{config}-seed-{seed}" if seed else config
-    certify = ["--seed", str(seed if certify_seed is None else certify_seed)]
-    return name, Commands(f"{config}.toml", data, [*flags, "--seed", str(seed)], certify)
+
+def record(config: str, data: str, *flags: str, variant: str = "") -> tuple[str, Commands]:
+    """A run's name and commands."""
+    name, changes = (f"{config}-{variant}", VARIANTS[variant]) if variant else (config, [])
+    return name, Commands(f"{config}.toml", data, [*flags, *changes], [])
 
 
 DATA = ("mnist", "fashion-mnist")
+ALL_DATA = (*DATA, "cifar-10")
 TABLES = {
     "whole": [
-        # Fresh draws, since a certificate from seed 0 led to the posterior's settings.
-        record("whole-data-free-mnist", "mnist", certify_seed=1),
-        *(record(f"whole-data-free-{data}", data) for data in ("fashion-mnist", "cifar-10")),
+        *(record(f"whole-data-free-{data}", data) for data in ALL_DATA),
         *(record(f"whole-learnt-{data}", data) for data in DATA),
         record("learnt-cifar-10-cpu", "cifar-10"),
     ],
@@ -35,9 +40,13 @@ TABLES = {
         for recipe in ("baseline", "our-recipe")
     ],
     "last-layer": [
-        *(record(f"data-free-{data}", data, seed=seed) for data in DATA for seed in (0, 1, 2)),
+        *(record(f"data-free-{data}", data) for data in ALL_DATA),
         *(record(f"learnt-{data}", data) for data in DATA),
         record("learnt-fashion-mnist-long", "fashion-mnist"),
+    ],
+    "ideas": [
+        *(record(f"data-free-{d}", d, variant=v) for d in ALL_DATA for v in VARIANTS),
+        *(record(f"whole-data-free-{d}", d, variant="factorized") for d in ALL_DATA),
     ],
     "pretrained": [
         record("transfer-cifar-10", "cifar-10", "--declare=unseen"),

@@ -26,6 +26,7 @@ DRAWS_EACH = 10
 BRIEF = {"prior.epochs": 1, "train.epochs": 1, "head.epochs": 1}  # speed does not need good weights
 UNTRAINED = {
     "prior.fraction": 0,
+    "train.posterior": "factorized",
     "train.epochs": 0,
     "head.objective": "none",
     "certify.methods": ["pac-bayes-kl"],

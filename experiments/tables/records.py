@@ -50,16 +50,49 @@ def full_table(table: str, results: Path = FOLDER / "results") -> str:
 
 
 def headline(results: Path = FOLDER / "results") -> str:
+    on_wavelets = [r for r in records_of("last-layer", results) if not r.config.prior.fraction]
     rows = (
         {
             "data": DATA_NAMES.get(record.source, record.source),
-            "prior": "data-free" if record.config.prior.fraction == 0 else "learnt",
+            "prior": _prior(record.config),
+            "stochastic": "a last layer on fixed wavelets"
+            if record in on_wavelets
+            else "all weights",
             **_bound_and_status(record),
             "published": _published(record.name, with_delta=True),
         }
-        for record in records_of("whole", results)
+        for record in [*records_of("whole", results), *on_wavelets]
     )
-    return markdown(rows, text_columns=2)
+    return markdown(rows, text_columns=3)
+
+
+def ideas(results: Path = FOLDER / "results") -> str:
+    """Each data-free record, beside its variants that lack one idea after another."""
+    found = {r.name: r for table in RUNS for r in records_of(table, results)}
+    columns = {
+        "`gradient-spectrum`": "-gradients",
+        "wavelets": "-one-scale",
+        "and a scale for each group": "-factorized",
+        "and rotated": "",
+    }
+
+    def bound(name: str) -> str:
+        record = found.get(name)
+        return upper_bound(record.result, record.key) if record and record.result else NOT_RUN
+
+    names = [name.removesuffix("-factorized") for name in found if name.endswith("-factorized")]
+    return markdown(
+        {"record": f"`{name}`"} | {title: bound(name + end) for title, end in columns.items()}
+        for name in names
+    )
+
+
+def _prior(config: esbounds.Config) -> str:
+    prior = config.prior
+    if not prior.fraction:
+        return "data-free"
+    is_augmented = prior.shift_probability or prior.mirror or prior.warp
+    return f"learnt on {prior.fraction:.0%}" + ", augmented" * bool(is_augmented)
 
 
 def sources() -> str:
@@ -101,9 +134,9 @@ def _bound_and_status(record: Record) -> Row:
 
 def _published(name: str, *, with_delta: bool = False) -> str:
     cells = []
-    for authors, figure in PUBLISHED["beside"].get(name, {}).items():
+    for authors, (figure, what) in PUBLISHED["beside"].get(name, {}).items():
         delta = f", δ = {PUBLISHED['sources'][authors]['delta']}" if with_delta else ""
-        cells.append(f"{figure} ({authors}{delta})")
+        cells.append(f"{figure} ({authors}{delta}: {what})")
     return "; ".join(cells)
 
 
@@ -122,5 +155,6 @@ def _hardware(costs: list[dict[str, Any]]) -> str:
 
 TABLES = {name: partial(full_table, name) for name in RUNS} | {
     "headline": headline,
+    "ideas": ideas,
     "sources": sources,
 }

@@ -254,6 +254,19 @@ def costs() -> str:
     return markdown({"work": work, "cost": cost} for work, cost in figures.items())
 
 
+def posteriors() -> str:
+    rows = (
+        {"data": row["data"], "model": row["model"]}
+        | {
+            f"{loss}, {kind}": up(row[kind][loss], 3)
+            for loss in ("error rate", "cross-entropy")
+            for kind in ("factorized", "rotated")
+        }
+        for row in stored("defaults", "posterior")["rows"]
+    )
+    return markdown(rows, text_columns=2)
+
+
 def reading() -> str:
     found = stored("speed", "table-benchmark")
     rows = [
@@ -302,6 +315,7 @@ TABLES = {
     "learnt-policies": learnt_policies,
     "speed": speed,
     "costs": costs,
+    "posteriors": posteriors,
     "reading": reading,
     "logs": logs,
 }

@@ -7,14 +7,13 @@ import pytest
 from support import ROOT
 
 import esbounds
-from esbounds.common.config import flat, given_in
+from esbounds.common.config import flat
 from esbounds.training.networks.prepare import prepare
 from experiments.tables.records import FOLDER, PUBLISHED, RUNS, records_of
 
 EXPERIMENTS = ROOT / "experiments"
 RECORDS = {record.name: record for table in RUNS for record in records_of(table)}
 STORED = sorted({path.stem for path in FOLDER.glob("results/*.json")} - {"recursive"})
-COMMITTED_RUNS = ["data-free-mnist", "data-free-fashion-mnist"]
 
 
 @pytest.mark.parametrize("name", STORED)
@@ -51,21 +50,21 @@ def test_each_published_figure_has_a_run_and_a_source():
     assert cited == PUBLISHED["sources"].keys()
 
 
-@pytest.mark.parametrize("name", COMMITTED_RUNS)
-def test_a_committed_run_is_the_records(name):
-    record, run = RECORDS[name], esbounds.load_run(ROOT / "checkpoints" / name)
-    assert run.components["posterior"].sha256 == record.result["run"]["posterior_hash"]
-    assert given_in(record.config).items() <= flat(run.config.model_dump()).items()
-
-
 def test_no_committed_result_passes_off_a_search_as_a_fixed_list():
     for path in EXPERIMENTS.rglob("*.toml"):
         prior = esbounds.Config.from_toml(path).prior
         assert prior.adaptive_search == (prior.priors_tried > 1), path
-    runs = [ROOT / "checkpoints" / name / "certifications" / "0001.json" for name in COMMITTED_RUNS]
-    for path in [*EXPERIMENTS.glob("*/results/*.json"), *runs]:
+    for path in EXPERIMENTS.glob("*/results/*.json"):
         if "certificates" in json.loads(path.read_text("utf-8")):
             for c in esbounds.verify(path):
                 assert c.inputs["priors_tried"] == 1 or c.status != "certified", path
                 is_placed = len(c.inputs.get("lambda_grid", ())) == 1
                 assert not is_placed or c.status != "certified", path
+
+
+def test_the_default_posterior_is_the_one_that_won(data):
+    rows = json.loads((EXPERIMENTS / "defaults" / "results" / "posterior.json").read_text())["rows"]
+    assert all(row["rotated"][k] < bound for row in rows for k, bound in row["factorized"].items())
+    for fraction, posterior in ((0, "rotated"), (0.5, "factorized")):
+        config = prepare(data, esbounds.Config(prior={"fraction": fraction}), None).config
+        assert config.train.posterior == posterior

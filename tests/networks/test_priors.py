@@ -110,12 +110,12 @@ def test_the_scale_with_the_least_kl_is_chosen_and_every_row_that_uses_it_pays(
     assert rows[0].kl == pytest.approx(mixed.history["posterior"][-1]["kl"], rel=0.1)
     for c in rows:
         uses_it = c.predictor in ("stochastic", "smoothed", "majority-vote", "single-draw")
-        assert c.inputs.get("prior_scale") == (best if uses_it else None)
-        assert ("one of 6" in c.assumptions[1]) == uses_it
+        assert c.inputs.get("prior_scales") == ([best] if uses_it else None)
+        assert any("grid of their scales" in s for s in c.assumptions) == uses_it
         assert_agrees(c)
 
     document = json.loads(rows.to_json())
-    document["certificates"][0]["inputs"]["prior_scale"] = 0.3
+    document["certificates"][0]["inputs"]["prior_scales"] = [0.3]
     (tmp_path / "c.json").write_text(json.dumps(document))
     with pytest.raises(VerificationFailed, match="not in prior_scale_grid"):
         esbounds.verify(tmp_path / "c.json")
@@ -130,5 +130,5 @@ def test_training_leaves_a_bad_scale_for_a_better_one_of_the_grid(tmp_path):
         for grid in ({}, {"prior.scale_grid": SCALES})
     ]
     fixed, chosen = (esbounds.certify(run, standard, methods="efron-stein")[0] for run in runs)
-    assert chosen.inputs["prior_scale"] > 0.0125
+    assert chosen.inputs["prior_scales"][0] > 0.0125
     assert chosen.bound < fixed.bound

@@ -113,17 +113,17 @@ def test_a_grid_is_paid_for_and_the_run_is_an_ordinary_one(cli, tmp_path):
     assert "--overwrite" in cli("import-posterior", *flags).err
 
     certify = [*shlex.split(said.partition("with: esbounds")[2]), "--methods", METHODS]
-    assert "prior scale 1.5 of 3" in " ".join(cli(*certify).out.split())
+    assert "2 prior scales of 3, for 2.2 more nats" in " ".join(cli(*certify).out.split())
     saved = run / "certifications" / "0001.json"
     found = esbounds.verify(saved)
     assert {c.status for c in found} == {"conditional"}
-    assert all(any("one of 6 that" in s for s in c.assumptions) for c in found)
+    assert all(any("one of 2 that" in s for s in c.assumptions) for c in found)
     lead = (X @ MEANS["fc.weight"][0] + 0.25) * (2 * DATA.y - 1)
     risk = ndtr(-lead / np.sqrt(X**2 @ SCALES["fc.weight"][0] ** 2 + 0.75**2)).mean()
     kl, bound = kl_from(0, 1.5), found[ROW].bound
     assert (found[ROW].kl, found[ROW].empirical) == pytest.approx((kl, risk), rel=1e-5)
     divergence = risk * np.log(risk / bound) + (1 - risk) * np.log((1 - risk) / (1 - bound))
-    assert divergence == pytest.approx((kl + np.log(2 * 20 * 6 / 0.05)) / 400, rel=1e-4)
+    assert divergence == pytest.approx((kl + np.log(2 * 20 * 2 * 3**2 / 0.05)) / 400, rel=1e-4)
 
     assert cli("report", run, "--out", tmp_path / "report.md").status == 0
     flags = ["--out", tmp_path / "net", "--predictor", "single-draw"]
@@ -234,7 +234,7 @@ def test_a_pickle_is_never_opened_and_a_damaged_file_is_named(tmp_path):
 def test_the_prior_is_in_a_file_or_in_the_same_file(tmp_path, arrays, prior, format):
     prior = prior and {"fc.bias_prior.rho": [0.0] if "fc.bias_prior.mu" in prior else None} | prior
     row = certified(imported(tmp_path, arrays, prior, format=format))
-    assert row.kl == pytest.approx(kl_from(0.5, 2), rel=1e-6) and "prior_scale" not in row.inputs
+    assert row.kl == pytest.approx(kl_from(0.5, 2), rel=1e-6) and "prior_scales" not in row.inputs
 
 
 def tempered(params, x):

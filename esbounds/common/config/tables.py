@@ -97,7 +97,14 @@ class DataConfig(ConfigPart):
 
 class ModelConfig(ConfigPart):
     name: Literal["mlp", "cnn", "linear", "own"] = "mlp"
-    features: Literal["none", "pooled", "oriented-gradients", "gradient-spectrum"] = "none"
+    features: Literal[
+        "none",
+        "wavelets",
+        "symmetric-wavelets",
+        "pooled",
+        "oriented-gradients",
+        "gradient-spectrum",
+    ] = "none"
     cell: Count = 4
     upright: bool = False
     hidden: tuple[Count, ...] | None = None
@@ -106,6 +113,8 @@ class ModelConfig(ConfigPart):
     strides: tuple[Count, ...] | None = None
     pooled: tuple[bool, ...] | None = None
     padded: bool = True
+    filters: Literal["random", "wavelets"] = "random"
+    frequencies: Annotated[Positive, Field(le=64)] | None = None
     bounded_head: bool = True
     radius: Annotated[Positive, Field(le=1e6)] = 8.0
     stochastic: Literal["all", "head"] = "all"
@@ -115,9 +124,10 @@ class ModelConfig(ConfigPart):
     def maps_searched(self) -> int:
         """How many feature maps the search for this one's constants could have reached.
 
-        Bounds on MNIST and Fashion-MNIST guided it. Any data may be a copy or a part of those.
+        Bounds on MNIST, Fashion-MNIST and CIFAR-10 guided it. Any data may be a part of those.
         """
-        if self.upright or self.features == "gradient-spectrum":
+        is_tuned = self.upright or self.filters == "wavelets" or self.frequencies
+        if is_tuned or self.features in ("wavelets", "symmetric-wavelets", "gradient-spectrum"):
             return 10**18
         return 10**9 if self.features == "oriented-gradients" else 1
 
@@ -126,6 +136,7 @@ class PriorConfig(ConfigPart):
     fraction: Share = 0.5
     scale: Scale | None = None
     scale_grid: Annotated[tuple[Scale, ...], GRID] | None = None
+    scale_groups: Literal["network", "layers", "bands"] = "network"
     scale_by_fan_in: bool = False
     priors_tried: Tries = 1
     adaptive_search: bool = False
@@ -153,6 +164,8 @@ class PriorConfig(ConfigPart):
     def _learns_something(self) -> "PriorConfig":
         if not (self.epochs or self.resamples):
             raise ValueError("prior.epochs should be at least 1, unless there are prior.resamples")
+        if self.scale_groups != "network" and not self.scale_grid:
+            raise ValueError("prior.scale_groups needs a prior.scale_grid to choose from")
         if self.resamples and not self.fraction:
             raise ValueError(
                 "prior.resamples are of the prior's part, so prior.fraction must not be 0"
@@ -172,6 +185,7 @@ class PriorConfig(ConfigPart):
 class TrainConfig(ConfigPart):
     objective: Objective = "efron-stein"
     form: Form | None = None
+    posterior: Literal["factorized", "rotated"] | None = None
     loss: (
         Literal[
             "cross-entropy",

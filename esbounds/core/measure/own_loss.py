@@ -18,7 +18,8 @@ from esbounds.core.measure import forward
 from esbounds.core.measure.passes import Pass
 from esbounds.core.model import Model, as_batch
 from esbounds.core.pac_bayes import per_example
-from esbounds.core.undrawn import Sampler, Undrawn
+from esbounds.core.rotation import is_rotated
+from esbounds.core.undrawn import Sampler
 from esbounds.errors import InputError
 
 _COMPARED = 64  # examples, in a batch and alone
@@ -44,9 +45,8 @@ class LossModel(Model):
     def weights(self, given: Gaussian) -> Gaussian:
         """A Gaussian over the user's tree, as this model takes it."""
         fixed = {i: a for i, a in enumerate(jax.tree.leaves(self.like)) if _is_array(a)}
-        means, scales = (
-            {i: own[i] for i in self.stochastic} for own in map(jax.tree.leaves, given)
-        )
+        leaves = (jax.tree.leaves(tree, is_rotated) for tree in given)
+        means, scales = ({i: own[i] for i in self.stochastic} for own in leaves)
         return Gaussian(fixed | means, dict.fromkeys(fixed, FIXED) | scales)
 
     def params(self, arrays: Arrays) -> Params:
@@ -74,7 +74,7 @@ class LossModel(Model):
 
     def _sampled(self, sampler: Sampler, weights: Gaussian, x: Any, key: jax.Array) -> jax.Array:
         keys = zip(self.stochastic, jax.random.split(key, len(self.stochastic)), strict=True)
-        undrawn = {i: Undrawn(weights.mean[i], weights.scale[i], own) for i, own in keys}
+        undrawn = {i: sampler.undrawn(weights.part(i), own) for i, own in keys}
         return sampler.drawn(sampler.call(self._alone, weights.mean | undrawn, x))
 
     def _alone(self, arrays: Arrays, example: Any) -> jax.Array:

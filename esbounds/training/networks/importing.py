@@ -13,7 +13,7 @@ from esbounds.common.config import Config, given_in
 from esbounds.common.config.values import NO_OBJECTIVE
 from esbounds.common.devices.layout import without_mesh
 from esbounds.common.ranges import TargetRange
-from esbounds.core.gaussian import FIXED, Gaussian, check_alike
+from esbounds.core.gaussian import FIXED, Gaussian, check_alike, check_factorized
 from esbounds.core.head import BoundedHead
 from esbounds.core.pair import Pair, checked_pair, differ
 from esbounds.data.dataset import Dataset
@@ -87,7 +87,7 @@ def import_posterior(
         priors_tried: the length of a list, fixed without `data`, that the prior was chosen from.
         overwrite: replace the run in `out` and its certifications.
         prior_scales: a list, fixed without `data`, of scales s for a prior N(0, s²). `certify`
-            takes the one with the least KL, and divides δ by the length of the list.
+            gives each array the one with the least KL, and adds the list's log length for each.
         format: how a file names its arrays: `"bayesian-torch"`, `"blackjax"`, `"numpyro"`,
             `"pacbb"`, `"pbb"`, `"posteriors"`, or patterns such as `"mean=*_mu,softplus=*_rho"`.
             By default they are `mean.*` and `scale.*`.
@@ -117,6 +117,7 @@ def import_posterior(
     names = _patterns("fixed", fixed), _patterns("leave_out", leave_out)
     sources = Sources(posterior, prior, config.prior.scale, format, *names)
     pair = checked_pair(*sources.gaussians(given, data.x.shape[1:]))
+    check_factorized(pair.posterior, "an imported posterior")
     return train_in(
         out,
         config,
@@ -142,7 +143,7 @@ def _checked_config(given: Config | None, priors_tried: int, scales: Any) -> Con
         if not (grid := list(dict.fromkeys(listed))) or min(grid) <= 0:
             raise InputError(f"prior_scales (--prior-scales) must be positive, not {listed}")
         # The run stores the prior of the first scale, of which the others are multiples.
-        values |= {"prior.scale": grid[0], "prior.scale_grid": grid}
+        values |= {"prior.scale": grid[0], "prior.scale_grid": grid, "prior.scale_groups": "layers"}
     return Config().with_values(values | _SETTINGS)
 
 

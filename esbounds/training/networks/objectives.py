@@ -104,8 +104,7 @@ def training_loss_for(
     """The config's loss and objective. It refuses a bound and a loss that do not go together."""
     settings, task = config.train, model.task
     method = overrides.objective or built_in_objective(settings)
-    delta = config.delta_of_each_prior / len(config.prior.scale_grid or [None])
-    objective = Objective(method, n, delta, config.certify.grids)
+    objective = Objective(method, n, config.delta_of_each_prior, config.certify.grids)
     if overrides.loss:
         _check_for_own_loss(method, overrides, settings.loss)
         return TrainingLoss(loss_name(overrides.loss), objective, task, config, overrides)

@@ -16,6 +16,7 @@ from esbounds.core.gaussian import Gaussian
 from esbounds.data.dataset import Dataset
 from esbounds.data.sources import read_source
 from esbounds.errors import InputError
+from esbounds.models.architecture import Architecture
 from esbounds.models.own.inspection import hash_program
 from esbounds.models.own.probe import check_gives_logits
 from esbounds.runs.folder import MANIFEST
@@ -62,6 +63,7 @@ def prepare(
     if config.head.objective != "none" and not setup.model.has_envelope:
         raise InputError("head.objective fits our last layer, so it needs bounded_head=True")
     _check_prior_settings(config, setup.data.input_shape)
+    _check_bases_and_bands(config, setup.model)
     training_loss_for(config, setup.model, len(setup.split.certification), inputs.overrides)
     if inputs.model or inputs.overrides is not NO_OVERRIDES:
         _rehearse(setup, inputs.overrides)
@@ -99,6 +101,20 @@ def _check_prior_settings(config: Config, input_shape: tuple[int, ...]) -> None:
         raise InputError("prior.label_smoothing is for classes, and this is a regression")
     if prior.resamples and config.model.stochastic == "head":
         raise InputError('prior.resamples mixes every layer, so it needs model.stochastic = "all"')
+
+
+def _check_bases_and_bands(config: Config, model: Architecture) -> None:
+    if config.train.posterior == "rotated" and (
+        config.model.name == "own" or config.prior.resamples
+    ):
+        raise InputError(
+            'train.posterior = "rotated" is for a built-in model with no prior.resamples'
+        )
+    if config.prior.scale_groups == "bands" and not model.bands:
+        raise InputError(
+            'prior.scale_groups = "bands" needs wavelet features or model.frequencies; this model '
+            'can have "layers"'
+        )
 
 
 def _rehearse(setup: Setup, overrides: Overrides) -> None:

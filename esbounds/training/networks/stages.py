@@ -1,51 +1,30 @@
 """A network's two main stages of training: its prior's mean, then its posterior."""
 
 import functools
+import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from esbounds.common.config.values import SMOOTH_TOLERANCE
 from esbounds.core.algorithm import PacBayes
-from esbounds.core.gaussian import Gaussian, Params, Shift
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.core.objective import Estimate
 from esbounds.models.built_in import BuiltIn
+from esbounds.models.scale_groups import ScaleGroups
+from esbounds.training.networks.adaptive import AdaptivePacBayes, Matrices
 from esbounds.training.networks.augmentation import mix_pairs, move_images
 from esbounds.training.networks.objectives import TrainingLoss, training_loss_for
 from esbounds.training.networks.overrides import NO_OVERRIDES, Overrides
 from esbounds.training.stages import Batch, Metrics, PosteriorStage, PriorStage, Stage, drop_inputs
 
-
-@dataclass(frozen=True, eq=False)
-class ScaleGridPacBayes(PacBayes):
-    """`PacBayes` that also learns which scale of a grid the prior has.
-
-    The posterior's scales are relative to that one, so that a move along the grid costs no KL.
-    """
-
-    grid: tuple[float, ...]
-    scale: float  # that of the stored prior
-    gain: float  # how much faster than a weight the choice moves
-
-    def _params(self, shift: Shift) -> Params:
-        return {"shift": shift, "log_factor": jnp.float32(0)}
-
-    def _posterior(self, params: Params) -> Gaussian:
-        moved, factor = params["shift"].applied_to(self.prior), self._factor(params)
-        return moved._replace(scale=jax.tree.map(lambda scale: scale * factor, moved.scale))
-
-    def _kl(self, params: Params) -> jax.Array:
-        shift, factor = params["shift"], self._factor(params)
-        return shift._replace(offset=jax.tree.map(lambda o: o / factor, shift.offset)).kl()
-
-    def _factor(self, params: Params) -> jax.Array:
-        """The chosen scale over the stored one, with the gradient of the value before rounding."""
-        grid = jnp.log(jnp.array(self.grid, jnp.float32) / jnp.float32(self.scale))
-        free = self.gain * params["log_factor"]
-        nearest = grid[jnp.argmin(jnp.abs(grid - free))]
-        return jnp.exp(nearest + (free - jax.lax.stop_gradient(free)))
+_REFITTING, _MOST_REFITS = 0.75, 10  # the last epochs settle into the final bases and scales
+_EXAMPLES_FOR_A_ROW, _FEWEST_ROWS = 8, 256  # of the inputs whose second moment gives a basis
+_MOST_ROWS = 4096  # a wider kernel stays factorized, since its basis would cost too much
 
 
 @dataclass(frozen=True)
@@ -115,8 +94,43 @@ class NetworkPosteriorStage(_NetworkStage, PosteriorStage):
         return self.training_loss.estimate(values, self.model.envelope(posterior))
 
     def algorithm(self, prior: Gaussian) -> PacBayes:
-        settings = self.config.prior
-        if not (settings.scale_grid and settings.scale):
+        settings, rotated = self.config.prior, self._rotated
+        if not (settings.scale and (settings.scale_grid or rotated)):
             return super().algorithm(prior)
-        grid = settings.scale_grid, settings.scale, self.scalar_gain
-        return ScaleGridPacBayes(prior, self.estimate, self.optimiser(), *grid)
+        groups = ScaleGroups.of(self.model, settings, prior.mean)
+        factors = tuple(scale / settings.scale for scale in settings.scale_grid or [settings.scale])
+        return AdaptivePacBayes(
+            prior, self.estimate, self.optimiser(), groups, factors, self.scalar_gain, rotated
+        )
+
+    def batches_to_refit(self, epoch: int) -> int:
+        epochs = math.ceil(_REFITTING * self.settings.epochs)
+        is_due = epoch < epochs and epoch % math.ceil(epochs / _MOST_REFITS) == 0
+        if not (is_due and (self._rotated or self.config.prior.scale_groups == "bands")):
+            return 0
+        wanted = _EXAMPLES_FOR_A_ROW * max([_FEWEST_ROWS, *self._rotated.values()])
+        return min(self.steps_per_epoch, math.ceil(wanted / self.batch_size))
+
+    def refit(self, key: jax.Array, state: Any, start: Gaussian, inputs: jax.Array) -> Any:
+        algorithm = self.algorithm(start)
+        assert isinstance(algorithm, AdaptivePacBayes)
+        posterior = algorithm.posterior(state)
+
+        def add(moments: Matrices, batch: tuple[jax.Array, jax.Array]) -> tuple[Matrices, None]:
+            found = self.model.kernel_inputs(posterior.sample(batch[0]), batch[1])
+            return {
+                name: total + found[name].T @ found[name] for name, total in moments.items()
+            }, None
+
+        zeros = {name: jnp.zeros((rows, rows), "f4") for name, rows in self._rotated.items()}
+        moments, _ = jax.lax.scan(add, zeros, (jax.random.split(key, len(inputs)), inputs))
+        return algorithm.refit(state, moments)
+
+    @functools.cached_property
+    def _rotated(self) -> dict[str, int]:
+        """The kernels that get a basis, with their numbers of rows."""
+        if self.config.train.posterior != "rotated":
+            return {}
+        kernels = (a for a in self.model.shapes().arrays() if np.ndim(a[2]) > 1)
+        rows = {name: math.prod(mean.shape[:-1]) for name, mean, _ in kernels}
+        return {name: count for name, count in rows.items() if count <= _MOST_ROWS}

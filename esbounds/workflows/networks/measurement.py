@@ -3,9 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from esbounds.bounds.method import Method
@@ -14,42 +12,22 @@ from esbounds.certificates.measured import Measured, Predictor
 from esbounds.certificates.provenance import Provenance
 from esbounds.certificates.tally import held_out
 from esbounds.common.config import Config
-from esbounds.common.config.tables import PriorConfig
 from esbounds.common.config.values import SMOOTHED_CROSS_ENTROPY
 from esbounds.common.noise import Purpose, key_for
 from esbounds.core.examples import Examples
-from esbounds.core.gaussian import Gaussian, Params, exact_kl
+from esbounds.core.gaussian import Gaussian, Params
 from esbounds.core.measure import forward
 from esbounds.core.measure.draws import certifying_pass, default_block_size
 from esbounds.core.measure.measure import measure, values_of
 from esbounds.core.measure.passes import Pass
 from esbounds.models.architecture import Architecture
+from esbounds.models.scale_groups import ChosenPrior, choose_prior
 from esbounds.models.tasks import Classification
 from esbounds.runs.networks import weights_hash
 from esbounds.workflows.networks import losses as certified_losses
 from esbounds.workflows.networks.tolerance import narrowest
 
 _MOST_HELD_OUT_DRAWS = 4  # for each example; their mean has a quarter of the weights' variance
-
-
-class ChosenPrior(NamedTuple):
-    weights: Gaussian
-    kl: float
-    inputs: dict[str, Any]  # what makes each claim that uses it pay for the choice
-
-
-def choose_prior(prior: Gaussian, posterior: Gaussian, settings: PriorConfig) -> ChosenPrior:
-    if not (settings.scale_grid and settings.scale):
-        return ChosenPrior(prior, exact_kl(posterior, prior), {})
-    base = settings.scale
-
-    def at(scale: float) -> ChosenPrior:
-        scales = jax.tree.map(lambda s: np.asarray(s, np.float64) * (scale / base), prior.scale)
-        weights = prior._replace(scale=scales)
-        inputs = {"prior_scale": scale, "prior_scale_grid": list(settings.scale_grid or ())}
-        return ChosenPrior(weights, exact_kl(posterior, weights), inputs)
-
-    return min(map(at, settings.scale_grid), key=lambda chosen: chosen.kl)
 
 
 @dataclass(frozen=True)
@@ -68,7 +46,7 @@ class Networks:
 
     @functools.cached_property
     def chosen_prior(self) -> ChosenPrior:
-        return choose_prior(self.prior, self.posterior, self.config.prior)
+        return choose_prior(self.model, self.prior, self.posterior, self.config.prior)
 
     def predictor(
         self, name: str, weights: Gaussian | Params, kl: float | None = None
