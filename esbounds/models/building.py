@@ -55,12 +55,14 @@ def _feature_map(config: ModelConfig, shape: tuple[int, ...]) -> FeatureMap | No
                 'model.upright needs model.features; "pooled" with cell 1 is the pixels'
             )
         return None
-    if len(shape) not in (2, 3) or min(shape[:2]) < config.cell:
+    feature_map = FeatureMap(config.features, config.cell, config.upright)
+    if len(shape) not in (2, 3) or not all(feature_map.output_shape(shape)):
+        cells = f", at least model.cell = {config.cell} on each side" * feature_map.has_cells
         raise InputError(
-            f"model.features = {config.features} needs images of height × width (× channels), at "
-            f"least model.cell = {config.cell} on each side, but an example has shape {shape}"
+            f"model.features = {config.features} needs images of height × width (× channels)"
+            f"{cells}, but an example has shape {shape}"
         )
-    return FeatureMap(config.features, config.cell, config.upright)
+    return feature_map
 
 
 def _layouts(config: ModelConfig) -> tuple[Convolution, ...]:

@@ -62,6 +62,8 @@ class BuiltIn(Architecture):
 
     @property
     def bands(self) -> dict[str, np.ndarray]:
+        if self.fixed_body and self.widths[1:]:  # the kernel that reads them is not stochastic
+            return {}
         first = "hidden.0.kernel" if self.widths[1:] else "head.kernel"
         return {first: np.array(self.input_bands)} if self.input_bands else {}
 

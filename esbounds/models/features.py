@@ -26,6 +26,10 @@ class FeatureMap:
     cell: int  # pixels on a side; a last part of a cell is dropped
     upright: bool = False
 
+    @property
+    def has_cells(self) -> bool:
+        return self.name in _OF_CELLS
+
     def output_shape(self, shape: tuple[int, ...]) -> tuple[int, int, int]:
         height, width, channels = (*shape, 1)[:3]
         if (bands := self.bands(shape)) is not None:
@@ -35,14 +39,14 @@ class FeatureMap:
 
     def bands(self, shape: tuple[int, ...]) -> np.ndarray | None:
         """The band of each feature of an image of this shape, if the map has bands."""
-        if self.name in _OF_CELLS:
+        if self.has_cells:
             return None
         return wavelet_bands((*shape, 1)[2], symmetric=self.name == "symmetric-wavelets")
 
     def __call__(self, image: jax.Array) -> jax.Array:
         image = jnp.atleast_3d(image)
         image = upright(image) if self.upright else image
-        if self.name in _OF_CELLS:
+        if self.has_cells:
             return _OF_CELLS[self.name](image, self.cell)
         return wavelet_features(image, symmetric=self.name == "symmetric-wavelets")[None, None]
 

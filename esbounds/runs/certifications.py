@@ -54,7 +54,9 @@ def declared_tries(run: Run) -> dict[str, int]:
     searches = [bool(own.get("adaptive_search")) for own in inputs]
     posteriors = [certification.posteriors_tried for certification in saved]
     return {
-        "prior.priors_tried": max([config.prior.priors_tried, maps, *priors]),
+        "prior.priors_tried": max(
+            [config.model.priors_searched(config.prior.priors_tried), *priors]
+        ),
         "prior.adaptive_search": any([config.prior.adaptive_search, maps > 1, *searches]),
         "train.posteriors_tried": max([config.train.posteriors_tried, *posteriors]),
     }

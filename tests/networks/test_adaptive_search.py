@@ -68,7 +68,7 @@ def test_a_search_needs_a_count(run, data):
     [
         ({"model.features": "oriented-gradients"}, 10**9),
         ({"model.features": "gradient-spectrum"}, 10**18),
-        ({"model.features": "pooled", "model.upright": True}, 10**18),
+        ({"model.features": "pooled", "model.upright": True, "prior.priors_tried": 5}, 5 * 10**18),
     ],
 )
 def test_a_tuned_feature_map_pays_for_its_search_on_any_data(tmp_path, features, maps):

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import oracle
 import pytest
+from flax import nnx
 from row_oracle import assert_agrees
 from support import FIXTURES, same_trees, small_config
 
@@ -126,7 +127,7 @@ WAVELETS = ROTATED | {
 
 
 def test_on_wavelets_the_bound_falls_for_a_texture_and_stays_at_chance_for_random_labels(tmp_path):
-    y, x = RNG.integers(2, size=1000), RNG.integers(200, size=(1000, 6, 7), dtype="u1")
+    y, x = RNG.integers(2, size=1000), RNG.integers(200, size=(1000, 3, 7), dtype="u1")
     striped = np.where(y[:, None, None], x[:, :1], x[:, :, :1]) + x // 8
     found = {}
     for name, images in ("random", x), ("striped", striped):
@@ -146,6 +147,10 @@ def test_on_wavelets_the_bound_falls_for_a_texture_and_stays_at_chance_for_rando
     ("changes", "message"),
     [
         ({"prior.scale_groups": "bands"}, "needs wavelet features or model.frequencies"),
+        (
+            {"prior.scale_groups": "bands", "model.frequencies": 2, "model.stochastic": "head"},
+            "a stochastic layer that reads them",
+        ),
         ({"prior.scale_grid": None}, "needs a prior.scale_grid"),
         ({"prior.fraction": 0.5, "prior.resamples": 2}, "with no prior.resamples"),
         ({"model.name": "mlp", "model.frequencies": 3}, 'are for model.name = "cnn"'),
@@ -155,6 +160,21 @@ def test_on_wavelets_the_bound_falls_for_a_texture_and_stays_at_chance_for_rando
 def test_settings_that_do_not_go_together_are_refused(tmp_path, changes, message):
     with pytest.raises(InputError, match=message):
         esbounds.train(DATA, small_config(ROTATED | changes), out=tmp_path / "run")
+
+
+def test_a_users_own_model_or_import_is_not_rotated(rotated, tmp_path):
+    for key, value in ("train.posterior", "rotated"), ("model.filters", "wavelets"):
+        config = esbounds.Config().with_values({key: value})
+        with pytest.raises(InputError, match=key):
+            esbounds.train(
+                Dataset(X[:, 0], Y),
+                config,
+                model=lambda rngs: nnx.Linear(4, 2, rngs=rngs),
+                out=tmp_path,
+            )
+    options = {"declare": "unseen", "prior_scales": [1], "out": tmp_path}
+    with pytest.raises(InputError, match="must have independent weights"):
+        esbounds.import_posterior(lambda _, x: x, rotated[0].posterior, None, DATA, **options)
 
 
 def test_a_certificate_of_0_4_that_paid_for_its_scale_in_delta_verifies():

@@ -20,6 +20,7 @@ from esbounds.bounds.numerics import geometric_grid
 from esbounds.common.config.values import (
     DRAWS,
     GRID,
+    MOST_TRIES,
     NUMBER,
     Candidate,
     Count,
@@ -130,6 +131,11 @@ class ModelConfig(ConfigPart):
         if is_tuned or self.features in ("wavelets", "symmetric-wavelets", "gradient-spectrum"):
             return 10**18
         return 10**9 if self.features == "oriented-gradients" else 1
+
+    def priors_searched(self, tried: int) -> int:
+        """The user's count of priors, times that of the maps. A count as large includes those."""
+        maps = self.maps_searched
+        return tried if tried >= maps else min(tried * maps, MOST_TRIES)
 
 
 class PriorConfig(ConfigPart):

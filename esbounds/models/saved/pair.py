@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from esbounds.core.gaussian import FIXED, Gaussian, checked_gaussian, is_float, name_of
+from esbounds.core.gaussian import (
+    FIXED,
+    Gaussian,
+    check_factorized,
+    checked_gaussian,
+    is_float,
+    name_of,
+)
 from esbounds.data.tables.table import listed
 from esbounds.errors import InputError
 from esbounds.models.own.given import OwnModel
@@ -89,6 +96,7 @@ class Sources(NamedTuple):
 
     def _centred(self, posterior: Gaussian) -> Gaussian:
         """N(0, scale²), but for the arrays that have no scale. Those keep their values."""
+        check_factorized(posterior, "an imported posterior")
         paths, scales = zip(*jax.tree.leaves_with_path(posterior.scale), strict=True)
         are_arrays = (hasattr(m, "shape") or is_float(m) for m in jax.tree.leaves(posterior.mean))
         found = zip(paths, scales, are_arrays, strict=True)

@@ -112,8 +112,8 @@ def _check_bases_and_bands(config: Config, model: Architecture) -> None:
         )
     if config.prior.scale_groups == "bands" and not model.bands:
         raise InputError(
-            'prior.scale_groups = "bands" needs wavelet features or model.frequencies; this model '
-            'can have "layers"'
+            'prior.scale_groups = "bands" needs wavelet features or model.frequencies, and a '
+            'stochastic layer that reads them; this model can have "layers"'
         )
 
 

@@ -27,6 +27,7 @@ from esbounds.training.networks.overrides import NO_OVERRIDES, Overrides
 _NOT_FOR_OWN = (
     *(f"model.{key}" for key in ("features", "upright", "channels", "stochastic", "views")),
     *(f"model.{key}" for key in ("kernels", "strides", "pooled", "padded", "bounded_head")),
+    *(f"model.{key}" for key in ("filters", "frequencies")),
     "prior.dropout",
     "prior.scale_by_fan_in",
     "prior.initial_gain",

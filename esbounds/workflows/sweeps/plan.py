@@ -85,7 +85,8 @@ def planned(
             )
     # As in any run, the search for a feature map of ours counts as declared.
     maps = max(row.config.model.maps_searched for row in rows)
-    declared = larger(declared, dict(zip(COUNTS, (maps, maps > 1, 1), strict=True)))
+    priors = max(row.config.model.priors_searched(base.prior.priors_tried) for row in rows)
+    declared = larger(declared, dict(zip(COUNTS, (priors, maps > 1, 1), strict=True)))
     tries = tries_owed([row.config for row in rows], declared, was_extended=rows[-1].addition > 0)
     return Plan(fingerprint=identity, base=given, declared=declared, tries=tries, rows=rows)
 
