@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import socket
+from pathlib import Path
 
 import jax
 import pytest
@@ -34,6 +35,15 @@ def shared_compilations(tmp_path_factory):
     ):
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_programs():
+    """Each compiled program maps memory, and Linux kills a process that has 65,530 maps."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,9 @@ from scipy import stats
 
 def expected_bound(c):
     given = c.inputs
-    if "prior_scales" in given:
+    if len(given.get("prior_scales", ())) == 1:
+        given = given | {"priors_tried": given["priors_tried"] * len(given["prior_scale_grid"])}
+    elif "prior_scales" in given:
         nats = len(given["prior_scales"]) * math.log(len(given["prior_scale_grid"]))
         if c.method == "single-draw":
             given = given | {"log_density_ratio": given["log_density_ratio"] + nats}

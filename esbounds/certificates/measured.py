@@ -88,7 +88,7 @@ class Measured(NamedTuple):
     @property
     def choices(self) -> int:
         """How many priors and losses it was chosen from. Every event pays for them all."""
-        return self.predictor.provenance.priors_tried * self.loss.choices
+        return self.predictor.provenance.priors * self.loss.choices
 
     @property
     def moments(self) -> dict[str, Moments]:

@@ -94,12 +94,22 @@ class Provenance(Inputs):
     backbone: str | None = None  # the SHA-256 of its weights
 
     @property
+    def priors(self) -> int:
+        """How many priors share δ. One scale for the whole network is among them."""
+        return self.priors_tried * (self._scale_choices if len(self.prior_scales or ()) == 1 else 1)
+
+    @property
     def nats(self) -> float:
-        """What the groups' scales add to a KL: ln G each, under the mixture of all the priors."""
+        """What the scales of several groups add to a KL. As a divisor of δ it would underflow."""
+        nats = (groups := len(self.prior_scales or ())) * math.log(self._scale_choices)
+        return round_up(nats) if nats and groups > 1 else 0.0
+
+    @property
+    def _scale_choices(self) -> int:
         scales, grid = self.prior_scales or (), self.prior_scale_grid or ()
         if not set(scales) <= set(grid) or (grid and not scales):
             raise InputError("prior_scales are not in prior_scale_grid")
-        return round_up(len(scales) * math.log(len(grid))) if len(grid) > 1 else 0.0
+        return len(grid) or 1
 
     @property
     def assumptions(self) -> list[Assumption]:
@@ -108,11 +118,11 @@ class Provenance(Inputs):
             labels = f", whose labels are 1 for the classes {positive} and 0 otherwise"
         what = "model" if self.prior_declared == "outside-model" else "prior"
         words = (texts.get(self.prior_declared or "") for texts in (_DECLARATIONS, _OF_MEASURING))
-        chosen = f"The {what} {fixed_among(self.priors_tried)} without the certification examples."
+        chosen = f"The {what} {fixed_among(self.priors)} without the certification examples."
         return [
             independent_examples(labels),
-            adaptive_search(self.priors_tried) if self.adaptive_search else standing(chosen),
-            *([_SCALES] if self.prior_scales else []),
+            adaptive_search(self.priors) if self.adaptive_search else standing(chosen),
+            *([_SCALES] if self.nats else []),
             *map(declared, filter(None, words)),
             *([_ALONE] if self.prior_declared == "given" else []),
             *of_repeats(self.repeats),

@@ -101,7 +101,7 @@ def held_out(
     )
     if not loss.binary:
         each = np.minimum(v.mean(axis=1) / loss.top, 1)
-        mean_log, stake = best_bet(each, delta / predictor.provenance.priors_tried)
+        mean_log, stake = best_bet(each, delta / predictor.provenance.priors)
         bet = {"hold_out": "betting", "stake": stake, "mean_log": mean_log}
         summary = summary.model_copy(update=bet)
     return Measured(predictor, loss, mean, draws, summary)

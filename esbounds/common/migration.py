@@ -106,11 +106,7 @@ def of_result(result: Document) -> None:
 def _of_network(c: Document) -> None:
     own, loss, predictor = c["inputs"], c["loss"], c["predictor"]
     if scale := own.pop("prior_scale", None):
-        # Every event's δ paid for the grid. Now the KL does, which leaves the draws' events.
         own["prior_scales"] = [scale]
-        for event in c["delta_spent"]:
-            if event.startswith("monte-carlo"):
-                c["delta_spent"][event] /= len(own["prior_scale_grid"])
     if moment := own.get("second_moment"):
         own["trivial"] = math.sqrt(moment)
     elif most := own.get("loss_bound"):

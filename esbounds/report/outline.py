@@ -164,8 +164,9 @@ def _choices(result: Certification) -> list[str]:
     facts, first = [], result[0].inputs
     if chosen := next((c.inputs for c in result if "prior_scales" in c.inputs), None):
         scales, choices = chosen["prior_scales"], len(chosen["prior_scale_grid"])
-        what = f"prior scale {scales[0]:g}" if len(scales) == 1 else f"{len(scales)} prior scales"
-        facts.append(f"{what} of {choices}, for {len(scales) * math.log(choices):.1f} more nats")
+        nats = len(scales) * math.log(choices)
+        several = f"{len(scales)} prior scales of {choices}, for {nats:.1f} more nats"
+        facts.append(several if scales[1:] else f"prior scale {scales[0]:g} of {choices}")
     if (tried := first["priors_tried"]) > 1:
         what = "models tried" if result[0].predictor == "deterministic" else "priors tried"
         what = "policies share delta" if result.log else what

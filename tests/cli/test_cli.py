@@ -14,7 +14,11 @@ CONTRACT_KEYS = {
     *("id", "method", "form", "predictor", "weights_hash", "loss", "bound", "side", "status"),
     *("assumptions", "delta", "delta_spent", "n", "kl", "draws", "empirical", "inputs"),
 }
-SET_SMALL = [word for key, value in SMALL.items() for word in ("--set", f"{key}={value}")]
+
+
+def set_small(changes=None):
+    settings = SMALL | (changes or {})
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
 
 
 @pytest.fixture
@@ -49,7 +53,7 @@ def test_train_certify_verify(cli, npz, tmp_path, monkeypatch):
         "a/run",
         "--config",
         "c.toml",
-        *SET_SMALL,
+        *set_small(),
         "--epochs",
         2,
     )
@@ -71,8 +75,8 @@ def test_train_certify_verify(cli, npz, tmp_path, monkeypatch):
 
 
 def test_methods_that_the_config_names_are_all_shown(cli, npz, tmp_path):
-    named = "--set", "certify.methods=['catoni', 'pac-bayes-kl']"
-    assert cli("train", "--data", npz, "--out", tmp_path / "run", *SET_SMALL, *named).status == 0
+    named = set_small({"certify.methods": ["catoni", "pac-bayes-kl"]})
+    assert cli("train", "--data", npz, "--out", tmp_path / "run", *named).status == 0
     assert cli("certify", tmp_path / "run").out.count("  catoni") == 3
 
 
@@ -108,8 +112,8 @@ def test_bad_input_exits_2_with_one_message(cli, run, monkeypatch, arguments, me
 
 
 def test_divergence_exits_1_with_a_message(cli, npz, tmp_path):
-    arguments = ["--data", npz, "--out", tmp_path / "run", "--set", "train.learning_rate=1e9"]
-    status, _, err = cli("train", *SET_SMALL, *arguments)
+    arguments = ["--data", npz, "--out", tmp_path / "run"]
+    status, _, err = cli("train", *set_small({"train.learning_rate": 1e9}), *arguments)
     assert status == 1
     assert "last good checkpoint" in err
 

@@ -107,11 +107,12 @@ def test_the_scale_with_the_least_kl_is_chosen_and_every_row_that_uses_it_pays(
     rows = esbounds.certify(mixed, data)
     best = min(SCALES, key=kl)
     assert rows[0].kl == pytest.approx(kl(best))
-    assert rows[0].kl == pytest.approx(mixed.history["posterior"][-1]["kl"], rel=0.1)
+    in_training = mixed.history["posterior"][-1]["kl"] - np.log(len(SCALES))
+    assert rows[0].kl == pytest.approx(in_training, rel=0.1)
     for c in rows:
         uses_it = c.predictor in ("stochastic", "smoothed", "majority-vote", "single-draw")
         assert c.inputs.get("prior_scales") == ([best] if uses_it else None)
-        assert any("grid of their scales" in s for s in c.assumptions) == uses_it
+        assert ("one of 6" in c.assumptions[1]) == uses_it
         assert_agrees(c)
 
     document = json.loads(rows.to_json())

@@ -9,7 +9,7 @@ import oracle
 import pytest
 from flax import nnx
 from row_oracle import assert_agrees
-from support import FIXTURES, same_trees, small_config
+from support import same_trees, small_config
 
 import esbounds
 from esbounds import Dataset, InputError, VerificationFailed
@@ -105,11 +105,17 @@ def test_an_interrupted_run_resumes_to_the_same_bits(rotated, tmp_path):
     assert same_trees(resumed.posterior, rotated[0].posterior)
 
 
-def test_rotation_lowers_the_bound_where_the_inputs_are_correlated(rotated, tmp_path):
-    config = small_config(ROTATED | {"train.posterior": "factorized"})
-    run = esbounds.train(DATA, config, out=tmp_path / "run")
-    assert not run.posterior.rotations
-    assert rotated[1][ERROR].bound < 0.9 * esbounds.certify(run, DATA)[ERROR].bound
+def test_rotation_saves_kl_where_the_inputs_are_correlated(tmp_path):
+    data = Dataset(0.1 * X.reshape(-1, 16).repeat(4, axis=1), Y, classes=2)
+    linear = {"model.name": "linear", "model.hidden": None, "certify.methods": ["pac-bayes-kl"]}
+    found = {}
+    for kind in ("factorized", "rotated"):
+        config = small_config(ROTATED | linear | {"train.posterior": kind})
+        found[kind] = esbounds.certify(esbounds.train(data, config, out=tmp_path / kind), data)[
+            ERROR
+        ]
+    assert found["rotated"].kl < 0.7 * found["factorized"].kl
+    assert found["rotated"].bound < 0.8 * found["factorized"].bound
 
 
 WAVELETS = ROTATED | {
@@ -175,10 +181,3 @@ def test_a_users_own_model_or_import_is_not_rotated(rotated, tmp_path):
     options = {"declare": "unseen", "prior_scales": [1], "out": tmp_path}
     with pytest.raises(InputError, match="must have independent weights"):
         esbounds.import_posterior(lambda _, x: x, rotated[0].posterior, None, DATA, **options)
-
-
-def test_a_certificate_of_0_4_that_paid_for_its_scale_in_delta_verifies():
-    stored = json.loads((FIXTURES / "0.4.0" / "scale-grid.json").read_text())["certificates"]
-    found = esbounds.verify(FIXTURES / "0.4.0" / "scale-grid.json")
-    assert [c.bound for c in found] == [c["bound"] for c in stored]
-    assert found[0].inputs["prior_scales"] == [stored[0]["inputs"]["prior_scale"]]
