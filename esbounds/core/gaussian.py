@@ -110,9 +110,8 @@ class Gaussian(_MeanAndScale):
     def arrays(self) -> list[tuple[str, Any, Any]]:
         """Each array's name, its mean and its scale, which may be `Rotated`."""
         means, scales = self.per_array()
-        pairs = zip(
-            jax.tree.leaves_with_path(means), jax.tree.leaves(scales, is_rotated), strict=True
-        )
+        own = jax.tree.leaves(scales, is_rotated)
+        pairs = zip(jax.tree.leaves_with_path(means), own, strict=True)
         return [(name_of(path), mean, scale) for (path, mean), scale in pairs]
 
     @property
@@ -125,9 +124,7 @@ class Gaussian(_MeanAndScale):
         def own(mean: Any, scale: Any) -> Real:
             if not is_rotated(scale):
                 return scale
-            exact = (
-                scale if is_traced(scale.scale) or is_traced(scale.basis) else scale.in_float64()
-            )
+            exact = scale if is_traced(scale.scale, scale.basis) else scale.in_float64()
             return exact.marginals().reshape(mean.shape)
 
         return Gaussian(self.mean, jax.tree.map(own, *self.per_array()))

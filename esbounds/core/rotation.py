@@ -49,14 +49,16 @@ class Rotated:
         return array_module(self.scale).log(self.marginals()).sum() - self._log_volume()
 
     def widest(self) -> Real:
-        """Scales of independent weights under which no variance bound on ‖h‖ is smaller: ‖U‖₂·s.
+        """‖U‖₂·s: independent weights with these scales have outputs that vary at least as much.
+
+        That holds for the largest variance over a ball of inputs, which the envelope needs.
 
         In training it takes the longest row for ‖U‖₂, which is right for a scaled orthogonal U.
         """
-        if is_traced(self.basis) or is_traced(self.scale):
+        if is_traced(self.basis, self.scale):
             return (self.basis**2).sum(axis=1).max() ** 0.5 * self.scale
-        basis, scale = self.in_float64().basis, self.in_float64().scale
-        return np.linalg.norm(basis, 2) * (1 + self.rounding) * scale
+        own = self.in_float64()
+        return np.linalg.norm(own.basis, 2) * (1 + self._rounding) * own.scale
 
     def extremes(self) -> tuple[float, float]:
         """Bounds on the standard deviation of any output, for an input of norm 1."""
@@ -82,10 +84,10 @@ class Rotated:
         condition = np.linalg.cond(self.basis / lengths) if lengths.all() else np.inf
         if not (condition <= _WORST_CONDITION and self.scale.min() > 0):
             raise InputError("a rotated posterior's basis is singular, so its KL is infinite")
-        return float(self.scale.size * self.rounding * (condition + 1000))
+        return float(self.scale.size * self._rounding * (condition + 1000))
 
     @property
-    def rounding(self) -> float:
+    def _rounding(self) -> float:
         """The relative error of a sum of d terms in float64, with room to spare."""
         return 8 * (len(self.basis) + 8) * _EPSILON
 

@@ -23,6 +23,7 @@ CERTIFYING = [(passes, "launch"), (losses, "losses_at"), (losses, "partial_sums"
 OTHERS = [
     (loop, "steps"),
     (loop, "_result"),
+    (loop, "_refit"),
     (features, "_joined"),
     (probe, "_outputs"),
     (probe, "_training_pass"),
@@ -87,13 +88,12 @@ def test_a_cnn_with_its_margin_head_and_with_blocks(lowered, tmp_path):
     assert_fit_for_accelerators(lowered, "partial_sums", "losses_at", "_rough_risks")
 
 
-def test_a_gaussian_last_layer_on_a_feature_map(lowered, tmp_path):
-    own = {"model.name": "linear", "model.hidden": None, "model.features": "gradient-spectrum"}
-    run = esbounds.train(
-        images(), small_config(BRIEF | own | {"model.cell": 3}), out=tmp_path / "r"
-    )
+def test_a_rotated_last_layer_on_wavelets(lowered, tmp_path):
+    own = {"model.name": "linear", "model.hidden": None, "model.features": "symmetric-wavelets"}
+    own |= {"prior.fraction": 0, "prior.scale_grid": [0.1, 1], "prior.scale_groups": "bands"}
+    run = esbounds.train(images(), small_config(BRIEF | own), out=tmp_path / "run")
     esbounds.certify(run, images(), methods="pac-bayes-kl")
-    assert_fit_for_accelerators(lowered, "_joined")
+    assert_fit_for_accelerators(lowered, "_joined", "_refit")
 
 
 def test_a_regression_with_a_loss_bound(lowered, tmp_path):

@@ -284,7 +284,7 @@ def test_a_run_that_may_not_be_changed_is_still_certified(run, data, monkeypatch
 @posix
 def test_the_next_export_clears_what_a_killed_one_left(stored, tmp_path):
     script = """
-import os, pathlib, signal, esbounds.files
+import os, pathlib, signal, esbounds.common.files
 with esbounds.common.files.staged(pathlib.Path("killed")) as partial:
     (partial / "checkpoint").mkdir(parents=True)
     os.kill(os.getpid(), signal.SIGKILL)
