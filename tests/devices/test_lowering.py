@@ -137,4 +137,4 @@ def test_no_program_is_left_out_and_float64_is_switched_on_in_one_place():
     jitted = {n for s in sources.values() for n in re.findall(r"\n@.*jax\.jit.*\ndef (\w+)", s)}
     within_others = {"_normal", "_on_chunk", "kl_inverse", "beta_upper_quantile"}
     assert jitted - within_others == {name for _, name in CERTIFYING + OTHERS}
-    assert [p.name for p, text in sources.items() if "enable_x64(True)" in text] == ["host.py"]
+    assert [p.name for p, text in sources.items() if "enable_x64(True)" in text] == ["programs.py"]
