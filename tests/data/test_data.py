@@ -124,8 +124,8 @@ def test_an_explicit_seed_gives_the_split_that_the_release_stored():
 
 @pytest.mark.parametrize("name", ["mnist", "fashion-mnist"])
 def test_a_published_set_gets_a_hashed_split_as_any_other_does(name):
-    published = json.loads((ROOT / "checkpoints" / f"data-free-{name}" / "run.json").read_text())
-    identity = published["data"]["fingerprint"]
+    record = ROOT / "experiments" / "records" / "results" / f"data-free-{name}.json"
+    identity = json.loads(record.read_text("utf-8"))["run"]["data_fingerprint"]
     assert with_split_seed(esbounds.Config(), identity).data.split_seed == int(identity[:8], 16)
     assert with_split_seed(esbounds.Config(data={"split_seed": 7}), identity).data.split_seed == 7
 
