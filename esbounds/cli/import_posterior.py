@@ -20,7 +20,7 @@ _FORMATS = (
 
 def import_posterior(
     file: Annotated[
-        Path, Argument(metavar="FILE", help="An .npz, .safetensors, Flax msgpack or Orbax folder.")
+        Path, Argument(metavar="FILE", help="An .npz, safetensors (or shards), msgpack or Orbax.")
     ],
     model: Annotated[
         str, Option(metavar="FILE.py:NAME", help="Your apply(params, x), or a Flax module.")

@@ -190,6 +190,51 @@ def test_each_kind_of_file_gives_the_same_arrays(tmp_path):
         assert jax.tree.all(jax.tree.map(np.array_equal, tuple(found), (MEANS, SCALES))), path
 
 
+def sharded(folder, changes=None):
+    arrays, weight_map = named(), {}
+    for i, part in enumerate(("mean", "scale"), 1):
+        held = {name: array for name, array in arrays.items() if name.startswith(part)}
+        safetensors.numpy.save_file(held, folder / (shard := f"m-{i}-of-2.safetensors"))
+        weight_map |= dict.fromkeys(held, shard)
+    index = folder / "m.safetensors.index.json"
+    index.write_text(json.dumps({"metadata": {}, "weight_map": weight_map | (changes or {})}))
+    return index
+
+
+def test_safetensors_are_read_from_a_folder_or_an_index(tmp_path):
+    def assert_read(path):
+        np.testing.assert_equal(read_weights(path), named())
+
+    index, whole = sharded(tmp_path), tmp_path / "m.safetensors"
+    assert_read(tmp_path)
+    safetensors.numpy.save_file(named(), whole)
+    assert_read(index)
+    with pytest.raises(InputError, match=r"both m.safetensors.index.json and m.safetensors;"):
+        read_weights(tmp_path)
+    index.unlink()
+    with pytest.raises(InputError, match=r"both m-1-of-2.* that lists the shards"):
+        read_weights(tmp_path)
+    (cache := tmp_path / "cache").mkdir()
+    (cache / whole.name).symlink_to(whole)
+    assert_read(cache)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"t": "m-3.safetensors"}, "m-3.safetensors, which is missing"),
+        ({"t": "../m.safetensors"}, "outside its folder"),
+        ({"t": "/m.safetensors"}, "outside its folder"),
+        ({"t": "m-1-of-2.safetensors"}, "whether that shard holds t"),
+        ({"mean.fc.bias": "m-2-of-2.safetensors"}, "whether that shard holds mean.fc.bias"),
+        ({"t": 1}, "not an index"),
+    ],
+)
+def test_an_index_must_agree_with_the_shards_beside_it(tmp_path, changes, message):
+    with pytest.raises(InputError, match=message):
+        read_weights(sharded(tmp_path, changes))
+
+
 class Trap:
     def __init__(self, path):
         self.path = path

@@ -1,5 +1,6 @@
 """The one reader of saved weights: npz, safetensors, Flax's msgpack and Orbax. Never a pickle."""
 
+import json
 import os
 import re
 import shlex
@@ -18,15 +19,15 @@ from esbounds.common.orbax_io import plain_path
 from esbounds.data.npz import read_arrays
 from esbounds.errors import InputError
 
-_KINDS = "an .npz, a .safetensors or a Flax msgpack file, or an Orbax folder"
+_KINDS = "an .npz, a .safetensors or a Flax msgpack file, or a folder of Orbax or safetensors"
 _NO_PICKLES = "a pickle, which can run any code, so esbounds does not open it"
 
 
 def read_weights(path: str | os.PathLike[str]) -> Any:
-    """The tree of arrays in a file or an Orbax folder. Some kinds of file hold one flat dict."""
+    """The tree of arrays in a file or a folder. Some kinds of file hold one flat dict."""
     path = user_path(path)
     if path.is_dir():
-        return _read_orbax(path.resolve())
+        return _read_folder(path.resolve())
     if not path.is_file():
         raise InputError(f"{path} does not exist; give {_KINDS}")
     match path.suffix.lower():
@@ -34,6 +35,8 @@ def read_weights(path: str | os.PathLike[str]) -> Any:
             return _read_npz(path)
         case ".safetensors":
             return _read_safetensors(path)
+        case ".json":
+            return _read_shards(path)
         case ".pt" | ".pth":
             raise InputError(f"{path} is {_NO_PICKLES}. Convert it with:\n{_conversion(path)}")
         case ".pkl" | ".pickle":
@@ -73,6 +76,29 @@ def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
         raise InputError(f"cannot read {path} as safetensors: {error}") from error
 
 
+def _read_shards(index: Path) -> dict[str, np.ndarray]:
+    """The arrays of the safetensors files that a Hugging Face index lists."""
+    try:
+        weight_map = json.loads(index.read_bytes())["weight_map"]
+        shards = {name: Path(shard) for name, shard in weight_map.items()}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{index} is not an index of safetensors: JSON whose weight_map gives each array's file"
+        ) from error
+    arrays = {}
+    for shard in sorted(set(shards.values())):
+        # Links are followed, since Hugging Face's cache is made of them.
+        if shard.is_absolute() or ".." in shard.parts:
+            raise InputError(f"{index} names the shard {shard}, which is outside its folder")
+        if not (file := index.parent / shard).is_file():
+            raise InputError(f"{index} names the shard {shard}, which is missing")
+        held = _read_safetensors(file)
+        if odd := sorted(held.keys() ^ {name for name in shards if shards[name] == shard}):
+            raise InputError(f"{index} and {shard} disagree on whether that shard holds {odd[0]}")
+        arrays |= held
+    return arrays
+
+
 def _read_msgpack(path: Path) -> Any:
     contents = path.read_bytes()
     try:
@@ -84,7 +110,7 @@ def _read_msgpack(path: Path) -> Any:
         ) from error
 
 
-def _read_orbax(folder: Path) -> Any:
+def _read_folder(folder: Path) -> Any:
     if steps := sorted(
         (p for p in folder.iterdir() if p.name.isdecimal()), key=lambda p: int(p.name)
     ):
@@ -93,12 +119,31 @@ def _read_orbax(folder: Path) -> Any:
         )
     trees = [p for p in [folder, *sorted(folder.iterdir())] if (p / "_METADATA").is_file()]
     if not trees:
-        raise InputError(f"{folder} is not an Orbax checkpoint of a tree: it has no _METADATA")
+        return read_weights(_safetensors_in(folder))
     try:
         loaded = {tree.name: _read_tree(tree) for tree in trees}
     except Exception as error:  # Orbax raises many types, the bare one among them
         raise InputError(f"Orbax cannot read {folder}: {str(error)[:300]}") from error
     return loaded if len(trees) > 1 else loaded[trees[0].name]
+
+
+def _safetensors_in(folder: Path) -> Path:
+    """The folder's one index of shards, or its one safetensors file."""
+    indexes = sorted(folder.glob("*.safetensors.index.json"))
+    files = sorted(folder.glob("*.safetensors"))
+    if indexes:  # the other files are shards, but for one that was saved whole under the same name
+        files = indexes + [file for file in files if Path(f"{file}.index.json") in indexes]
+    if not files:
+        raise InputError(
+            f"{folder} is not an Orbax checkpoint of a tree, since it has no _METADATA, and it "
+            "holds no safetensors"
+        )
+    if len(files) > 1:
+        raise InputError(
+            f"{folder} holds both {files[0].name} and {files[1].name}; name the file that you "
+            "mean, or the .safetensors.index.json that lists the shards"
+        )
+    return files[0]
 
 
 def _read_tree(folder: Path) -> Any:

@@ -76,8 +76,8 @@ def import_posterior(
             inputs as they are in `data`. Or a `BoundedHead`, or a Flax module whose variables the
             trees hold.
         posterior: a `Gaussian` over the parameters, or the path of an `.npz`, safetensors or Flax
-            msgpack file or an Orbax folder. A bare `apply` gets a file's weights in dicts that
-            are nested at the dots of their names.
+            msgpack file, or of a folder of Orbax or safetensors. A bare `apply` gets a file's
+            weights in dicts that are nested at the dots of their names.
         prior: one over the same tree, or a file of the same format. A weight whose scale is 0 here
             must be the same in both. None if it is in the posterior's file, or for `prior_scales`.
         data: i.i.d. labelled examples, all of which count in n.
