@@ -155,6 +155,8 @@ NAMINGS = {
     | named("{}._prior_{}_dist.mu", "{}._prior_{}_dist.rho", rho, PRIOR)
     | {"fc.weight": np.zeros((1, 2))},
     "mean=m/*,variance=v/*": named("m/{}.{}", "v/{}.{}", np.square),
+    "mean=*_m,precision=*_h + p0": named("{}.{}_m", "{}.{}_h", lambda s: s**-2 - 2) | {"p0": 2.0},
+    "mean=*_m,precision=*_p": named("{}.{}_m", "{}.{}_p", lambda s: s**-2),
     "mean=*, log-variance=*_lv": named("{}.{}", "{}.{}_lv", lambda s: 2 * np.log(s)),
 }
 
@@ -395,6 +397,75 @@ def test_a_model_with_a_tree_of_its_own_is_matched_by_name(tmp_path, model, laye
     assert kl_of(run) == pytest.approx(kl_from(0, 1), rel=1e-5)
     logits = run.model.apply(run.posterior.mean, X)
     np.testing.assert_allclose(logits[:, 1], X @ [2, -1.5] + 0.25, atol=1e-5)
+
+
+def numpyro_module(scope, layer="0"):
+    """The names that NumPyro 0.22's `AutoNormal` gives a `random_flax_module`, or an NNX one."""
+    return {
+        f"{scope}/{name}".replace("fc", layer).replace("weight", "kernel"): array.T
+        for name, array in NAMINGS["numpyro"].items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("model", "scope", "layer"),
+    [
+        (Dense(), "nn", "0"),
+        (lambda rngs: nnx.Sequential(nnx.Linear(2, 1, rngs=rngs)), "outer/nn", "layers.0"),
+    ],
+)
+def test_a_numpyro_module_is_found_under_its_scope(tmp_path, model, scope, layer):
+    arrays, options = numpyro_module(scope, layer), GRID | {"model": model, "format": "numpyro"}
+    with pytest.raises(InputError, match=r"lacks \S*0.kernel"):
+        imported(tmp_path, {n: a for n, a in arrays.items() if "kernel" not in n}, **options)
+    arrays |= {name: 2 * array for name, array in numpyro_module("a", layer).items()}
+    with pytest.raises(InputError, match=f"under both a/ and {scope}/"):
+        imported(tmp_path, arrays, **options)
+    run = imported(tmp_path, arrays, **options, leave_out="a/*")
+    assert kl_of(run) == pytest.approx(kl_from(0, 1), rel=1e-5)
+
+
+def flat(params, x):
+    return x @ params[:2] + params[2]
+
+
+LOC, SCALE = (np.hstack([a.ravel() for a in part.values()]) for part in (MEANS, SCALES))
+DIAGONAL = {"auto_loc": LOC, "auto_scale": SCALE}
+LAPLACE = {"mean": LOC, "H": SCALE**-2 - 3, "prior_precision": [3.0]}
+HESSIAN = "mean=mean,precision=H+prior_precision"
+
+
+@pytest.mark.parametrize(
+    ("arrays", "format"),
+    [
+        (DIAGONAL, "numpyro"),
+        (LAPLACE, HESSIAN),
+        (LAPLACE | {"H": SCALE**-2 - [1, 2, 3], "prior_precision": [1.0, 2, 3]}, HESSIAN),
+    ],
+)
+def test_a_flat_vector_reaches_apply_as_it_was_saved(tmp_path, arrays, format):
+    run = imported(tmp_path, arrays, model=flat, format=format, **GRID)
+    assert kl_of(run) == pytest.approx(kl_from(0, 1), rel=1e-5)
+    logits = run.model.apply(run.posterior.mean, X)
+    np.testing.assert_allclose(logits[:, 1], X @ [2, -1.5] + 0.25, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "format", "model", "message"),
+    [
+        (DIAGONAL, "numpyro", Dense(), "does not say in which order"),
+        (DIAGONAL, "numpyro", apply, "does not say in which order"),
+        (DIAGONAL | {"auto_cov_factor": np.ones((3, 1))}, "numpyro", flat, "are correlated"),
+        (LAPLACE | {"prior_precision": None}, HESSIAN, flat, "no array prior_precision"),
+        (LAPLACE | {"prior_precision": [3.0, 3]}, HESSIAN, flat, "one for each weight"),
+        (LAPLACE | {"prior_precision": 0.0}, HESSIAN, flat, "negative, so it is no precision"),
+        (LAPLACE | {"H": np.full(3, -3.0)}, HESSIAN, flat, "scale from H .* an infinity"),
+        (LAPLACE | {"H": np.eye(3)}, HESSIAN, flat, r"but H has \(3, 3\)"),
+    ],
+)
+def test_a_flat_vector_that_could_be_misread_is_refused(tmp_path, arrays, format, model, message):
+    with pytest.raises(InputError, match=message):
+        imported(tmp_path, arrays, model=model, format=format, **GRID)
 
 
 def test_a_bounded_head_and_a_bare_array_are_read(tmp_path):

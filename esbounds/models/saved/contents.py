@@ -16,6 +16,8 @@ from esbounds.models.saved.formats import FORMATS, OWN_PATTERNS, PRIOR, TO_SCALE
 
 Arrays = dict[str, np.ndarray]
 
+_NUMPYRO_COVARIANCES = {"auto_cov_factor", "auto_scale_tril"}
+
 
 class NamedGaussian(NamedTuple):
     """A Gaussian's arrays by name. A mean that has no scale is a plain array of the file."""
@@ -48,6 +50,13 @@ def read_contents(
     """The file's arrays, but for an optimiser's and those whose weights `leave_out` matches."""
     naming = Format.parse("gaussian" if format is None else format)
     arrays = _named_arrays(read_weights(path))
+    if correlated := sorted(_NUMPYRO_COVARIANCES & arrays.keys()):
+        raise InputError(
+            f"{path} has {correlated[0]}, so its weights are correlated. Only independent ones can "
+            "be imported, such as those of NumPyro's AutoNormal or AutoDiagonalNormal"
+        )
+    if naming.added and naming.added not in arrays:
+        raise InputError(f"{path} has no array {naming.added} to add to the precision")
     stored: dict[str, dict[str, str]] = {role: {} for role in ("plain", *naming.patterns)}
     left_out = set()
     for name in arrays:
@@ -64,7 +73,7 @@ def read_contents(
     # pacbb leaves each layer's first weights in place, and never reads them.
     if naming.name != "pacbb" and (twice := sorted(stored["plain"].keys() & own.means)):
         raise InputError(f"{path} holds {twice[0]} both as a plain array and as a Gaussian")
-    plain = {name: arrays[name] for name in stored["plain"]}
+    plain = {name: arrays[name] for name in stored["plain"] if name != naming.added}
     return Contents(own._replace(means=plain | own.means), prior, frozenset(left_out))
 
 
@@ -125,12 +134,19 @@ def _paired(
                 f"in {path}, {means[weight]} has shape {mean.shape}, but {scales[weight]} has "
                 f"{given.shape}"
             )
-        if kind in ("scale", "variance") and (given < 0).any():
+        if naming.added and not whose:
+            if (added := arrays[naming.added]).shape not in ((), (1,), mean.shape):
+                raise InputError(
+                    f"{naming.added} in {path} has shape {added.shape}; give one number, or one "
+                    "for each weight"
+                )
+            given = given + (added.item() if added.size == 1 else added)
+        if kind in ("scale", "variance", "precision") and (given < 0).any():
             raise InputError(
                 f"{scales[weight]} in {path} is negative, so it is no {kind}. Save the "
                 "constrained values, or give the format that says what it is"
             )
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", divide="ignore"):
             found.means[weight] = np.asarray(mean, np.float32)
             found.scales[weight] = np.asarray(TO_SCALE[kind](given), np.float32)
         _check_numbers(found.means[weight], f"in float32, {means[weight]} of {path}")

@@ -16,6 +16,7 @@ TO_SCALE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "log-scale": np.exp,
     "variance": np.sqrt,
     "log-variance": lambda log: np.exp(log / 2),
+    "precision": lambda precision: precision**-0.5,
 }
 FORMATS = {
     "gaussian": "mean=mean.*,scale=scale.*",
@@ -27,18 +28,22 @@ FORMATS = {
     "pbb": "mean=*.mu,softplus=*.rho,prior-mean=*_prior.mu,prior-softplus=*_prior.rho",
     "posteriors": "mean=params.*,log-scale=log_sd_diag.*",
 }
-# A star takes its dot with it, so that it can stand for nothing at either end of a name.
-_STARS = {"*.": r"(?:(.+)\.)?", ".*": r"(?:\.(.+))?", "*": "(.+?)"}
+# A star takes its dot or underscore with it, so that it can stand for nothing at a name's end.
+_STARS = {"*.": r"(?:(.+)\.)?", "*_": "(?:(.+)_)?", ".*": r"(?:\.(.+))?", "*": "(.+?)"}
 OWN_PATTERNS = (
     f"patterns such as 'mean=*_mu,softplus=*_rho', whose second key is one of {', '.join(TO_SCALE)}"
 )
 
 
 class Format(NamedTuple):
-    """A pattern of names for each role: `mean` and a key of `TO_SCALE`, and any for a prior."""
+    """A pattern of names for each role: `mean` and a key of `TO_SCALE`, and any for a prior.
+
+    `added` names an array to add to each precision, as in `precision=H+prior_precision`.
+    """
 
     name: str
     patterns: dict[str, str]
+    added: str
 
     @classmethod
     def parse(cls, text: Any) -> "Format":
@@ -52,9 +57,12 @@ class Format(NamedTuple):
             raise InputError(
                 f"the format must be one of {', '.join(FORMATS)}, or {OWN_PATTERNS}; not {text!r}"
             )
-        if len({pattern for _, pattern in pairs} - {""}) < len(pairs):
+        patterns, added = dict(pairs), ""
+        if "precision" in patterns:
+            patterns["precision"], added = map(str.strip, patterns["precision"].partition("+")[::2])
+        if len({*patterns.values()} - {""}) < len(pairs):
             raise InputError(f"each key of the format {text!r} needs a pattern of its own")
-        return cls(text, dict(pairs))
+        return cls(text, patterns, added)
 
     def role_of(self, stored: str) -> tuple[str, str] | None:
         """An array's role and its weight's name: what the stars stand for, joined by dots.
@@ -74,7 +82,7 @@ class Format(NamedTuple):
 
 
 def _expression(pattern: str) -> str:
-    pieces = re.split(r"(^\*\.|\.\*$|\*)", pattern)
+    pieces = re.split(r"(^\*[._]|\.\*$|\*)", pattern)
     parts = [_STARS.get(piece) or re.escape(piece) for piece in pieces]
     # A later star stays within one part of the name, so a layer may be called rho_net.
     return "".join(parts[:2] + ["([^.]+)" if part == _STARS["*"] else part for part in parts[2:]])

@@ -1,7 +1,7 @@
 """From a file's named arrays to the tree of parameters that a model takes."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +17,10 @@ from esbounds.models.own.inspection import unread
 from esbounds.models.saved.contents import Arrays, NamedGaussian
 
 _LINEN, _BODY = "params.", "body."
+_FLAT = (
+    "holds all the weights in one array, and does not say in which order. Give a function "
+    "apply(params, x) that takes that array, and cuts it up as the program that saved it did"
+)
 
 
 class Arrangement(NamedTuple):
@@ -49,11 +53,11 @@ def _own_arrangement(
     given: OwnModel, means: Arrays, shape: tuple[int, ...], file: str
 ) -> Arrangement:
     adapter, _, _ = adapted(given, shape, 0)
-    # Flax's flattened trees are usually saved with slashes.
-    spelt = {name.replace("/", "."): name for name in means} | {name: name for name in means}
-    stored = {o: spelt.get(o) or spelt.get(o.removeprefix(_LINEN), o) for o in adapter.values}
-    for own, name in stored.items():
-        if name not in means:
+    if "" in means and len(adapter.values) > 1:
+        raise InputError(f"{file} {_FLAT}")
+    stored = _stored_names(adapter.values, means, file)
+    for own in adapter.values:
+        if (name := stored.get(own)) is None:
             raise InputError(f"{file} lacks {own}, which the model has. It has {listed([*means])}")
         if means[name].shape != (wanted := adapter.values[own].shape):
             raise InputError(
@@ -64,6 +68,30 @@ def _own_arrangement(
         list(stored.values()),
         lambda arrays: adapter.tree_of({own: arrays[name] for own, name in stored.items()}),
     )
+
+
+def _stored_names(wanted: Collection[str], means: Arrays, file: str) -> dict[str, str]:
+    """The file's name for each array of the model that it holds.
+
+    NumPyro begins the names of a module's arrays with a scope, as in `nn/Dense_0.kernel`.
+    """
+
+    def under(scope: str) -> dict[str, str]:
+        inside = {name.removeprefix(scope): name for name in means if name.startswith(scope)}
+        # Flax's flattened trees are usually saved with slashes.
+        spelt = {short.replace("/", "."): name for short, name in inside.items()} | inside
+        return {o: spelt[n] for o in wanted for n in (o.removeprefix(_LINEN), o) if n in spelt}
+
+    scopes = {name[: i + 1] for name in means for i, letter in enumerate(name) if letter == "/"}
+    found = {scope: under(scope) for scope in ["", *sorted(scopes)]}
+    scope, stored = max(found.items(), key=lambda item: len(item[1]))
+    rivals = [s for s, names in found.items() if len(names) == len(stored) and names != stored]
+    if scope and rivals:
+        raise InputError(
+            f"{file} holds the model's arrays under both {scope} and {rivals[0]}. Drop those "
+            f"that you do not mean, as with --leave-out '{rivals[0]}*' (in Python, leave_out=)"
+        )
+    return stored
 
 
 def _nested_arrangement(
@@ -87,6 +115,8 @@ def _nested_arrangement(
         if is_lacking and (name := _missing(given.network, params, shape)):
             message = f"{file} lacks {name}, which the model reads. It has {listed([*means])}"
             raise InputError(message) from None
+        if "" in means:
+            raise InputError(f"{error}. {file} {_FLAT}; its shape is {params.shape}") from error
         shapes = listed([f"{name} {array.shape}" for name, array in means.items()])
         raise InputError(f"{error}. From {file} it gets {shapes}") from error
     extra = [_BODY * bool(head) + name for name in unread(adapter, x)]
