@@ -72,8 +72,8 @@ def import_posterior(
         overwrite=overwrite,
         prior_scales=None if prior_scales is None else _numbers(prior_scales),
         format=format,
-        fixed=_names(fixed),
-        leave_out=_names(leave_out),
+        fixed=fixed or (),
+        leave_out=leave_out or (),
         config=settings,
     )
     if columns := run.data_record.columns:
@@ -89,7 +89,3 @@ def _numbers(text: str) -> list[float]:
         return [float(part) for part in text.split(",")]
     except ValueError:
         raise InputError(f"--prior-scales takes numbers, such as 0.1,0.3,1, not {text!r}") from None
-
-
-def _names(given: list[str] | None) -> list[str]:
-    return [name.strip() for names in given or () for name in names.split(",")]

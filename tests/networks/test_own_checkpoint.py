@@ -189,6 +189,20 @@ def test_a_mismatch_names_the_leaf(tree, message):
         weights_from(tree, GOOD, "it")
 
 
+def test_only_what_the_model_lacks_can_be_left_out(caplog):
+    variables = normalised()[1]
+    wanted = Leaves(variables).values
+    more = {"state": {key: part | {"aux": {"w": np.ones(2)}} for key, part in variables.items()}}
+    np.testing.assert_equal(
+        *jax.device_get([weights_from(more, wanted, "it", leave_out="aux"), wanted])
+    )
+    with pytest.raises(InputError, match=r"the model has no batch_stats.aux.w \(see --leave-out"):
+        weights_from(more, wanted, "it", leave_out="params.aux, typo")
+    assert "it has no array 'typo' to leave out" in caplog.text
+    with pytest.raises(InputError, match="cannot leave out 'Batch.*the model has"):
+        weights_from(more, wanted, "it", leave_out=["aux", "BatchNorm_0"])
+
+
 def test_a_damaged_or_missing_checkpoint_gets_one_message(tmp_path, data):
     shutil.rmtree(saved(tmp_path / "damaged", GOOD) / "state" / "d")
     (tmp_path / "empty").mkdir()

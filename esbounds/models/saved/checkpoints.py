@@ -10,6 +10,7 @@ from flax import nnx
 
 from esbounds.errors import InputError
 from esbounds.models.own.leaves import Leaves, Values
+from esbounds.models.saved.contents import checked_patterns, matching
 from esbounds.models.saved.files import is_optimiser_state, read_weights
 
 _LINEN, _STATISTICS = "params.", "batch_stats."
@@ -22,10 +23,12 @@ def weights_from(
     what: str,
     optional: Collection[str] = (),
     statistics: Collection[str] = (),
+    leave_out: Collection[str] = (),
 ) -> Values:
     """The arrays that `wanted` names. An `optional` one that is missing keeps its value there.
 
-    The batch `statistics` may lie apart from the rest of the model.
+    The batch `statistics` may lie apart from the rest of the model. `leave_out` has patterns of
+    the arrays that were saved with the model, and that it does not have.
     """
     if isinstance(given, str | os.PathLike):
         what, given = f"the checkpoint {given}", read_weights(given)
@@ -52,11 +55,11 @@ def weights_from(
             _log.warning("no KL pays for %s in %s, so the prior's value is kept", moved[0], what)
         part = _models_part(found, wanted, statistics, what)
         part |= {name: array for name, array in beside.items() if name not in optional}
-    found = part
+    found = _without(part, leave_out, wanted, what)
     missing, extra = sorted(wanted.keys() - found - set(optional)), sorted(found - wanted.keys())
     if missing or extra:
         problems = [f"it lacks {name}" for name in missing[:1]]
-        problems += [f"the model has no {name}" for name in extra[:1]]
+        problems += [f"the model has no {name} (see --leave-out)" for name in extra[:1]]
         raise InputError(f"{what} does not match the model: {', and '.join(problems)}")
     for name, array in found.items():
         if array.shape != wanted[name].shape:
@@ -65,6 +68,19 @@ def weights_from(
         if not np.isfinite(array).all():
             raise InputError(f"{what} holds a NaN or an infinity in {name}")
     return {**wanted, **found}
+
+
+def _without(found: Values, leave_out: Any, wanted: Collection[str], what: str) -> Values:
+    gone: list[str] = []
+    for pattern in checked_patterns("leave_out", leave_out):
+        forms = [pattern, _LINEN + pattern, _STATISTICS + pattern]
+        if needed := matching(forms, wanted):
+            raise InputError(f"cannot leave out {pattern!r}, since the model has {needed[0]}")
+        # No error, since only one of the prior's and the start's checkpoints may hold it.
+        if not (names := matching(forms, found)):
+            _log.warning("%s has no array %r to leave out", what, pattern)
+        gone += names
+    return {name: array for name, array in found.items() if name not in gone}
 
 
 def _places_beside(found: Values, statistics: set[str], what: str) -> dict[str, str]:

@@ -77,6 +77,14 @@ def read_contents(
     return Contents(own._replace(means=plain | own.means), prior, frozenset(left_out))
 
 
+def checked_patterns(name: str, given: Any) -> list[str]:
+    """The patterns in a string or in several, which commas may separate."""
+    patterns = list(given) if isinstance(given, list | tuple | set) else [given]
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise InputError(f"{name} takes patterns of dotted names, such as 'bn.*', not {given!r}")
+    return [pattern.strip() for text in patterns for pattern in text.split(",")]
+
+
 def matching(patterns: Sequence[str], names: Iterable[str]) -> list[str]:
     """The names that a pattern matches. A layer's name stands for all of its arrays."""
     forms = [pattern + end for pattern in patterns for end in ("", ".*")]

@@ -24,6 +24,7 @@ from esbounds.models.own.binding import adapted, bind
 from esbounds.models.own.given import OwnModel
 from esbounds.models.own.probe import check_gives_logits
 from esbounds.models.own.wrapped import WrappedModel
+from esbounds.models.saved.contents import checked_patterns
 from esbounds.models.saved.pair import Sources
 from esbounds.runs.architecture import task_of
 from esbounds.runs.run import Run
@@ -114,7 +115,7 @@ def import_posterior(
             "esbounds.BoundedHead; leave out stochastic and bounded_head"
         )
     config = _checked_config(config, priors_tried, prior_scales)
-    names = _patterns("fixed", fixed), _patterns("leave_out", leave_out)
+    names = checked_patterns("fixed", fixed), checked_patterns("leave_out", leave_out)
     sources = Sources(posterior, prior, config.prior.scale, format, *names)
     pair = checked_pair(*sources.gaussians(given, data.x.shape[1:]))
     check_factorized(pair.posterior, "an imported posterior")
@@ -145,13 +146,6 @@ def _checked_config(given: Config | None, priors_tried: int, scales: Any) -> Con
         # The run stores the prior of the first scale, of which the others are multiples.
         values |= {"prior.scale": grid[0], "prior.scale_grid": grid, "prior.scale_groups": "layers"}
     return Config().with_values(values | _SETTINGS)
-
-
-def _patterns(name: str, given: Any) -> list[str]:
-    patterns = list(given) if isinstance(given, list | tuple | set) else [given]
-    if not all(isinstance(pattern, str) for pattern in patterns):
-        raise InputError(f"{name} takes patterns of dotted names, such as 'bn.*', not {given!r}")
-    return patterns
 
 
 def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:

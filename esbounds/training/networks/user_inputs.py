@@ -1,6 +1,6 @@
 """What a user brings to a new run: a network, weights for it, and a declaration about those."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -45,11 +45,14 @@ class UserInputs(NamedTuple):
     start_weights: Any = None
     declare: Declaration | None = None
     overrides: Overrides = NO_OVERRIDES
+    leave_out: str | Sequence[str] = ()
 
     def checked_config(self, config: Config) -> Config:
         """The config, ready for the split. Refuses one that does not go with these inputs."""
         if self.declare is not None:
             check.one_of("declare", self.declare, ("unseen", "initial"))
+        if self.leave_out and self.prior_weights is None and self.start_weights is None:
+            raise InputError("leave_out (--leave-out) goes with prior_weights or start_weights")
         own = self.model
         is_whole = self.prior_weights is not None or (own is not None and own.holds_weights)
         is_trained = self.declare == "unseen" and is_whole and not (own and own.bounded_head)
@@ -103,7 +106,7 @@ class UserInputs(NamedTuple):
             )
         statistics = own.model.adapter.statistics if own else frozenset()
         if self.prior_weights is not None:
-            mean = _loaded(self.prior_weights, drawn, "prior_weights", statistics=statistics)
+            mean = self._loaded(self.prior_weights, drawn, "prior_weights", statistics=statistics)
             drawn = drawn._replace(mean=mean)
         if self.declare == "initial" and (
             name := fitted_statistic(_theirs(drawn.mean), statistics)
@@ -120,7 +123,7 @@ class UserInputs(NamedTuple):
             return None
         scales = flatten(_theirs(prior.scale))
         fixed = [name for name, scale in scales.items() if not scale.any()]
-        start = _loaded(
+        start = self._loaded(
             self.start_weights, prior, "start_weights", optional=fixed, statistics=fixed
         )
         before, after = flatten(_theirs(prior.mean)), flatten(_theirs(start))
@@ -138,6 +141,12 @@ class UserInputs(NamedTuple):
                 "parameter stochastic"
             )
         return start
+
+    def _loaded(self, given: Any, like: Gaussian, what: str, **names: Collection[str]) -> Params:
+        theirs = _theirs(like.mean)
+        found = weights_from(given, flatten(theirs), what, leave_out=self.leave_out, **names)
+        loaded = unflatten(jax.device_get(found), theirs, what)
+        return like.mean | {"body": loaded} if "body" in like.mean else loaded
 
 
 NO_INPUTS = UserInputs()
@@ -164,10 +173,3 @@ def situation_of(config: Config, record: DataRecord, n: int, own: Architecture |
 def _theirs(params: Params) -> Params:
     """The user's parameters, without any head that we added."""
     return params.get("body", params)
-
-
-def _loaded(given: Any, like: Gaussian, what: str, **names: Collection[str]) -> Params:
-    theirs = _theirs(like.mean)
-    found = jax.device_get(weights_from(given, flatten(theirs), what, **names))
-    loaded = unflatten(found, theirs, what)
-    return like.mean | {"body": loaded} if "body" in like.mean else loaded
