@@ -199,7 +199,7 @@ def test_only_what_the_model_lacks_can_be_left_out(caplog):
     with pytest.raises(InputError, match=r"the model has no batch_stats.aux.w \(see --leave-out"):
         weights_from(more, wanted, "it", leave_out="params.aux, typo")
     assert "it has no array 'typo' to leave out" in caplog.text
-    with pytest.raises(InputError, match="cannot leave out 'Batch.*the model has"):
+    with pytest.raises(InputError, match=r"cannot leave out 'Batch.*the model has"):
         weights_from(more, wanted, "it", leave_out=["aux", "BatchNorm_0"])
 
 
