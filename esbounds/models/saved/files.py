@@ -83,9 +83,10 @@ def _read_shards(index: Path) -> dict[str, np.ndarray]:
         shards = {name: Path(shard) for name, shard in weight_map.items()}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
-            f"{index} is not an index of safetensors: JSON whose weight_map gives each array's file"
+            f"{index} is not an index of safetensors, which is JSON whose weight_map gives each "
+            f"array's file: {error}"
         ) from error
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for shard in sorted(set(shards.values())):
         # Links are followed, since Hugging Face's cache is made of them.
         if shard.is_absolute() or ".." in shard.parts:
