@@ -1,6 +1,7 @@
 """The tails of unbounded losses behind a Gaussian last layer whose input has a bounded norm.
 
 For a clip b, τ_p(b) = ∫_b^∞ p·t^(p−1)·P(ℓ > t) dt is the most that clipping hides of E ℓ^p.
+(ℓ^p − b^p)₊ is convex, so the same τ_p serves an average of such losses, over positions or outputs.
 """
 
 import math
@@ -66,17 +67,17 @@ class CrossEntropyEnvelope(NamedTuple):
 
 
 class SquaredEnvelope(NamedTuple):
-    """At every input, P(ℓ > t) ≤ 2·Φ(−(√t − M)/s) for t ≥ M²."""
+    """At every input and for each output, P(ℓ > t) ≤ 2·Φ(−(√t − M)/s) for t ≥ M²."""
 
-    mean_gap: Real  # M: the prediction's mean is never further from the target
-    spread: Real  # s: the prediction never has a larger standard deviation
+    mean_gap: Real  # M: a prediction's mean is never further from its target
+    spread: Real  # s: a prediction never has a larger standard deviation
 
     @classmethod
     def of(cls, head: Head, largest_target: float) -> "SquaredEnvelope":
         mean, scale, bias_mean, bias_scale, radius = head
         xp = array_module(mean)
-        mean_gap = radius * _norm(mean[:, 0]) + xp.abs(bias_mean[0]) + largest_target
-        return cls(mean_gap, xp.sqrt(radius**2 * xp.max(scale**2) + bias_scale[0] ** 2))
+        mean_gap = xp.max(radius * _norm(mean) + xp.abs(bias_mean)) + largest_target
+        return cls(mean_gap, xp.sqrt(xp.max(radius**2 * scale**2 + bias_scale**2)))
 
     def loss_at(self, deviations: float) -> Real:
         """The t that lies this many standard deviations into the tail."""

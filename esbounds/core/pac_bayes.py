@@ -16,7 +16,7 @@ from esbounds.bounds.numerics import Real
 from esbounds.certificates.loss import CUSTOM, declared_loss, only_one
 from esbounds.core.algorithm import Info, PacBayes, State
 from esbounds.core.gaussian import Gaussian, Params, check_factorized, checked_gaussian, is_fixed
-from esbounds.core.head import BoundedHead
+from esbounds.core.head import BoundedHead, count_untied_calls
 from esbounds.core.objective import Estimate, Objective
 from esbounds.errors import InputError
 
@@ -90,8 +90,9 @@ def pac_bayes(
     is_in_unit_range = not (known or objective.method.is_estimate)
 
     def of_batch(key: jax.Array, posterior: Gaussian, batch: Any) -> Estimate:
-        losses = per_example(loss(posterior.sample(key), batch))
+        losses = per_example(loss(params := posterior.sample(key), batch))
         if head is not None:
+            count_untied_calls(loss, params, batch)
             return objective.enveloped(losses, head.envelope(posterior), head.unit)
         if stated.second_moment:
             return objective.declared(losses, stated.second_moment)

@@ -13,7 +13,7 @@ from esbounds.common.devices.programs import in_full_accuracy
 from esbounds.common.noise import Purpose, key_for
 from esbounds.core.examples import Examples
 from esbounds.core.gaussian import FIXED, Gaussian, Params
-from esbounds.core.head import BoundedHead
+from esbounds.core.head import BoundedHead, count_untied_calls
 from esbounds.core.measure import forward
 from esbounds.core.measure.passes import Pass
 from esbounds.core.model import Model, as_batch
@@ -127,8 +127,12 @@ def checked_type(model: LossModel, weights: Gaussian, examples: Examples) -> Any
 def check_is_of_head(
     model: LossModel, weights: Gaussian, examples: Examples, head: BoundedHead
 ) -> None:
-    """Refuses a loss that is above the head's envelope, at made-up last layers with no noise."""
+    """Refuses a tied head, and a loss that is above the envelope at made-up last layers."""
     params, noise = model.params(weights.mean), np.random.default_rng(0)
+    on_device = model.params(jax.tree.map(jnp.asarray, weights.mean))
+    batch = jax.tree.map(jnp.asarray, examples.raw_inputs(slice(1)))
+    if not count_untied_calls(model.loss, on_device, batch):
+        raise InputError("the loss never calls the BoundedHead, so its envelope does not cover it")
     for gains in ({"kernel": 0, "bias": 0}, {"kernel": 0, "bias": 8}, {"kernel": 8, "bias": 0}):
         layer = {
             name: (gains[name] * noise.normal(size=array.shape)).astype(array.dtype)
