@@ -53,6 +53,10 @@ _SCALES = standing(
     "The prior's groups of weights, and the grid of their scales, were fixed without the "
     "certification examples."
 )
+_SEVERAL = standing(
+    "An example's squared or absolute error is the mean over its targets. It is outside a "
+    "tolerance if any of its targets is, and unlabelled if it lacks any."
+)
 _LABELLED = standing(
     "The risk is about labelled rows. Those with no target were left out, and may differ."
 )
@@ -79,6 +83,7 @@ class Provenance(Inputs):
     positive_classes: list[int] | None = None
     target_range: list[float] | None = None
     regression: Literal[True] | None = None  # with no range
+    targets: Annotated[int, Field(ge=2)] | None = None  # if there are several
     priors_tried: Count
     adaptive_search: Literal[True] | None = None
     prior_scales: Annotated[list[Positive], Field(min_length=1)] | None = None  # one for each group
@@ -129,6 +134,7 @@ class Provenance(Inputs):
             *([_NO_OTHER_LABEL] if self.classes_counted_in == "sample" else []),
             *([_BACKBONE] if self.backbone else []),
             *([_OWN_CODE] if self.own_model else []),
+            *([_SEVERAL] if self.targets else []),
             *([_LABELLED] if self.unlabelled_rows else []),
             *([_OF_THE_PRIORS_LABELS] if self.classes_from_prior else []),
             *([KINDS_OF_COLUMN] if self.columns_from_sample else []),

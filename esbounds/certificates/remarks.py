@@ -103,7 +103,9 @@ def _risk_claim(entry: Entry) -> str:
     if others := c.inputs.get("rows_of_other_labels"):
         where += f" (here {others:,} of {others + c.n:,} had another)"
     where += ", which is vacuous" * c.vacuous
+    targets = c.inputs.get("targets")
     if c.loss == OUTSIDE_TOLERANCE:
+        where = f"of every target at once, {where}" if targets else where
         return (
             f"at least {(1 - bound) * 100:.2f}% of the predictions of "
             f"{who} are within ±{c.inputs['tolerance']:,.15g} {where}"
@@ -111,10 +113,13 @@ def _risk_claim(entry: Entry) -> str:
     loss = _LOSSES.get(c.loss, f"{c.loss} loss")
     if c.loss in (CROSS_ENTROPY, SQUARED) and c.predictor in ("stochastic", "prior"):
         loss += " (unclipped)"
+    if targets and c.loss in (SQUARED, ABSOLUTE):
+        loss += f", averaged over the {targets:,} targets,"
     most = f"{bound * 100:.2f}%" if c.loss == ZERO_ONE else f"{bound:f}"
     if c.loss == SQUARED:
         root = math.nextafter(math.sqrt(c.bound), math.inf)
-        most += f" (a root of {rounded_up(root, places_for(root)):f}, in the target's units)"
+        whose = "targets'" if targets else "target's"
+        most += f" (a root of {rounded_up(root, places_for(root)):f}, in the {whose} units)"
     return f"{who} has an expected {loss} of at most {most} {where}"
 
 
@@ -210,7 +215,8 @@ def readings(entries: list[Entry]) -> list[str]:
     if "smoothing" in inputs:
         found.append(f"Here alpha is {inputs['smoothing']:.6g}.")
     if "tolerance" in inputs:
-        found.append(f"The tolerance is ±{inputs['tolerance']:,.15g}.")
+        any_target = ", and an example is outside it if any target is" * ("targets" in inputs)
+        found.append(f"The tolerance is ±{inputs['tolerance']:,.15g}{any_target}.")
     elif "target_range" in inputs and {"prior-mean", "single-draw"} & whose.keys():
         found.append("A deterministic network's predictions are clipped too.")
     if "single-draw" in whose:

@@ -80,9 +80,7 @@ def demo(
 def train(
     data: Annotated[str, Option(metavar="SOURCE", help=_SOURCES)],
     out: options.Out,
-    target: Annotated[
-        str | None, Option(metavar="COLUMN", help="A table's column to predict.")
-    ] = None,
+    target: options.Target = None,
     no_header: Annotated[
         bool, Option("--no-header", help="The table has none: its columns are 1, 2, ...")
     ] = False,

@@ -17,6 +17,10 @@ Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="One setting, such as model.hidden=[100]."),
 ]
+Target = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="A table's column to predict. Repeat it for several quantities."),
+]
 PriorFraction = Annotated[
     float | None, Option(help="The prior's share of the data: 0.5 by default, 0 for none.")
 ]

@@ -68,9 +68,18 @@ def hinge(logits: jax.Array, label: jax.Array) -> jax.Array:
     return jnp.max(logits - logits[label] + (jnp.arange(len(logits)) != label))
 
 
+def over_targets(losses: jax.Array) -> jax.Array:
+    """An example's loss: the mean of its targets' losses, if it has several."""
+    return losses.mean() if losses.ndim else losses
+
+
 def squared(prediction: jax.Array, target: jax.Array) -> jax.Array:
-    return (prediction.reshape(()) - target) ** 2
+    return over_targets((prediction.reshape(jnp.shape(target)) - target) ** 2)
 
 
 def absolute(prediction: jax.Array, target: jax.Array) -> jax.Array:
-    return jnp.abs(prediction - target)
+    return over_targets(jnp.abs(prediction - target))
+
+
+def largest_error(prediction: jax.Array, target: jax.Array) -> jax.Array:
+    return jnp.abs(prediction - target).max()

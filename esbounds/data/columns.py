@@ -88,7 +88,7 @@ class Reading(NamedTuple):
     table: Table | None = None  # its labelled rows, of which the prior's are judged again
     as_read: tuple[np.ndarray, ...] = ()  # x and y, to tell whether a copy still has those rows
     unlabelled: int = 0  # the rows that were left out
-    target: Column | None = None  # a regression's
+    targets: tuple[Column, ...] = ()  # a regression's
     is_guessed: bool = False  # whether the values decided between classes and a quantity
 
 

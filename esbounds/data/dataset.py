@@ -33,7 +33,7 @@ class Dataset:
     Images are n × height × width, or n × height × width × channels.
     Labels are any values; if they are 0..K−1, `classes` declares K and `labels` names them. For
     regression, `target_range` declares the (low, high) that no target can leave; it must not be
-    read off the sample.
+    read off the sample. Several targets are n × m, and the one range must hold for them all.
     Without one, `y` is taken for a `regression` if it is plainly a quantity: mostly
     fractional, or of many values that are not 0..K−1.
     `x` may be a data frame, which is read as a table is, and `y` then a column's name.
@@ -77,11 +77,12 @@ class Dataset:
         self._check_pair("x", "y")
         if self.x_test is not None:
             self._check_pair("x_test", "y_test")
-            if self.x_test.shape[1:] != self.x.shape[1:]:
-                raise InputError(
-                    f"x_test's examples have shape {self.x_test.shape[1:]}, "
-                    f"but x's have {self.x.shape[1:]}"
-                )
+            for name in ("x", "y"):
+                own, test = (getattr(self, key).shape[1:] for key in (name, f"{name}_test"))
+                if test != own:
+                    raise InputError(
+                        f"{name}_test's examples have shape {test}, but {name}'s have {own}"
+                    )
         if self.labels is not None:
             object.__setattr__(self, "labels", tuple(map(str, self.labels)))
             if self.classes not in (None, len(self.labels)):
@@ -180,17 +181,18 @@ def checked_inputs(name: str, values: Any, *, may_be_missing: bool) -> np.ndarra
     return x
 
 
-def _column(name: str, values: Any, what: str, cure: str) -> np.ndarray:
+def _squeezed(name: str, values: Any) -> np.ndarray:
     y = real_array(name, values)
-    if y.ndim == 2 and y.shape[1] == 1:
-        y = y[:, 0]
-    if y.ndim != 1:
-        raise InputError(f"{name} must hold one {what} per example, not shape {y.shape}; {cure}")
-    return y
+    return y[:, 0] if y.shape[1:] == (1,) else y
 
 
 def _labels(name: str, values: Any) -> np.ndarray:
-    y = _column(name, values, "label", "for one-hot labels take argmax(axis=1)")
+    if (y := _squeezed(name, values)).ndim != 1:
+        raise InputError(
+            f"{name} must hold one label per example, not shape {y.shape}; for one-hot labels take "
+            "argmax(axis=1), and for several labels train a run for each. If its columns are all "
+            "quantities, set data.regression=true, or in Python regression=True"
+        )
     if not (valid := are_labels(y)).all():
         row = np.argmin(valid)
         raise InputError(
@@ -202,9 +204,11 @@ def _labels(name: str, values: Any) -> np.ndarray:
 
 
 def _targets(name: str, values: Any) -> np.ndarray:
-    y = _column(name, values, "target", "train one run for each column").astype(np.float64)
+    y = _squeezed(name, values).astype(np.float64)
+    if y.ndim not in (1, 2) or y.shape[1:] == (0,):
+        raise InputError(f"{name} must hold a target or a row of them per example, not {y.shape}")
     if not (usable := np.abs(y) <= _LARGEST_TARGET).all():
-        row = np.argmin(usable)
+        row = np.argwhere(~usable)[0, 0]
         raise InputError(f"{name}[{row}] is {y[row]}; targets must be finite, and within ±1e30")
     return y
 

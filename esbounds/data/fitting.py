@@ -24,6 +24,7 @@ class Scope(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    targets: int | None = None  # how many each row has, if several
     unlabelled_rows: int | None = None
     classes_from_prior: Literal[True] | None = None
     rows_of_other_labels: int | None = None
@@ -59,6 +60,7 @@ def fit_data(data: Dataset, split: Split, settings: DataConfig) -> Fitted:
     kept = within(classes, split, data.y) if classes else split
     size, labels, numbers, found_in = classes or (None, None, None, None)
     scope = {
+        "targets": data.y.shape[1] if data.y.ndim == 2 else 0,
         # Said even if no row is left out, or else the sample would choose between two claims.
         "classes_from_prior": found_in == "prior",
         "rows_of_other_labels": len(split.certification) - len(kept.certification),

@@ -93,7 +93,10 @@ def _joined(cells: Any, name: str, y: Any, role: str) -> Any:
 
 def _vector(y: Any, role: str) -> Any:
     if len(shape := np.shape(y)) != 1 and shape[1:] != (1,):
-        raise InputError(f"{role} must hold one label per example, not shape {shape}")
+        raise InputError(
+            f"{role} must hold one label per example, not shape {shape}; for a frame with several "
+            "quantities to predict, use load_data(frame, target=[...])"
+        )
     return column_of(y if hasattr(y, "to_numpy") and len(shape) == 1 else np.ravel(y))
 
 
@@ -104,7 +107,7 @@ def _of_words(given: dict[str, Any]) -> dict[str, Any]:
     for role in ("y", "y_test"):
         if given[role] is not None:
             tables[role] = table = read_table({role: _vector(given[role], role)})
-            if len(labelled_rows(table, role, settings)) < len(table):
+            if len(labelled_rows(table, [role], settings)) < len(table):
                 raise InputError(f"{role} has missing labels; leave out those examples")
     target = read_target(tables["y"], "y", settings, is_settled=True)
     if target.labels is None or given["regression"] or given["target_range"]:

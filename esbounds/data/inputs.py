@@ -41,7 +41,9 @@ def quantities_among(columns: Sequence[Column]) -> list[str]:
     return [column.name for column in columns if column.kind == "number" and not column.form]
 
 
-def input_columns(table: Table, target: str, settings: DataConfig, faults: Faults) -> list[Column]:
+def input_columns(
+    table: Table, targets: Sequence[str], settings: DataConfig, faults: Faults
+) -> list[Column]:
     """All the columns that `settings` leave in, but for those with `faults`."""
     ignored: set[str] = set()
     categorical: set[str] = set()
@@ -49,10 +51,10 @@ def input_columns(table: Table, target: str, settings: DataConfig, faults: Fault
         for name in getattr(settings, key) or ():
             with faults.noted():
                 found.add(named(table, name, f"data.{key}"))
-    if target in ignored:
+    for target in ignored.intersection(targets):
         raise InputError(f"{target!r} is the target, so take it out of data.ignore")
-    if not (names := [name for name in table.names if name not in ignored and name != target]):
-        raise InputError(f"{table.path} has no column left to predict {target!r} from")
+    if not (names := [name for name in table.names if name not in {*ignored, *targets}]):
+        raise InputError(f"{table.path} has no column left to predict {listed(targets)} from")
     text = _text_column(table, [name for name in names if name not in categorical], settings)
     columns, among = [], len(table.names) if settings.no_header else None
     for name in names:

@@ -7,6 +7,8 @@ _MOST_ODD_LABELS = 20
 
 def is_quantity(y: np.ndarray) -> bool:
     """Whether these are plainly no labels. A few odd ones are more likely typing errors."""
+    if y.ndim == 2:
+        return all(map(is_quantity, y.T))
     distinct = np.unique(y := y[np.isfinite(y)].astype(np.float64))
     if is_fractional(y):
         return len(distinct) > 2
@@ -14,7 +16,7 @@ def is_quantity(y: np.ndarray) -> bool:
 
 
 def is_fractional(y: np.ndarray) -> bool:
-    return bool(np.sum(y != np.floor(y)) > max(1, len(y) / 10))
+    return bool(np.sum(y != np.floor(y)) > max(1, y.size / 10))
 
 
 def are_labels(y: np.ndarray) -> np.ndarray:

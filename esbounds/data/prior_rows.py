@@ -24,7 +24,6 @@ def columns_of_the_prior(reading: Reading, rows: np.ndarray, settings: DataConfi
     if (whole := reading.table) is None:
         return reading
     own, faults = whole.where(rows) if len(rows) else whole, Faults()
-    targets = [reading.target] if reading.target else []
     codes = {whole.find(name) for name in settings.categorical or ()}
     columns = []
     for column in reading.columns:
@@ -36,7 +35,7 @@ def columns_of_the_prior(reading: Reading, rows: np.ndarray, settings: DataConfi
             if column.kind == "number" and not column.unused:
                 column = _with_mark(whole, own, column)
             columns.append(column)
-    for column in targets:
+    for column in reading.targets:
         with faults.noted():
             _with_mark(whole, own, column)
     faults.raise_any()

@@ -27,7 +27,7 @@ def load_data(
     *,
     target_range: tuple[float, float] | None = None,
     regression: bool = False,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
     labels: Sequence[str | int] | None = None,
@@ -48,7 +48,7 @@ def load_data(
         source: a name, a path, or a data frame of pandas, Polars or Arrow.
         target_range: with it, `y` is read as the targets of a regression.
         regression: the same, with no range. It is only needed where `y` could pass for labels.
-        target: a table's column to predict. The others are the inputs.
+        target: a table's column to predict, or a list of quantities. The others are the inputs.
         ignore: a table's columns to leave out.
         categorical: a table's columns whose numbers are codes. Text is categorical anyway.
         labels: all the values that a table's target can take, in the order of the classes.

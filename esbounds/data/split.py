@@ -79,6 +79,8 @@ def check_split_is_random(y: np.ndarray, config: Config) -> None:
 
 def looks_sorted(values: np.ndarray) -> bool:
     """Whether neighbouring rows are far more alike than independent ones would be."""
+    if values.ndim == 2:
+        return any(map(looks_sorted, values.T))
     ranks = np.unique(values, return_inverse=True)[1].astype(np.float64)
     steps = np.diff(ranks)
     if steps.any() and (steps.min() >= 0 or steps.max() <= 0):  # a rare value shows only so

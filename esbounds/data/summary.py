@@ -32,8 +32,13 @@ def summarise(data: Dataset, columns: Sequence[Column] | None, classes: int | No
     lines = [f"  {listed(names, 5)}: {became}" for became, names in alike.items()]
     if more := sum(map(len, list(alike.values())[_MOST_LINES:])):
         lines[_MOST_LINES:] = [f"  {more:,} more columns are in run.json"]
-    target = f"  {reading.settings['target']!r}: the target, {_target(data, reading, classes)}"
-    return [f"{rows}.", *lines, target]
+    if len(reading.targets) > 1:
+        targets = [f"  {c.name!r}: a target, {_quantity(c)}" for c in reading.targets]
+    else:
+        targets = [
+            f"  {reading.settings['target']!r}: the target, {_target(data, reading, classes)}"
+        ]
+    return [f"{rows}.", *lines, *targets]
 
 
 def _became(column: Column, cells: np.ndarray) -> str:
@@ -69,6 +74,9 @@ def _target(data: Dataset, reading: Reading, classes: int | None) -> str:
     if classes:
         other = "; for a quantity, set data.regression=true"
         return f"as {classes:,} classes" + other * reading.is_guessed
-    unit = f" in {reading.target.unit}" if reading.target and reading.target.unit else ""
     other = f"; for classes, set data.classes={len(np.unique(data.y))}"
-    return f"as a quantity{unit}" + other * (reading.is_guessed and not is_fractional(data.y))
+    return _quantity(*reading.targets) + other * (reading.is_guessed and not is_fractional(data.y))
+
+
+def _quantity(column: Column | None = None) -> str:
+    return f"as a quantity in {column.unit}" if column and column.unit else "as a quantity"

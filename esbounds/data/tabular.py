@@ -22,7 +22,7 @@ from esbounds.data.inputs import (
 from esbounds.data.tables import Table, read_table
 from esbounds.data.tables.table import listed
 from esbounds.data.tables.typed import frame_cells
-from esbounds.data.target_column import Target, labelled_rows, read_target, test_targets
+from esbounds.data.target_column import Target, labelled_rows, read_targets, test_targets
 from esbounds.data.totals import refuse_totals
 from esbounds.errors import InputError
 
@@ -41,23 +41,23 @@ def read_tabular(
     `stored` are a run's columns. Without them, all that `settings` leave in are inputs. `test` is
     a data frame in place of the file that `settings` name.
     """
-    (whole, name), faults = _opened(source, settings, stored or (), settings.sheet), Faults()
+    (whole, names), faults = _opened(source, settings, stored or (), settings.sheet), Faults()
     if stored:
-        whole = whole.for_a_run([*quantities_among(stored), name], is_known=True)
-    table = labelled_rows(whole, name, settings)
+        whole = whole.for_a_run([*quantities_among(stored), *names], is_known=True)
+    table = labelled_rows(whole, names, settings)
     if not stored:
-        refuse_totals(table, name, settings)
-    columns = stored or input_columns(table, name, settings, faults)
+        refuse_totals(table, names[0], settings)
+    columns = stored or input_columns(table, names, settings, faults)
     with faults.noted():
-        target = read_target(table, name, settings, is_settled=bool(stored))
+        target = read_targets(table, names, settings, is_settled=bool(stored))
     x, reading = read_inputs(table, columns, faults)
     reading = reading._replace(
         settings={key: getattr(settings, key) for key in TABLE_KEYS}
-        | {"target": settings.target or name},
+        | {"target": settings.target or names[0]},
         table=table,
         as_read=(x, target.y),
         unlabelled=len(whole) - len(table),
-        target=target.column,
+        targets=target.columns,
         is_guessed=target.is_guessed,
     )
     fields = {
@@ -66,7 +66,7 @@ def read_tabular(
         "classes": len(settings.labels) if settings.labels else None,
         "labels": target.labels,
         "target_range": settings.target_range,
-        "regression": target.column is not None,
+        "regression": bool(target.columns),
         "source": str(user_path(source).resolve()) if _is_path(source) else None,
         "_reading": reading,
     }
@@ -127,11 +127,11 @@ def read_rows(columns: Sequence[Column], rows: Any) -> tuple[np.ndarray, Reading
 
 def _opened(
     source: Any, settings: DataConfig, columns: Sequence[Column], sheet: str | None = None
-) -> tuple[Table, str]:
-    """The table, and its name for the target."""
+) -> tuple[Table, list[str]]:
+    """The table, and its names for the targets."""
     table = read_table(
         source,
-        header_has=[*filter(None, [settings.target]), *(column.name for column in columns)],
+        header_has=[*settings.targets, *(column.name for column in columns)],
         header=not settings.no_header,
         sheet=sheet,
         decimal_mark=settings.decimal_mark,
@@ -141,19 +141,22 @@ def _opened(
             f"{table.path} is a table, so name the column to predict with --target (in Python, "
             f"target=); it has {listed(table.names)}"
         )
-    return table, named(table, settings.target or table.names[0], "the target")
+    names = [named(table, name, "the target") for name in settings.targets or table.names[:1]]
+    if len(set(names)) < len(names):
+        raise InputError(f"data.target names a column of {table.path} twice: {listed(names)}")
+    return table, names
 
 
 def _test_set(
     source: Any, settings: DataConfig, columns: Sequence[Column], target: Target, reading: Reading
 ) -> dict[str, Any]:
     """The rows of a second table, read as new ones are."""
-    whole, name = _opened(source, settings, columns)
-    whole = whole.for_a_run([*quantities_among(columns), name])
+    whole, names = _opened(source, settings, columns)
+    whole = whole.for_a_run([*quantities_among(columns), *names])
     if (width := columns[0].among) not in (None, len(whole.names)):
         raise InputError(f"{whole.path} has {len(whole.names)} columns, and the run needs {width}")
-    table = labelled_rows(whole, name, settings)
-    y, known = test_targets(table, name, settings, target)
+    table = labelled_rows(whole, names, settings)
+    y, known = test_targets(table, names[0], settings, target)
     if lost := len(whole) - known.sum():
         problem = f"{lost:,} of the {len(whole):,} rows of {whole.path} have no label of the run's"
         if not known.any():

@@ -1,7 +1,7 @@
 """A table's target column as labels, or as a regression's targets."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -25,12 +25,20 @@ _MAY_BE_LABELS = ("-", "–", "—", ".")  # as beside +
 class Target(NamedTuple):
     y: np.ndarray
     labels: tuple[str, ...] | None = None  # None if y holds the column's own numbers
-    column: Column | None = None  # a regression's
+    columns: tuple[Column, ...] = ()  # a regression's
     is_guessed: bool = False  # whether the values decided between classes and a quantity
 
 
-def labelled_rows(table: Table, name: str, settings: DataConfig) -> Table:
-    """The rows that have a target. Each row's own cell decides."""
+def labelled_rows(table: Table, names: Sequence[str], settings: DataConfig) -> Table:
+    """The rows that have every target. Each row's own cells decide."""
+    missing = np.any([_gaps(table, name, settings) for name in names], axis=0)
+    if missing.all():
+        which = f"{names[0]!r}, the target" if len(names) == 1 else f"each of {listed(names)}"
+        raise InputError(f"{table.path} has no row with a value of {which}")
+    return table.where(~missing)
+
+
+def _gaps(table: Table, name: str, settings: DataConfig) -> np.ndarray:
     missing = numbers.matches(text := table.text(name), numbers.GAP)
     if missing.any() and (settings.labels or not _is_numeric(table, name, settings)):
         cells = text.filter(missing).to_pylist()
@@ -40,9 +48,7 @@ def labelled_rows(table: Table, name: str, settings: DataConfig) -> Table:
             _refuse_code_na(table, name, is_gap, text.filter(~missing).unique().to_pylist())
         missing = missing.copy()
         missing[missing] = [is_gap[cell] for cell in cells]
-    if missing.all():
-        raise InputError(f"{table.path} has no row with a value of {name!r}, the target")
-    return table.where(~missing)
+    return missing
 
 
 def read_target(table: Table, name: str, settings: DataConfig, *, is_settled: bool) -> Target:
@@ -52,21 +58,38 @@ def read_target(table: Table, name: str, settings: DataConfig, *, is_settled: bo
     column = _as_number(table, name, settings)
     if settings.is_regression:
         column = column or Column(name=name, kind="number")
-        return Target(_targets(table, column, settings), column=column)
+        return Target(_targets(table, column, settings), columns=(column,))
     is_guessed = bool(column and not (settings.classes or is_settled))
     if column and is_guessed and is_quantity(y := _targets(table, column, settings)):
-        return Target(y, column=column, is_guessed=True)
+        return Target(y, columns=(column,), is_guessed=True)
     if column and not column.unit:
         return Target(*_numbered(table, name), is_guessed=is_guessed)
     return Target(*_worded(table, name, has_unit=bool(column)), is_guessed=is_guessed)
+
+
+def read_targets(
+    table: Table, names: Sequence[str], settings: DataConfig, *, is_settled: bool
+) -> Target:
+    """One target, or several quantities as the columns of y."""
+    each = [read_target(table, name, settings, is_settled=is_settled) for name in names]
+    if len(each) == 1:
+        return each[0]
+    if classes := [name for name, own in zip(names, each, strict=True) if not own.columns]:
+        raise InputError(
+            f"several targets must all be quantities, but {listed(classes)} would be read as "
+            "classes; train a run for each column of classes, or set data.regression=true if "
+            "they are quantities"
+        )
+    y, columns = np.column_stack([own.y for own in each]), tuple(own.columns[0] for own in each)
+    return Target(y, columns=columns, is_guessed=each[0].is_guessed)
 
 
 def test_targets(
     table: Table, name: str, settings: DataConfig, trained: Target
 ) -> tuple[np.ndarray, np.ndarray]:
     """Another table's y, numbered as the `trained` one is; and which rows have a known label."""
-    if trained.column:
-        y = _targets(table, trained.column, settings)
+    if trained.columns:
+        y = np.column_stack([_targets(table, column, settings) for column in trained.columns])
         return y, np.ones(len(y), bool)
     labels = trained.labels or [f"{label:.0f}" for label in np.unique(trained.y)]
     values = range(len(labels)) if trained.labels else np.unique(trained.y)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +24,8 @@ class Classification:
     classes: int
     positive: tuple[int, ...] | None = None  # the data's labels that become class 1 of two
     numbers: tuple[int, ...] | None = None  # each class's value in the data, unless it is its own
+
+    y_shape = ()
 
     @property
     def outputs(self) -> int:
@@ -68,8 +71,22 @@ class Classification:
 class Regression:
     targets: TargetRange
     is_declared: bool = True  # else `targets` only sets the scale, and any target can leave it
+    several: tuple[TargetRange, ...] = ()  # one for each target, of which `targets` is the widest
 
-    outputs = 1
+    @property
+    def outputs(self) -> int:
+        return len(self.several) or 1
+
+    @property
+    def y_shape(self) -> tuple[int, ...]:
+        return (self.outputs,) if self.several else ()
+
+    @property
+    def _units(self) -> Any:
+        """The user's value where an output is 0, and what an output of 1 adds to it."""
+        if self.several:
+            return np.array([(own.middle, own.half) for own in self.several]).T
+        return self.targets.middle, self.targets.half
 
     @property
     def half(self) -> float:
@@ -78,8 +95,14 @@ class Regression:
 
     def fit(self, outputs: jax.Array, y: jax.Array) -> jax.Array:
         """What the prior minimises. With no range the tails may be heavy, so it grows linearly."""
-        square, knee = losses.squared(outputs, y), (_KNEE * self.half) ** 2
-        return square if self.is_declared else 2 * knee * (jnp.sqrt(1 + square / knee) - 1)
+        square, knee = (outputs.reshape(self.y_shape) - y) ** 2, (_KNEE * self.half) ** 2
+        each = square if self.is_declared else 2 * knee * (jnp.sqrt(1 + square / knee) - 1)
+        return losses.over_targets(each)
+
+    def _squared_in_one_unit(self, outputs: jax.Array, y: jax.Array) -> jax.Array:
+        """The squared error of targets with scales of their own, in the widest one's units."""
+        shares = self._units[1] / self.targets.half
+        return losses.squared(outputs * shares, y * shares)
 
     @property
     def loss(self) -> Loss:
@@ -87,7 +110,7 @@ class Regression:
         unit = self.targets.half**2
         return Loss(
             name=SQUARED,
-            of=losses.squared,
+            of=self._squared_in_one_unit if len(set(self.several)) > 1 else losses.squared,
             scale=unit,
             limit=UNCLIPPED,
             trivial=unit,
@@ -107,7 +130,8 @@ class Regression:
         return SquaredEnvelope.of(head, largest_target=1.0)
 
     def for_network(self, y: np.ndarray) -> np.ndarray:
-        scaled = (y.astype(np.float64) - self.targets.middle) / self.targets.half
+        middle, half = self._units
+        scaled = (y.astype(np.float64) - middle) / half
         return scaled.clip(-_FURTHEST, _FURTHEST).astype(np.float32)
 
     def for_loss(self, y: np.ndarray) -> np.ndarray:
@@ -115,7 +139,12 @@ class Regression:
         return y.astype(np.float64)
 
     def prediction(self, outputs: jax.Array) -> jax.Array:
-        return self.targets.middle + self.targets.half * outputs[0].astype(float)
+        """The values in the user's units, for one example's outputs or for a batch's."""
+        middle, half = self._units
+        return middle + half * self._values(outputs)
+
+    def _values(self, outputs: jax.Array) -> jax.Array:
+        return (outputs if self.several else outputs[..., 0]).astype(float)
 
 
 @dataclass(frozen=True)
@@ -124,7 +153,7 @@ class UnscaledRegression(Regression):
 
     @property
     def loss(self) -> Loss:
-        return super().loss.but(scale=1.0)
+        return super().loss.but(of=losses.squared, scale=1.0)
 
     @property
     def half(self) -> float:
@@ -134,7 +163,7 @@ class UnscaledRegression(Regression):
         return (y if self.is_declared else y.clip(-_FURTHEST, _FURTHEST)).astype(np.float32)
 
     def prediction(self, outputs: jax.Array) -> jax.Array:
-        return outputs[0].astype(float)
+        return self._values(outputs)
 
 
 @dataclass(frozen=True)
@@ -160,7 +189,7 @@ def on_outputs(task: Task, function: LossFunction) -> LossFunction:
         # A loss that hides a NaN output, as a comparison would, must not pass for a small one.
         return jnp.where(jnp.isfinite(outputs).all(), value.astype(float), jnp.nan)
 
-    outputs, y = np.zeros(task.outputs, np.float32), task.for_loss(np.zeros((), np.int32))
+    outputs, y = np.zeros(task.outputs, np.float32), task.for_loss(np.zeros(task.y_shape, np.int32))
     try:
         with jax.enable_x64(y.dtype == np.float64):  # as it will be measured
             jax.eval_shape(of_example, outputs, y)

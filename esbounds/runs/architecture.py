@@ -1,5 +1,7 @@
 """From the record of a network to its task and its architecture."""
 
+import numpy as np
+
 from esbounds.common.ranges import TargetRange
 from esbounds.errors import InputError
 from esbounds.models.architecture import Architecture
@@ -11,8 +13,11 @@ from esbounds.runs.manifest import NetworkRecord
 
 
 def task_of(network: NetworkRecord) -> Task:
-    if targets := network.target_range or network.usual_targets:
-        return Regression(TargetRange(*targets), is_declared=network.target_range is not None)
+    if ends := network.target_range or network.usual_targets:
+        each = np.broadcast_to(ends, (len(network.targets or ()) or 1, 2)).tolist()
+        ranges = tuple(TargetRange(*own) for own in each)
+        widest, is_declared = max(ranges, key=lambda own: own.half), bool(network.target_range)
+        return Regression(widest, is_declared, ranges if network.targets else ())
     assert network.classes is not None
     if network.kind == "policy":
         return Policy(network.classes)

@@ -134,8 +134,9 @@ def load_network(
 ) -> nnx.Module:
     """What `export` wrote, as a Flax NNX module from a batch of raw inputs to logits or values.
 
-    Its `predict` is as a run's. Its `labels` names the logits. For a table or a backbone, its
-    `encode` makes that batch from new rows. A stochastic one is called with a key as well.
+    Its `predict` is as a run's. Its `labels` names the logits, or several targets. For a table or
+    a backbone, its `encode` makes that batch from new rows. A stochastic one is called with a key
+    as well.
 
     Args:
         path: the exported folder.

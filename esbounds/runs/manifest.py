@@ -24,6 +24,7 @@ _OF_THE_DATA = (
     "input_shape",
     "class_numbers",
     "labels",
+    "targets",
     "usual_targets",
     "columns",
     "float64",
@@ -35,6 +36,7 @@ _LIBRARIES = ("esbounds", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", 
 Kind = Literal["classifier", "regressor", "policy"]
 Part = Literal["prior", "validation", "certification"]
 Status = Literal["training", "finished", "diverged"]
+UsualTargets = tuple[float, float] | tuple[tuple[float, float], ...]  # a range for each target
 
 
 class _Record(BaseModel):
@@ -49,7 +51,8 @@ class DataRecord(InputRecord):
     classes: int | None  # None for regression; a policy's actions
     log: LogRecord | None = None
     labels: tuple[str, ...] | None = None  # the classes' names, or a policy's actions'
-    usual_targets: tuple[float, float] | None = None  # of a regression with no range, likewise
+    targets: tuple[str, ...] | None = None  # their names, if a regression has several
+    usual_targets: UsualTargets | None = None  # of a regression with no range, likewise
     class_numbers: tuple[int, ...] | None = None  # each class's value in y, unless 0..K−1 are all
     scope: Scope | None = None
     backbone: BackboneRecord | None = None  # `input_shape` is then that of its features
@@ -57,7 +60,8 @@ class DataRecord(InputRecord):
     def rows_in_scope(self, y: np.ndarray | None) -> np.ndarray:
         """The rows whose label is one of the run's classes."""
         y = np.zeros(0) if y is None else y
-        return np.flatnonzero(np.isin(y, self.class_numbers or y))
+        numbers = self.class_numbers
+        return np.flatnonzero(np.isin(y, numbers)) if numbers else np.arange(len(y))
 
     def network(self, config: Config, own_model: OwnRecord | None = None) -> "NetworkRecord":
         """The network that these settings make of this data."""
@@ -84,7 +88,8 @@ class NetworkRecord(InputRecord):
     class_numbers: tuple[int, ...] | None = None
     labels: tuple[str, ...] | None = None  # of the data's classes, before any grouping
     target_range: tuple[float, float] | None = None
-    usual_targets: tuple[float, float] | None = None
+    targets: tuple[str, ...] | None = None
+    usual_targets: UsualTargets | None = None
     log: LogRecord | None = None
     backbone: BackboneRecord | None = None
 
@@ -93,7 +98,7 @@ class NetworkRecord(InputRecord):
         """The names of its outputs, where `positive_classes` may have grouped the classes."""
         labels, positive = self.labels, self.positive_classes
         if not (labels and positive):
-            return labels
+            return labels or self.targets
         return tuple(
             " or ".join(label for i, label in enumerate(labels) if (i in positive) == side)
             for side in (False, True)

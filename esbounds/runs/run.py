@@ -97,6 +97,7 @@ class Run:
     ) -> Any:
         """A certified predictor's label, action or value for each new input, as an array.
 
+        Several targets give n × m values, in the order in which they were named.
         It says on standard error which certificate covers them.
 
         Args:

@@ -83,7 +83,7 @@ def test_na_among_codes_may_be_a_label(tmp_path, labels):
 @pytest.mark.parametrize(
     "words",
     [
-        "train --data t.csv --out run --target heat --target cool",
+        "train --data t.csv --out run --epochs 1 --epochs 2",
         "train --data t.csv --out run --test=a.csv --test b.csv",
         "train --data t.csv --out run --set data.ignore=a --set data.ignore=b",
         "certify run --methods betting --methods catoni",

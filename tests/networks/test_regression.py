@@ -182,7 +182,7 @@ def test_an_overflow_in_the_test_set_costs_only_the_test_error(regressor, sample
         ([1.5, 7.0], {"target_range": (0, 5)}, r"y\[1\] is 7.0, outside the declared"),
         ([1.5, np.nan], {"target_range": (0, 5)}, r"y\[1\] is nan"),
         ([1.5, 2.0], {}, "For regression, declare a target_range"),
-        ([[1, 2], [3, 4]], {"target_range": (0, 5)}, "one target per example"),
+        ([[1, 2], [3, 6]], {"target_range": (0, 5)}, r"y\[1\] holds 6.0, outside the declared"),
         ([0, 1], {"target_range": (0, 5), "classes": 2}, "not both"),
         *[
             ([1, 2], {"target_range": bad}, "target_range must be")

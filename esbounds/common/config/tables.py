@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -60,6 +60,14 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 
 
+def _one_or_several(given: object) -> object:
+    """A list of one name is that name, so that both make the same prior. Commas divide nothing."""
+    names: Any = _names([given] if isinstance(given, str) else given)
+    if not (names and all(names)):
+        raise ValueError("should name a column, or several")
+    return names if len(names) > 1 else names[0]
+
+
 def _absolute(path: object) -> object:
     """A path that means the same from any folder, since a run stores it."""
     return str(user_path(path).resolve()) if isinstance(path, str | os.PathLike) else path
@@ -74,7 +82,7 @@ class DataConfig(ConfigPart):
     regression: bool = False
     input_range: Range | None = None
     scaling: Literal["auto", "none"] = "auto"
-    target: Name | None = None
+    target: Annotated[str | tuple[str, ...], BeforeValidator(_one_or_several)] | None = None
     ignore: Names | None = None
     categorical: Names | None = None
     labels: Annotated[Names, Field(min_length=2)] | None = None
@@ -90,6 +98,10 @@ class DataConfig(ConfigPart):
     backbone: Annotated[str, Field(min_length=1)] | None = None
     backbone_precision: Literal["float32", "bfloat16"] = "float32"
     image_size: Annotated[Count, Field(le=2048)] | None = None
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,) if isinstance(self.target, str) else self.target or ()
 
     @property
     def is_regression(self) -> bool:

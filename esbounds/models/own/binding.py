@@ -47,7 +47,8 @@ def bind(
         "uint8" if byte_inputs else "int32" if integer_inputs else "float32",
     )
     if not (model.has_envelope or model.has_one_logit) and model.width != task.outputs:
-        wanted = f"{task.outputs} classes" if isinstance(task, Classification) else "one target"
+        kind = "classes" if isinstance(task, Classification) else "targets"
+        wanted = f"{task.outputs} {kind}" if task.outputs > 1 else "one target"
         raise InputError(
             f"the model gives {model.width} outputs for an example, but the data has {wanted}; "
             "change its last layer, or give it a bounded head (bounded_head=True, or for an "
@@ -122,7 +123,7 @@ def _as_imported(given: OwnModel, record: OwnRecord, task: Task, where: str) -> 
 
 def _task_of(task: Task, has_head: bool) -> Task:
     return (
-        UnscaledRegression(task.targets, task.is_declared)
+        UnscaledRegression(task.targets, task.is_declared, task.several)
         if isinstance(task, Regression) and not has_head
         else task
     )

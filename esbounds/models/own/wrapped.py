@@ -18,7 +18,7 @@ from esbounds.models.network import ball_l1_bound
 from esbounds.models.own.adapters import Adapter
 from esbounds.models.own.inspection import callback_of
 from esbounds.models.own.leaves import Values
-from esbounds.models.tasks import Task
+from esbounds.models.tasks import Classification, Task
 
 _EXACT_INTEGERS = 2**24
 
@@ -42,7 +42,8 @@ class WrappedModel(Architecture):
     @property
     def has_one_logit(self) -> bool:
         """Whether its one output z is the log-odds of class 1, and so stands for logits (0, z)."""
-        return not self.has_envelope and (self.width, self.task.outputs) == (1, 2)
+        is_binary = isinstance(self.task, Classification) and self.task.classes == 2
+        return is_binary and self.width == 1 and not self.has_envelope
 
     def init(self, key: jax.Array) -> Params:
         if not self.has_envelope:

@@ -151,11 +151,15 @@ def notice(predictor: LoadedPredictor, seed: int | None) -> str:
 
 
 def as_csv(predictor: LoadedPredictor, found: Predictions) -> str:
-    """A column `prediction`, and then a column `probability_LABEL` for each class or action."""
+    """A column `prediction`, and then a column `probability_LABEL` for each class or action.
+
+    Several targets have a column each, under their own names.
+    """
     text = io.StringIO()
     writer, values = csv.writer(text, lineterminator="\n"), map(inert, found.values.tolist())
     if found.probabilities is None:
-        writer.writerows([["prediction"], *zip(values)])
+        writer.writerow(map(inert, predictor.labels or ["prediction"]))
+        writer.writerows(found.values.reshape(len(found.values), -1).tolist())
         return text.getvalue()
     writer.writerow(["prediction", *(printable(f"probability_{c}") for c in predictor.classes)])
     for value, chances in zip(values, found.probabilities.tolist(), strict=True):

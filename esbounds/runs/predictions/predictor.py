@@ -26,7 +26,7 @@ _UNCLIPPED = ("stochastic", "prior")
 
 
 class Predictions(NamedTuple):
-    values: np.ndarray  # labels, actions or quantities
+    values: np.ndarray  # labels, actions or quantities, which for several targets are n × m
     probabilities: np.ndarray | None = None  # n × K
 
 
@@ -100,7 +100,7 @@ class LoadedPredictor:
         """A regression's outputs in the user's units, and clipped where they are certified so."""
         task = self.model.task
         assert isinstance(task, Regression)
-        values = task.prediction(outputs.T)
+        values = task.prediction(outputs)
         is_clipped = task.is_declared and self.name not in _UNCLIPPED
         return values.clip(*task.targets) if is_clipped else values
 

@@ -41,8 +41,9 @@ class Overrides:
         """A batch's losses, in units of `unit`."""
         if self.loss is None:
             return jax.vmap(task.fit)(outputs, y)
-        targets = jax.vmap(task.prediction)(y[:, None]) if isinstance(task, Regression) else y
-        return jax.vmap(on_outputs(task, self.loss))(outputs, targets) / self.unit(task)
+        if isinstance(task, Regression):
+            y = jax.vmap(task.prediction)(y if task.several else y[:, None])
+        return jax.vmap(on_outputs(task, self.loss))(outputs, y) / self.unit(task)
 
     def unit(self, task: Task) -> float:
         return self.loss_bound or task.loss.scale

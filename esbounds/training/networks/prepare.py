@@ -141,7 +141,8 @@ def _first_step(stage: Stage, setup: Setup) -> Callable[[Gaussian, jax.Array], A
     """A step from given weights and a key, on a made-up batch. It is only for tracing."""
 
     def step(start: Gaussian, key: jax.Array) -> Any:
-        y = jnp.asarray(setup.model.task.for_network(np.zeros(2, np.int32)))
+        task = setup.model.task
+        y = jnp.asarray(task.for_network(np.zeros((2, *task.y_shape), np.int32)))
         batch = jnp.zeros((2, *setup.data.input_shape), jnp.float32), y
         return stage.step(key, stage.init(start), start, batch, jnp.int32(0))
 

@@ -20,7 +20,7 @@ from esbounds.models.own.given import OwnModel
 from esbounds.models.own.wrapped import WrappedModel
 from esbounds.runs.architecture import task_of
 from esbounds.runs.certifications import tries_after
-from esbounds.runs.manifest import DataRecord
+from esbounds.runs.manifest import DataRecord, UsualTargets
 from esbounds.runs.run import Run
 from esbounds.runs.writer import Snapshot
 from esbounds.training.defaults import radius_of
@@ -57,7 +57,8 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
         class_numbers=numbers,
         scope=scope,
         columns=columns,
-        usual_targets=TargetRange.usual(data.y[split.prior]) if has_no_range else None,
+        targets=_target_names(data, settings.targets),
+        usual_targets=_usual_targets(data.y[split.prior]) if has_no_range else None,
         backbone=data._backbone.backbone if data._backbone else None,
     )
     return config, record, split
@@ -112,6 +113,18 @@ def setup_with_prior_of(data: Dataset, config: Config, source: Run, inputs: User
         key: getattr(kept, key) for key in ("own_model", "declared", "prior_code", "priors_seen")
     }
     return Setup(config, record, source.split, components, history, source.model, manifest_fields)
+
+
+def _target_names(data: Dataset, columns: tuple[str, ...]) -> tuple[str, ...] | None:
+    """The names of several targets. Those of an array are numbered."""
+    if data.y.ndim == 1:
+        return None
+    count = data.y.shape[1]
+    return columns if len(columns) == count else tuple(f"prediction_{i}" for i in range(count))
+
+
+def _usual_targets(y: np.ndarray) -> UsualTargets:
+    return TargetRange.usual(y) if y.ndim == 1 else tuple(map(TargetRange.usual, y.T))
 
 
 def _input_shape(

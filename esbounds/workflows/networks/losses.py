@@ -60,9 +60,10 @@ def clipped(task: Regression) -> list[Loss]:
     (low, high), half = task.targets, task.targets.half
 
     def error(name: str, power: int) -> Loss:
+        of = task.named_losses[name]
         return Loss(
             name=name,
-            of=on_outputs(task, lambda guess, y: abs(guess.clip(low, high) - y) ** power),
+            of=on_outputs(task, lambda guess, y: of(guess.clip(low, high), y)),
             is_exact=True,
             limit=2**power * half**power,
             trivial=half**power,
@@ -75,8 +76,8 @@ def clipped(task: Regression) -> list[Loss]:
 
 
 def outside_tolerance(task: Regression, grid: Sequence[float]) -> list[Loss]:
-    """For each t of the grid, whether the prediction is further than t from the target."""
-    distance = on_outputs(task, losses.absolute)
+    """For each t of the grid, whether any prediction is further than t from its target."""
+    distance = on_outputs(task, losses.largest_error)
     loss = Loss(name=OUTSIDE_TOLERANCE, of=distance, is_exact=True, binary=True, trivial=1.0)
     return [loss.but(tolerance=tolerance, tolerance_grid=list(grid)) for tolerance in grid]
 

@@ -71,8 +71,8 @@ def constant_losses(task: Task, y: np.ndarray, tolerance: float | None) -> dict[
         counts = np.bincount(y)
         found = {ZERO_ONE: y != counts.argmax(), CROSS_ENTROPY: np.log(len(y) / counts[y])}
     else:
-        found = {SQUARED: (y - y.mean()) ** 2, ABSOLUTE: abs(y - np.median(y))}
-    if tolerance:
+        found = {SQUARED: (y - y.mean(axis=0)) ** 2, ABSOLUTE: abs(y - np.median(y, axis=0))}
+    if tolerance and y.ndim == 1:  # For several targets it takes a search over boxes.
         ordered = np.sort(y)
         within = np.searchsorted(ordered, ordered + 2 * tolerance, side="right") - np.arange(len(y))
         found[OUTSIDE_TOLERANCE] = 1 - within.max() / len(y)

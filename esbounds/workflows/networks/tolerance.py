@@ -44,7 +44,8 @@ def tolerance_grid(run: Run, data: Dataset, settings: CertifyConfig) -> tuple[fl
 def _errors_of_the_prior(run: Run, data: Dataset, rows: np.ndarray) -> np.ndarray:
     examples = run.examples(data.x, data.y, rows)
     outputs: Any = Pass(forward.outputs, run.model, run.prior.mean, examples).table()[:, 0]
-    return np.abs(np.asarray(run.model.task.prediction(outputs.T)) - data.y[rows])
+    errors = np.abs(np.asarray(run.model.task.prediction(outputs)) - data.y[rows])
+    return errors.reshape(len(rows), -1).max(axis=1)
 
 
 def narrowest(each: Sequence[Measured], settings: CertifyConfig) -> Measured:
