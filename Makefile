@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/esbounds demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(addprefix --ignore=,$(SLOW))
+	XLA_LEVEL=0 $(BIN)/pytest --numprocesses 2 --dist loadfile $(addprefix --ignore=,$(SLOW))
 
 test-slow: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(SLOW)

@@ -19,7 +19,8 @@ def pytest_configure():
     """These more than halve the time spent compiling. XLA_FLAGS= gives the usual compiler."""
     # XLA aborts on a flag that it does not know, so this is only for the version that has it.
     emitters = " --xla_cpu_use_fusion_emitters=false" * jax.__version__.startswith("0.10.")
-    os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=1{emitters}")
+    level = os.environ.get("XLA_LEVEL", "1")  # At 0, small programs compile sooner and run slower.
+    os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level={level}{emitters}")
     gc.set_threshold(200_000)  # as the command line has it
 
 
