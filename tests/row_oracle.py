@@ -8,6 +8,15 @@ from scipy import stats
 
 
 def expected_bound(c):
+    """The best over the centres, of which the first has half of δ and the rest share the other."""
+    centres = c.inputs.get("centre_grid", [0])
+    rest = len(centres) - 1
+    shares = [mp.mpf(1) / 2, *[mp.mpf(1) / (2 * rest)] * rest] if rest else [1]
+    best = min if c.side == "upper" else max
+    return best(_bound_about(c, mp.mpf(m), s) for m, s in zip(centres, shares, strict=True))
+
+
+def _bound_about(c, centre, of_centre):
     given = c.inputs
     if len(given.get("prior_scales", ())) == 1:
         given = given | {"priors_tried": given["priors_tried"] * len(given["prior_scale_grid"])}
@@ -20,6 +29,7 @@ def expected_bound(c):
     grids = (given.get(f"{name}_grid", [0]) for name in ("smoothing", "tolerance"))
     priors = given["priors_tried"] * math.prod(map(len, grids))
     d = {event: mp.mpf(share) / priors for event, share in c.delta_spent.items()}
+    d = {e: share if "carlo-mean" in e else share * of_centre for e, share in d.items()}
     limit = _limit(c)
     if c.method in ("margin-cube", "margin-gaussian", "single-draw"):
         return min(limit or 1, _deterministic(c, given, d[c.method]))
@@ -31,7 +41,9 @@ def expected_bound(c):
         proxy = 2 * given["mean_square"] / c.n
         return c.empirical + oracle.radius(proxy, c.kl, d["radius"], given["y_grid"], "tight")
     moments = _sampled(c, b, d)
-    if c.method == "majority-vote":
+    if centre:
+        bound = _centred(c, centre, moments, b, tails, d)
+    elif c.method == "majority-vote":
         bound = 2 * oracle.pac_bayes_kl(moments[0], c.kl, c.n, d["pac-bayes-kl"])
     elif c.method == "best":
         members = {name: [*name.split("/"), "tight"][:2] for name in given["best_of"]}
@@ -39,6 +51,30 @@ def expected_bound(c):
     else:
         bound = _row(c, c.method, c.form, moments, b, tails, d)
     return max(0, bound if "clip" in given else min(b, bound))
+
+
+def _centred(c, centre, moments, b, tails, d):
+    given, r = c.inputs, max(centre, b - centre)
+    if given.get("binary"):
+        a2, a4 = (centre**p + max(0, (1 - centre) ** p - centre**p) * moments[1] for p in (2, 4))
+    else:
+        mean, square = mp.mpf(given.get("mean", c.empirical)), given["mean_square"]
+        raw = 1, mean, square, given["mean_cube"], given["mean_fourth"]
+        error = 1.001 * given.get("sum_error", 0)
+
+        def about(p, sign):
+            return sum(
+                mp.binomial(p, k) * (sign * centre) ** (p - k) * raw[k] for k in range(p + 1)
+            )
+
+        u2, u4 = about(2, -1) + error * about(2, 1), about(4, -1) + 6 * error * about(4, 1)
+        a2 = _margin(c, u2, u4, r**2, d["monte-carlo-square"])
+        a4 = _margin(c, u4, u4 * r**4, r**4, d["monte-carlo-fourth"])
+    delta = d["second-moment"] / (len(given["clip"]["grid"]) if "clip" in given else 1)
+    m2 = r**2 * min(1, _bet(c, a2 / r**2, a4 / r**4, a4 / r**4, delta))
+    proxy = (a2 + m2 + 2 * tails[1]) / c.n
+    radius = oracle.radius(proxy, c.kl, d["radius"], given["y_grid"], "sharp")
+    return moments[0] + (tails[0] + radius if c.side == "upper" else -radius)
 
 
 def _limit(c):

@@ -3,6 +3,9 @@
 Equation and theorem numbers are that paper's. docs/bounds.md says where we depart from it.
 With u = min(ℓ, b)/b, `mean` is at least Q[mean u] and `square` at least Q[mean u²]; for the lower
 side, `mean` is at most Q[mean u]. A loss in [0, 1] has b = 1.
+
+The sharp forms are centred: their `square` and `fourth` are of (u − c)/max(c, 1 − c), for a
+`centre` c that was fixed before the examples were read, or paid for.
 """
 
 import dataclasses
@@ -11,7 +14,7 @@ from collections.abc import Callable
 
 from esbounds.bounds.binary_kl import upper_inverse
 from esbounds.bounds.classical import betting
-from esbounds.bounds.method import MOMENTS, POWERS, Deltas, Form, Method
+from esbounds.bounds.method import MOMENTS, POWERS, Deltas, Form, Method, reach
 from esbounds.bounds.numerics import (
     Grid,
     Real,
@@ -103,10 +106,16 @@ def corollary_1_sharp(
     lambdas: Grid,
     deltas: Deltas,
     side: Side = "upper",
+    centre: Real = 0.0,
 ) -> Real:
-    """Corollary 1 with the sharp radius, and with m₂ bounded by betting on u²."""
-    a1, a2, delta = clip * mean, clip**2 * square, deltas["second-moment"] / clip_choices
-    m2 = clip**2 * _second_moment(square, fourth, kl, n, delta, lambdas) + tail_square
+    """Corollary 1 with the sharp radius, and with second moments about the loss b·`centre`.
+
+    The radius is that of the whole loss, so it does not pay G_b, and b·`centre` may not depend on
+    b. About any centre that is not negative, clipping hides at most τ₂ of the second moment.
+    """
+    a1, largest = clip * mean, (clip * reach(centre)) ** 2
+    a2, delta = largest * square, deltas["second-moment"] / clip_choices
+    m2 = largest * _second_moment(square, fourth, kl, n, delta, lambdas) + tail_square
     gap = grid_radius((a2 + tail_square + m2) / n, kl, deltas["radius"], ys, "sharp")
     return a1 + tail + gap if side == "upper" else lower_end(a1, gap)
 
@@ -188,10 +197,13 @@ def theorem_5_sharp(
     lambdas: Grid,
     deltas: Deltas,
     side: Side = "upper",
+    centre: Real = 0.0,
 ) -> Real:
-    """Theorem 5 with the sharp radius, and with betting for the population's second moment."""
+    """Theorem 5 with the sharp radius, and with second moments about the `centre`."""
     m2 = _second_moment(square, fourth, kl, n, deltas["second-moment"], lambdas)
-    gap = grid_radius(minimum(1.0, square + m2) / n, kl, deltas["radius"], ys, "sharp")
+    most = 2.0 - (centre == 0)  # only about 0 is it a bound on the paper's V, which is at most 1/n
+    variance_proxy = minimum(most, reach(centre) ** 2 * (square + m2)) / n
+    gap = grid_radius(variance_proxy, kl, deltas["radius"], ys, "sharp")
     return mean + gap if side == "upper" else lower_end(mean, gap)
 
 

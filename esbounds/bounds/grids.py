@@ -68,6 +68,16 @@ def lambda_grid(n: Real) -> Grid:
     return _geometric(_LARGEST_LAMBDA, 0.5, _steps(2 * sqrt(n), 2))
 
 
+def centre_grid(trivial: float) -> tuple[float, ...]:
+    """The centres of the sharp form: sixteenths of the bound that holds with no data, from 0."""
+    return tuple(trivial * step / 16 for step in range(16))
+
+
+def centre_share(index: int, size: int) -> float:
+    """A centre's share of δ. The first gets half, so a loss near 0 pays little for the rest."""
+    return 1.0 if size == 1 else 0.5 / (size - 1 if index else 1)
+
+
 def gamma_grid(l1_bound: float) -> tuple[float, ...]:
     """Margins of weights in the cube: from B, the largest of one score, down by factors of √2."""
     return geometric_grid(float(l1_bound), 0.5**0.5, 40)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, NamedTuple, get_args
 
-from esbounds.bounds.numerics import Real, Side
+from esbounds.bounds.numerics import Real, Side, maximum
 from esbounds.errors import InputError
 
 # What is known of a loss: that it lies in [0, 1], its tail, or its declared second moment.
@@ -38,6 +38,11 @@ MOMENTS: Mapping[str, Statistic] = {"mean": identity, "square": square}
 POWERS: Mapping[str, Statistic] = {**MOMENTS, "fourth": fourth}  # every pass measures these
 
 
+def reach(centre: Real) -> Real:
+    """The furthest that a value in [0, 1] can be from the centre."""
+    return maximum(centre, 1 - centre)
+
+
 def monte_carlo_event(statistic: str) -> str:
     """The name of the event that the weight draws misjudge this statistic's mean."""
     return f"monte-carlo-{statistic}"
@@ -55,6 +60,7 @@ class Terms(NamedTuple):
     tail: Real = 0.0  # τ₁(b): the most that clipping hides of the mean loss
     tail_square: Real = 0.0  # τ₂(b): the same, of its square
     second_moment: float | None = None  # a declared m₂ ≥ Q[E ℓ²]
+    centre: Real = 0.0  # c/b, for a method that `is_centred`
 
 
 _SUPPLIED = (*Terms._fields, "delta", "deltas", "side")
@@ -127,6 +133,11 @@ class Method:
     def further_statistics(self) -> dict[str, Statistic]:
         """The statistics that it needs beyond the loss's `POWERS`, which are always measured."""
         return {name: f for name, f in self.statistics.items() if POWERS.get(name) is not f}
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether its `square` and `fourth` are of the distance from a centre, over its `reach`."""
+        return self.form == "sharp" and self.takes("centre")
 
     def takes(self, keyword: str) -> bool:
         """Whether the formula reads this."""

@@ -66,6 +66,11 @@ def check_moments(measured: Measured) -> None:
     ordered = [(square, mean ** (2 / 3) * fourth ** (1 / 3) + 1e-100)]  # by Hölder's inequality
     for low, high, top in ((mean, square, loss.top), (square, fourth, loss.top**2)):
         ordered += [(low if loss.binary else low**2, high), (high, low * top)]
+    if (cube := own.mean_cube) is not None:  # by the Cauchy-Schwarz inequality
+        ordered += [
+            (square / (mean or 1) * square, cube),
+            (cube, square**0.5 * fourth**0.5 + 1e-100),
+        ]
     if any(low * kept > high + 1e-290 for low, high in ordered):
         raise InputError(_NOT_MOMENTS)
     highest, size = fourth / loss.top**4, own.block_size or 1

@@ -1,10 +1,12 @@
 """`Measured`: one loss of one predictor on the sample. A bound reads nothing else."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import Field
 
+from esbounds.bounds.method import reach
 from esbounds.certificates.assumptions import Assumption
 from esbounds.certificates.certificate import (
     Certificate,
@@ -28,6 +30,7 @@ class Summary(Inputs):
 
     mean: Share | None = None  # of a loss with a declared range, as it is scaled to [0, 1]
     mean_square: NonNegative | None = None
+    mean_cube: NonNegative | None = None
     mean_fourth: NonNegative | None = None
     sample_second_moment: NonNegative | None = None  # unclipped; no bound reads it
     monte_carlo: Rule | None = None
@@ -108,6 +111,33 @@ class Measured(NamedTuple):
             "mean": Moments(mean=max(0.0, self.mean), mean_square=squares[0]).over(top),
             "square": Moments(mean=square, mean_square=squares[1]).over(top**2),
             "fourth": Moments(mean=highest, mean_square=squares[2]),
+        }
+
+    def moments_about(self, centre: float) -> dict[str, Moments]:
+        """The `moments`, with the square and the fourth power taken of (v − c)/max(c, b − c).
+
+        The raw powers cancel, so the most that their rounding can hide is added.
+        """
+        if centre == 0:
+            return self.moments
+        own, top, found = self.summary, self.loss.top, self.moments
+        mean, square, fourth = (moments.mean for moments in found.values())
+        # The cube lowers the result, so the least that it can be stands in for a missing one.
+        cube = square**2 / (mean or 1.0) if own.mean_cube is None else own.mean_cube / top**3
+        raw, c = (1.0, mean, square, cube, fourth), centre / top
+        error = 1.001 * (own.sum_error or 0.0) + 1e-12
+
+        def about(power: int, allowance: float) -> float:
+            terms = [math.comb(power, k) * (-c) ** (power - k) * raw[k] for k in range(power + 1)]
+            total = math.fsum(terms) + allowance * math.fsum(map(abs, terms))
+            return min(1.0, max(0.0, total / reach(c) ** power))
+
+        # Six times the error keeps the variance, too, at least that of the true sums. A block's
+        # mean has no larger a mean square than its members.
+        second, highest = about(2, error), about(4, 6 * error)
+        return found | {
+            "square": Moments(mean=second, mean_square=highest),
+            "fourth": Moments(mean=highest, mean_square=highest),
         }
 
     @property

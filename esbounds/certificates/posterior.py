@@ -3,16 +3,25 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import starmap
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from esbounds.bounds import classical, derandomized, grids
-from esbounds.bounds.method import MEAN, Deltas, Form, Method, Terms, monte_carlo_event
+from esbounds.bounds.method import MEAN, Deltas, Form, Method, Terms, monte_carlo_event, reach
 from esbounds.bounds.methods import METHODS, USUAL, BestOf, as_candidate, best_of, method_named
 from esbounds.bounds.numerics import Side
-from esbounds.certificates.assumptions import Assumption
-from esbounds.certificates.certificate import Certificate, Grid, Inputs, Probability, required
+from esbounds.certificates.assumptions import Assumption, standing
+from esbounds.certificates.certificate import (
+    Certificate,
+    Grid,
+    Inputs,
+    NonNegative,
+    Probability,
+    required,
+)
 from esbounds.certificates.claim import UNKNOWN, Result
 from esbounds.certificates.consistency import check_y_grid
 from esbounds.certificates.loss import ZERO_ONE, Loss
@@ -35,6 +44,9 @@ _PLUG_IN = Assumption(
     "Sampled means stand in for true ones, the population's second moment among them, so this "
     "value guarantees nothing.",
 )
+_FIXED_CENTRE = standing(
+    "The centre of the second moments was fixed without the certification examples."
+)
 
 
 def _majority_vote(mean: float, kl: float, n: int, delta: float) -> float:
@@ -49,6 +61,7 @@ class _MethodInputs(Inputs):
 
     y_grid: Grid
     lambda_grid: Grid | None = None
+    centre_grid: Annotated[list[NonNegative], Field(min_length=1)] | None = None
     monte_carlo_share: Probability | None = None
     best_of: Annotated[list[str], Field(min_length=1)] | None = None
     statistics: dict[str, Moments] | None = None
@@ -64,6 +77,7 @@ class PosteriorClaim(SampledClaim):
     lambdas: Sequence[float]
     monte_carlo_share: float | None = None  # of δ, in place of the method's own
     end: Side | None = None  # of an interval, whose two certificates share one ledger
+    centres: Sequence[float] = (0.0,)  # of the second moments, as measured values
 
     @property
     def shares(self) -> dict[str, float]:
@@ -82,16 +96,28 @@ class PosteriorClaim(SampledClaim):
         return shares
 
     def evaluate(self, deltas: Deltas) -> Result:
-        method, terms, empirical = self.theorem, self._terms, self.measured.mean
+        """The result at the best centre. Only the mean's events are the same for all of them."""
+
+        def about(index: int, centre: float) -> Result:
+            share = grids.centre_share(index, len(self.centres))
+            own = {e: d if e in (_MEAN, _LOWER_MEAN) else d * share for e, d in deltas.items()}
+            return self._about(centre, own)
+
+        best = min if self.side == "upper" else max
+        return best(starmap(about, enumerate(self.centres)), key=lambda result: result.bound)
+
+    def _about(self, centre: float, deltas: Deltas) -> Result:
+        method, empirical = self.theorem, self.measured.mean
+        terms = self._terms._replace(centre=centre / self.measured.loss.top)
         if self._further.keys() != method.further_statistics.keys():
             raise InputError(f"statistics must hold {list(method.further_statistics)}")
-        sampled = {name: self._moments_of(name).mean for name in method.statistics}
+        sampled = {name: self._moments_of(name, centre).mean for name in method.statistics}
         if method.is_estimate:
             return Result(empirical, method.bound(sampled, terms, deltas))
         if isinstance(method, RecordedBound):
             value, margin = method.record.value, method.record.margin
             return Result(empirical + margin, value, method.inputs(value, margin))
-        bounded = {name: self._with_margin(name, deltas) for name in method.statistics}
+        bounded = {name: self._with_margin(name, centre, deltas) for name in method.statistics}
         bound = method.bound(bounded, terms, deltas, self.side)
         if "mean" in bounded and not self._further:
             return Result(terms.clip * bounded["mean"], bound)
@@ -99,21 +125,26 @@ class PosteriorClaim(SampledClaim):
         margin = max(0.0, bound - method.bound(sampled, terms, deltas))
         if not isinstance(method, OwnBound):
             return Result(empirical + margin, bound)
-        opposite = {name: self._with_margin(name, deltas, flip=True) for name in method.statistics}
+        opposite = {name: self._with_margin(name, centre, deltas, flip=True) for name in bounded}
         method.check_directions(bounded, (sampled, opposite), terms, deltas)
         return Result(empirical + margin, bound, method.inputs(bound, margin))
 
-    def _with_margin(self, name: str, deltas: Deltas, flip: bool = False) -> float:
+    def _with_margin(self, name: str, centre: float, deltas: Deltas, flip: bool = False) -> float:
         """A bound on the statistic's mean over the sample and Q: on the safe side, or flipped."""
         event, margin = monte_carlo_event(name), self.measured.margin
         side: Side = "lower" if (name in self.theorem.from_below) != flip else "upper"
-        if name in self._same_as_mean:
-            name, event = "mean", _MEAN
-        elif name == "mean" and self.end == "lower":
+        if name in self._same_as_mean:  # it has two values, and the mean says how often each occurs
+            at_0, at_1 = (
+                self.theorem.statistics[name]((v - centre) / reach(centre)) for v in (0, 1)
+            )
+            mean = margin.bound(self._moments_of("mean"), deltas.get(_MEAN, 0.0), side)
+            return at_0 + max(0.0, at_1 - at_0) * mean
+        if name == "mean" and self.end == "lower":
             event, side = _LOWER_MEAN, "lower"
-        return margin.bound(self._moments_of(name), 0.0 if margin.is_sure else deltas[event], side)
+        delta = 0.0 if margin.is_sure else deltas[event]
+        return margin.bound(self._moments_of(name, centre), delta, side)
 
-    @property
+    @cached_property
     def _terms(self) -> Terms:
         predictor, loss = self.measured.predictor, self.measured.loss
         if loss.second_moment:  # draws cannot bound an unbounded mean
@@ -147,8 +178,8 @@ class PosteriorClaim(SampledClaim):
         is_same = bool(self.measured.loss.binary) and "mean" in powers
         return [name for name in powers if name != "mean"] * is_same
 
-    def _moments_of(self, name: str) -> Moments:
-        found = self._further.get(name) or self.measured.moments.get(name)
+    def _moments_of(self, name: str, centre: float = 0.0) -> Moments:
+        found = self._further.get(name) or self.measured.moments_about(centre).get(name)
         return required(found, f"the moments of {name}")
 
     @property
@@ -167,7 +198,8 @@ class PosteriorClaim(SampledClaim):
     def assumptions(self) -> list[Assumption]:
         if isinstance(self.theorem, OwnBound):
             return [*super().assumptions, self.theorem.assumption]
-        return [*super().assumptions, *[_PLUG_IN] * self.theorem.is_estimate]
+        fixed = [_FIXED_CENTRE] * (self.centres[0] > 0)
+        return [*super().assumptions, *fixed, *[_PLUG_IN] * self.theorem.is_estimate]
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -175,6 +207,7 @@ class PosteriorClaim(SampledClaim):
         own = _MethodInputs(
             y_grid=list(self.ys),
             lambda_grid=list(self.lambdas) if method.takes("lambdas") else None,
+            centre_grid=list(self.centres) if any(self.centres) else None,
             monte_carlo_share=self.monte_carlo_share,
             best_of=[*map(as_candidate, method.members)] if isinstance(method, BestOf) else None,
             statistics=dict(self._further) or None,
@@ -203,7 +236,8 @@ class PosteriorClaim(SampledClaim):
                 is_end = method.two_sided and c.id.endswith(("/interval-lower", "/interval-upper"))
                 end: Side = "lower" if c.id.endswith("-lower") else "upper"
                 free = own.y_grid, own.lambda_grid or (), own.monte_carlo_share
-                claim = cls(measured, method, *free, end if is_end else None)
+                centres = (method.is_centred and own.centre_grid) or (0.0,)
+                claim = cls(measured, method, *free, end if is_end else None, centres)
                 if claim.inputs.get("best_of") == own.best_of:
                     return claim
         raise InputError(UNKNOWN)
@@ -219,6 +253,8 @@ class PosteriorClaim(SampledClaim):
         is_usual = tuple(self.lambdas) in ((), grids.lambda_grid(predictor.n))
         if not (predictor.provenance.is_of_a_run or is_usual):
             raise InputError("lambda_grid is not the fixed one")
+        if len(self.centres) > 1 and tuple(self.centres) != grids.centre_grid(loss.trivial):
+            raise InputError("centre_grid is not the fixed one")
         for name, moments in self._further.items():
             if not moments.fit_unit_range:
                 raise InputError(f"statistics.{name} cannot be moments of values in [0, 1]")
@@ -236,15 +272,25 @@ def posterior_claims(
     *,
     monte_carlo_share: float | None = None,
     two_sided: bool = False,
+    centre: float | None = None,
 ) -> list[PosteriorClaim]:
-    """A claim for each of the methods, and then the two ends of any intervals."""
+    """A claim for each of the methods, and then the two ends of any intervals.
+
+    A `centre` is a usual measured value, from other data. Without one, a grid of them is paid for.
+    """
     loss, n = measured.loss, measured.predictor.n
+    centres = grids.centre_grid(loss.trivial)
+    if (
+        centre is not None
+    ):  # Past ½, only a lower bound on the mean would show a binary loss's gain.
+        centres = (min(max(0.0, centre), 0.5 if loss.binary else loss.ceiling),)
     ys = grids.WIDE_YS if loss.second_moment else declared.ys(n, loss.unit or 1.0)
     ends: tuple[Side, ...] = ("lower", "upper") if two_sided else ()
     wanted: list[tuple[Method, Side | None]] = [(method, None) for method in methods]
     wanted += [(method, end) for method in methods if method.two_sided for end in ends]
+    free = ys, declared.lambdas(n), monte_carlo_share
     return [
-        PosteriorClaim(measured, method, ys, declared.lambdas(n), monte_carlo_share, end)
+        PosteriorClaim(measured, method, *free, end, centres if method.is_centred else (0.0,))
         for method, end in wanted
     ]
 

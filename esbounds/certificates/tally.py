@@ -12,6 +12,7 @@ from esbounds.certificates.measured import Measured, Predictor, Summary
 from esbounds.certificates.monte_carlo import Moments, rule_for
 
 LARGEST_LOSS = 1e100  # the sum of the squares must stay finite
+SUMMED_POWERS = (1, 2, 3, 4)
 
 
 class Tally:
@@ -31,14 +32,14 @@ class Tally:
         self.count = 0
         self.sum_error: float | None = None
         # Extended precision, where there is any, keeps millions of additions from drifting.
-        self._powers = np.zeros(3, np.longdouble)  # of v, v² and v⁴
+        self._powers = np.zeros(len(SUMMED_POWERS), np.longdouble)
         self._of_draws = np.zeros((3 + len(self.statistics), 2), np.longdouble)
         self._whole_squares = np.longdouble(0)
 
     def add(self, losses: np.ndarray) -> None:
         """Takes what the loss's function gave. In blocks, each row is one whole block."""
         v = self.loss.measured_values(losses)
-        self.add_sums(v.size, [np.sum(v**power) for power in (1, 2, 4)])
+        self.add_sums(v.size, [np.sum(v**power) for power in SUMMED_POWERS])
         if self.loss.second_moment:
             self._whole_squares += np.sum(np.minimum(losses, LARGEST_LOSS) ** 2)
         if self.block_size or self.statistics:
@@ -49,7 +50,7 @@ class Tally:
                 sums += drawn.sum(), (drawn**2).sum()
 
     def add_sums(self, count: int, sums: ArrayLike, error: float | None = None) -> None:
-        """Takes the sums of v, v² and v⁴, each of which is within the share `error` of itself."""
+        """Takes the sums of v to v⁴, each of which is within the share `error` of itself."""
         self.count += count
         self._powers += np.asarray(sums)
         self.sum_error = None if self.loss.binary else error  # counts are exact
@@ -57,14 +58,15 @@ class Tally:
     def measured(self, predictor: Predictor) -> Measured:
         loss, size = self.loss, self.block_size
         draws = self.count // (size or 1)
-        powers = zip((1, 2, 4), self._powers / self.count, strict=True)
-        mean, square, fourth = (min(float(value), loss.top**p) for p, value in powers)
+        powers = zip(SUMMED_POWERS, self._powers / self.count, strict=True)
+        mean, square, cube, fourth = (min(float(value), loss.top**p) for p, value in powers)
         of_draws = (self._of_draws / draws).astype(float).tolist()
         blocks = [squares if size else None for _, squares in of_draws[:3]]
         whole = float(self._whole_squares / self.count)
         summary = Summary(
             mean=mean if loss.loss_range else None,
             mean_square=square,
+            mean_cube=None if loss.binary else cube,
             mean_fourth=fourth,
             sample_second_moment=whole if loss.second_moment else None,
             monte_carlo=rule_for(is_binary=bool(loss.binary), draws=draws, block_size=size),

@@ -1,7 +1,8 @@
 """`Objective`: a method's bound, estimated from one batch, as a thing to minimise.
 
 The batch's means stand in for those of all n examples, and the n in each formula is still all of
-them. The Monte-Carlo margins and the tail above the clip are left out.
+them. A centre is the batch's mean. Its cost, the Monte-Carlo margins and the tail above the clip
+are left out.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 from esbounds.bounds.clips import declared_clip
 from esbounds.bounds.envelope import Envelope
 from esbounds.bounds.grids import DEFAULT, WIDE_CLIPS, WIDE_YS, Grids
-from esbounds.bounds.method import Method, Statistic, Terms
+from esbounds.bounds.method import Method, Statistic, Terms, reach
 from esbounds.bounds.numerics import Real
 from esbounds.common.config.values import DRAWS
 
@@ -78,13 +79,19 @@ def _estimate(
     if not method.is_estimate:  # the plug-in takes a loss as it is
         values = jnp.where(values > 1, 1, jnp.where(values < 0, 0, values))
 
-    def mean_of(statistic: Statistic) -> jax.Array:
-        if not chances:
-            return jnp.mean(jax.vmap(statistic)(values))
-        p = jnp.mean(values)
-        return (1 - p) * statistic(jnp.zeros_like(p)) + p * statistic(jnp.ones_like(p))
+    p = jnp.mean(values)
+    if method.is_centred:
+        terms = terms._replace(centre=p)
 
-    means = {name: mean_of(f) + _SMALLEST_MEAN for name, f in method.statistics.items()}
+    def mean_of(name: str, statistic: Statistic) -> jax.Array:
+        def of(v: jax.Array) -> jax.Array:
+            return statistic((v - p) / reach(p) if method.is_centred and name != "mean" else v)
+
+        if not chances:
+            return jnp.mean(jax.vmap(of)(values))
+        return (1 - p) * of(jnp.zeros_like(p)) + p * of(jnp.ones_like(p))
+
+    means = {name: mean_of(name, f) + _SMALLEST_MEAN for name, f in method.statistics.items()}
     if not method.is_estimate:
         means = {name: jnp.where(mean > 1, 1, mean) for name, mean in means.items()}
     deltas = {event: delta * share for event, share in method.shares.items()}

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from esbounds.bounds import grids
+from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.method import Method
 from esbounds.certificates.claim import issue
 from esbounds.certificates.loss import CUSTOM, Loss, declared_loss, only_one
@@ -44,6 +45,7 @@ def certify_posterior(
     loss_bound: float | None = None,
     second_moment: float | None = None,
     head: BoundedHead | None = None,
+    centre: float | None = None,
     delta: float = 0.05,
     draws: int | None = None,
     seed: int = 0,
@@ -75,6 +77,9 @@ def certify_posterior(
         second_moment: a declared bound on the mean of the loss's square, over new examples and the
             posterior's weights.
         head: the model, if `loss` is the cross-entropy or the squared error of a `BoundedHead`.
+        centre: a usual value of the loss, found without these examples, such as a learnt prior's
+            mean loss on its own. The Efron-Stein bound takes second moments about it, at no cost.
+            By default it pays for the best of 16.
         delta: the probability of failure that each certificate is allowed.
         draws: how many losses to compute, and at least one for each example. By default 50 for
             each, up to 300,000. More shrink the Monte-Carlo margin.
@@ -120,6 +125,11 @@ def certify_posterior(
         stated = _loss_of(head, Gaussian(*map(model.params, weights)), free, kl, n)
     stated = stated.but(of=_as_it_is if stated.loss_range else _not_negative)
     chosen = chosen_methods(stated, methods)
+    if centre is not None:
+        low, high, _ = stated.units
+        centre = (check.number("centre", centre, "that is finite", math.isfinite) - low) / (
+            high - low
+        )
 
     count = default_draws(model, weights, rows.one_input, n) if draws is None else settings.draws
     size = settings.block_size or default_block_size(model, weights, rows, count)
@@ -134,7 +144,7 @@ def certify_posterior(
     predictor = Predictor("stochastic", weights_hash(weights), n, kl, provenance)
     drawn = certifying_pass(model, weights, rows, key, count, size)
     (measured,) = measure(drawn, [stated], predictor, chosen)
-    claims = posterior_claims(measured, chosen, free)
+    claims = posterior_claims(measured, chosen, free, centre=centre)
     certificates = [issue(claim, settings.delta) for claim in claims]
     return Certification(
         seed=settings.seed, device=job_layout().description, certificates=certificates

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from esbounds.bounds import classical, efron_stein, grids
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.efron_stein import FORMS
-from esbounds.bounds.method import Form
+from esbounds.bounds.method import Form, reach
 from esbounds.bounds.numerics import Real, is_traced, round_up
 from esbounds.errors import InputError
 
@@ -100,7 +100,13 @@ def statistic_y_free_radius(
 
 
 def bounded_loss_radius(
-    *, empirical_second_moment: Real, kl: Real, n: Real, delta: Real, form: Form = "printed"
+    *,
+    empirical_second_moment: Real,
+    kl: Real,
+    n: Real,
+    delta: Real,
+    form: Form = "printed",
+    centre: Real | None = None,
 ) -> Real:
     """|Q[L̂] − Q[L]| ≤ √(2(1/n² + 2U/n)·C), with probability 1 − δ, for a loss in [0, 1].
 
@@ -108,7 +114,7 @@ def bounded_loss_radius(
     U = s + √(2sC/n) + (2C + 2^¼·√C + 1/√2)/n.
     The tight form, for n ≥ 8, is `efron_stein_grid_radius` on `y_grid` at V = min(1, s + m)/n,
     where m is `pac_bayes_kl` of s, and each of the two gets δ/2. The sharp form has 9V/16, and m by
-    `betting`.
+    `betting`. It may have a `centre` c that was fixed beforehand, and then s is of ℓ − c.
     Source: Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities", Theorem 5.
 
     >>> round(bounded_loss_radius(empirical_second_moment=0.02, kl=10, n=30_000, delta=0.05), 4)
@@ -116,6 +122,8 @@ def bounded_loss_radius(
     """
     moment = check.unit("empirical_second_moment", empirical_second_moment)
     kl = check.non_negative("kl", kl)
+    if centre is not None and form != "sharp":
+        raise InputError("only the sharp form takes a centre")
     if check.one_of("form", form, FORMS) == "printed":
         n, delta = check.count("n", n, 1), check.delta(delta)
         return round_up(efron_stein.theorem_5_printed(0.0, moment, kl, n, delta))
@@ -124,8 +132,11 @@ def bounded_loss_radius(
     ys = grids.y_grid(n, 4)
     if form == "tight":
         return round_up(efron_stein.theorem_5_tight(0.0, moment, kl, n, ys, deltas))
-    lambdas = grids.lambda_grid(n)
-    return round_up(efron_stein.theorem_5_sharp(0.0, moment, moment, kl, n, ys, lambdas, deltas))
+    c, free = 0.0 if centre is None else check.unit("centre", centre), (ys, grids.lambda_grid(n))
+    square = check.up_to("empirical_second_moment", moment, reach(c) ** 2) / reach(c) ** 2
+    return round_up(
+        efron_stein.theorem_5_sharp(0.0, square, square, kl, n, *free, deltas, centre=c)
+    )
 
 
 def _proxies(variance_proxy: Real, mean_variance_proxy: Real) -> tuple[Real, Real]:

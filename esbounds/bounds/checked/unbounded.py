@@ -9,7 +9,7 @@ from esbounds.bounds import classical, grids
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.efron_stein import FORMS
 from esbounds.bounds.envelope import CrossEntropyEnvelope, SquaredEnvelope
-from esbounds.bounds.method import POWERS, Form, Method, Terms
+from esbounds.bounds.method import POWERS, Form, Method, Terms, reach
 from esbounds.bounds.methods import METHODS, method_named
 from esbounds.bounds.numerics import Grid, Real, Side, round_down, round_up
 from esbounds.errors import InputError
@@ -62,6 +62,7 @@ def enveloped_loss_bound(
     ys: Iterable[Real] | None = None,
     side: Side = "upper",
     clipped_fourth_moment: Real | None = None,
+    centre: Real | None = None,
 ) -> Real:
     """Q[L] ≤ A₁ + τ₁ + the radius at V = (A₂ + τ₂ + m₂)/n, with probability 1 − δ, for all Q.
 
@@ -84,6 +85,8 @@ def enveloped_loss_bound(
         ys: its declared grid; by default `y_grid(n=n)`.
         side: the two sides hold together.
         clipped_fourth_moment: at least Q[mean min(ℓ, b)⁴], for betting; by default b²·A₂.
+        centre: for the sharp form, a loss c that depends neither on the examples nor on b. The
+            second and fourth moments are then those of min(ℓ, b) − c.
 
     >>> round(enveloped_loss_bound(clipped_risk=0.3, clipped_second_moment=0.5, clip=12,
     ...     clip_choices=24, tails=(1e-5, 1e-3), kl=10, n=30_000, delta=0.05), 4)
@@ -97,15 +100,13 @@ def enveloped_loss_bound(
     terms = terms._replace(tail=hidden[0], tail_square=hidden[1], lambdas=grids.lambda_grid(n))
     form = check.one_of("form", form, FORMS)
     name = check.one_of("method", method, _ENVELOPED)
-    return _evaluate(
-        method_named(name, form if name == "efron-stein" else None),
-        clipped_risk,
-        clipped_second_moment,
-        terms,
-        delta,
-        side,
-        clipped_fourth_moment,
-    )
+    theorem = method_named(name, form if name == "efron-stein" else None)
+    if centre is not None:
+        if not theorem.is_centred:
+            raise InputError("only the sharp form of efron-stein takes a centre")
+        terms = terms._replace(centre=check.up_to("centre", centre, terms.clip) / terms.clip)
+    moments = clipped_risk, clipped_second_moment
+    return _evaluate(theorem, *moments, terms, delta, side, clipped_fourth_moment)
 
 
 def declared_moment_bound(
@@ -165,13 +166,14 @@ def _evaluate(
     fourth: Real = None,
 ) -> Real:
     """The method's bound, with all of δ for its own events: the caller paid for any sampling."""
+    furthest = terms.clip * reach(terms.centre)
     means = {
         "mean": check.up_to("clipped_risk", risk, terms.clip) / terms.clip,
-        "square": check.up_to("clipped_second_moment", square, terms.clip**2) / terms.clip**2,
+        "square": check.up_to("clipped_second_moment", square, furthest**2) / furthest**2,
     }
     means["fourth"] = means["square"]
     if fourth is not None:
-        means["fourth"] = check.non_negative("clipped_fourth_moment", fourth) / terms.clip**4
+        means["fourth"] = check.non_negative("clipped_fourth_moment", fourth) / furthest**4
     delta, total = check.divisible_delta(delta), sum(method.shares[e] for e in method.events)
     deltas = {event: delta * method.shares[event] / total for event in method.events}
     if check.side(side) == "lower" and not method.two_sided:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from esbounds.certificates.tally import SUMMED_POWERS
 from esbounds.common.devices.programs import in_float64_on_host, in_full_accuracy
 from esbounds.core.examples import take
 from esbounds.core.losses import LossFunction
@@ -56,7 +57,7 @@ def loss_tables(
 def power_sums(
     of: Pass, losses: Losses, which: Sequence[int], clips: Sequence[float]
 ) -> tuple[int, np.ndarray]:
-    """The count of draws, and for each loss `which[i]` the sums of min(ℓ, clips[i])^p, p = 1, 2, 4.
+    """The count of draws, and for each loss `which[i]` the sums of min(ℓ, clips[i])^p, p = 1 to 4.
 
     Each is within `SUM_ERROR` of itself, and exact for a loss that is 0 or 1.
     """
@@ -66,14 +67,14 @@ def power_sums(
         real = of.layout.replicate(np.array(launch.positions.shape, np.int32))
         return launch, partial_sums(losses, tuple(which), launch.outputs, launch.y, real, tops)
 
-    count, total = 0, np.zeros((len(clips), 3))
+    count, total = 0, np.zeros((len(clips), len(SUMMED_POWERS)))
     for launch, found in one_behind(map(launched, of.launches())):
         scales, sums, is_sound = jax.device_get(found)
         if not is_sound:
             _check(of, launch, launch.table(losses_at(losses, launch.outputs, launch.y)))
             raise InputError("the loss is negative or not finite, so nothing can be certified")
         count += launch.positions.size
-        total += np.sum(scales.astype(np.float64)[:, None] ** [[1], [2], [4]] * sums, axis=2)
+        total += np.sum(scales.astype(np.float64)[:, None] ** np.c_[[*SUMMED_POWERS]] * sums, 2)
     return count, total
 
 
@@ -119,7 +120,7 @@ def partial_sums(
     groups = padded.reshape(len(which), -1, _TERMS)
     scales = jnp.maximum(groups.max(axis=2), SUMMABLE[0])
     ratios = groups / scales[..., None]
-    return scales, jnp.stack([(ratios**p).sum(axis=2) for p in (1, 2, 4)], axis=1), is_sound
+    return scales, jnp.stack([(ratios**p).sum(axis=2) for p in SUMMED_POWERS], axis=1), is_sound
 
 
 def _check(of: Pass, launch: Launch, table: np.ndarray, ends: Ends = _NOT_NEGATIVE) -> None:

@@ -11,7 +11,7 @@ from esbounds.bounds.numerics import Side, round_up
 from esbounds.certificates.loss import UNCLIPPED, Loss
 from esbounds.certificates.measured import Measured, Predictor, Summary
 from esbounds.certificates.monte_carlo import Moments
-from esbounds.certificates.tally import Tally
+from esbounds.certificates.tally import SUMMED_POWERS, Tally
 from esbounds.core.losses import LossFunction, zero_one
 from esbounds.core.measure.losses import SUM_ERROR, SUMMABLE, Losses, loss_tables, power_sums
 from esbounds.core.measure.passes import Pass
@@ -91,7 +91,7 @@ def _sum_on_device(of: Pass, tallies: Sequence[Tally]) -> None:
     functions, clips = _functions(losses), [loss.top / loss.scale for loss in losses]
     count, sums = power_sums(of, functions, [functions.index(loss.of) for loss in losses], clips)
     for tally, own in zip(tallies, sums, strict=True):
-        tally.add_sums(count, own * tally.loss.scale ** np.array([1, 2, 4]), SUM_ERROR)
+        tally.add_sums(count, own * tally.loss.scale ** np.array(SUMMED_POWERS), SUM_ERROR)
 
 
 def _sum_on_host(of: Pass, tallies: Sequence[Tally], targets: Any) -> None:

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
+
 from esbounds.bounds.method import Method
 from esbounds.bounds.methods import USUAL, as_candidate
 from esbounds.certificates.certificate import Certificate
@@ -38,6 +40,7 @@ from esbounds.workflows.networks.references import constant_losses, measured_on
 from esbounds.workflows.networks.tolerance import tolerance_grid
 
 _UNSAMPLED = {"hold-out", "margin-cube", "margin-gaussian", "single-draw"}
+_FEWEST_TO_CENTRE, _MOST_TO_CENTRE = 50, 4096
 _log = logging.getLogger(__name__)
 
 
@@ -68,10 +71,12 @@ def network_certificates(
     if run.kind == "regressor":
         targets, tolerances = model.task.for_loss(data.y[rows]), tolerance_grid(run, data, settings)
         of = dataclasses.replace(of, targets=targets, tolerances=tolerances)
+    if run.components["prior"].saw:
+        of = _with_the_priors_part(of, run, data)
 
     claims: list[Claim] = []
     if own or set(names) - _UNSAMPLED:
-        claims += [c for m in of.of_the_posterior for c in _posterior_claims(m, config, own)]
+        claims += _posterior_claims(of, of.of_the_posterior, own)
     if "majority-vote" in names:
         errors = (m.named("majority-vote") for m in of.of_the_posterior if m.loss.name == ZERO_ONE)
         claims += [c for m in errors for c in _claims_by(m, [MAJORITY_VOTE], settings)]
@@ -79,7 +84,7 @@ def network_certificates(
         claims += map(HoldOutClaim, of.of_the_prior())
     if declared:
         taken = {claim.id for claim in claims}  # a bound with an envelope needs no declaration
-        more = _posterior_claims(of.under_the_posterior([declared])[0], config, own)
+        more = _posterior_claims(of, of.under_the_posterior([declared]), own)
         claims += [claim for claim in more if claim.id not in taken]
     if _has_margins(run) and {"margin-cube", "margin-gaussian"} & set(names):
         claims += margin_claims(run, of, names)
@@ -104,6 +109,19 @@ def network_certificates(
         networks = {name: NETWORKS[name](run) for name in fixed}
         found |= measured_on(test, data.y_test[tested], run, networks, tolerance, settings.seed)
     return found
+
+
+def _with_the_priors_part(of: Networks, run: Run, data: Dataset) -> Networks:
+    """Adds the examples that place the centres. The prior fits its validation examples least."""
+    validation = run.split.validation
+    is_enough = "validation" in run.components["prior"].saw and len(validation) >= _FEWEST_TO_CENTRE
+    rows = validation if is_enough else run.split.prior
+    # As many as are certified, if those are few, so that one compiled program serves both.
+    size = min(len(of.examples), _MOST_TO_CENTRE)
+    rows = rows[np.arange(size) * len(rows) // size]
+    _, seen = past_fixed_layers(run.model, of.prior.mean, run.examples(data.x, data.y, rows))
+    targets = None if of.targets is None else of.model.task.for_loss(data.y[rows])
+    return dataclasses.replace(of, seen=seen, seen_targets=targets)
 
 
 def _usual_names(run: Run, config: Config) -> list[str]:
@@ -146,10 +164,17 @@ def data_for(run: Run) -> Dataset:
 
 
 def _posterior_claims(
-    measured: Measured, config: Config, own: Sequence[Method]
+    of: Networks, each: Sequence[Measured], own: Sequence[Method]
 ) -> list[PosteriorClaim]:
-    """A claim for each method that was asked for and suits the loss."""
-    loss, settings, train = measured.loss, config.certify, config.train
+    """A claim for each loss, by each method that was asked for and suits it."""
+    config, claims = of.config, []
+    for measured, centre in zip(each, of.centres([m.loss for m in each]), strict=True):
+        claims += _claims_by(measured, _methods(measured.loss, config, own), config.certify, centre)
+    return claims
+
+
+def _methods(loss: Loss, config: Config, own: Sequence[Method]) -> list[Method]:
+    settings, train = config.certify, config.train
     known = methods_for(loss, settings.best_of)
     if settings.methods is None:
         trained = (m for m in known if m.name == train.objective and m.form in (None, train.form))
@@ -159,15 +184,23 @@ def _posterior_claims(
         methods = [m for m in known if m.name in (*settings.methods, "efron-stein-declared-moment")]
     if loss.smoothing or loss.predictions_clipped or loss.tolerance:
         methods = [m for m in methods if m.form in (None, "sharp")]  # the others are only looser
-    return _claims_by(measured, [*methods, *(m for m in own if loss.kind in m.losses)], settings)
+    return [*methods, *(m for m in own if loss.kind in m.losses)]
 
 
 def _claims_by(
-    measured: Measured, methods: Sequence[Method], settings: CertifyConfig
+    measured: Measured,
+    methods: Sequence[Method],
+    settings: CertifyConfig,
+    centre: float | None = None,
 ) -> list[PosteriorClaim]:
     share, two_sided = settings.monte_carlo_share, settings.two_sided
     return posterior_claims(
-        measured, methods, settings.grids, monte_carlo_share=share, two_sided=two_sided
+        measured,
+        methods,
+        settings.grids,
+        monte_carlo_share=share,
+        two_sided=two_sided,
+        centre=centre,
     )
 
 

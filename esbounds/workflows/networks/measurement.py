@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from esbounds.bounds.method import Method
-from esbounds.certificates.loss import ABSOLUTE, Loss
+from esbounds.certificates.loss import ABSOLUTE, UNCLIPPED, Loss
 from esbounds.certificates.measured import Measured, Predictor
 from esbounds.certificates.provenance import Provenance
 from esbounds.certificates.tally import held_out
@@ -43,6 +43,8 @@ class Networks:
     methods: Sequence[Method]  # the user's own, whose statistics are to be measured
     targets: np.ndarray | None = None  # a regression's own, for each example, in float64
     tolerances: Sequence[float] = ()
+    seen: Examples | None = None  # some of a learnt prior's own part
+    seen_targets: np.ndarray | None = None
 
     @functools.cached_property
     def chosen_prior(self) -> ChosenPrior:
@@ -82,6 +84,17 @@ class Networks:
             if m.loss.smoothing or m.loss.predictions_clipped
             else m
             for m in self._measure(drawn, losses, predictor, self.methods)
+        ]
+
+    def centres(self, losses: Sequence[Loss]) -> Sequence[float | None]:
+        """The mean of each loss for a learnt prior's mean, on its own part. It ignores any clip."""
+        if self.seen is None:
+            return [None] * len(losses)
+        outputs = Pass(forward.outputs, self.model, self.prior.mean, self.seen)
+        whole = (loss.but(clip=None, limit=UNCLIPPED) if loss.clip else loss for loss in losses)
+        values = values_of(outputs, losses, self.seen_targets)
+        return [
+            float(loss.measured_values(v).mean()) for loss, v in zip(whole, values, strict=True)
         ]
 
     def of_the_prior(self) -> list[Measured]:
