@@ -157,7 +157,8 @@ class ClippedMoments(NamedTuple):
             clip = -math.log(loss.p_min)
             return cls(CROSS_ENTROPY, clip, {p: mean * clip**p for p, mean in means.items()})
         whose = f"{measured.predictor.name} " if loss.smoothing or loss.predictions_clipped else ""
-        if base == ABSOLUTE:
+        # The square of a mean over several targets is not the mean of their squares.
+        if base == ABSOLUTE and not measured.predictor.provenance.targets:
             return cls(whose + SQUARED, loss.top**2, {1: means[2], 2: means[4]})
         return cls(whose + base, loss.top, means)
 

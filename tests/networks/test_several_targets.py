@@ -60,6 +60,7 @@ def test_the_certified_losses_are_those_of_the_predictions(ranged):
     drawn = np.mean((run.predict(data.x[rows], quiet=True) - data.y[rows]) ** 2)
     assert one(result, "clipped", "squared").empirical == pytest.approx(drawn, rel=0.05)
     assert result.constant_loss["squared"] == pytest.approx(data.y[rows].var(axis=0).mean())
+    assert esbounds.verify(run.path / "certifications" / "0001.json") == result
 
 
 def test_a_worse_second_target_raises_the_bound(ranged, tmp_path):
