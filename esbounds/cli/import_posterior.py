@@ -48,9 +48,7 @@ def import_posterior(
     priors_tried: Annotated[
         int, Option(help="How many priors, or grids, you compared by their certificates.")
     ] = 1,
-    target: Annotated[
-        str | None, Option(metavar="COLUMN", help="A table's column to predict.")
-    ] = None,
+    target: options.Target = None,
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
     overwrite: options.Overwrite = False,

@@ -26,9 +26,7 @@ def sweep(
     ] = None,
     seeds: Annotated[int, Option(help="How many training seeds each point gets.")] = 1,
     assignments: options.Assignments = None,
-    target: Annotated[
-        str | None, Option(metavar="COLUMN", help="A table's column to predict.")
-    ] = None,
+    target: options.Target = None,
     model: options.Model = None,
     backbone: options.Backbone = None,
     declare: Annotated[
