@@ -106,6 +106,9 @@ def train(
     start_weights: Annotated[
         Path | None, Option(metavar="CHECKPOINT", help="Where the posterior starts.")
     ] = None,
+    leave_out: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Checkpoint arrays that the model lacks.")
+    ] = None,
     declare: Annotated[
         str | None,
         Option(metavar="WHAT", help="Given weights are unseen (of this data), or initial."),
@@ -140,6 +143,7 @@ def train(
         model=own,
         prior_weights=prior_weights,
         start_weights=start_weights,
+        leave_out=leave_out or (),
         declare=declare,
         prior_from=prior_from,
         resume=resume,

@@ -90,7 +90,8 @@ def test_the_command_takes_a_checkpoint_of_a_built_in_model(cli, trained, tmp_pa
         "--set",
         "head.objective=none",
     ]
-    flags += ["--prior-weights", saved(tmp_path / "ckpt", {"model": trained.prior.mean})]
+    flags += ["--prior-weights", saved(tmp_path / "ckpt", {"model": trained.prior.mean | GOOD})]
+    flags += ["--leave-out", "layer,b"]
     assert "--declare unseen" in cli("train", *flags).err
     assert cli("train", *flags, "--declare", "unseen").status == 0
     table = cli("certify", tmp_path / "run", "--draws", 400, "--methods", "catoni").out

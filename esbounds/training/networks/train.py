@@ -1,7 +1,7 @@
 """`train`: start or resume a run on labelled examples, and take it through its stages."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -49,6 +49,7 @@ def train(
     objective: Method | None = None,
     prior_weights: Any = None,
     start_weights: Any = None,
+    leave_out: str | Sequence[str] = (),
     declare: Literal["unseen", "initial"] | None = None,
     backbone: str | os.PathLike[str] | None = None,
 ) -> Run:
@@ -70,6 +71,7 @@ def train(
         objective: a bound of your own for the posterior to minimise, in place of `train.objective`.
         prior_weights: the prior's first mean: an Orbax checkpoint's folder, a tree or a module.
         start_weights: the same for the posterior. These may have been trained on all of `data`.
+        leave_out: patterns of the arrays in those weights that the model does not have.
         declare: of the prior's weights, if esbounds did not draw them: `"unseen"` if they were
             made without `data`, or `"initial"` if they are untrained. The bounds are conditional.
         backbone: a Hugging Face model's name or folder. It is frozen, turns images or a table's
@@ -81,7 +83,7 @@ def train(
     """
     own = None if model is None else OwnModel.of(model)
     overrides = checked_overrides(loss, loss_bound, optimiser, objective)
-    inputs = UserInputs(own, prior_weights, start_weights, declare, overrides)
+    inputs = UserInputs(own, prior_weights, start_weights, declare, overrides, leave_out)
     if backbone is not None:
         config = (config or Config()).with_values({"data.backbone": os.fspath(backbone)})
 
