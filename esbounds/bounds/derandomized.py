@@ -69,10 +69,12 @@ def gaussian_head(risk: Real, kl: Real, pass_rate: Real, n: Real, delta: Real) -
     return classical.pac_bayes_kl(risk, kl, n, delta) / pass_rate
 
 
-def gaussian_head_risk(unit_leads: np.ndarray, sigma: float, shift: float) -> float:
+def gaussian_head_risk(
+    unit_leads: np.ndarray, sigma: float, shift: float, shares: np.ndarray | None = None
+) -> float:
     """q = mean of min(1, Σ_j Φ(g − lead_j/(√2·σ))), from each (z_y − z_j)/‖h‖ for j ≠ y."""
     chances = normal_cdf(shift - unit_leads / (math.sqrt(2) * sigma)).sum(axis=1)
-    return capped(np.minimum(chances, 1).mean())
+    return capped(np.average(np.minimum(chances, 1), weights=shares))
 
 
 def single_draw(risk: Real, log_density_ratio: Real, n: Real, delta: Real) -> Real:

@@ -56,16 +56,18 @@ def betting(
     return min(1.0, bound) if side == "upper" else max(0.0, 1 - bound)
 
 
-def constant_bet(mean_log: float, stake: float, count: int, delta: float) -> float:
-    """(1 − exp(−g − ln(1/δ)/N))/η, where g is the mean of −ln(1 − ηv) over i.i.d. values.
+def constant_bet(
+    mean_log: float, stake: float, count: int, delta: float, nats: float = 0.0
+) -> float:
+    """(1 − exp(−g − (nats + ln(1/δ))/N))/η, where g is the mean of −ln(1 − ηv) over i.i.d. values.
 
     The stake η may be chosen in hindsight. Ming, Shen and Wang, "Optimized combination of
     independent or simultaneous e-values", Theorem 1.
     """
-    return -math.expm1(-mean_log + math.log(delta) / count) / stake
+    return -math.expm1(-mean_log + (math.log(delta) - nats) / count) / stake
 
 
-def best_bet(values: np.ndarray, delta: float) -> tuple[float, float]:
+def best_bet(values: np.ndarray, delta: float, nats: float = 0.0) -> tuple[float, float]:
     """g and η, for the stake at which `constant_bet` is least."""
     from scipy.optimize import minimize_scalar  # slow to import
 
@@ -73,7 +75,9 @@ def best_bet(values: np.ndarray, delta: float) -> tuple[float, float]:
         stake = 1 / (1 + math.exp(-log_odds))
         return float(-np.log1p(-stake * values).mean()), stake
 
-    found = minimize_scalar(lambda t: constant_bet(*bet(t), len(values), delta), bounds=(-12, 12))
+    found = minimize_scalar(
+        lambda t: constant_bet(*bet(t), len(values), delta, nats), bounds=(-12, 12)
+    )
     return bet(found.x)
 
 
@@ -99,12 +103,14 @@ def clopper_pearson(errors: Real, n: Real, delta: Real) -> Real:
     return min(1.0, high * (1 + 1e-9))
 
 
-def non_negative(mean: float, second_moment: float, count: int, delta: float) -> float:
-    """mean + √(2M·ln(1/δ)/N), for unbounded values v ≥ 0 whose mean square is at most M.
+def non_negative(
+    mean: float, second_moment: float, count: int, delta: float, nats: float = 0.0
+) -> float:
+    """mean + √(2M·(nats + ln(1/δ))/N), for values v ≥ 0 whose mean square is at most M.
 
     e^(−λv) ≤ 1 − λv + λ²v²/2, so the lower tail of their mean is sub-Gaussian, with variance M/N.
     """
-    return mean + math.sqrt(-2 * second_moment * math.log(delta) / count)
+    return mean + math.sqrt(2 * second_moment * (nats - math.log(delta)) / count)
 
 
 def mcdiarmid(differences: Real, delta: Real) -> Real:

@@ -56,7 +56,13 @@ def check_stated(sentences: Sequence[str], due: Iterable[Assumption]) -> None:
         raise InputError("its assumptions leave out something that it rests on")
 
 
-def independent_examples(labels: str = "") -> Assumption:
+def independent_examples(labels: str = "", group: str | None = None) -> Assumption:
+    if group:
+        return standing(
+            f"An example is all the rows of one {group}. The examples are independent draws from "
+            f"the distribution that the risk is about{labels}. The risk is the mean loss over the "
+            f"rows of a new {group}, so each weighs the same, however many rows it has."
+        )
     return standing(
         f"The examples are independent draws from the distribution that the risk is about{labels}."
     )

@@ -95,7 +95,8 @@ def _check_counts(measured: Measured) -> None:
     if is_in_passes and count % predictor.n:
         raise InputError("draws is not a whole number for each of the n examples")
     errors = mean * count
-    if loss.binary and not math.isclose(errors, round(errors), rel_tol=1e-12, abs_tol=1e-6):
+    is_counted = loss.binary and (own.block_size or not predictor.provenance.group)
+    if is_counted and not math.isclose(errors, round(errors), rel_tol=1e-12, abs_tol=1e-6):
         raise InputError("empirical is not a whole number of errors out of n, or out of the draws")
 
 

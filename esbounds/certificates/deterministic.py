@@ -265,22 +265,23 @@ def cube_claims(
     inputs_in_cube: bool,
     delta: float,
     input_range: list[float] | None = None,
+    shares: np.ndarray | None = None,
 ) -> list[DeterministicClaim]:
     """The tight claim, and the printed one where it applies.
 
-    `weights` are from `cube_weights`, in float64, and `margins` are theirs.
+    `weights` are from `cube_weights`, in float64, and `margins` are theirs. `shares` weigh those.
     """
     size = np.abs(weights).max() or 1.0
-    weights, ordered = weights / size, np.sort(margins / size)
+    weights, margins = weights / size, margins / size
     # A margin that rounding could have lifted over γ still counts as a loss.
-    counts = np.searchsorted(ordered, np.array(gammas) * (1 + 1e-12), side="right")
+    losses = [float(np.average(margins <= g * (1 + 1e-12), weights=shares)) for g in gammas]
     two_class = weights.ndim == 1
     half_widths = [derandomized.cube_half_width(g, l1_bound, two_class=two_class) for g in gammas]
     kls = [derandomized.cube_kl(weights, half_width) for half_width in half_widths]
     shared: dict[str, Any] = {
         "input_range": input_range,
         "gamma_grid": list(gammas),
-        "margin_losses": (counts / len(ordered)).tolist(),
+        "margin_losses": losses,
         "dim": len(weights),
     }
     forms: list[list[Cube]] = [

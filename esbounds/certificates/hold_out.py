@@ -19,33 +19,37 @@ class HoldOutClaim(SampledClaim):
     """Each example's mean loss over its own draws is an i.i.d. trial, so there is no KL to pay.
 
     Only draws in blocks need a Monte-Carlo event. The clip comes from the prior alone, so its grid
-    is free.
+    is free. Occam's bound is the same test of every model with a code of B bits, each at δ·2^−B.
     """
 
-    method = ("hold-out", None)
+    @property
+    def method(self) -> tuple[str, None]:
+        return "occam" if self.measured.predictor.provenance.code_bits else "hold-out", None
 
     @classmethod
     def parse(cls, certificate: Certificate) -> "HoldOutClaim | None":
         if certificate.predictor not in _PREDICTORS:
             return None
-        if (certificate.method, certificate.form) != cls.method:
+        claim = cls(Measured.of(certificate))
+        if (certificate.method, certificate.form) != claim.method:
             raise InputError(UNKNOWN)
-        return cls(Measured.of(certificate))
+        return claim
 
     @property
     def shares(self) -> Mapping[str, float]:
         return _IN_BLOCKS if self.measured.summary.block_size else super().shares
 
     def evaluate(self, deltas: Deltas) -> Result:
-        measured, delta = self.measured, deltas["hold-out"]
+        measured, delta = self.measured, deltas[self.method[0]]
+        nats = measured.predictor.provenance.code_nats
         n, loss, risk, own = measured.predictor.n, measured.loss, measured.mean, measured.summary
         if own.hold_out == "clopper-pearson":
             return Result(risk, means.clopper_pearson(min(round(risk * n), n), n, delta))
         if own.hold_out == "second-moment":
             moment = required(loss.second_moment, "inputs.second_moment")
-            return Result(risk, means.non_negative(risk, moment, n, delta))
+            return Result(risk, means.non_negative(risk, moment, n, delta, nats))
         if own.hold_out == "betting":
-            bound = means.constant_bet(*self._bet, n, delta)
+            bound = means.constant_bet(*self._bet, n, delta, nats)
         else:
             risk *= 1 + measured.margin.sum_error
             if own.block_size:
@@ -64,11 +68,16 @@ class HoldOutClaim(SampledClaim):
             loss.clip and (loss.second_moment or not is_drawn)
         ):
             raise InputError(UNKNOWN)
+        if predictor.provenance.code_bits and not (
+            own.hold_out and predictor.name == "deterministic"
+        ):
+            raise InputError(UNKNOWN)
         if predictor.kl is not None:
             raise InputError("a hold-out has no kl")
         if own.hold_out and (own.block_size or own.sum_error):
             raise InputError(f"{own.hold_out} needs each example's own losses")
-        if own.hold_out == "clopper-pearson" and not (loss.binary and draws in (None, predictor.n)):
+        is_counted = loss.binary and predictor.provenance.allows_binomial
+        if own.hold_out == "clopper-pearson" and not (is_counted and draws in (None, predictor.n)):
             raise InputError("clopper-pearson needs one outcome of 0 or 1 for each example")
         if own.hold_out == "betting":
             _check_bet(*self._bet, mean / loss.top)

@@ -41,6 +41,11 @@ _OF_MEASURING = {
     "outside-model": "the number of examples was fixed beforehand, each has one loss, none was "
     "dropped, and each loss depends only on its own example.",
 }
+_COMPRESSED = (
+    "these are the losses of a model that is decoded from {:,} bits. Those hold all that was "
+    "fitted on these examples. The decoder, the architecture and any starting weights were fixed "
+    "without them."
+)
 _BACKBONE = declared(
     "the pretrained backbone never saw the certification examples, and was chosen without them."
 )
@@ -91,6 +96,8 @@ class Provenance(Inputs):
     prior_declared: Declaration | Literal["given", "outside", "outside-model"] | None = None
     own_model: Literal[True] | None = None
     repeats: Literal["independent", "drop"] | None = None
+    group: Annotated[str, Field(min_length=1)] | None = None  # what the rows of one example share
+    code_bits: Count | None = None  # the length of a compressed model
     unlabelled_rows: Count | None = None
     classes_from_prior: Literal[True] | None = None
     classes_counted_in: Literal["prior", "sample"] | None = None  # if they were not declared
@@ -110,6 +117,17 @@ class Provenance(Inputs):
         return round_up(nats) if nats and groups > 1 else 0.0
 
     @property
+    def code_nats(self) -> float:
+        """What a compressed model pays. A code of plain length B must say where it ends."""
+        bits = self.code_bits
+        return round_up((bits + 2 * math.log2(bits + 1)) * math.log(2)) if bits else 0.0
+
+    @property
+    def allows_binomial(self) -> bool:
+        """A group's 0-1 loss is a fraction, and a compressed model's part of δ would underflow."""
+        return not (self.group or self.code_bits)
+
+    @property
     def _scale_choices(self) -> int:
         scales, grid = self.prior_scales or (), self.prior_scale_grid or ()
         if not set(scales) <= set(grid) or (grid and not scales):
@@ -122,10 +140,12 @@ class Provenance(Inputs):
         if positive := self.positive_classes:
             labels = f", whose labels are 1 for the classes {positive} and 0 otherwise"
         what = "model" if self.prior_declared == "outside-model" else "prior"
-        words = (texts.get(self.prior_declared or "") for texts in (_DECLARATIONS, _OF_MEASURING))
+        words = [texts.get(self.prior_declared or "") for texts in (_DECLARATIONS, _OF_MEASURING)]
+        if self.code_bits:
+            what, words[0] = "decoder", _COMPRESSED.format(self.code_bits)
         chosen = f"The {what} {fixed_among(self.priors)} without the certification examples."
         return [
-            independent_examples(labels),
+            independent_examples(labels, self.group),
             adaptive_search(self.priors) if self.adaptive_search else standing(chosen),
             *([_SCALES] if self.nats else []),
             *map(declared, filter(None, words)),

@@ -52,6 +52,7 @@ _TERMS = {
     "clipped": "clipped is the stochastic network, with fresh weights for each prediction, and "
     "that prediction clipped to the declared range.",
     "theorem-5": "theorem-5 is the Efron-Stein bound for a loss in [0, 1].",
+    "occam": "occam pays for the length of the model's code, so it may have seen the examples.",
     "best": "best shares delta among methods that were named beforehand, so it holds.",
 }
 _LOSSES = {
@@ -93,15 +94,16 @@ def _risk_claim(entry: Entry) -> str:
         who += f", smoothed by alpha = {c.inputs['smoothing']:.6g},"
     elif "predictions_clipped" in c.inputs:
         who += ", clipped to [{:.15g}, {:.15g}],".format(*c.inputs["targets_within"])
-    where = (
-        f"on new {'labelled ' * ('unlabelled_rows' in c.inputs)}examples from the same distribution"
-    )
+    labelled, group = "labelled " * ("unlabelled_rows" in c.inputs), c.inputs.get("group")
+    which = f"the {labelled}rows of a new {group}" if group else f"new {labelled}examples"
+    where = f"on {which} from the same distribution"
     if "classes_from_prior" in c.inputs:
         where += " whose label occurs in the prior's part"
     elif "classes_counted_in" in c.inputs and "positive_classes" not in c.inputs:
         where += f" whose label is one of its {c.inputs['classes']:,} classes"
     if others := c.inputs.get("rows_of_other_labels"):
-        where += f" (here {others:,} of {others + c.n:,} had another)"
+        among = "rows" if group else f"of {others + c.n:,}"
+        where += f" (here {others:,} {among} had another)"
     where += ", which is vacuous" * c.vacuous
     targets = c.inputs.get("targets")
     if c.loss == OUTSIDE_TOLERANCE:
@@ -182,7 +184,7 @@ def measured_errors(result: Certification, entries: list[Entry]) -> list[str]:
     if not (measured and result.test_examples):
         return []
     what = "Mean squared test error, unclipped," if is_squared else "Test error"
-    examples = f"{result.test_examples:,} examples"
+    examples = f"{result.test_examples:,} {'groups' if 'group' in result[0].inputs else 'examples'}"
     return [f"{what} on {examples} (measured, not guaranteed): {', '.join(measured)}."]
 
 

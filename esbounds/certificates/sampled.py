@@ -44,7 +44,8 @@ class SampledClaim(Claim):
             check_envelope(self.measured)
         if not (most := loss.second_moment):
             return
-        sizes = predictor.n, (predictor.kl or 0.0) + predictor.provenance.nats, draws
+        provenance = predictor.provenance
+        sizes = predictor.n, (predictor.kl or provenance.code_nats) + provenance.nats, draws
         square = own.mean_square or own.sample_second_moment or 0.0
         if moments_refute_mean(mean, square, math.sqrt(most), *sizes) or (
             own.mean_fourth and moments_refute_mean(square, own.mean_fourth, most, *sizes)

@@ -83,27 +83,41 @@ class Tally:
 
 
 def held_out(
-    predictor: Predictor, loss: Loss, losses: np.ndarray, delta: float, *, is_drawn: bool
+    predictor: Predictor,
+    loss: Loss,
+    losses: np.ndarray,
+    delta: float,
+    *,
+    is_drawn: bool,
+    members: np.ndarray | None = None,
 ) -> Measured:
     """The measurement for a hold-out bound, from the losses of examples × draws.
 
     A binary loss counts the errors in each example's first draw. Any other bounded loss takes the
-    best bet on each example's mean, which is free in hindsight.
+    best bet on each example's mean, which is free in hindsight. So does a group's share of errors:
+    for groups, `losses` has a line for each row, and `members` says which group it is of.
     """
-    v = loss.measured_values(losses[:, :1] if loss.binary else losses)
-    mean, draws = float(v.mean()), v.size if is_drawn else None
+    provenance = predictor.provenance
+    is_counted = loss.binary and provenance.allows_binomial
+    v = loss.measured_values(losses[:, :1] if is_counted else losses)
+    members = np.arange(len(v)) if members is None else members
+
+    def of_each(values: np.ndarray) -> np.ndarray:
+        return np.bincount(members, values.mean(axis=1)) / np.bincount(members)
+
+    mean, draws = float(of_each(v).mean()), predictor.n * v.shape[1] if is_drawn else None
     if loss.second_moment:
         summary = Summary(hold_out="second-moment", sample_second_moment=float(np.mean(v**2)))
         return Measured(predictor, loss, mean, draws, summary)
     summary = Summary(
         hold_out="clopper-pearson",
         mean=mean if loss.loss_range else None,
-        mean_square=float(np.mean(v**2)),
-        mean_fourth=float(np.mean(v**4)),
+        mean_square=float(of_each(v**2).mean()),
+        mean_fourth=float(of_each(v**4).mean()),
     )
-    if not loss.binary:
-        each = np.minimum(v.mean(axis=1) / loss.top, 1)
-        mean_log, stake = best_bet(each, delta / predictor.provenance.priors)
+    if not is_counted:
+        each = np.minimum(of_each(v) / loss.top, 1)
+        mean_log, stake = best_bet(each, delta / provenance.priors, provenance.code_nats)
         bet = {"hold_out": "betting", "stake": stake, "mean_log": mean_log}
         summary = summary.model_copy(update=bet)
     return Measured(predictor, loss, mean, draws, summary)

@@ -21,8 +21,9 @@ def without_refuted(result: Certification) -> Certification:
         if refutation(result, surest) or len(reasons) == len(result):
             raise InputError(
                 f"{name} does not hold: {reason}. So nothing is guaranteed. Most likely the "
-                "examples are not independent (several rows come from one subject, say; keep one "
-                "of each), or the test set comes from another distribution"
+                "examples are not independent, or the test set comes from another distribution. If "
+                "several rows come from one subject, name its column with --group (in Python, "
+                "give groups)"
             )
     kept = [c for c in result if c.id not in reasons]
     return result.model_copy(update={"certificates": kept, "omitted": result.omitted | reasons})

@@ -81,6 +81,7 @@ def train(
     data: Annotated[str, Option(metavar="SOURCE", help=_SOURCES)],
     out: options.Out,
     target: options.Target = None,
+    group: options.Group = None,
     no_header: Annotated[
         bool, Option("--no-header", help="The table has none: its columns are 1, 2, ...")
     ] = False,
@@ -125,6 +126,7 @@ def train(
         config,
         assignments,
         target=target,
+        group=group,
         no_header=no_header or None,
         test=test,
         model=built_in,

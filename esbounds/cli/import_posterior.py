@@ -49,6 +49,7 @@ def import_posterior(
         int, Option(help="How many priors, or grids, you compared by their certificates.")
     ] = 1,
     target: options.Target = None,
+    group: options.Group = None,
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
     overwrite: options.Overwrite = False,
@@ -57,7 +58,7 @@ def import_posterior(
     from esbounds.data.sources import read_source
     from esbounds.data.tables.table import listed
 
-    settings = options.config_from(config, assignments, target=target)
+    settings = options.config_from(config, assignments, target=target, group=group)
     declaration: Any = declare
     run = esbounds.import_posterior(
         imported_model(model),

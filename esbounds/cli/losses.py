@@ -30,6 +30,10 @@ def certify_losses(
     zero_one: Annotated[
         bool, Option("--zero-one", help="Instead, a deterministic model's loss is only 0 or 1.")
     ] = False,
+    code_bits: Annotated[
+        int | None,
+        Option(help="The length of a compressed model, which may have seen these examples."),
+    ] = None,
     delta: Annotated[float, Option(help="Each bound's probability of failure.")] = 0.05,
     priors_tried: Annotated[
         int, Option(help="How many priors, or models, you compared by their certificates.")
@@ -48,6 +52,7 @@ def certify_losses(
         loss_range=loss_range,
         second_moment=second_moment,
         zero_one=zero_one,
+        code_bits=code_bits,
         delta=delta,
         priors_tried=priors_tried,
         methods=methods,

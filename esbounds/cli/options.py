@@ -21,6 +21,10 @@ Target = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="A table's column to predict. Repeat it for several quantities."),
 ]
+Group = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="Rows that share this, such as a patient, are one example."),
+]
 PriorFraction = Annotated[
     float | None, Option(help="The prior's share of the data: 0.5 by default, 0 for none.")
 ]
@@ -64,6 +68,7 @@ _KEYS = {
     "epochs": "train.epochs",
     "seed": "train.seed",
     "target": "data.target",
+    "group": "data.group",
     "test": "data.test",
     "no_header": "data.no_header",
     "actions": "data.classes",

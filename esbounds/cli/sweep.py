@@ -27,6 +27,7 @@ def sweep(
     seeds: Annotated[int, Option(help="How many training seeds each point gets.")] = 1,
     assignments: options.Assignments = None,
     target: options.Target = None,
+    group: options.Group = None,
     model: options.Model = None,
     backbone: options.Backbone = None,
     declare: Annotated[
@@ -41,7 +42,7 @@ def sweep(
     axes = _parse_grid(grid or [])
     built_in, own = built_in_or_own(model)
     settings = options.config_from(
-        config, assignments, target=target, model=built_in, backbone=backbone
+        config, assignments, target=target, group=group, model=built_in, backbone=backbone
     )
     _warn_only_once()
     given: dict[str, Any] = {

@@ -1,5 +1,6 @@
 """Some rows of a data set, and their way to the devices: once if they fit, and else in blocks."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -39,16 +40,44 @@ class Examples:
 
     Each is a tree of arrays, whose leading axis counts examples. With a `scaling`, `x` is one
     array, which is centred and read as float32. With none, every array keeps its type.
+
+    With `groups`, which has a label for each row of `y`, the rows of one group make one example.
     """
 
     x: Any
     y: Any
     rows: np.ndarray
     scaling: Scaling | None = None
+    groups: np.ndarray | None = None
     _kept: dict[Layout, Stored] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @functools.cached_property
+    def members(self) -> np.ndarray:
+        """Which independent example each position belongs to, from 0."""
+        if self.groups is None:
+            return np.arange(len(self))
+        return np.unique(self.groups[self.rows], return_inverse=True)[1]
+
+    @property
+    def n(self) -> int:
+        """The number of independent examples."""
+        return int(self.members.max(initial=-1)) + 1
+
+    @property
+    def shares(self) -> np.ndarray | None:
+        """Each position's weight in a mean over the examples, unless all are equal."""
+        return None if self.groups is None else 1 / np.bincount(self.members)[self.members]
+
+    def pick(self, picker: np.random.RandomState, shape: tuple[int, int]) -> np.ndarray:
+        """Independent positions: each of an example at random, and of one of its rows at random."""
+        picked = picker.randint(self.n, size=shape)
+        if self.groups is None:
+            return picked
+        sizes, by_group = np.bincount(self.members), np.argsort(self.members, kind="stable")
+        return by_group[(sizes.cumsum() - sizes)[picked] + picker.randint(sizes[picked])]
 
     @property
     def labels(self) -> Any:

@@ -11,6 +11,7 @@ from esbounds.bounds.checked.arguments import real_array
 from esbounds.common.ranges import TargetRange
 from esbounds.data.columns import Reading, as_floats, cells_by_column
 from esbounds.data.frames import converted
+from esbounds.data.groups import checked_groups, name_of_groups
 from esbounds.data.labels import are_labels, is_fractional, is_quantity
 from esbounds.errors import InputError
 
@@ -36,7 +37,9 @@ class Dataset:
     read off the sample. Several targets are n × m, and the one range must hold for them all.
     Without one, `y` is taken for a `regression` if it is plainly a quantity: mostly
     fractional, or of many values that are not 0..K−1.
-    `x` may be a data frame, which is read as a table is, and `y` then a column's name.
+    `groups` has a label for each row, such as its patient. The rows that share one are then one
+    example. A test set needs its own, in `groups_test`.
+    `x` may be a data frame, which is read as a table is, and `y` and `groups` then name columns.
     `source` is what `load_data` needs to find the data again.
 
     >>> len(Dataset(np.zeros((20, 3)), np.arange(20) % 2))
@@ -53,6 +56,9 @@ class Dataset:
     regression: bool = False
     source: str | None = None
     labels: tuple[str, ...] | None = field(default=None, repr=False)
+    groups: Any = field(default=None, repr=False)
+    groups_test: Any = field(default=None, repr=False)
+    _group: str | None = field(default=None, repr=False)  # what the groups are called
     _reading: Reading | None = field(default=None, repr=False)
     _backbone: Computed | None = field(default=None, repr=False)
     _are_found: bool = field(default=False, repr=False)  # the labels, in the sample
@@ -83,6 +89,7 @@ class Dataset:
                     raise InputError(
                         f"{name}_test's examples have shape {test}, but {name}'s have {own}"
                     )
+        self._check_groups()
         if self.labels is not None:
             object.__setattr__(self, "labels", tuple(map(str, self.labels)))
             if self.classes not in (None, len(self.labels)):
@@ -98,6 +105,15 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    def _check_groups(self) -> None:
+        if (self.groups_test is None) != (self.groups is None or self.y_test is None):
+            raise InputError("give groups_test if, and only if, there are groups and a test set")
+        name = None if self.groups is None else self._group or name_of_groups(self.groups)
+        object.__setattr__(self, "_group", name)
+        for key, y in (("groups", self.y), ("groups_test", self.y_test)):
+            if (labels := getattr(self, key)) is not None and y is not None:
+                object.__setattr__(self, key, checked_groups(key, labels, len(y)))
 
     def _check_pair(self, x_name: str, y_name: str) -> None:
         read_y = _targets if self.regression else _labels
@@ -156,6 +172,8 @@ def fingerprint(data: Dataset) -> str:
         digest.update(np.ascontiguousarray(data.y, "<i8").data)
     else:
         digest.update(b"targets" + np.ascontiguousarray(data.y, "<f8").tobytes())
+    if data.groups is not None:
+        digest.update(b"groups" + np.ascontiguousarray(data.groups, "<i8").tobytes())
     return digest.hexdigest()
 
 

@@ -6,10 +6,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.common.config.tables import DataConfig
 from esbounds.data.classes import find_classes, within
 from esbounds.data.columns import Column, Reading
 from esbounds.data.dataset import Dataset
+from esbounds.data.groups import count_examples
 from esbounds.data.labels import is_quantity
 from esbounds.data.prior_rows import columns_of_the_prior
 from esbounds.data.split import Split, looks_sorted
@@ -58,6 +60,8 @@ def fit_data(data: Dataset, split: Split, settings: DataConfig) -> Fitted:
         )
     classes = None if settings.is_regression else find_classes(data, split, settings)
     kept = within(classes, split, data.y) if classes else split
+    if (n := count_examples(kept.certification, data.groups)) < FEWEST_EXAMPLES:
+        raise InputError(f"only {n} groups have a label of the prior's part; set data.labels")
     size, labels, numbers, found_in = classes or (None, None, None, None)
     scope = {
         "targets": data.y.shape[1] if data.y.ndim == 2 else 0,

@@ -67,6 +67,16 @@ def _of_frames(given: dict[str, Any]) -> dict[str, Any]:
         if name in test.column_names and not isinstance(given["y_test"], str):
             test = test.drop_columns(name)
         test = _joined(test, name, given["y_test"], "y_test")
+    groups = given["groups"]
+    column = groups if isinstance(groups, str) else str(getattr(groups, "name", None))
+    if (
+        groups is not None
+        and column in cells.column_names
+        and (column is groups or _is_column(cells, column, groups))
+    ):
+        settings["group"] = column  # and so it is no input
+    elif isinstance(groups, str):
+        raise InputError(f"x has no column {groups!r} for groups; it has {cells.column_names}")
     fields = read_tabular(cells, Config(data=settings).data, test=test)
     if labels is not None:
         fields["labels"] = labels

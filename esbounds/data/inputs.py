@@ -53,6 +53,10 @@ def input_columns(
                 found.add(named(table, name, f"data.{key}"))
     for target in ignored.intersection(targets):
         raise InputError(f"{target!r} is the target, so take it out of data.ignore")
+    if settings.group:
+        if (group := named(table, settings.group, "data.group")) in targets:
+            raise InputError(f"{group!r} is the target, so it cannot be data.group")
+        ignored.add(group)
     if not (names := [name for name in table.names if name not in {*ignored, *targets}]):
         raise InputError(f"{table.path} has no column left to predict {listed(targets)} from")
     text = _text_column(table, [name for name in names if name not in categorical], settings)

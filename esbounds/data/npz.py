@@ -1,4 +1,4 @@
-"""NumPy's `.npz` archives: `x`, `y`, and optionally `x_test`, `y_test`."""
+"""NumPy's `.npz` archives: `x`, `y`, and optionally `x_test`, `y_test` and groups."""
 
 import io
 import math
@@ -33,12 +33,24 @@ def read_npz(
     source: str,
     target_range: tuple[float, float] | None = None,
     regression: bool = False,
+    group: str | None = None,
 ) -> Dataset:
-    names, found = read_arrays(path, lambda name: name.lower() in _ROLES)
-    arrays: dict[str, Any] = {_ROLES[name.lower()]: array for name, array in found.items()}
+    """`group` names the array of groups. The test set's has that name, and then `_test`."""
+    roles = _ROLES | (
+        {group.lower(): "groups", f"{group.lower()}_test": "groups_test"} if group else {}
+    )
+    names, found = read_arrays(path, lambda name: name.lower() in roles)
+    arrays: dict[str, Any] = {roles[name.lower()]: array for name, array in found.items()}
     if len(arrays) < len(found) or not {"x", "y"} <= arrays.keys():
         raise InputError(f"{path} must hold one array named x and one named y; it has {names}")
-    return Dataset(**arrays, target_range=target_range, regression=regression, source=source)
+    if group and not {"groups", *["groups_test"] * ("x_test" in arrays)} <= arrays.keys():
+        raise InputError(
+            f"for data.group, {path} needs an array {group}, and {group}_test beside any test set; "
+            f"it has {names}"
+        )
+    return Dataset(
+        **arrays, _group=group, target_range=target_range, regression=regression, source=source
+    )
 
 
 def read_arrays(

@@ -9,6 +9,7 @@ import numpy as np
 
 from esbounds.data.columns import cells_by_column
 from esbounds.data.dataset import Dataset
+from esbounds.data.groups import first_rows
 from esbounds.errors import InputError
 
 Repeats = Literal["independent", "drop"]
@@ -42,20 +43,28 @@ class Copies(NamedTuple):
 
 
 def independent_examples(data: Dataset, repeats: Repeats | None) -> np.ndarray:
-    """`independent_rows` of a data set."""
+    """`independent_rows` of a data set. A group stays or goes whole, as its first row does."""
     x, codes, dates = data.x.reshape(len(data), -1), [], []
     x = x.astype(np.float32, "C") if x.dtype == np.float64 else x  # A copy may have been rounded.
     columns = data._reading.columns if data._reading else ()
     for column, places in cells_by_column(columns, np.arange(x.shape[1])[None]):
         codes += places[0].tolist() * (column.kind == "category")
         dates += places[0].tolist() * bool(column.form)
-    return independent_rows(Rows(x, data.y, codes, dates), repeats, SETTING)
+    grouping = "name its column with --group (in Python, give groups)"
+    if data.groups is None:
+        return independent_rows(Rows(x, data.y, codes, dates), repeats, SETTING, grouping)
+    first, members = first_rows(data.groups, len(data))
+    kept = independent_rows(Rows(x[first], data.y[first], codes, dates), repeats, SETTING)
+    return np.flatnonzero(np.isin(members, kept))
 
 
-def independent_rows(rows: Rows, repeats: Repeats | None, setting: str) -> np.ndarray:
+def independent_rows(
+    rows: Rows, repeats: Repeats | None, setting: str, grouping: str = ""
+) -> np.ndarray:
     """The numbers of the rows to use. Refuses copies, unless `repeats` says what they are.
 
-    `setting` is how the user gives `repeats`, with `{}` for its value.
+    `setting` is how the user gives `repeats`, with `{}` for its value. `grouping` is how they
+    give groups, if they can.
     """
     if repeats == "independent":
         return np.arange(len(rows.inputs))
@@ -69,6 +78,8 @@ def independent_rows(rows: Rows, repeats: Repeats | None, setting: str) -> np.nd
             "say) are not independent examples, so no certificate would hold. If they are copies, "
             f"leave them out with {setting.format('drop')}. If they are separate draws, dropping "
             f"them would be wrong; declare that with {setting.format('independent')}"
+            + f". If several rows come from one subject, {grouping}"
+            * bool(grouping)
         )
     if repeats is None:
         return np.arange(len(rows.inputs))

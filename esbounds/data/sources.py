@@ -28,6 +28,7 @@ def load_data(
     target_range: tuple[float, float] | None = None,
     regression: bool = False,
     target: str | Sequence[str] | None = None,
+    group: str | None = None,
     ignore: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
     labels: Sequence[str | int] | None = None,
@@ -49,6 +50,7 @@ def load_data(
         target_range: with it, `y` is read as the targets of a regression.
         regression: the same, with no range. It is only needed where `y` could pass for labels.
         target: a table's column to predict, or a list of quantities. The others are the inputs.
+        group: a table's column, or an `.npz`'s array, whose equal values make rows one example.
         ignore: a table's columns to leave out.
         categorical: a table's columns whose numbers are codes. Text is categorical anyway.
         labels: all the values that a table's target can take, in the order of the classes.
@@ -67,7 +69,7 @@ def load_data(
         target_range = TargetRange.checked(target_range)
     table = {"target": target, "ignore": ignore, "categorical": categorical, "labels": labels}
     targets = {"target_range": target_range, "regression": regression}
-    file = {"text": text, "no_header": not header, "sheet": sheet}
+    file = {"text": text, "no_header": not header, "sheet": sheet, "group": group}
     file["test"] = os.fspath(test) if isinstance(test, str | os.PathLike) else None
     cells = {"date_order": date_order, "decimal_mark": decimal_mark, "ignore_case": ignore_case}
     settings = Config(data=targets | table | file | cells).data
@@ -92,7 +94,9 @@ def read_source(
         for key in TABLE_KEYS:
             if getattr(settings, key):
                 raise InputError(f"data.{key} is for a table, and not '{source}'")
-    data = _read_arrays(source, settings.target_range, settings.regression)
+    data = _read_arrays(source, settings)
+    if settings.group and data.groups is None:
+        raise InputError(f"data.group is for a table or an .npz, and not '{source}'")
     if settings.regression and not data.regression:
         return dataclasses.replace(data, classes=None, labels=None, regression=True)
     return data
@@ -114,9 +118,8 @@ def _is_a_table(source: Any) -> bool:
     )
 
 
-def _read_arrays(
-    source: str | os.PathLike[str], target_range: tuple[float, float] | None, regression: bool
-) -> Dataset:
+def _read_arrays(source: str | os.PathLike[str], settings: DataConfig) -> Dataset:
+    target_range = settings.target_range
     if isinstance(source, str):
         if source == "diabetes":
             return read_diabetes(target_range)
@@ -132,7 +135,11 @@ def _read_arrays(
         return read_idx_folder(path, source=str(path.resolve()), target_range=target_range)
     if path.is_file() and path.suffix.lower() == ".npz":
         return read_npz(
-            path, source=str(path.resolve()), target_range=target_range, regression=regression
+            path,
+            source=str(path.resolve()),
+            target_range=target_range,
+            regression=settings.regression,
+            group=settings.group,
         )
     problem = "is not a kind of file that esbounds reads" if path.exists() else "does not exist"
     raise InputError(

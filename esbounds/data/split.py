@@ -8,6 +8,7 @@ from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.common.config import Config
 from esbounds.common.noise import Purpose, permutation
 from esbounds.data.dataset import Dataset, check_labels_below
+from esbounds.data.groups import first_rows
 from esbounds.errors import InputError
 
 
@@ -55,16 +56,17 @@ def with_split_seed(config: Config, fingerprint: str) -> Config:
     )
 
 
-def split_for(rows: np.ndarray, config: Config) -> Split:
-    """The config's split of the rows with these numbers."""
+def split_for(rows: np.ndarray, config: Config, groups: np.ndarray | None = None) -> Split:
+    """The config's split of the rows with these numbers. It keeps any groups whole."""
     assert config.data.split_seed is not None
-    positions = random_split(
-        len(rows),
+    first, members = first_rows(None if groups is None else groups[rows], len(rows))
+    parts = random_split(
+        len(first),
         fraction=config.prior.fraction,
         validation_fraction=config.prior.validation_fraction,
         seed=config.data.split_seed,
     )
-    return Split(*(rows[part] for part in positions))
+    return Split(*(rows[np.isin(members, part)] for part in parts))
 
 
 def check_split_is_random(y: np.ndarray, config: Config) -> None:

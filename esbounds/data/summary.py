@@ -20,6 +20,8 @@ def summarise(data: Dataset, columns: Sequence[Column] | None, classes: int | No
     if not (columns and (reading := data._reading)):
         return []
     rows = f"Read {len(data):,} rows"
+    if data.groups is not None:
+        rows += f" in {data.groups.max() + 1:,} groups, by {data._group!r}"
     if data.y_test is not None:
         rows += f", and {len(data.y_test):,} to test on"
     if reading.unlabelled:

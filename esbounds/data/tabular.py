@@ -11,6 +11,7 @@ from esbounds.common.config.tables import DataConfig
 from esbounds.common.files import user_path
 from esbounds.data.columns import Column, Reading
 from esbounds.data.faults import Faults
+from esbounds.data.groups import groups_in
 from esbounds.data.inputs import (
     as_spelt,
     input_columns,
@@ -70,6 +71,9 @@ def read_tabular(
         "source": str(user_path(source).resolve()) if _is_path(source) else None,
         "_reading": reading,
     }
+    if settings.group:
+        column = named(table, settings.group, "data.group")
+        fields |= {"groups": groups_in(table, column), "_group": settings.group}
     if (test := settings.test if test is None else test) is not None:
         if _is_path(test) and str(user_path(test).resolve()) == fields["source"]:
             raise InputError(f"{test} is the training table; a test set needs other rows")
@@ -164,7 +168,8 @@ def _test_set(
         _log.warning("%s, and are left out of the test set", problem)
     x, new = read_new_rows(table.where(known), columns)
     reading.texts.update(new.texts)
-    return {"x_test": x, "y_test": y[known]}
+    groups = settings.group and groups_in(table, named(table, settings.group, "data.group"))[known]
+    return {"x_test": x, "y_test": y[known]} | ({"groups_test": groups} if settings.group else {})
 
 
 def _is_path(source: Any) -> bool:

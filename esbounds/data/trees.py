@@ -10,13 +10,14 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.classical import FEWEST_EXAMPLES
 from esbounds.core.examples import Examples
 from esbounds.core.gaussian import name_of
+from esbounds.data.groups import checked_groups, first_rows
 from esbounds.data.repeats import Repeats, Rows, independent_rows
 from esbounds.errors import InputError
 
 _LOOKED_AT, _FEW_VALUES = 100, 20
 
 
-def independent_tree(given: Any, repeats: Repeats | None) -> Examples:
+def independent_tree(given: Any, repeats: Repeats | None, groups: Any = None) -> Examples:
     """The examples along the tree's leading axis. Refuses copies, unless `repeats` settles them."""
     tree = jax.tree.map_with_path(_checked_array, given)
     leaves = jax.tree.leaves(tree)
@@ -26,15 +27,16 @@ def independent_tree(given: Any, repeats: Repeats | None) -> Examples:
         )
     if repeats is not None:
         check.one_of("repeats", repeats, ("independent", "drop"))
-    rows = np.arange(n := lengths[0])
-    if n >= FEWEST_EXAMPLES and repeats != "independent":
+    groups = None if groups is None else checked_groups("groups", groups, lengths[0])
+    rows, members = first_rows(groups, lengths[0])
+    if len(rows) >= FEWEST_EXAMPLES and repeats != "independent":
         # Noise beside it would hide the copies of an input, so each of those is also checked alone.
         for own in (leaves, *([leaf] for leaf in leaves if len(leaves) > 1 and _is_rich(leaf))):
             table = Rows(_side_by_side(own)[rows], np.zeros(len(rows)))
-            rows = rows[independent_rows(table, repeats, "repeats='{}'")]
+            rows = rows[independent_rows(table, repeats, "repeats='{}'", "give groups=")]
     if len(rows) < FEWEST_EXAMPLES:
         raise InputError(f"the bounds need at least {FEWEST_EXAMPLES} examples, not {len(rows)}")
-    return Examples(tree, None, rows)
+    return Examples(tree, None, np.flatnonzero(np.isin(members, members[rows])), groups=groups)
 
 
 def _checked_array(path: Any, leaf: Any) -> np.ndarray:

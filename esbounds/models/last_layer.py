@@ -26,7 +26,7 @@ def features_of(model: Architecture, params: Params, examples: Examples) -> Feat
     else:
         h, is_finite = _joined([launch.outputs for launch in through.launches()], len(examples))
         through.check_finite(np.asarray(is_finite))
-    return Features(h, examples.y, examples.rows, constant_scaling(()))
+    return Features(h, examples.y, examples.rows, constant_scaling(()), examples.groups)
 
 
 def past_fixed_layers(
@@ -54,6 +54,7 @@ def _features(model: Any, params: Params, chunk: Chunk) -> jax.Array:
 class Margins(NamedTuple):
     leads: np.ndarray  # examples × rivals: z_y − z_j, in float64
     norms: np.ndarray  # ‖h‖, with the bias's constant 1
+    shares: np.ndarray | None = None  # each row's weight in a mean, where rows come in groups
 
     @property
     def margins(self) -> np.ndarray:
@@ -62,13 +63,14 @@ class Margins(NamedTuple):
     @property
     def error_rate(self) -> float:
         """The share of examples that are wrong. A tie counts as an error."""
-        return float(np.mean(self.margins <= 0))
+        return float(np.average(self.margins <= 0, weights=self.shares))
 
 
 def margins_of(model: Architecture, params: Params, examples: Examples) -> Margins:
     found = Pass(_logits_and_norm, model, params, examples).table()[:, 0]
     logits, squared_norms = found[:, :-1].astype(np.float64), found[:, -1].astype(np.float64)
-    return Margins(derandomized.leads(logits, examples.labels), np.sqrt(squared_norms + 1))
+    leads = derandomized.leads(logits, examples.labels)
+    return Margins(leads, np.sqrt(squared_norms + 1), examples.shares)
 
 
 def _logits_and_norm(model: Any, params: Params, chunk: Chunk) -> jax.Array:

@@ -157,10 +157,12 @@ class Run:
         """The map from raw inputs to the network's. It is part of the prior."""
         return self.restore("scaling", constant_scaling(self.data_record.input_shape))
 
-    def examples(self, x: np.ndarray, y: Any, rows: np.ndarray) -> Examples:
+    def examples(
+        self, x: np.ndarray, y: Any, rows: np.ndarray, groups: np.ndarray | None = None
+    ) -> Examples:
         """These rows of the data, as the network takes them."""
         x = self.data_record.inputs(x)
-        return Examples(x, self.model.task.for_network(y), rows, self.scaling)
+        return Examples(x, self.model.task.for_network(y), rows, self.scaling, groups)
 
     def unseen_rows(self) -> np.ndarray:
         """The examples that nothing outside the KL has read, by the components' own records."""
@@ -183,7 +185,8 @@ class Run:
             raise InputError(
                 f"this is not the data that {self.path} was trained on: the fingerprint differs. "
                 f"The run needs the same {own.examples:,} training examples of {form}, "
-                "in the same order" + (f"; they came from {own.source}" if own.source else "")
+                f"in the same order{' and groups' * bool(self.config.data.group)}"
+                + (f"; they came from {own.source}" if own.source else "")
             )
         if own.labels and data.labels and not has_labels(data, own.labels, own.class_numbers):
             raise InputError(

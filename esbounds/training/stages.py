@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import jax
@@ -43,6 +43,7 @@ class Stage(ABC):
     model: Architecture
     config: Config
     n: int
+    counted: int = field(default=0, kw_only=True)  # the examples that a bound counts, if not all n
 
     @property
     def batch_size(self) -> int:

@@ -27,6 +27,7 @@ from esbounds.core.measure.measure import measure
 from esbounds.core.measure.own_loss import LossModel, check_is_of_head, checked_type
 from esbounds.core.pac_bayes import check_head
 from esbounds.core.pair import checked_pair
+from esbounds.data.groups import name_of_groups
 from esbounds.data.repeats import Repeats
 from esbounds.data.trees import independent_tree
 from esbounds.errors import InputError
@@ -54,6 +55,7 @@ def certify_posterior(
     adaptive_search: bool = False,
     block_size: int | None = None,
     repeats: Repeats | None = None,
+    groups: Any = None,
 ) -> Certification:
     """Bound the expected loss, on a new example, of weights that are drawn from a posterior.
 
@@ -92,6 +94,8 @@ def certify_posterior(
         block_size: how many examples share each weight draw. 1 is the tightest, and the default
             unless a draw is very costly.
         repeats: as `data.repeats`, for examples that repeat more than chance explains.
+        groups: a label for each row of `examples`, such as its patient. The rows that share one are
+            then one example, whose loss is the mean of theirs. With `loss_bound`, each is clipped.
 
     >>> x = np.random.default_rng(0).normal(size=(5000, 2))
     >>> def loss(w, batch):
@@ -109,11 +113,11 @@ def certify_posterior(
         prior={"priors_tried": priors_tried, "adaptive_search": adaptive_search},
         certify=sampling | ({} if draws is None else {"draws": draws}),
     )
-    settings, rows = config.certify, independent_tree(examples, repeats)
+    settings, rows = config.certify, independent_tree(examples, repeats, groups)
     model, weights, kl = _as_model(loss, posterior, prior)
     is_binary = checked_type(model, weights, rows) == np.bool_
 
-    n, free = len(rows), grids.DEFAULT
+    n, free = rows.n, grids.DEFAULT
     if head is None:
         sizes = {"loss_range": loss_range, "loss_bound": loss_bound, "second_moment": second_moment}
         stated = declared_loss(CUSTOM, **sizes)
@@ -131,7 +135,11 @@ def certify_posterior(
             high - low
         )
 
-    count = default_draws(model, weights, rows.one_input, n) if draws is None else settings.draws
+    count = (
+        default_draws(model, weights, rows.one_input, len(rows))
+        if draws is None
+        else settings.draws
+    )
     size = settings.block_size or default_block_size(model, weights, rows, count)
     # The user's own loop may have folded any small number into the same seed.
     key = jax.random.fold_in(key_for(Purpose.CERTIFY, settings.seed), 2**31 - 1)
@@ -140,6 +148,7 @@ def certify_posterior(
         adaptive_search=config.prior.adaptive_search or None,
         prior_declared="given",
         repeats=repeats,
+        group=None if groups is None else name_of_groups(groups),
     )
     predictor = Predictor("stochastic", weights_hash(weights), n, kl, provenance)
     drawn = certifying_pass(model, weights, rows, key, count, size)

@@ -1,6 +1,7 @@
 import contextlib
 import copy
 import json
+import math
 import re
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from row_oracle import betting_margin
-from support import FIXTURES
+from support import FIXTURES, run_command
 
 import esbounds
 from esbounds import InputError, VerificationFailed, certify_losses
@@ -313,3 +314,34 @@ esbounds.cli.main()
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     due = certify_losses(file, **UNIT, delta=0.1, priors_tried=2, methods=["catoni"])
     assert (done.stdout, done.stderr) == (due.to_json(), "")
+
+
+@pytest.mark.parametrize("bits", [1, 4814, 10**6])
+def test_a_compressed_model_pays_for_its_code(bits, tmp_path):
+    errors = np.arange(50_000) < 19_900
+    found = esbounds.certify_losses(errors, zero_one=True, code_bits=bits)
+    cost = (bits + 2 * math.log2(bits + 1)) * math.log(2) + math.log(20)
+    expected = float(oracle.kl_root(0.398, cost / 50_000))
+    assert expected <= found["deterministic/zero-one/occam"].bound <= expected + 1e-5
+    assert found[0].status == "conditional" and f"{bits:,} bits" in " ".join(found[0].assumptions)
+
+    path, document = tmp_path / "result.json", json.loads(found.to_json())
+    path.write_text(found.to_json())
+    assert esbounds.verify(path)[0] == found[0]
+    document["certificates"][0]["inputs"]["code_bits"] *= 2
+    path.write_text(json.dumps(document))
+    if bits < 10**6:
+        with pytest.raises(esbounds.VerificationFailed, match="is under"):
+            esbounds.verify(path)
+
+
+def test_a_compressed_model_with_a_declared_moment_and_on_the_command_line(tmp_path):
+    np.savez(path := tmp_path / "losses.npz", loss=np.linspace(0, 2, 10_000))
+    shown = run_command("certify-losses", path, "--second-moment=2", "--code-bits=100", "--json")
+    cost = (100 + 2 * math.log2(101)) * math.log(2) + math.log(20)
+    bound = json.loads(shown.out)["certificates"][0]["bound"]
+    assert bound == pytest.approx(1 + math.sqrt(2 * 2 * cost / 10_000))
+    assert (
+        "in place of a kl"
+        in run_command("certify-losses", path, "--second-moment=2", "--code-bits=100", "--kl=1").err
+    )

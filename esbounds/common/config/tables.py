@@ -83,6 +83,7 @@ class DataConfig(ConfigPart):
     input_range: Range | None = None
     scaling: Literal["auto", "none"] = "auto"
     target: Annotated[str | tuple[str, ...], BeforeValidator(_one_or_several)] | None = None
+    group: Name | None = None
     ignore: Names | None = None
     categorical: Names | None = None
     labels: Annotated[Names, Field(min_length=2)] | None = None

@@ -45,23 +45,29 @@ def certifying_pass(
 
     Either each example has equally many draws of its own, or each draw serves a block of examples
     that are picked uniformly, with replacement.
+
+    Of a group, each draw takes one row at random. That choice is as if it were one more weight,
+    with the same law under the prior and the posterior. So every bound holds as it stands, on the
+    mean loss over a group's rows, and a 0-1 loss stays one.
     """
-    if block_size == 1:
+    if block_size == 1 and examples.groups is None:
         each = math.ceil(draws / len(examples))
         return Pass(forward.own_draws, model, weights, examples, each, key)
     picker = np.random.RandomState(np.asarray(jax.random.key_data(key)))
     count = math.ceil(max(draws, len(examples)) / block_size)
-    blocks = picker.randint(len(examples), size=(count, block_size))
-    return Pass(forward.block_draws, model, weights, examples, block_size, key, blocks)
+    blocks = examples.pick(picker, (count, block_size))
+    through = forward.block_draws if block_size > 1 else forward.picked_draws
+    return Pass(through, model, weights, examples, block_size, key, blocks)
 
 
 def estimating_pass(
     model: Model, weights: Gaussian, examples: Examples, key: jax.Array, draws_each: int
 ) -> Pass:
     """A pass for a test or validation error, which no bound reads. Any blocks go in order."""
-    if not has_costly_draws(model, weights, examples.one_input):
-        return Pass(forward.own_draws, model, weights, examples, draws_each, key)
-    size = min(len(examples), _LARGEST_BLOCK)
+    is_costly = has_costly_draws(model, weights, examples.one_input)
+    size = min(len(examples), _LARGEST_BLOCK) if is_costly else 1
+    if size == 1 or examples.groups is not None:
+        return certifying_pass(model, weights, examples, key, len(examples) * draws_each, size)
     count = math.ceil(len(examples) * draws_each / size)
     blocks = np.arange(count * size).reshape(count, size) % len(examples)
     return Pass(forward.block_draws, model, weights, examples, size, key, blocks)

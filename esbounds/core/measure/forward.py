@@ -33,6 +33,11 @@ def own_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
     return _sampled(model, weights, chunk.x, keys)
 
 
+def picked_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
+    """`own_draws`, for blocks of one example."""
+    return own_draws(model, weights, chunk._replace(x=take(chunk.x, (slice(None), 0))))
+
+
 def _sampled(model: Model, weights: Gaussian, x: Any, keys: jax.Array) -> jax.Array:
     if not model.samples_outputs:
         return model.real_draws(weights, x, keys[..., 0])

@@ -39,9 +39,9 @@ def measure(
         quadrature: integrate the 0-1 loss, if the model's logits are independent Gaussians.
         two_sided: bound that integral from below too.
     """
+    assert drawn.blocks is not None or drawn.examples.groups is None  # or large groups weigh more
     size = None if drawn.blocks is None else drawn.columns
-    draws = len(drawn.examples) * drawn.columns if drawn.blocks is None else len(drawn.blocks)
-    sizes: dict[str, Any] = {"kl": predictor.kl or 0.0, "n": predictor.n, "draws": draws}
+    sizes: dict[str, Any] = {"kl": predictor.kl or 0.0, "n": predictor.n, "draws": drawn.draws}
     tallies = [Tally(loss.clipped_for(**sizes), methods, size) for loss in losses]
     integrated = [t for t in tallies if quadrature and t.loss.of is zero_one]
     if integrated and not has_gaussian_outputs(drawn.model, drawn.weights, drawn.examples):

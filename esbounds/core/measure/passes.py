@@ -63,6 +63,11 @@ class Pass:
     def layout(self) -> Layout:
         return local_layout() if self.locally else job_layout()
 
+    @property
+    def draws(self) -> int:
+        """How many independent draws of the weights it takes."""
+        return len(self.examples) * self.columns if self.blocks is None else len(self.blocks)
+
     def launches(self, first_column: int = 0) -> Iterator[Launch]:
         """Launches each part of the table in turn. Its draws are numbered from `first_column`."""
         layout, plan, (weights, key) = self.layout, self._plan, self._on_devices

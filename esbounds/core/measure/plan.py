@@ -60,7 +60,7 @@ def chunking_for(
     while (cost := cost_at(width)).temporaries > budget.chunk and width > 1:
         width = _even_parts(columns, width // 2)
     room = min(wanted // width, budget.chunk // cost.temporaries, budget.launch // cost.outputs)
-    if in_blocks and layout.platform == "cpu":
+    if in_blocks and columns > 1 and layout.platform == "cpu":
         room = 1  # each line is a batch already, and has weights of its own
     most_lines = most_examples / (columns if in_blocks else 1)
     shares = math.ceil(lines / layout.size)

@@ -46,4 +46,4 @@ def error_rate_bounds(
             )
             list(threads.map(integrate, *parts))
     laws.check_finite(is_finite)
-    return dict(zip(sides, chances.mean(axis=1).tolist(), strict=True))
+    return dict(zip(sides, np.average(chances, 1, examples.shares).tolist(), strict=True))

@@ -73,7 +73,7 @@ class GaussianHeadStage(HeadStage):
         fit = jnp.mean(jnp.minimum(chances, 1))
         kl = sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(params["offset"])) / 2
         delta = self._delta(len(settings.sigma_grid) * len(settings.shift_grid))
-        bound = derandomized.gaussian_head(fit, kl, ndtr(shift), self.n, delta)
+        bound = derandomized.gaussian_head(fit, kl, ndtr(shift), self.counted or self.n, delta)
         cold = 0.0 if self.learnt_prior else self._cold(step)
         pull = jnp.mean(jnp.log(jnp.maximum(chances, 1))) + fit
         return (1 - cold) * bound + cold * pull, {"fit": fit, "kl": kl, "bound": bound}
@@ -96,8 +96,9 @@ class CubeHeadStage(HeadStage):
         shortfall = _CUBE_SHARPNESS * (1 - _leads(params, h, y).min(axis=1))
         fit = jnp.mean(jax.nn.sigmoid(shortfall))
         delta = self._delta(len(self.config.certify.gammas(l1_bound)))
-        bound, cold = classical.pac_bayes_kl(fit, kl, self.n, delta), self._cold(step)
-        pull = jnp.mean(jax.nn.softplus(shortfall)) / _CUBE_SHARPNESS + kl / self.n
+        n = self.counted or self.n
+        bound, cold = classical.pac_bayes_kl(fit, kl, n, delta), self._cold(step)
+        pull = jnp.mean(jax.nn.softplus(shortfall)) / _CUBE_SHARPNESS + kl / n
         return (1 - cold) * bound + cold * pull, {"fit": fit, "kl": kl, "bound": bound}
 
 

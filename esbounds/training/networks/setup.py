@@ -34,9 +34,13 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
         raise InputError("data.backbone is only for train")
     config = config.with_values(settings_as_read(data._reading, config.data))
     config = _with_input_range(_with_target_range(config, data), data)
+    if config.data.group and data.groups is None:
+        raise InputError("the config has data.group, so give load_data group=, or Dataset groups=")
+    if data._group:
+        config = config.with_values({"data.group": config.data.group or data._group})
     config = with_split_seed(config, identity := fingerprint(data))
     settings = config.data
-    split = split_for(independent_examples(data, settings.repeats), config)
+    split = split_for(independent_examples(data, settings.repeats), config, data.groups)
     split, classes, labels, numbers, columns, scope = fit_data(data, split, settings)
     check_split_is_random(data.y, config)
     if (positive := settings.positive_classes) and not set(positive) < set(range(classes or 0)):

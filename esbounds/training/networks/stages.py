@@ -69,12 +69,9 @@ class NetworkPriorStage(_NetworkStage, PriorStage):
 
 @dataclass(frozen=True)
 class NetworkPosteriorStage(_NetworkStage, PosteriorStage):
-    # How many of its n examples the prior saw. No bound counts those.
-    seen: int = field(default=0, kw_only=True)
-
     @property
     def training_loss(self) -> TrainingLoss:
-        return training_loss_for(self.config, self.model, self.n - self.seen, self.overrides)
+        return training_loss_for(self.config, self.model, self.counted or self.n, self.overrides)
 
     @property
     def unit(self) -> float:

@@ -12,6 +12,7 @@ from esbounds.core.examples import Examples
 from esbounds.core.gaussian import Gaussian
 from esbounds.core.losses import LossFunction
 from esbounds.data.dataset import Dataset
+from esbounds.data.groups import count_examples
 from esbounds.errors import InputError, TrainingDiverged
 from esbounds.models.architecture import Architecture
 from esbounds.models.backbones.features import through_new_backbone
@@ -158,14 +159,14 @@ def finish(
     rows = np.concatenate([unseen, run.split.prior, run.split.validation])
     rows = rows if config.train.examples == "all" else unseen
     model, examples = past_fixed_layers(run.model, prior.mean, run.examples(data.x, data.y, rows))
+    n = count_examples(unseen, data.groups)
     if "head" not in components:  # once it is, the stored optimiser is the head's
-        seen = len(rows) - len(unseen)
-        stage = NetworkPosteriorStage(model, config, len(rows), overrides=overrides, seen=seen)
+        stage = NetworkPosteriorStage(model, config, len(rows), overrides=overrides, counted=n)
         trainer.fit(stage, prior, examples)
     if config.head.objective in HEAD_STAGES:
         if len(rows) > len(unseen):
             model, examples = run.model, trainer.examples("certification")
-        _fit_head(trainer, HEAD_STAGES[config.head.objective], model, prior, examples)
+        _fit_head(trainer, HEAD_STAGES[config.head.objective], model, prior, examples, n)
     return trainer.finished()
 
 
@@ -190,7 +191,8 @@ def _fit_head(
     model: Architecture,
     prior: Gaussian,
     examples: Examples,
+    n: int,
 ) -> None:
     run, features = trainer.run, features_of(model, prior.mean, examples)
-    stage = kind(run.model, run.config, len(features), run.has_learnt_prior)
+    stage = kind(run.model, run.config, len(features), run.has_learnt_prior, counted=n)
     trainer.fit(stage, starting_head(stage, prior_head(prior, run.has_learnt_prior)), features)

@@ -38,6 +38,7 @@ def certify_losses(
     loss_range: tuple[float, float] | None = None,
     second_moment: float | None = None,
     zero_one: bool = False,
+    code_bits: int | None = None,
     delta: float = 0.05,
     priors_tried: int = 1,
     methods: str | Method | Sequence[str | Method] | None = None,
@@ -49,7 +50,8 @@ def certify_losses(
     1 − δ on its own, and is `conditional`: the KL, the labels and the loss's limit are declared.
 
     With no `kl` and no `draw`, the model is deterministic and has one loss for each example. It
-    gets a hold-out bound, so it must never have seen these examples.
+    gets a hold-out bound, so it must never have seen these examples. With `code_bits` it
+    gets Occam's bound instead, and may have been trained on all of them.
 
     Args:
         losses: a vector, a matrix with a row for each example, or the path of an `.npz`, CSV or
@@ -62,6 +64,8 @@ def certify_losses(
         second_moment: instead, for a loss that is never negative, a bound on the mean of its
             square over new examples and the posterior's weights.
         zero_one: instead, for a deterministic model, that the loss can only be 0 or 1.
+        code_bits: for a deterministic model, the length in bits of the file that it was decoded
+            from. That file holds every number that was fitted on these examples.
         delta: the probability of failure that each certificate is allowed.
         priors_tried: how many priors, or deterministic models, were compared by their certificates.
         methods: the names of the methods to compute, or "all", and any `Method` of your own.
@@ -73,6 +77,8 @@ def certify_losses(
     (500, 0.15, 'conditional')
     >>> round(certify_losses(np.arange(1000) < 30, zero_one=True)[0].bound, 4)
     0.0405
+    >>> round(certify_losses(np.arange(50_000) < 19_900, zero_one=True, code_bits=4814)[0].bound, 2)
+    0.58
     """
     if zero_one:
         if any(given is not None for given in (kl, loss_range, second_moment)):
@@ -88,16 +94,20 @@ def certify_losses(
             + ". Or zero_one (--zero-one), for a deterministic model's errors"
             * (kl is None)
         )
+    if code_bits is not None and kl is not None:
+        raise InputError("code_bits (--code-bits) is for a deterministic model, in place of a kl")
     kl = None if kl is None else check.non_negative("kl", kl)
     delta = check.divisible_delta(delta)
     provenance = Provenance(
         priors_tried=check.whole("priors_tried", priors_tried, 1),
         prior_declared="outside-model" if kl is None else "outside",
+        code_bits=None if code_bits is None else check.whole("code_bits", code_bits, 1),
     )
     loss = declared_loss(CUSTOM, loss_range=loss_range, second_moment=second_moment)
     loss = loss.but(name=ZERO_ONE, binary=True) if zero_one else loss
-    if kl is None and methods not in (None, "all", "hold-out", ["hold-out"], ("hold-out",)):
-        raise InputError(f"with no kl, the only method is hold-out, and not {methods!r}")
+    only = "hold-out" if code_bits is None else "occam"
+    if kl is None and methods not in (None, "all", only, [only], (only,)):
+        raise InputError(f"with no kl, the only method is {only}, and not {methods!r}")
     chosen = [] if kl is None else chosen_methods(loss, methods)
     sample = sample_from(losses, example, draw, has_draws=kl is not None)
     _check_values(sample, loss)
@@ -106,7 +116,7 @@ def certify_losses(
     claims: Sequence[Claim]
     if kl is None:
         values, predictor = one_for_each(sample), Predictor("deterministic", "", n, kl, provenance)
-        _check_second_moment(values, loss, n)
+        _check_second_moment(values, loss, n, provenance.code_nats)
         claims = [HoldOutClaim(held_out(predictor, loss, values, delta, is_drawn=False))]
     else:
         blocks, predictor = blocks_of(sample), Predictor("stochastic", "", n, kl, provenance)

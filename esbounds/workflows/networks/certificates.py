@@ -61,7 +61,7 @@ def network_certificates(
     if run.data_record.scope:
         run.data_record.scope.warn()
     settings, prior, rows = config.certify, run.prior, run.unseen_rows()
-    unseen = run.examples(data.x, data.y, rows)
+    unseen = run.examples(data.x, data.y, rows, data.groups)
     model, examples = past_fixed_layers(run.model, prior.mean, unseen)
     model = model.sampling(prior, run.posterior)
     names = _usual_names(run, config) if settings.methods is None else settings.methods
@@ -95,7 +95,7 @@ def network_certificates(
     order = [certificate.loss for certificate in certificates]
     tolerance = next(filter(None, (c.inputs.get("tolerance") for c in certificates)), None)
     found: dict[str, Any] = {
-        "constant_loss": constant_losses(model.task, data.y[rows], tolerance),
+        "constant_loss": constant_losses(model.task, data.y[rows], tolerance, unseen.shares),
         "certificates": sorted(
             certificates,
             key=lambda c: (order.index(c.loss), c.predictor in ("smoothed", "clipped")),
@@ -104,7 +104,7 @@ def network_certificates(
     }
     tested = run.data_record.rows_in_scope(data.y_test)
     if certificates and data.x_test is not None and data.y_test is not None and len(tested):
-        test = run.examples(data.x_test, data.y_test, tested)
+        test = run.examples(data.x_test, data.y_test, tested, data.groups_test)
         fixed = sorted({c.predictor for c in certificates} & NETWORKS.keys())
         networks = {name: NETWORKS[name](run) for name in fixed}
         found |= measured_on(test, data.y_test[tested], run, networks, tolerance, settings.seed)
@@ -151,6 +151,7 @@ def _provenance(run: Run, data: Dataset, config: Config) -> Provenance:
         prior_declared=run.declared,
         backbone=record.backbone.weights_sha256 if record.backbone else None,
         repeats=settings.repeats,
+        group=settings.group,
         own_model=config.model.name == "own" or None,
         **known,
     )

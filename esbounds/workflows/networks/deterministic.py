@@ -45,6 +45,7 @@ def margin_claims(run: Run, of: Networks, methods: Collection[str]) -> list[Dete
             l1_bound=model.l1_bound,
             inputs_in_cube=of.config.model.name == "linear",
             delta=settings.delta,
+            shares=margins.shares,
         )
     return claims
 
@@ -93,7 +94,9 @@ def gaussian_claim(
         for pair, risk in zip(pairs, risks, strict=True)
     ]
     sigma, shift = pairs[rough.index(tightest(rough, delta))]
-    return claim(sigma, shift, derandomized.gaussian_head_risk(leads, sigma, shift))
+    return claim(
+        sigma, shift, derandomized.gaussian_head_risk(leads, sigma, shift, measured.shares)
+    )
 
 
 @jax.jit

@@ -1,6 +1,7 @@
 """Measuring a run's networks: their losses on the examples that the prior never saw."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -56,12 +57,12 @@ class Networks:
         provenance = self.provenance
         if name in ("stochastic", "single-draw"):  # the others never read the chosen scale
             provenance = provenance.model_copy(update=self.chosen_prior.inputs)
-        return Predictor(name, weights_hash(weights), len(self.examples), kl, provenance)
+        return Predictor(name, weights_hash(weights), self.examples.n, kl, provenance)
 
     @functools.cached_property
     def of_the_posterior(self) -> list[Measured]:
         """The losses of the stochastic network, and of its smoothed or clipped form."""
-        config, task, n = self.config, self.model.task, len(self.examples)
+        config, task, n = self.config, self.model.task, self.examples.n
         settings, kl = config.certify, self.chosen_prior.kl
         losses = self._plain_losses(self.posterior, kl)
         if isinstance(task, Classification):
@@ -99,19 +100,17 @@ class Networks:
 
     def of_the_prior(self) -> list[Measured]:
         """The hold-out measurements of a learnt prior, and then of its mean."""
-        prior, settings, n = self.prior, self.config.certify, len(self.examples)
+        prior, settings, rows = self.prior, self.config.certify, len(self.examples)
         predictor, losses = self.predictor("prior", prior), self._plain_losses(prior, 0.0)
         if self._block_size > 1 or not losses:
             found = self._measure(
                 self._draws(prior, Purpose.HOLD_OUT, settings.draws), losses, predictor
             )
         else:
-            draws = min(settings.draws, _MOST_HELD_OUT_DRAWS * n)
-            values = values_of(self._draws(prior, Purpose.HOLD_OUT, draws), losses)
-            found = [
-                held_out(predictor, loss, own, settings.delta, is_drawn=True)
-                for loss, own in zip(losses, values, strict=True)
-            ]
+            each = min(math.ceil(settings.draws / rows), _MOST_HELD_OUT_DRAWS)
+            key = key_for(Purpose.HOLD_OUT, settings.seed)
+            drawn = Pass(forward.own_draws, self.model, prior, self.examples, each, key)
+            found = self._held_out(predictor, losses, values_of(drawn, losses), is_drawn=True)
         return found + self.of_fixed_weights("prior-mean", prior.mean)
 
     def of_fixed_weights(self, name: str, params: Params) -> list[Measured]:
@@ -122,9 +121,14 @@ class Networks:
         else:
             losses, checked = [*self._clipped_losses(), self.of_the_posterior[-1].loss], []
         values = values_of(outputs, [*losses, *checked], self.targets)
-        predictor, delta = self.predictor(name, params), self.config.certify.delta
+        return self._held_out(self.predictor(name, params), losses, values, is_drawn=False)
+
+    def _held_out(
+        self, whose: Predictor, losses: Sequence[Loss], values: Sequence[np.ndarray], is_drawn: bool
+    ) -> list[Measured]:
+        delta, members = self.config.certify.delta, self.examples.members
         return [
-            held_out(predictor, loss, own, delta, is_drawn=False)
+            held_out(whose, loss, own, delta, is_drawn=is_drawn, members=members)
             for loss, own in zip(losses, values, strict=False)
         ]
 
@@ -135,7 +139,7 @@ class Networks:
 
     def _plain_losses(self, weights: Gaussian, kl: float) -> list[Loss]:
         """The unbounded loss if it has an envelope, and a classifier's bounded ones."""
-        settings, task, n = self.config.certify, self.model.task, len(self.examples)
+        settings, task, n = self.config.certify, self.model.task, self.examples.n
         losses = certified_losses.enveloped(self.model, weights, settings.grids.clips, kl, n)
         if isinstance(task, Classification):
             bounded = certified_losses.bounded_cross_entropy(task, settings.p_min)

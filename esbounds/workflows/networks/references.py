@@ -5,17 +5,26 @@ No bound reads them, but a test set can refute one.
 
 import logging
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from esbounds.certificates.loss import ABSOLUTE, CROSS_ENTROPY, OUTSIDE_TOLERANCE, SQUARED, ZERO_ONE
+from esbounds.certificates.loss import (
+    ABSOLUTE,
+    CROSS_ENTROPY,
+    OUTSIDE_TOLERANCE,
+    SQUARED,
+    UNCLIPPED,
+    ZERO_ONE,
+    Loss,
+)
 from esbounds.common.noise import Purpose, key_for
 from esbounds.core.examples import Examples
 from esbounds.core.gaussian import Params
 from esbounds.core.measure import forward
 from esbounds.core.measure.draws import estimating_pass
-from esbounds.core.measure.measure import mean_loss, measure
+from esbounds.core.measure.measure import measure, values_of
 from esbounds.core.measure.passes import Pass
 from esbounds.errors import InputError
 from esbounds.models.last_layer import past_fixed_layers
@@ -37,7 +46,7 @@ def measured_on(
 ) -> dict[str, Any]:
     """A `Certification`'s fields on the stochastic network, its mean, and those in `fixed`."""
     task, posterior, key = run.model.task, run.posterior, key_for(Purpose.TEST, seed)
-    found: dict[str, Any] = {"test_examples": len(test)}
+    found: dict[str, Any] = {"test_examples": test.n}
     try:
         model, test = past_fixed_layers(run.model, run.prior.mean, test)
         each = math.ceil(_DRAWS / len(test))
@@ -46,34 +55,49 @@ def measured_on(
             name: Pass(forward.outputs, model, params, test)
             for name, params in ({"mean": posterior.mean} | fixed).items()
         }
-        errors = {name: mean_loss(of, task.error.of) for name, of in passes.items()}
+        error = Loss(name="", of=task.error.of, limit=UNCLIPPED, trivial=1.0)
+        errors = {name: _means(of, [error])[0] for name, of in passes.items()}
         if isinstance(task, Regression):  # An unclipped error cannot refute a bounded loss's bound.
             bounded = [*clipped(task), *outside_tolerance(task, [tolerance] if tolerance else [])]
             found["test_losses"] = {}
             for name in ("stochastic", *fixed) if bounded else ():
-                for measured in measure(passes[name], bounded, targets=task.for_loss(y)):
-                    is_clipped = name == "stochastic" and measured.loss.predictions_clipped
-                    whose = "clipped" if is_clipped else name
-                    found["test_losses"][f"{whose}/{measured.loss.name}"] = measured.mean
+                means = _means(passes[name], bounded, task.for_loss(y))
+                for loss, mean in zip(bounded, means, strict=True):
+                    whose = "clipped" if name == "stochastic" and loss.predictions_clipped else name
+                    found["test_losses"][f"{whose}/{loss.name}"] = mean
     except InputError:  # it must not cost the certificates
         _log.warning("the loss is not finite on the test set, so there is no test error")
         return found
     return found | {
-        "test_errors": {name: task.error.scale * own.mean for name, own in errors.items()},
-        "test_draws": errors["stochastic"].draws,
+        "test_errors": {name: task.error.scale * own for name, own in errors.items()},
+        "test_draws": drawn.draws,
     }
 
 
-def constant_losses(task: Task, y: np.ndarray, tolerance: float | None) -> dict[str, float]:
+def _means(of: Pass, losses: Sequence[Loss], targets: Any = None) -> list[float]:
+    if of.blocks is not None or (shares := of.examples.shares) is None:
+        return [measured.mean for measured in measure(of, losses, targets=targets)]
+    values = map(Loss.measured_values, losses, values_of(of, losses, targets))
+    return [float(np.average(own.mean(axis=1), weights=shares)) for own in values]
+
+
+def constant_losses(
+    task: Task, y: np.ndarray, tolerance: float | None, shares: np.ndarray | None = None
+) -> dict[str, float]:
     """For each loss, the least mean on `y` that any constant prediction has."""
-    y = task.for_loss(y)
+    y, w = task.for_loss(y), np.ones(len(y)) if shares is None else shares
     if isinstance(task, Classification):
-        counts = np.bincount(y)
-        found = {ZERO_ONE: y != counts.argmax(), CROSS_ENTROPY: np.log(len(y) / counts[y])}
+        counts = np.bincount(y, w)
+        found = {ZERO_ONE: y != counts.argmax(), CROSS_ENTROPY: np.log(w.sum() / counts[y])}
     else:
-        found = {SQUARED: (y - y.mean(axis=0)) ** 2, ABSOLUTE: abs(y - np.median(y, axis=0))}
+        median = np.quantile(y, 0.5, axis=0, weights=w, method="inverted_cdf")
+        found = {SQUARED: (y - np.average(y, 0, w)) ** 2, ABSOLUTE: abs(y - median)}
     if tolerance and y.ndim == 1:  # For several targets it takes a search over boxes.
-        ordered = np.sort(y)
-        within = np.searchsorted(ordered, ordered + 2 * tolerance, side="right") - np.arange(len(y))
-        found[OUTSIDE_TOLERANCE] = 1 - within.max() / len(y)
-    return {name: float(values.mean()) for name, values in found.items()}
+        order = np.argsort(y)
+        ends, below = (
+            np.searchsorted(y[order], y[order] + 2 * tolerance, "right"),
+            np.r_[0, w[order].cumsum()],
+        )
+        best = (below[ends] - below[:-1]).argmax()
+        found[OUTSIDE_TOLERANCE] = (y < y[order[best]]) | (y > y[order[ends[best] - 1]])
+    return {name: float(np.average(values, 0, w).mean()) for name, values in found.items()}
