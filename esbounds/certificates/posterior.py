@@ -44,9 +44,7 @@ _PLUG_IN = Assumption(
     "Sampled means stand in for true ones, the population's second moment among them, so this "
     "value guarantees nothing.",
 )
-_FIXED_CENTRE = standing(
-    "The centre of the second moments was fixed without the certification examples."
-)
+_FIXED_CENTRE = standing("The centre of the second moments is part of the prior.")
 
 
 def _majority_vote(mean: float, kl: float, n: int, delta: float) -> float:
@@ -283,7 +281,7 @@ def posterior_claims(
     if (
         centre is not None
     ):  # Past ½, only a lower bound on the mean would show a binary loss's gain.
-        centres = (min(max(0.0, centre), 0.5 if loss.binary else loss.ceiling),)
+        centres = (min(max(0.0, centre), 0.5 if loss.binary else loss.trivial),)
     ys = grids.WIDE_YS if loss.second_moment else declared.ys(n, loss.unit or 1.0)
     ends: tuple[Side, ...] = ("lower", "upper") if two_sided else ()
     wanted: list[tuple[Method, Side | None]] = [(method, None) for method in methods]

@@ -33,6 +33,7 @@ def grids_of(bad_values):
 ARGUMENTS = {
     "c": (0.125, NEVER),
     "ceiling": (2.0, NOT_A_SCALE),
+    "centre": (None, [value for value in NOT_FINITE if value is not None]),
     "classes": (10, [*NOT_A_COUNT, 1]),
     "clip": (8.0, NOT_A_SCALE),
     "clip_choices": (4, NOT_A_COUNT),
@@ -84,7 +85,8 @@ def parameters(name):
 
 
 def accepted(name):
-    return {argument: ARGUMENTS[argument][0] for argument in parameters(name)}
+    values = {argument: ARGUMENTS[argument][0] for argument in parameters(name)}
+    return {argument: value for argument, value in values.items() if value is not None}
 
 
 def assert_refused(name, argument, value, **others):

@@ -58,7 +58,7 @@ def test_a_given_centre_is_free_and_stated():
     assert given.inputs["centre_grid"] == [7 * 7 / 16]
     assert given.bound < paid.bound
     assert [s for s in given.assumptions if s not in paid.assumptions] == [
-        "The centre of the second moments was fixed without the certification examples."
+        "The centre of the second moments is part of the prior."
     ]
     assert_agrees(given)
 

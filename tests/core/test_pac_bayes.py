@@ -61,7 +61,8 @@ def test_corollary_1_with_a_bounded_head_clips_in_the_envelopes_tail():
     mean = {"body": None, "head": HEAD | {"bias": jnp.array([2.0, 0, 0])}}
     expected = bounds.enveloped_loss_bound(
         clipped_risk=LOSSES.mean(),
-        clipped_second_moment=np.mean(LOSSES**2),
+        clipped_second_moment=LOSSES.var(),
+        centre=LOSSES.mean(),
         clip=math.log(3) + 2 + 3 * math.sqrt((3**2 + 1) * 2 * 0.5**2),
         clip_choices=24,
         tails=(0, 0),
@@ -70,7 +71,7 @@ def test_corollary_1_with_a_bounded_head_clips_in_the_envelopes_tail():
         delta=0.05 * 0.775,
         form="sharp",
         ys=[64**k / N**2 for k in range(2 + int(math.log(N, 64)))],
-        clipped_fourth_moment=np.mean(LOSSES**4),
+        clipped_fourth_moment=np.mean((LOSSES - LOSSES.mean()) ** 4),
     )
     info = info_of("efron-stein", prior, mean, head=BoundedHead(lambda _, x: x, 3))
     assert info.bound == pytest.approx(expected, rel=1e-5)

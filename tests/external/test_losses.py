@@ -51,6 +51,18 @@ def mean_at_most(values, draw, top, delta):
     return top * min(1, betting_margin(mean / top, (square - mean**2) / top**2, count, delta))
 
 
+def radius_about(centre, c, values, draw, d):
+    reach = max(centre, 1 - centre)
+    u = (values - centre) / reach
+    a2, a4 = (mean_at_most(u**p, draw, 1, share * d) for p, share in ((2, 0.02), (4, 0.005)))
+    if centre:  # the blocks are taken to vary as much as their members, and u⁴ as much as it can
+        m2, m4, count = mp.mpf(np.mean(u**2)), mp.mpf(np.mean(u**4)), len(set(draw))
+        a2 = betting_margin(m2, m4 - m2**2, count, 0.02 * d)
+        a4 = betting_margin(m4, m4 - m4**2, count, 0.005 * d)
+    proxy = reach**2 * (a2 + oracle.betting(a2, a4, a4, c.kl, c.n, 0.125 * d)) / c.n
+    return oracle.radius(proxy, c.kl, 0.65 * d, [64**k / c.n**2 for k in range(3)], "sharp")
+
+
 def bounded_row(c, values, draw, d):
     def moments(mean_share, square_share=0.05):
         pairs = (values, mean_share), (values**2, square_share)
@@ -60,11 +72,8 @@ def bounded_row(c, values, draw, d):
         a4 = mean_at_most(values**4, draw, 1, 0.005 * d)
         return oracle.betting(*moments(0.2, 0.025), a4, c.kl, c.n, 0.77 * d)
     if c.form == "sharp":
-        (a1, a2), a4 = moments(0.2, 0.02), mean_at_most(values**4, draw, 1, 0.005 * d)
-        proxy = min(1, a2 + oracle.betting(a2, a4, a4, c.kl, c.n, 0.125 * d)) / c.n
-        return a1 + oracle.radius(
-            proxy, c.kl, 0.65 * d, [64**k / c.n**2 for k in range(3)], "sharp"
-        )
+        radii = (radius_about(k / 16, c, values, draw, d / (30 if k else 2)) for k in range(16))
+        return moments(0.2)[0] + min(radii)
     if c.method == "unexpected-bernstein":
         return oracle.unexpected_bernstein(*moments(0.2), c.kl, c.n, 0.75 * d)
     if c.method in oracle.CLIPPED_ROWS:
@@ -273,6 +282,7 @@ def edits(value, path=()):
 def test_verify_fails_on_an_edit_of_any_value(limit, tmp_path):
     document = json.loads(certify_losses(**batches(), **limit).to_json())
     del document["certificates"][1:]  # so that no other entry gives the edit away
+    del document["certificates"][0]["inputs"]["mean_cube"]  # which these methods do not read
     changes = [*edits(document["certificates"], ("certificates",)), (("losses", "count"), 960)]
     assert len(changes) > 25
     for path, value in changes:

@@ -123,7 +123,7 @@ def bounded_loss_radius(
     moment = check.unit("empirical_second_moment", empirical_second_moment)
     kl = check.non_negative("kl", kl)
     if centre is not None and form != "sharp":
-        raise InputError("only the sharp form takes a centre")
+        raise InputError("centre must be left out, except for the sharp form")
     if check.one_of("form", form, FORMS) == "printed":
         n, delta = check.count("n", n, 1), check.delta(delta)
         return round_up(efron_stein.theorem_5_printed(0.0, moment, kl, n, delta))

@@ -103,7 +103,7 @@ def enveloped_loss_bound(
     theorem = method_named(name, form if name == "efron-stein" else None)
     if centre is not None:
         if not theorem.is_centred:
-            raise InputError("only the sharp form of efron-stein takes a centre")
+            raise InputError("centre must be left out, except for the sharp form of efron-stein")
         terms = terms._replace(centre=check.up_to("centre", centre, terms.clip) / terms.clip)
     moments = clipped_risk, clipped_second_moment
     return _evaluate(theorem, *moments, terms, delta, side, clipped_fourth_moment)

@@ -92,11 +92,14 @@ class Networks:
         if self.seen is None:
             return [None] * len(losses)
         outputs = Pass(forward.outputs, self.model, self.prior.mean, self.seen)
-        whole = (loss.but(clip=None, limit=UNCLIPPED) if loss.clip else loss for loss in losses)
-        values = values_of(outputs, losses, self.seen_targets)
-        return [
-            float(loss.measured_values(v).mean()) for loss, v in zip(whole, values, strict=True)
-        ]
+        centres = {}
+        for is_exact in {loss.is_exact for loss in losses}:
+            alike = {i: loss for i, loss in enumerate(losses) if loss.is_exact == is_exact}
+            values = values_of(outputs, [*alike.values()], self.seen_targets if is_exact else None)
+            for (i, loss), own in zip(alike.items(), values, strict=True):
+                whole = loss.but(clip=None, limit=UNCLIPPED) if loss.clip else loss
+                centres[i] = float(whole.measured_values(own).mean())
+        return [centres[i] for i in range(len(losses))]
 
     def of_the_prior(self) -> list[Measured]:
         """The hold-out measurements of a learnt prior, and then of its mean."""
