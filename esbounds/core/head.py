@@ -7,10 +7,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Literal, jaxprs_in_params
+from jax.extend.core import Literal
 
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.envelope import CrossEntropyEnvelope, Envelope, Head, SquaredEnvelope
+from esbounds.common.devices.programs import inner_programs
 from esbounds.common.ranges import TargetRange
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.core.rotation import is_rotated
@@ -133,6 +134,7 @@ def count_untied_calls(loss: Callable[[Params, Any], Any], params: Params, batch
     def follow(program: Any, given: list[str]) -> list[str]:
         """What each result is: "kernel", "bias", "mixed" if it depends on those, or else ""."""
         nonlocal calls
+        program = getattr(program, "jaxpr", program)
         origins = dict(zip(program.invars, given, strict=True))
 
         def of(atoms: Any) -> list[str]:
@@ -140,7 +142,7 @@ def count_untied_calls(loss: Callable[[Params, Any], Any], params: Params, batch
 
         for step in program.eqns:
             name, read = step.primitive.name, of(step.invars)
-            inner, mixed = list(jaxprs_in_params(step.params)), "mixed" * any(read)
+            inner, mixed = list(inner_programs(step)), "mixed" * any(read)
             results = read if name == "convert_element_type" else [mixed] * len(step.outvars)
             if step.params.get("name") == "_bounded_head_layer":
                 calls += 1

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import jax
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
@@ -11,6 +12,8 @@ from support import ROOT, plain_logits, random_gaussian
 import esbounds
 from esbounds.models.building import build_model
 from esbounds.models.tasks import Classification
+from experiments.language.__main__ import main as language
+from experiments.language.model import Context, initial_weights, read_documents
 from experiments.objectives import table
 from experiments.objectives.__main__ import main as compare
 from experiments.records.recursive import excess_bound
@@ -83,3 +86,18 @@ def test_the_recursive_excess_bound_has_its_two_known_limits():
     assert excess_bound(new, old, 0.0, 2.0, 500, 0.03) == pytest.approx(expected)
     with_no_slack = excess_bound(new, old, 0.4, 0.0, 10**15, 0.03)
     assert with_no_slack == pytest.approx(new.mean() - 0.4 * old.mean(), abs=1e-6)
+
+
+def test_the_language_model_reads_any_lines_and_never_sees_the_next_symbol(tmp_path):
+    words = np.random.default_rng(0).choice(["Über", "cat", "7", "sat."], (200, 9))
+    (path := tmp_path / "texts.txt").write_text("\n\n".join(map(" ".join, words)), "utf-8")
+    documents, body = read_documents(path, "text"), Context(3, 4, (8,))
+    variables = initial_weights(body, jax.random.key(0))["body"]
+    changed = np.where(np.arange(128) >= 5, 0, documents)
+    first, second = (body.apply(variables, own)[:, :7] for own in (documents, changed))
+    assert (first == second).all(axis=(0, 2)).tolist() == [True] * 6 + [False]
+
+    names = ["data-free-smoothed", "data-free-smoothed-over-2"]
+    language([str(path), *names, "--quick", "--out", str(tmp_path)])
+    assert [esbounds.verify(tmp_path / f"{name}.json")[0].n for name in names] == [200, 100]
+    assert (tmp_path / "against-n.png").read_bytes().startswith(b"\x89PNG")

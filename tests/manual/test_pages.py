@@ -113,15 +113,23 @@ def a_table(folder):
     return {"frame": frame}
 
 
+def some_texts(folder):
+    words = np.random.default_rng(0).choice(["the", "cat", "sat", "on", "a", "mat"], (1000, 20))
+    (folder / "texts.txt").write_text("\n".join(map(" ".join, words)))
+    return {}
+
+
 # What a page takes its reader to have.
 GIVEN = {
     "docs/data.md": a_table,
+    "docs/language-models.md": some_texts,
     "docs/other-frameworks.md": a_pytorch_model,
     "docs/saved-posteriors.md": a_saved_posterior,
 }
 # The most that each bound may be, on a page that prints bounds and does not show them.
 LIMITS = {
     "README.md": [0.5],
+    "docs/language-models.md": [5, 5],
     "docs/other-frameworks.md": [0.4],
     "docs/own-loop.md": [0.2, np.log(2), 0.2],
 }
@@ -144,7 +152,7 @@ def test_a_guide_runs(page, tutorial, tmp_path):
     names = GIVEN[page](folder) if page in GIVEN else {}
     printed = follow(page, folder, names, tutorial.demo)
     if page in LIMITS:
-        for bound, limit in zip(printed, LIMITS[page], strict=True):
+        for bound, limit in zip(filter(None, printed), LIMITS[page], strict=True):
             assert 0 < float(bound) < limit
 
 

@@ -1,0 +1,1 @@
+"""A character-level language model, certified on any file of texts."""
