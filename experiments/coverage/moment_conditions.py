@@ -36,6 +36,19 @@ def canonical_mean(share: float) -> float:
     return largest
 
 
+def centred_mean(share: float) -> float:
+    """The same, with V from second moments about any of several centres."""
+    largest = 0.0
+    for values, chances in (map(np.asarray, law) for law in LAWS.values()):
+        mean, sizes = chances @ values, np.logspace(-2, 2, 201)
+        for centre in mean * np.array([0, 0.5, 0.9, 1.1, 2]):
+            squares = (values - centre) ** 2
+            lam = np.r_[-sizes, sizes][:, None] / np.sqrt(chances @ squares)
+            exponents = lam * (values - mean) - lam**2 * share * (squares + chances @ squares) / 2
+            largest = max(largest, float((np.exp(exponents) @ chances).max()))
+    return largest
+
+
 def mean_wealth(*, is_paid: bool, n: int = 1000, rate: float = 0.05) -> float:
     """The mean of Π(1 − ηℓ)/(1 − ηL) at the best η of a grid, over its size if that is paid."""
     errors = np.arange(n + 1)
@@ -46,8 +59,16 @@ def mean_wealth(*, is_paid: bool, n: int = 1000, rate: float = 0.05) -> float:
 
 def measure() -> dict[str, dict[str, float]]:
     return {
-        "conditions": {"9V/16": canonical_mean(9 / 16), "a paid bet": mean_wealth(is_paid=True)},
-        "controls": {"V/2": canonical_mean(1 / 2), "an unpaid bet": mean_wealth(is_paid=False)},
+        "conditions": {
+            "9V/16": canonical_mean(9 / 16),
+            "9V/16, about a centre": centred_mean(9 / 16),
+            "a paid bet": mean_wealth(is_paid=True),
+        },
+        "controls": {
+            "V/2": canonical_mean(1 / 2),
+            "9/16 twice, about a centre": centred_mean((9 / 16) ** 2),
+            "an unpaid bet": mean_wealth(is_paid=False),
+        },
     }
 
 

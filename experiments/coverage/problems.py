@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import esbounds
-from experiments.coverage import cells, gibbs, limited, rules, shapes
+from experiments.coverage import cells, centred, gibbs, limited, rules, shapes
 from experiments.coverage.models import linear_regression, logistic_regression, noisy_threshold
 from experiments.coverage.statistic import gini_trial
 from experiments.coverage.trials import finite_losses, heavy_losses, log_normal, pareto, two_valued
@@ -144,6 +144,29 @@ PROBLEMS = {
         partial(limited.luckiest, family=limited.CLIPPED, n=2000, hypotheses=1),
         {"conditional": limited.HOLD_OUT, "control": limited.UNPAID_BET},
         vacuous_from=1,
+    ),
+    "clustered": Problem(
+        "A warm Gibbs posterior on 2^4000 hypotheses, a loss of 0.6 ± 0.1, n = 10⁶",
+        partial(centred.clustered, cells=4000, n=10**6),
+        {"certified": centred.BOUNDED | centred.ENVELOPED, "control": centred.TWICE_SHARP},
+        vacuous_from=1,
+    ),
+    "sequences": Problem(
+        "A Gaussian head at 8 positions, the mean cross-entropy of a sequence, n = 5,000",
+        partial(centred.sequences, n=5000, rates=np.array([0.2, 0.35, 0.6, 0.8]), length=8),
+        {"certified": centred.ENVELOPED},
+        vacuous_from=math.log(2),
+    ),
+    "several-outputs": Problem(
+        "A Gaussian head with 3 outputs of unlike size, their mean squared error, n = 2,000",
+        partial(centred.several_outputs, n=2000, means=np.array([0.0, 0.3, -0.5])),
+        {"conditional": centred.ENVELOPED},
+        vacuous_from=1,
+    ),
+    "tied-head": Problem(
+        "A head of 100 weights, whose features are those weights scaled to norm 1, n = 500",
+        partial(centred.tied_head, n=500, width=100),
+        {"control": {"envelope of a head tied to its features": centred.corollary_1}},
     ),
     "weight-draws": Problem(
         "The sample risk of a frozen posterior: 500 unlike examples, 4 passes, a loss of 0 or 3",

@@ -14,7 +14,7 @@ from pathlib import Path
 from experiments.files import ROOT
 from experiments.tables import evidence, records, results
 
-PAGES = ROOT / "docs" / "results.md", ROOT / "docs" / "evidence.md", ROOT / "README.md"
+PAGES = ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))
 TABLES = records.TABLES | results.TABLES | evidence.TABLES
 MARKER = re.compile(r"<!-- /?table\b")
 BLOCK = re.compile(rf"<!-- table: (\S+) -->(?:(?!{MARKER.pattern}).)*<!-- /table -->", re.DOTALL)

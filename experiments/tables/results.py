@@ -1,7 +1,10 @@
 """The tables of docs/results.md, other than the records."""
 
+import itertools
+import math
 from typing import Any
 
+from experiments.language.plot import NAMES
 from experiments.tables.cells import (
     DATA_NAMES,
     certificates,
@@ -298,6 +301,22 @@ def logs() -> str:
     return markdown(rows, caption=_hardware(found))
 
 
+def language() -> str:
+    rows, bit = [], math.log(2)
+    for prior, loss in itertools.product(("data-free", "learnt"), ("smoothed", "whole")):
+        found = stored("language", f"{prior}-{loss}")
+        by_method = {c["id"].split("/", 2)[2]: c for c in found["certificates"]}
+        first = by_method["efron-stein/sharp"]
+        rows.append(
+            {"prior": prior, "loss": loss, "n": f"{first['n']:,}", "KL": divergence(first["kl"])}
+            | {"sample": f"{first['empirical'] / bit:.3f}"}
+            | {name: up(by_method[method]["bound"] / bit, 3) for method, name in NAMES.items()}
+            | {"minutes": f"{found['cost']['seconds'] / 60:.1f}"}
+        )
+    caption = "Losses and bounds are in bits a character. " + _hardware({"hardware": found["cost"]})
+    return markdown(rows, text_columns=2, caption=caption)
+
+
 def _hardware(found: dict) -> str:
     caption = "Hardware: {cores} cores of an {processor}, with JAX {jax}."
     return caption.format_map(found["hardware"])
@@ -318,4 +337,5 @@ TABLES = {
     "posteriors": posteriors,
     "reading": reading,
     "logs": logs,
+    "language": language,
 }
