@@ -2,7 +2,7 @@
 
 import secrets
 from enum import IntEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from esbounds.bounds.checked import arguments as check
 
 if TYPE_CHECKING:
     import jax
+
+_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
+_PARITY = np.uint32(0x1BD11BDA)
 
 
 class Purpose(IntEnum):
@@ -33,10 +36,29 @@ class Purpose(IntEnum):
     PREDICT = 15
 
 
-def key_for(purpose: Purpose, seed: int) -> "jax.Array":
+def key_for(purpose: Purpose, seed: int, *more: int) -> "jax.Array":
+    """JAX's key of this seed, with the purpose and any `more` folded in. It compiles nothing."""
     import jax  # splitting and shuffling should not wait for JAX
 
-    return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), purpose.value)
+    words = np.array([[0], [seed]], np.uint32)
+    for number in (purpose.value, *more):
+        words = np.array(threefry(words, np.array([number], np.uint32)))
+    return jax.random.wrap_key_data(words[:, 0], impl="threefry2x32")
+
+
+def threefry(key: Any, counts: Any) -> tuple[Any, Any]:
+    """The two words of Threefry-2x32-20 at (0, count), for NumPy's or JAX's arrays.
+
+    Salmon, Moraes, Dror and Shaw, "Parallel Random Numbers: As Easy as 1, 2, 3".
+    """
+    words = key[0], key[1], key[0] ^ key[1] ^ _PARITY
+    a, b = words[0], counts + words[1]
+    for group in range(5):
+        for turn in _ROTATIONS[group % 2]:
+            a = a + b
+            b = ((b << turn) | (b >> (32 - turn))) ^ a
+        a, b = a + words[(group + 1) % 3], b + (words[(group + 2) % 3] + np.uint32(group + 1))
+    return a, b
 
 
 def seed_or_fresh(seed: int | None) -> int:

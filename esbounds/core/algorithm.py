@@ -8,6 +8,7 @@ import jax
 import optax
 
 from esbounds.bounds.numerics import Real
+from esbounds.common.devices.programs import mostly_zeros
 from esbounds.core.gaussian import Gaussian, Params, Shift, check_alike
 from esbounds.core.objective import Estimate
 
@@ -51,11 +52,11 @@ class PacBayes:
     def init(self, mean: Params = None) -> State:
         """The state whose posterior is the prior, or has the prior's scales about `mean`."""
         if mean is None:
-            params = self._params(Shift.zero(self.prior))
+            params = mostly_zeros(lambda: self._params(Shift.zero(self.prior)))
         else:
             check_alike(mean, "the mean", self.prior.mean, "the prior")
             params = self._params(Shift.towards(mean, self.prior))
-        return State(params, jax.jit(self.optimiser.init)(params))
+        return State(params, mostly_zeros(self.optimiser.init, params))
 
     def step(
         self, key: jax.Array, state: State, batch: Any, kl_weight: Real | None = None

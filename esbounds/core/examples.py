@@ -42,6 +42,7 @@ class Examples:
     array, which is centred and read as float32. With none, every array keeps its type.
 
     With `groups`, which has a label for each row of `y`, the rows of one group make one example.
+    With `padded_to`, they take the room of so many rows, and share programs with that larger set.
     """
 
     x: Any
@@ -49,6 +50,7 @@ class Examples:
     rows: np.ndarray
     scaling: Scaling | None = None
     groups: np.ndarray | None = None
+    padded_to: int = 0
     _kept: dict[Layout, Stored] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -97,7 +99,7 @@ class Examples:
         each = sum(math.prod(a.shape[1:]) * a.itemsize for a in jax.tree.leaves(self.x))
         fitting = budget_of(layout).examples // each
         # One block is on its way while the devices work on another.
-        return math.inf if len(self) <= fitting else max(1, fitting // 2)
+        return math.inf if max(len(self), self.padded_to) <= fitting else max(1, fitting // 2)
 
     def on_devices(self, positions: np.ndarray, layout: Layout) -> tuple[Stored, jax.Array]:
         """Stored examples that include those at `positions`, and where among them each one is."""
@@ -105,7 +107,9 @@ class Examples:
             stored = self._upload(positions.ravel(), layout)
             positions = np.arange(positions.size).reshape(positions.shape)
         elif (kept := self._kept.get(layout)) is None:
-            stored = self._kept[layout] = self._upload(slice(None), layout)
+            padded = np.arange(self.padded_to).clip(0, len(self) - 1)
+            own = padded if self.padded_to > len(self) else slice(None)
+            stored = self._kept[layout] = self._upload(own, layout)
         else:
             stored = kept
         return stored, layout.replicate(positions.astype(np.int32))
@@ -120,7 +124,7 @@ class Examples:
 
 
 class Features(Examples):
-    """Examples whose `x` was computed, for these rows alone. It may be on the devices already."""
+    """Examples whose `x` was computed, for these rows alone."""
 
     def raw_inputs(self, positions: np.ndarray | slice) -> Any:
         return self.x[positions]

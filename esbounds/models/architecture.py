@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from esbounds.bounds.envelope import Envelope
@@ -30,11 +29,11 @@ class Architecture(Model):
 
     def scales(self, params: Params, scale: float) -> Params:
         """A prior's scales. An array that is not stochastic gets one 0, whatever its shape."""
-        return jax.tree.map(lambda leaf: jnp.full_like(leaf, np.float32(scale)), params)
+        return jax.tree.map(lambda leaf: np.full(leaf.shape, np.float32(scale), leaf.dtype), params)
 
     def shapes(self) -> Gaussian:
         """Weights that have only shapes and types."""
-        means = jax.eval_shape(self.init, jax.random.key(0))
+        means = jax.eval_shape(lambda: self.init(jax.random.key(0)))
         return Gaussian(means, jax.eval_shape(lambda like: self.scales(like, 1.0), means))
 
     @property

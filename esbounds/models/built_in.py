@@ -14,7 +14,7 @@ from flax import nnx
 
 from esbounds.bounds.envelope import Envelope
 from esbounds.common.devices.layout import job_layout
-from esbounds.core.gaussian import Gaussian, Params
+from esbounds.core.gaussian import FIXED, Gaussian, Params
 from esbounds.models.architecture import Architecture, over_batch
 from esbounds.models.features import FeatureMap
 from esbounds.models.layers import Convolution, dense_outputs, sample_convolution, sample_dense
@@ -43,6 +43,7 @@ class BuiltIn(Architecture):
     def has_envelope(self) -> bool:
         return self.radius != math.inf
 
+    @functools.partial(jax.jit, static_argnums=0)
     def init(self, key: jax.Array) -> Params:
         return nnx.to_pure_dict(nnx.state(self.network(key), nnx.Param))
 
@@ -50,7 +51,7 @@ class BuiltIn(Architecture):
         scales = super().scales(params, scale)
         if not self.fixed_body:
             return scales
-        return jax.tree.map(lambda _: jnp.float32(0), scales) | {"head": scales["head"]}
+        return jax.tree.map(lambda _: FIXED, scales) | {"head": scales["head"]}
 
     @property
     def head_alone(self) -> Architecture | None:

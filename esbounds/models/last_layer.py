@@ -1,6 +1,5 @@
 """The inputs of a network's last layer, computed once, and the margins of its outputs."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from esbounds.bounds import derandomized
-from esbounds.common.devices.layout import budget_of
 from esbounds.core.examples import Examples, Features
 from esbounds.core.gaussian import Params
 from esbounds.core.measure.forward import Chunk
@@ -18,15 +16,9 @@ from esbounds.models.architecture import Architecture
 
 
 def features_of(model: Architecture, params: Params, examples: Examples) -> Features:
-    """The features stay on the devices if they fit there."""
-    through = Pass(_features, model, params, examples)
-    h: np.ndarray | jax.Array
-    if len(examples) * through.cost_at(1).outputs > budget_of(through.layout).examples:
-        h = through.table()[:, 0]
-    else:
-        h, is_finite = _joined([launch.outputs for launch in through.launches()], len(examples))
-        through.check_finite(np.asarray(is_finite))
-    return Features(h, examples.y, examples.rows, constant_scaling(()), examples.groups)
+    h = Pass(_features, model, params, examples).table()[:, 0]
+    more = examples.groups, examples.padded_to
+    return Features(h, examples.y, examples.rows, constant_scaling(()), *more)
 
 
 def past_fixed_layers(
@@ -39,12 +31,6 @@ def past_fixed_layers(
     if (head := model.head_alone) is None:
         return model, examples
     return head, features_of(model, params, examples)
-
-
-@functools.partial(jax.jit, static_argnums=1)
-def _joined(launches: list[jax.Array], count: int) -> tuple[jax.Array, jax.Array]:
-    h = jnp.concatenate([launch.reshape(-1, launch.shape[-1]) for launch in launches])[:count]
-    return h, jnp.isfinite(h).all(axis=1)
 
 
 def _features(model: Any, params: Params, chunk: Chunk) -> jax.Array:

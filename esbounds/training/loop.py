@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from esbounds.common.config import flat
 from esbounds.common.devices.job import agree, together
 from esbounds.common.devices.layout import Layout, job_layout
 from esbounds.common.noise import key_for, permutation
@@ -19,6 +20,7 @@ from esbounds.training.stages import Metrics, Stage
 
 _STEPS_PER_LAUNCH = 50  # progress and divergence show between launches
 _LONE_STEPS_PER_REPORT = 10
+_RATES = ("prior.learning_rate", "prior.weight_decay", "train.learning_rate", "head.learning_rate")
 
 
 class Progress(NamedTuple):
@@ -45,19 +47,20 @@ def first_epoch(stage: Stage, start: Gaussian) -> Epoch:
 def steps(
     stage: Stage,
     layout: Layout,
+    rates: Metrics,
     state: State,
     start: Gaussian,
     key: jax.Array,
     stored: Stored,
     batches: jax.Array,
     span: jax.Array,
-) -> tuple[State, Metrics]:
-    """Steps through `batches[first:stop]`, and gives each one's metrics.
+) -> tuple[State, Metrics, Gaussian]:
+    """Steps through `batches[first:stop]`. Gives the last state and weights, and all the metrics.
 
     `span` is first, stop and the index of `batches[0]` in the stage. They are traced, so that one
     program serves every launch, and the steps give the same bits however they are grouped.
     """
-    first, stop, offset = span
+    (first, stop, offset), stage = span, stage.with_settings(rates)
 
     @jax.jit  # so that it is traced once, for its shapes and for the loop
     def step(at: jax.Array, state: State) -> tuple[State, Metrics]:
@@ -74,8 +77,21 @@ def steps(
     shapes = step.eval_shape(first, state)[1]
     empty = {name: jnp.zeros(len(batches), like.dtype) for name, like in shapes.items()}
     if len(batches) == 1:
-        return layout.replicated(recorded(first, (state, empty)))
-    return layout.replicated(jax.lax.fori_loop(first, stop, recorded, (state, empty)))
+        state, metrics = recorded(first, (state, empty))
+    else:
+        state, metrics = jax.lax.fori_loop(first, stop, recorded, (state, empty))
+    return layout.replicated((state, metrics, stage.result(state, start)))
+
+
+def _without_numbers(stage: Stage) -> tuple[Stage, dict[str, np.float32]]:
+    """The stage with its rates taken out, so that one program serves any rate, seed or scale.
+
+    The seeds reach a step through its key, and the scale through `start`.
+    """
+    settings, prior = flat(stage.config.model_dump()), stage.config.prior
+    blank: dict[str, Any] = dict.fromkeys([*_RATES, "train.seed", "data.split_seed"])
+    blank |= {"prior.scale": 1.0} if prior.scale and not prior.scale_grid else {}
+    return stage.with_settings(blank), {key: np.float32(settings[key] or 0) for key in _RATES}
 
 
 def epochs_after(
@@ -91,20 +107,18 @@ def epochs_after(
     A stage that is run several times gets other noise for each `stream`.
     """
     seed, epochs, per_epoch = stage.config.train.seed, stage.settings.epochs, stage.steps_per_epoch
-    key = key_for(stage.purpose, seed)
-    if stream is not None:
-        key = jax.random.fold_in(key, stream)
-    layout = job_layout()
+    key = key_for(stage.purpose, seed, *([] if stream is None else [stream]))
+    layout, (general, rates) = job_layout(), _without_numbers(stage)
     fitting = examples.most_at_once(layout) / stage.batch_size
     size = max(1, int(min(_STEPS_PER_LAUNCH, per_epoch, fitting)))
     if layout.platform == "cpu" and stage.convolves(start, examples.one_input):
         size = 1  # see `is_slow_in_a_cpu_loop`
     agree({"the stage": stage.name, "the first epoch": last.number, "the steps at once": size})
-    state, start, key = layout.replicate((last.state, start, key))
+    rates, state, start, key = layout.replicate((rates, last.state, start, key))
 
-    def launch(state: State, batches: Any, *span: int) -> tuple[State, Metrics]:
+    def launch(state: State, batches: Any, *span: int) -> tuple[State, Metrics, Gaussian]:
         numbers = layout.replicate(np.array(span, np.int32))
-        return steps(stage, layout, state, start, key, *batches, numbers)
+        return steps(general, layout, rates, state, start, key, *batches, numbers)
 
     for epoch in range(last.number, epochs):
         order = permutation(stage.n, stage.purpose, seed, epoch)[: per_epoch * stage.batch_size]
@@ -112,21 +126,21 @@ def epochs_after(
             first = examples.on_devices(
                 order[: count * stage.batch_size].reshape(count, -1), layout
             )
-            state = _refit(stage, layout, state, start, key, *first)
+            state = _refit(general, layout, rates, state, start, key, *first)
         seen: list[Mapping[str, np.ndarray]] = []
         for done in range(0, per_epoch, size):
             positions = np.resize(order[done * stage.batch_size :], (size, stage.batch_size))
             batches, count = examples.on_devices(positions, layout), min(size, per_epoch - done)
-            state, metrics = launch(state, batches, 0, count, epoch * per_epoch + done)
+            state, metrics, weights = launch(state, batches, 0, count, epoch * per_epoch + done)
             seen.append(_read(metrics, slice(count)))
             if done + count < per_epoch and (size > 1 or done % _LONE_STEPS_PER_REPORT == 0):
                 with together():
                     means, share = _finite_means(seen, stage, epoch), (done + count) / per_epoch
                     on_progress(Progress(stage.name, epoch + share, epochs, means))
         # A step reports on the weights before its update, so the last update is still unchecked.
-        _, metrics = launch(state, batches, count - 1, count, epoch * per_epoch + done)
+        _, metrics, _ = launch(state, batches, count - 1, count, epoch * per_epoch + done)
         after = _read(metrics, slice(count - 1, count))
-        weights = jax.device_get(_result(stage, layout, state, start))
+        weights = jax.device_get(weights)
         with together():
             means = _finite_means(seen, stage, epoch)
             _finite_means([after], stage, epoch)
@@ -139,18 +153,15 @@ def epochs_after(
 def _refit(
     stage: Stage,
     layout: Layout,
+    rates: Metrics,
     state: State,
     start: Gaussian,
     key: jax.Array,
     stored: Stored,
     batches: jax.Array,
 ) -> State:
+    stage = stage.with_settings(rates)
     return layout.replicated(stage.refit(key, state, start, stored.inputs(batches)))
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _result(stage: Stage, layout: Layout, state: State, start: Gaussian) -> Gaussian:
-    return layout.replicated(stage.result(state, start))
 
 
 def _read(metrics: Metrics, taken: slice) -> dict[str, np.ndarray]:

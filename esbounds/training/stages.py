@@ -2,16 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from esbounds.common.config import Config
 from esbounds.common.config.tables import PriorConfig
-from esbounds.common.devices.programs import convolutions_in
+from esbounds.common.devices.programs import convolutions_in, mostly_zeros
 from esbounds.common.noise import Purpose, key_for
 from esbounds.core.algorithm import Info, PacBayes, State, gradient_step
 from esbounds.core.gaussian import Gaussian, Params
@@ -76,6 +77,15 @@ class Stage(ABC):
         """The config's table with this stage's epochs, batch size and learning rate."""
         return getattr(self.config, self.table)
 
+    def with_settings(self, values: dict[str, Any]) -> Self:
+        """The stage with these settings, unchecked, so that they may be traced or blank."""
+        config = self.config
+        for key, value in values.items():
+            table, name = key.split(".")
+            changed = getattr(config, table).model_copy(update={name: value})
+            config = config.model_copy(update={table: changed})
+        return replace(self, config=config)
+
     def convolves(self, start: Gaussian, one_input: jax.ShapeDtypeStruct) -> bool:
         batch = jax.ShapeDtypeStruct((1, *one_input.shape), one_input.dtype)
         return any(convolutions_in(jax.make_jaxpr(self.model.apply)(start.mean, batch)))
@@ -121,7 +131,7 @@ class DescentStage(Stage):
 
     def init(self, start: Gaussian) -> State:
         params = self.first_params(start)
-        return State(params, jax.jit(self.optimiser().init)(params))
+        return State(params, mostly_zeros(self.optimiser().init, params))
 
     def step(
         self, key: jax.Array, state: State, start: Gaussian, batch: Batch, index: jax.Array
@@ -192,7 +202,8 @@ def initial_prior(model: Architecture, config: Config) -> Gaussian:
     scales = model.scales(drawn, config.prior.scale or 0.0)
     if config.prior.scale_by_fan_in:
         scales = _over_root_fan_in(scales, drawn)
-    means = jax.tree.map(lambda leaf: config.prior.initial_gain * leaf, drawn)
+    gain = config.prior.initial_gain
+    means = drawn if gain == 1 else jax.tree.map(lambda leaf: gain * np.asarray(leaf), drawn)
     if config.model.filters == "wavelets":
         first = means["convolutions"][0]
         first["kernel"] = wavelet_kernel(first["kernel"].shape)

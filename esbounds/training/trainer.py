@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from esbounds.certificates.loss import Loss
@@ -83,7 +82,7 @@ class Trainer:
         examples = self._validation_examples
         if not (isinstance(stage, PriorStage) and len(examples)):
             return {}
-        key = jax.random.fold_in(key_for(Purpose.VALIDATE, stage.config.train.seed), epoch.number)
+        key = key_for(Purpose.VALIDATE, stage.config.train.seed, epoch.number)
         error = self.validation
         drawn = estimating_pass(stage.model, epoch.weights, examples, key, draws_each=1)
         return {error.name: error.scale * mean_loss(drawn, error.of).mean}

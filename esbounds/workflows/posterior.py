@@ -142,7 +142,7 @@ def certify_posterior(
     )
     size = settings.block_size or default_block_size(model, weights, rows, count)
     # The user's own loop may have folded any small number into the same seed.
-    key = jax.random.fold_in(key_for(Purpose.CERTIFY, settings.seed), 2**31 - 1)
+    key = key_for(Purpose.CERTIFY, settings.seed, 2**31 - 1)
     provenance = Provenance(
         priors_tried=config.prior.priors_tried,
         adaptive_search=config.prior.adaptive_search or None,

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal
 
 from esbounds.errors import InputError
@@ -28,6 +29,19 @@ def in_full_accuracy(function: Callable[[], Any]) -> Any:
         program, shapes = jax.make_jaxpr(function, return_shape=True)()
         results = jax.core.eval_jaxpr(_sharpened(program.jaxpr), program.consts)
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+
+def mostly_zeros(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`jax.jit(function)(*arguments)`, with no compiling if it only fills arrays with constants."""
+    program, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    steps, results = program.eqns, program.jaxpr.outvars
+    fills = {s.outvars[0]: s.invars[0] for s in steps if s.primitive.name == "broadcast_in_dim"}
+    values = [atom if isinstance(atom, Literal) else fills.get(atom) for atom in results]
+    if not all(isinstance(value, Literal) for value in values):
+        return jax.jit(function)(*arguments)
+    leaves, structure = jax.tree.flatten(shapes)
+    pairs: Any = zip(leaves, values, strict=True)
+    return jax.device_put(structure.unflatten(np.full(a.shape, v.val, a.dtype) for a, v in pairs))
 
 
 def asks_for_less_precision(step: Any) -> bool:

@@ -76,7 +76,9 @@ def values_of(of: Pass, losses: Sequence[Loss], targets: Any = None) -> list[np.
 
 
 def _functions(losses: Sequence[Loss]) -> Losses:
-    return tuple(dict.fromkeys(loss.of for loss in losses))
+    """Each function once, in an order of their own, so that one program serves any order."""
+    functions = dict.fromkeys(loss.of for loss in losses)
+    return tuple(sorted(functions, key=lambda function: getattr(function, "__name__", "")))
 
 
 def _is_summable(tally: Tally) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -77,20 +78,20 @@ class Pass:
                 real = self._positions[top : top + plan.lines, left : left + plan.columns]
                 if in_blocks or not left:
                     stored, at = self.examples.on_devices(_chunked(real, plan, in_blocks), layout)
-                corner = layout.replicate(np.array([top, first_column + left], np.int32))
+                down = math.ceil(len(real) / plan.height)
+                corner = layout.replicate(np.array([top, first_column + left, down], np.int32))
                 static = self.forward, self.model, layout, in_blocks, plan
                 outputs, y = launch(*static, weights, stored, at, corner, key)
                 yield Launch(outputs, y, real, left)
 
     def table(self, first_column: int = 0) -> np.ndarray:
         """Every output, on the host, as examples × columns × outputs. All must be finite."""
-        launches = one_behind(self.launches(first_column))
-        # Copies, since on a CPU a view would keep the device's array alive.
-        parts = (
-            (launch.first_column, np.array(launch.table(launch.outputs))) for launch in launches
-        )
-        by_column = itertools.groupby(sorted(parts, key=lambda p: p[0]), lambda p: p[0])
-        table = np.hstack([np.concatenate([part for _, part in own]) for _, own in by_column])
+        table = np.empty(0)
+        for launch in one_behind(self.launches(first_column)):
+            part, left = launch.table(launch.outputs), launch.first_column
+            if not table.size:
+                table = np.empty((len(self.examples), self.columns, part.shape[2]), part.dtype)
+            table[launch.positions[:, 0], left : left + part.shape[1]] = part
         self.check_finite(np.isfinite(table).all(axis=(1, 2)))
         return table
 
@@ -128,6 +129,7 @@ class Pass:
     def _plan(self) -> Chunking:
         most, in_blocks = self.examples.most_at_once(self.layout), self.blocks is not None
         lines, columns = self._positions.shape
+        lines = lines if in_blocks else max(lines, self.examples.padded_to)
         plan = chunking_for(
             lines, columns, self.cost_at, self.layout, most_examples=most, in_blocks=in_blocks
         )
@@ -166,8 +168,12 @@ def launch(
     corner: jax.Array,
     key: Any,
 ) -> tuple[jax.Array, Any]:
-    """A launch's outputs and labels. `corner` numbers its first line and its first column."""
+    """A launch's outputs and labels.
 
+    `corner` holds the numbers of its first line and column, and how many chunks down are real.
+    """
+
+    @jax.jit  # so that it is traced once, for its shape and for the loop
     def chunk_at(index: jax.Array) -> jax.Array:
         down, across = jnp.divmod(index, plan.across)
         at = layout.shared_out(positions[down, across] if in_blocks else positions[down, 0, :, 0])
@@ -177,8 +183,16 @@ def launch(
         chunk = Chunk(layout.shared_out(stored.inputs(at)), lines, columns, key)
         return in_full_accuracy(lambda: forward(model, weights, chunk))
 
-    count = plan.down * plan.across
-    chunks = jax.lax.map(chunk_at, jnp.arange(count)) if count > 1 else chunk_at(jnp.int32(0))
+    if (count := plan.down * plan.across) == 1:
+        chunks = chunk_at(jnp.int32(0))
+    else:
+        like = chunk_at.eval_shape(corner[2])
+        chunks = jax.lax.fori_loop(
+            jnp.int32(0),
+            corner[2] * plan.across,
+            lambda index, chunks: chunks.at[index].set(chunk_at(index)),
+            jnp.zeros((count, *like.shape), like.dtype),
+        )
     return layout.replicated((chunks.reshape(*plan, -1), take(stored.y, positions)))
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from esbounds.bounds.envelope import Envelope
-from esbounds.core.gaussian import Gaussian, Params
+from esbounds.core.gaussian import FIXED, Gaussian, Params
 from esbounds.core.head import bound_norm
 from esbounds.core.undrawn import Sampler, Undrawn
 from esbounds.errors import InputError
@@ -56,7 +56,7 @@ class WrappedModel(Architecture):
     def scales(self, params: Params, scale: float) -> Params:
         scales = super().scales(params, scale)
         fixed = params["body"].keys() - set(self.stochastic)
-        return scales | {"body": scales["body"] | dict.fromkeys(fixed, jnp.float32(0))}
+        return scales | {"body": scales["body"] | dict.fromkeys(fixed, FIXED)}
 
     @property
     def statistics(self) -> Params | None:

@@ -42,7 +42,9 @@ class AdaptivePacBayes(PacBayes):
     bases: Matrices = field(default_factory=dict)  # those of the state in hand
 
     def init(self, mean: Params = None) -> Any:
-        bases = {name: jnp.eye(rows, dtype="f4") for name, rows in self.rotated.items()}
+        bases = {
+            name: jax.device_put(np.eye(rows, dtype="f4")) for name, rows in self.rotated.items()
+        }
         return AdaptiveState(*super().init(mean), bases)
 
     def step(

@@ -51,8 +51,8 @@ class GaussianHeadStage(HeadStage):
     """
 
     def first_params(self, start: Gaussian) -> Params:
-        offset = jax.tree.map(jnp.zeros_like, start.mean)
-        return {"offset": offset, "log_ratio": jnp.float32(0), "shift": jnp.float32(0)}
+        offset = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), start.mean)
+        return {"offset": offset, "log_ratio": np.float32(0), "shift": np.float32(0)}
 
     def weights(self, params: Params, start: Gaussian) -> Gaussian:
         # From W₀ = 0, σ only scales W, so it stays where it started: on the grid.

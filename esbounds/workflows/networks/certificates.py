@@ -2,10 +2,9 @@
 
 import dataclasses
 import logging
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
-
-import numpy as np
 
 from esbounds.bounds.method import Method
 from esbounds.bounds.methods import USUAL, as_candidate
@@ -105,9 +104,10 @@ def network_certificates(
     tested = run.data_record.rows_in_scope(data.y_test)
     if certificates and data.x_test is not None and data.y_test is not None and len(tested):
         test = run.examples(data.x_test, data.y_test, tested, data.groups_test)
+        test = dataclasses.replace(test, padded_to=len(rows))
         fixed = sorted({c.predictor for c in certificates} & NETWORKS.keys())
         networks = {name: NETWORKS[name](run) for name in fixed}
-        found |= measured_on(test, data.y_test[tested], run, networks, tolerance, settings.seed)
+        found |= measured_on(test, data.y_test[tested], run, networks, tolerance, of)
     return found
 
 
@@ -116,10 +116,9 @@ def _with_the_priors_part(of: Networks, run: Run, data: Dataset) -> Networks:
     validation = run.split.validation
     is_enough = "validation" in run.components["prior"].saw and len(validation) >= _FEWEST_TO_CENTRE
     rows = validation if is_enough else run.split.prior
-    # As many as are certified, if those are few, so that one compiled program serves both.
-    size = min(len(of.examples), _MOST_TO_CENTRE)
-    rows = rows[np.arange(size) * len(rows) // size]
-    _, seen = past_fixed_layers(run.model, of.prior.mean, run.examples(data.x, data.y, rows))
+    rows = rows[:: math.ceil(len(rows) / min(len(of.examples), _MOST_TO_CENTRE))]
+    seen = dataclasses.replace(run.examples(data.x, data.y, rows), padded_to=len(of.examples))
+    _, seen = past_fixed_layers(run.model, of.prior.mean, seen)
     targets = None if of.targets is None else of.model.task.for_loss(data.y[rows])
     return dataclasses.replace(of, seen=seen, seen_targets=targets)
 

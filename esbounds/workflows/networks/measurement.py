@@ -101,18 +101,24 @@ class Networks:
                 centres[i] = float(whole.measured_values(own).mean())
         return [centres[i] for i in range(len(losses))]
 
+    @property
+    def held_out_draws(self) -> int:
+        """How many each example gets in a hold-out."""
+        return min(math.ceil(self.config.certify.draws / len(self.examples)), _MOST_HELD_OUT_DRAWS)
+
     def of_the_prior(self) -> list[Measured]:
         """The hold-out measurements of a learnt prior, and then of its mean."""
-        prior, settings, rows = self.prior, self.config.certify, len(self.examples)
+        prior, settings = self.prior, self.config.certify
         predictor, losses = self.predictor("prior", prior), self._plain_losses(prior, 0.0)
         if self._block_size > 1 or not losses:
             found = self._measure(
                 self._draws(prior, Purpose.HOLD_OUT, settings.draws), losses, predictor
             )
         else:
-            each = min(math.ceil(settings.draws / rows), _MOST_HELD_OUT_DRAWS)
             key = key_for(Purpose.HOLD_OUT, settings.seed)
-            drawn = Pass(forward.own_draws, self.model, prior, self.examples, each, key)
+            drawn = Pass(
+                forward.own_draws, self.model, prior, self.examples, self.held_out_draws, key
+            )
             found = self._held_out(predictor, losses, values_of(drawn, losses), is_drawn=True)
         return found + self.of_fixed_weights("prior-mean", prior.mean)
 

@@ -4,7 +4,6 @@ No bound reads them, but a test set can refute one.
 """
 
 import logging
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,8 +30,8 @@ from esbounds.models.last_layer import past_fixed_layers
 from esbounds.models.tasks import Classification, Regression, Task
 from esbounds.runs.run import Run
 from esbounds.workflows.networks.losses import clipped, outside_tolerance
+from esbounds.workflows.networks.measurement import Networks
 
-_DRAWS = 10_000
 _log = logging.getLogger(__name__)
 
 
@@ -42,21 +41,25 @@ def measured_on(
     run: Run,
     fixed: dict[str, Params],
     tolerance: float | None,
-    seed: int,
+    of: Networks,
 ) -> dict[str, Any]:
     """A `Certification`'s fields on the stochastic network, its mean, and those in `fixed`."""
-    task, posterior, key = run.model.task, run.posterior, key_for(Purpose.TEST, seed)
+    task, posterior = run.model.task, run.posterior
+    key = key_for(Purpose.TEST, of.config.certify.seed)
     found: dict[str, Any] = {"test_examples": test.n}
     try:
-        model, test = past_fixed_layers(run.model, run.prior.mean, test)
-        each = math.ceil(_DRAWS / len(test))
-        drawn = estimating_pass(model.sampling(posterior), posterior, test, key, each)
+        _, test = past_fixed_layers(run.model, run.prior.mean, test)
+        # A hold-out's draws and losses, so that its programs serve here too.
+        drawn = estimating_pass(of.model, posterior, test, key, of.held_out_draws)
         passes = {"stochastic": drawn} | {
-            name: Pass(forward.outputs, model, params, test)
+            name: Pass(forward.outputs, of.model, params, test)
             for name, params in ({"mean": posterior.mean} | fixed).items()
         }
-        error = Loss(name="", of=task.error.of, limit=UNCLIPPED, trivial=1.0)
-        errors = {name: _means(of, [error])[0] for name, of in passes.items()}
+        plain = [
+            Loss(name="", of=own.of, limit=UNCLIPPED, trivial=1.0)
+            for own in (task.error, task.loss)
+        ]
+        errors = {name: _means(own, plain)[0] for name, own in passes.items()}
         if isinstance(task, Regression):  # An unclipped error cannot refute a bounded loss's bound.
             bounded = [*clipped(task), *outside_tolerance(task, [tolerance] if tolerance else [])]
             found["test_losses"] = {}
@@ -75,10 +78,10 @@ def measured_on(
 
 
 def _means(of: Pass, losses: Sequence[Loss], targets: Any = None) -> list[float]:
-    if of.blocks is not None or (shares := of.examples.shares) is None:
+    if of.blocks is not None:
         return [measured.mean for measured in measure(of, losses, targets=targets)]
     values = map(Loss.measured_values, losses, values_of(of, losses, targets))
-    return [float(np.average(own.mean(axis=1), weights=shares)) for own in values]
+    return [float(np.average(own.mean(axis=1), weights=of.examples.shares)) for own in values]
 
 
 def constant_losses(
