@@ -17,6 +17,7 @@ import jax.numpy as jnp
 from jax.extend.core import Literal
 
 from esbounds.common.devices.programs import compares_floats, computed_once, variables
+from esbounds.core.convolution import convolve_by_patches
 from esbounds.core.gaussian import Gaussian
 from esbounds.core.normal import normal
 
@@ -43,6 +44,7 @@ class Sampler:
 
     def __init__(self, *, is_loss: bool = False) -> None:
         self.normals, self._is_loss, self._compares = 0, is_loss, False
+        self._random: set[int] = set()  # the ids of the arrays that differ from draw to draw
 
     def call(self, function: Callable[..., jax.Array], *arguments: Any) -> jax.Array | Undrawn:
         means = jax.tree.map(lambda a: a.mean if isinstance(a, Undrawn) else a, arguments)
@@ -62,7 +64,9 @@ class Sampler:
         if not isinstance(value, Undrawn):
             return value
         self.normals += value.mean.size
-        return value.mean + value.deviation * normal(value.key, value.mean.shape)
+        array = value.mean + value.deviation * normal(value.key, value.mean.shape)
+        self._random.add(id(array))
+        return array
 
     def _run(self, closed: Any, arguments: list[Any]) -> list[Any]:
         program, values = closed.jaxpr, {}
@@ -86,12 +90,17 @@ class Sampler:
 
     def _step(self, step: Any, arguments: list[Any]) -> list[Any]:
         name = step.primitive.name
-        if name in _CALLS and (self._compares or any(isinstance(a, Undrawn) for a in arguments)):
+        is_random = any(isinstance(a, Undrawn) or id(a) in self._random for a in arguments)
+        if name in _CALLS and (self._compares or is_random):
             return self._run(step.params["jaxpr"], arguments)
         kept = _staying_normal(step, arguments)
         arguments = [a if i in kept else self.drawn(a) for i, a in enumerate(arguments)]
-        results = _applied(step, [a.mean if isinstance(a, Undrawn) else a for a in arguments])
+        if name == "conv_general_dilated" and id(arguments[1]) in self._random:
+            results = [convolve_by_patches(*arguments, **step.params)]
+        else:
+            results = _applied(step, [a.mean if isinstance(a, Undrawn) else a for a in arguments])
         if not kept:
+            self._random.update(map(id, results if is_random else ()))
             return results
         (mean,), deviations = results, [arguments[i].deviation for i in kept]
         if name in _MOVES:

@@ -1,13 +1,13 @@
 """The built-in layers, and one example's way through them under Gaussian weights."""
 
 import functools
-import itertools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from esbounds.core.convolution import patches
 from esbounds.core.gaussian import Gaussian
 from esbounds.core.normal import normal
 from esbounds.core.rotation import is_rotated
@@ -31,12 +31,8 @@ class Convolution(NamedTuple):
 
     def patches(self, image: jax.Array) -> jax.Array:
         """What the kernel covers at each place, flattened in the kernel's order."""
-        height, width = (self.places(length) * self.stride for length in image.shape[:2])
         padded = jnp.pad(image, [(self.margin, self.margin), (self.margin, self.margin), (0, 0)])
-        offsets, step = itertools.product(range(self.side), repeat=2), self.stride
-        return jnp.concatenate(
-            [padded[i : i + height : step, j : j + width : step] for i, j in offsets], axis=-1
-        )
+        return patches(padded[None], (self.side,) * 2, (self.stride,) * 2, (1, 1))[0]
 
 
 def pool_and_rectify(images: jax.Array, bias: jax.Array | float = 0.0) -> jax.Array:
