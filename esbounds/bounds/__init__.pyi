@@ -15,10 +15,12 @@ from .checked.derandomized import margin_cube_bound as margin_cube_bound
 from .checked.derandomized import margin_gaussian_bound as margin_gaussian_bound
 from .checked.derandomized import single_draw_bound as single_draw_bound
 from .checked.efron_stein import bounded_loss_radius as bounded_loss_radius
+from .checked.efron_stein import corollary_1 as corollary_1
 from .checked.efron_stein import efron_stein_grid_radius as efron_stein_grid_radius
 from .checked.efron_stein import efron_stein_radius as efron_stein_radius
 from .checked.efron_stein import efron_stein_y_free_radius as efron_stein_y_free_radius
 from .checked.efron_stein import statistic_y_free_radius as statistic_y_free_radius
+from .checked.efron_stein import theorem_5 as theorem_5
 from .checked.efron_stein import y_grid as y_grid
 from .checked.means import clopper_pearson as clopper_pearson
 from .checked.means import hold_out as hold_out

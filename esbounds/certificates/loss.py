@@ -136,11 +136,12 @@ class Loss(Inputs):
             count *= len(grid)
         return count
 
-    @property
-    def assumptions(self) -> list[Assumption]:
-        found = []
-        if size := self._declared_size:
+    def assumptions(self, group: str | None) -> list[Assumption]:
+        """In groups it is measured one row at a time, so what is declared must hold for a row."""
+        found, of_a_row = [], f"a random row of a new {group}" if group else None
+        if size := self._declared_size(of_a_row):
             what = "loss" if self.name == CUSTOM else f"{self.name} loss"
+            what += " of a single row" * bool(group)
             found.append(declared(f"the {what} was fixed without these examples, and {size}."))
         if self.predictions_clipped:
             found.append(standing(f"The predictions are clipped to {self.targets_within}."))
@@ -152,18 +153,19 @@ class Loss(Inputs):
                 found.append(standing(f"The {name} {chosen}."))
         return found
 
-    @property
-    def _declared_size(self) -> str | None:
+    def _declared_size(self, of_a_row: str | None) -> str | None:
+        each = "row" if of_a_row else "example"
         if self.loss_range and self.binary:
-            return "is 0 or 1 for every example that can occur"
+            return f"is 0 or 1 for every {each} that can occur"
         if self.loss_range:
-            return f"lies in {self.loss_range} for every example and weights that can occur"
+            return f"lies in {self.loss_range} for every {each} and weights that can occur"
         if self.loss_bound:
             return f"so was the bound of {self.loss_bound!r} that cuts it off; it is never negative"
         if self.second_moment:
             return (
                 "is never negative, and its square has a mean of at most "
-                f"{self.second_moment!r} over new examples and this predictor's weights"
+                f"{self.second_moment!r} over {of_a_row or 'new examples'} and this "
+                "predictor's weights"
             )
         if self.envelope_declared:
             return "is the bounded head's cross-entropy or squared error, or an average of such"

@@ -86,7 +86,8 @@ class Measured(NamedTuple):
 
     @property
     def assumptions(self) -> list[Assumption]:
-        return [*self.predictor.provenance.assumptions, *self.loss.assumptions]
+        provenance = self.predictor.provenance
+        return [*provenance.assumptions, *self.loss.assumptions(provenance.group)]
 
     @property
     def choices(self) -> int:

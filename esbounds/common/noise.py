@@ -40,7 +40,7 @@ def key_for(purpose: Purpose, seed: int, *more: int) -> "jax.Array":
     """JAX's key of this seed, with the purpose and any `more` folded in. It compiles nothing."""
     import jax  # splitting and shuffling should not wait for JAX
 
-    words = np.array([[0], [seed]], np.uint32)
+    words: Any = np.array([[0], [seed]], np.uint32)
     for number in (purpose.value, *more):
         words = np.array(threefry(words, np.array([number], np.uint32)))
     return jax.random.wrap_key_data(words[:, 0], impl="threefry2x32")

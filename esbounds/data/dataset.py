@@ -64,6 +64,11 @@ class Dataset:
     _are_found: bool = field(default=False, repr=False)  # the labels, in the sample
 
     def __post_init__(self) -> None:
+        if self.y is None:
+            raise InputError(
+                "a Dataset needs labels or targets. For examples with none, write your own loss, "
+                "train with esbounds.pac_bayes, and certify with esbounds.certify_posterior"
+            )
         if (self.x_test is None) != (self.y_test is None):
             raise InputError("a test set needs both x_test and y_test")
         for name, value in converted(vars(self)).items():
@@ -208,7 +213,8 @@ def _labels(name: str, values: Any) -> np.ndarray:
     if (y := _squeezed(name, values)).ndim != 1:
         raise InputError(
             f"{name} must hold one label per example, not shape {y.shape}; for one-hot labels take "
-            "argmax(axis=1), and for several labels train a run for each. If its columns are all "
+            "argmax(axis=1). For several labels at once, write your own loss for "
+            "esbounds.pac_bayes and esbounds.certify_posterior. If its columns are all "
             "quantities, set data.regression=true, or in Python regression=True"
         )
     if not (valid := are_labels(y)).all():

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from esbounds.common.config import Config
+from esbounds.data.groups import group_cells, name_of_groups
 from esbounds.data.labels import are_other_labels
 from esbounds.data.tables import read_table
 from esbounds.data.tables.typed import column_of, frame_cells, is_frame
@@ -68,7 +69,7 @@ def _of_frames(given: dict[str, Any]) -> dict[str, Any]:
             test = test.drop_columns(name)
         test = _joined(test, name, given["y_test"], "y_test")
     groups = given["groups"]
-    column = groups if isinstance(groups, str) else str(getattr(groups, "name", None))
+    column = groups if isinstance(groups, str) else name_of_groups(groups)
     if (
         groups is not None
         and column in cells.column_names
@@ -77,6 +78,13 @@ def _of_frames(given: dict[str, Any]) -> dict[str, Any]:
         settings["group"] = column  # and so it is no input
     elif isinstance(groups, str):
         raise InputError(f"x has no column {groups!r} for groups; it has {cells.column_names}")
+    elif groups is not None:  # As a column, it loses the rows that have no target too.
+        settings["group"] = column = column + "_" * (column in cells.column_names)
+        cells = cells.append_column(column, group_cells("groups", groups, len(cells)))
+    if test is not None and groups is not None and column not in test.column_names:
+        test = test.append_column(
+            column, group_cells("groups_test", given["groups_test"], len(test))
+        )
     fields = read_tabular(cells, Config(data=settings).data, test=test)
     if labels is not None:
         fields["labels"] = labels

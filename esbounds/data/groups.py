@@ -20,7 +20,7 @@ def groups_in(table: Table, column: str) -> np.ndarray:
     if table.is_typed(column) and table.holds_numbers(column):
         labels = table.ids(column)
     else:  # Splitting a group would void the bound, so 7, 07 and 7.0 are one.
-        which, levels = table.categories(column)
+        which, levels = table.categories(column, in_any_case=True)
         labels = np.unique(standard(levels, booleans=False), return_inverse=True)[1][which]
     _, first, groups = np.unique(labels, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[groups]
@@ -28,13 +28,20 @@ def groups_in(table: Table, column: str) -> np.ndarray:
 
 def checked_groups(name: str, labels: Any, rows: int) -> np.ndarray:
     """`groups_in`, of a number or a text for each row."""
-    if np.shape(labels) != (rows,):
+    return groups_in(
+        read_table({name: group_cells(name, labels, rows)}, keep_empty_rows=True), name
+    )
+
+
+def group_cells(name: str, labels: Any, rows: int) -> Any:
+    """The labels as an Arrow column."""
+    array = labels if hasattr(labels, "shape") else np.array(labels, object)
+    if array.shape != (rows,):
         raise InputError(
             f"{name} must hold a label for each of the {rows:,} rows, and has the shape "
-            f"{np.shape(labels)}"
+            f"{array.shape}"
         )
-    cells = column_of(labels if hasattr(labels, "to_numpy") else np.asarray(labels))
-    return groups_in(read_table({name: cells}, keep_empty_rows=True), name)
+    return column_of(array if hasattr(array, "to_numpy") else np.asarray(array))
 
 
 def count_examples(rows: np.ndarray, groups: np.ndarray | None) -> int:

@@ -232,7 +232,8 @@ def load_run(
     manifest = read_manifest(folder)
     if not manifest.components:
         raise InputError(
-            f"{folder} was interrupted before its first checkpoint; use train --resume"
+            f"{folder} was interrupted before its first checkpoint; use train --resume, or if it "
+            "was an import, run import-posterior again"
         )
     if backbone is not None and not manifest.data.backbone:
         raise InputError(f"{folder} has no backbone, so it takes none")

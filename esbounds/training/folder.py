@@ -36,16 +36,19 @@ def train_in(
     *,
     prepare: Callable[[Config, bool], Setup],
     finish: Callable[[Run], Run],
-    resume: bool,
+    resume: bool | None,
     overwrite: bool,
     check_resumed: Callable[[Manifest], None] = lambda _: None,
 ) -> Run:
     """Has `finish` train the run, under the folder's lock.
 
-    `prepare` is also told whether its config was a stored one.
+    `prepare` is also told whether its config was a stored one. `resume` is None for an import,
+    which has nothing to resume.
     """
     config, folder = config or Config(), user_path(out).absolute()
     agree({"the run folder": str(folder), "resume": resume, "overwrite": overwrite})
+    if resume is None:
+        overwrite = overwrite or by_leader(lambda: _is_only_begun(folder), bool)
     exists = by_leader(lambda: _check_folder(folder, resume=resume, overwrite=overwrite), bool)
     place, started = folder / REPLACEMENT if exists and overwrite else folder, False
     if exists and resume:
@@ -54,7 +57,7 @@ def train_in(
         config = inherit(config, manifest.config, keys=Config.model_fields, source=str(place))
         if started := bool(manifest.components):
             check_resumed(manifest)
-    setup = None if started else prepare(config, exists and resume)
+    setup = None if started else prepare(config, bool(exists and resume))
     replaced = [_readable(f) for f in (folder, folder / REPLACEMENT)] if overwrite else []
     agree(_facts(setup))
     with contextlib.ExitStack() as held:
@@ -71,18 +74,27 @@ def train_in(
         return finish(run) if place == folder else _replace(folder, run, finish)
 
 
-def _check_folder(folder: Path, *, resume: bool, overwrite: bool) -> bool:
+def _check_folder(folder: Path, *, resume: bool | None, overwrite: bool) -> bool:
     """Whether it holds a run."""
     if resume and overwrite:
         raise InputError("give --resume or --overwrite, not both")
     check_can_be_folder(folder)
     settle(folder)
     if (exists := holds_run(folder)) and not (resume or overwrite):
+        resuming = "" if resume is None else "--resume to continue it, "
         raise InputError(
-            f"{folder} already holds a run; use --resume to continue it, "
+            f"{folder} already holds a run; use {resuming}"
             "--overwrite (in Python, overwrite=True) to replace it, or another --out"
         )
     return exists
+
+
+def _is_only_begun(folder: Path) -> bool:
+    """Whether it holds a run that was killed before it stored any weights."""
+    try:
+        return not read_manifest(folder).components
+    except InputError:
+        return False
 
 
 def _replace(folder: Path, replacement: Run, finish: Callable[[Run], Run]) -> Run:

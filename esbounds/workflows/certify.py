@@ -81,6 +81,12 @@ def certify(
             target?". By default, it is the narrowest of a grid that 90% are certified to be within.
         repeats: declare that equal rows are separate draws, for a run that lacks `data.repeats`.
     """
+    if not isinstance(run, Run):
+        raise InputError(
+            f"certify takes a Run, and not a {type(run).__name__}. For a run's folder, call "
+            "load_run first. For a Gaussian, call certify_posterior(loss, posterior, prior, "
+            "examples), or make a run of it with import_posterior"
+        )
     tries = {
         "prior.priors_tried": priors_tried,
         "prior.adaptive_search": adaptive_search or None,

@@ -95,7 +95,8 @@ def certify_posterior(
             unless a draw is very costly.
         repeats: as `data.repeats`, for examples that repeat more than chance explains.
         groups: a label for each row of `examples`, such as its patient. The rows that share one are
-            then one example, whose loss is the mean of theirs. With `loss_bound`, each is clipped.
+            then one example, whose loss is the mean of theirs. The loss's range, bound or second
+            moment is still that of a single row's loss.
 
     >>> x = np.random.default_rng(0).normal(size=(5000, 2))
     >>> def loss(w, batch):
@@ -131,9 +132,7 @@ def certify_posterior(
     chosen = chosen_methods(stated, methods)
     if centre is not None:
         low, high, _ = stated.units
-        centre = (check.number("centre", centre, "that is finite", math.isfinite) - low) / (
-            high - low
-        )
+        centre = (check.number("centre", centre, "finite", math.isfinite) - low) / (high - low)
 
     count = (
         default_draws(model, weights, rows.one_input, len(rows))

@@ -5,6 +5,7 @@ Each sample's moments are exact over the posterior, or else have Monte-Carlo mar
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,16 +136,18 @@ def corollary_1(t: Centred) -> Claim:
 
 def theorem_5(t: Centred) -> Claim:
     given = {"kl": t.kl, "n": t.n, "delta": t.delta, "form": "sharp", "centre": t.centre}
-    return around(t.observed, bounds.bounded_loss_radius(empirical_second_moment=t.square, **given))
+    upper = bounds.theorem_5(empirical_risk=t.observed, empirical_second_moment=t.square, **given)
+    return around(t.observed, upper - t.observed)
 
 
-def twice_sharp(t: Centred) -> Claim:
-    """The population's second moment is the sample's here, so V is exact but for the 9/16."""
-    given = {"kl": t.kl, "delta": t.delta, "ys": bounds.y_grid(n=t.n), "form": "sharp"}
-    proxy = 9 / 16 * 2 * t.square / t.n
-    return around(t.observed, bounds.efron_stein_grid_radius(variance_proxy=proxy, **given))
+def known_moment(t: Centred, share: float = 1.0) -> Claim:
+    """The population's second moment is the sample's here. V is taken at this `share` of itself."""
+    moments = dict.fromkeys(["empirical_second_moment", "second_moment"], share * t.square)
+    upper = bounds.corollary_1(empirical_risk=t.observed, **moments, kl=t.kl, n=t.n, delta=t.delta)
+    return around(t.observed, upper - t.observed)
 
 
 ENVELOPED: Table = {"Corollary 1, centred": corollary_1}
 BOUNDED: Table = {"Theorem 5, centred": theorem_5}
-TWICE_SHARP: Table = {"centred, with 9/16 applied twice": twice_sharp}
+TWICE_SHARP: Table = {"centred, with 9/16 applied twice": partial(known_moment, share=9 / 16)}
+KNOWN_MOMENT: Table = {"Corollary 1, centred, with a known moment": known_moment}

@@ -148,7 +148,11 @@ PROBLEMS = {
     "clustered": Problem(
         "A warm Gibbs posterior on 2^4000 hypotheses, a loss of 0.6 ± 0.1, n = 10⁶",
         partial(centred.clustered, cells=4000, n=10**6),
-        {"certified": centred.BOUNDED | centred.ENVELOPED, "control": centred.TWICE_SHARP},
+        {
+            "certified": centred.BOUNDED | centred.ENVELOPED,
+            "conditional": centred.KNOWN_MOMENT,
+            "control": centred.TWICE_SHARP,
+        },
         vacuous_from=1,
     ),
     "sequences": Problem(

@@ -103,3 +103,14 @@ def test_the_envelope_of_several_outputs_is_that_of_the_worst():
     errors = 2 + 2 * (h @ mean["kernel"] + mean["bias"]) - y
     noise = 4 * (h**2 @ scale["kernel"] ** 2 + scale["bias"] ** 2)
     assert row.empirical == pytest.approx(np.mean(errors**2 + noise), rel=0.02)
+
+
+def test_a_random_temperature_after_the_head_is_refused():
+    apply = BoundedHead(lambda body, tokens: body["table"][tokens], radius=2.0)
+    prior = Gaussian({"body": {"table": PRIOR.mean["body"], "t": np.zeros(())}, "head": HEAD}, 1.0)
+
+    def loss(params, tokens):
+        return cross_entropy(apply(params, tokens[:, :-1]) * jnp.exp(params["body"]["t"]), tokens)
+
+    with pytest.raises(InputError, match="envelope does not cover"):
+        certify_posterior(loss, prior, prior, TOKENS, head=apply)

@@ -148,6 +148,29 @@ def test_a_frame_a_file_and_an_archive_give_the_same_groups(tmp_path):
         assert data.x.shape == (30, 6) and data.groups.tolist() == which.tolist()
 
 
+def test_a_row_with_no_target_takes_its_group_with_it():
+    frame = pd.DataFrame({"a": [1.0, 2, 3, 4], "y": ["u", None, "v", "u"]})
+    data = Dataset(
+        frame[["a"]], frame.y, frame[["a"]], frame.y, groups=[5, 6, 7, 5], groups_test=[1, 2, 2, 2]
+    )
+    assert (data.groups.tolist(), data.groups_test.tolist()) == ([0, 1, 0], [0, 1, 1])
+    assert data.x.shape == (3, 1)
+
+
+def test_a_config_cannot_rename_the_groups(tmp_path):
+    data = load_data(write(tmp_path / "a.csv", *subjects(20, 0, 3)), target="y", group="patient")
+    with pytest.raises(InputError, match="not grouped so"):
+        esbounds.train(data, small_config({"data.group": "site"}), out=tmp_path / "run")
+
+
+def test_a_declared_moment_is_that_of_a_single_row():
+    x, _, which = subjects(20, 0, rows=2)
+    found = certify_posterior(
+        lambda w, x: x[:, 0] ** 2, POSTERIOR, PRIOR, x, groups=which, second_moment=500
+    )
+    assert "at most 500.0 over a random row of a new group" in " ".join(found[0].assumptions)
+
+
 def test_spellings_of_one_number_are_one_group(tmp_path):
     (path := tmp_path / "a.csv").write_text("id,a,y\n7,1,0\nB2,2,1\n07,3,0\n7.0,4,1\n")
     assert load_data(path, target="y", group="id").groups.tolist() == [0, 1, 0, 0]
@@ -159,7 +182,8 @@ def test_spellings_of_one_number_are_one_group(tmp_path):
         ({"groups": [1, 2]}, "a label for each of the 3 rows"),
         ({"groups": ["a", None, "b"]}, "missing"),
         ({"groups": [1.0, np.nan, 2.0]}, "missing"),
-        ({"groups": ["Ann", "ann", "Bob"]}, "also written"),
+        ({"groups": ["P7", "p7", "P8"]}, "also written"),
+        ({"groups": [(1, 2), (1,), (2,)]}, "groups"),
         ({"groups": [1, 2, 3], "x_test": np.ones((1, 1)), "y_test": [0]}, "groups_test"),
     ],
 )

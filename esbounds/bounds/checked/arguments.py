@@ -6,10 +6,11 @@ A traced value cannot raise, so it comes back as a float that is NaN where it is
 import contextlib
 import contextvars
 import functools
+import inspect
 import math
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -17,7 +18,10 @@ from esbounds.bounds.numerics import Real, Side, array_module, is_traced
 from esbounds.errors import InputError
 
 Choice = TypeVar("Choice", bound=str)
+Function = TypeVar("Function", bound=Callable[..., Any])
 
+# The arguments that are lists in their own right.
+_LISTS = ("ys", "lambdas", "etas", "tails", "weights", "differences", "losses")
 _MAY_TRACE = contextvars.ContextVar("may_trace", default=True)
 
 
@@ -34,11 +38,43 @@ def untraced() -> Iterator[None]:
         _MAY_TRACE.reset(token)
 
 
+def over_arrays(bound: Function) -> Function:
+    """Lets any of its numbers be a NumPy array. They broadcast, and each cell is checked."""
+    signature = inspect.signature(bound)
+
+    @functools.wraps(bound)
+    def mapped(*positional: Any, **named: Any) -> Any:
+        given = signature.bind(*positional, **named).arguments
+        arrays = {
+            name: value
+            for name, value in given.items()
+            if isinstance(value, np.ndarray) and value.ndim and name not in _LISTS
+        }
+        if not arrays:
+            return bound(**given)
+        for name, value in arrays.items():
+            real_array(name, value)
+        try:
+            cells = np.broadcast(*arrays.values())
+        except ValueError:
+            shapes = {name: value.shape for name, value in arrays.items()}
+            raise InputError(f"the arrays must broadcast together, and are {shapes}") from None
+        found = np.array([bound(**given | dict(zip(arrays, cell, strict=True))) for cell in cells])
+        return (
+            found.reshape(cells.shape)
+            if found.ndim == 1
+            else tuple(found.T.reshape(-1, *cells.shape))
+        )
+
+    return cast(Function, mapped)
+
+
 def number(name: str, value: Real, wanted: str, accepts: Callable[[Real], Real]) -> Real:
     """One number that `accepts`, which must join its conditions by & if it is to be traced."""
     if _is_jax(value) and value.ndim:
         raise InputError(
-            f"{name} must be one number, not an array of shape {value.shape}; use jax.vmap"
+            f"{name} must be one number, not an array of shape {value.shape}; use jax.vmap, or "
+            "give a NumPy array"
         )
     if is_traced(value):
         value = _traced_floats(name, value)

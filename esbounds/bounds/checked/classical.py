@@ -11,6 +11,7 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.numerics import Real, Side, capped
 
 
+@check.over_arrays
 def pac_bayes_kl(
     *, empirical_risk: Real, kl: Real, n: Real, delta: Real, side: Side = "upper"
 ) -> Real:
@@ -26,6 +27,7 @@ def pac_bayes_kl(
     return classical.pac_bayes_kl(*_checked(empirical_risk, kl, n, delta), check.side(side))
 
 
+@check.over_arrays
 def pac_bayes_kl_any_n(
     *, empirical_risk: Real, kl: Real, n: Real, delta: Real, side: Side = "upper"
 ) -> Real:
@@ -40,6 +42,7 @@ def pac_bayes_kl_any_n(
     return classical.pac_bayes_kl_any_n(risk, kl, n, delta, check.side(side))
 
 
+@check.over_arrays
 def mcallester(*, empirical_risk: Real, kl: Real, n: Real, delta: Real) -> Real:
     """Q[L] ≤ q + √(c/2), with q = Q[L̂] and c = (KL + ln(2√n/δ))/n.
 
@@ -52,6 +55,7 @@ def mcallester(*, empirical_risk: Real, kl: Real, n: Real, delta: Real) -> Real:
     return capped(classical.mcallester(*_checked(empirical_risk, kl, n, delta)))
 
 
+@check.over_arrays
 def refined_pinsker(*, empirical_risk: Real, kl: Real, n: Real, delta: Real) -> Real:
     """Q[L] ≤ q + √(2qc) + 2c, with q and c as in `mcallester`, under the same conditions.
 
@@ -63,6 +67,7 @@ def refined_pinsker(*, empirical_risk: Real, kl: Real, n: Real, delta: Real) -> 
     return capped(classical.refined_pinsker(*_checked(empirical_risk, kl, n, delta)))
 
 
+@check.over_arrays
 def pac_bayes_quadratic(*, empirical_risk: Real, kl: Real, n: Real, delta: Real) -> Real:
     """Q[L] ≤ (√(q + c/2) + √(c/2))², with q and c as in `mcallester`, under the same conditions.
 
@@ -74,6 +79,7 @@ def pac_bayes_quadratic(*, empirical_risk: Real, kl: Real, n: Real, delta: Real)
     return capped(classical.quadratic(*_checked(empirical_risk, kl, n, delta)))
 
 
+@check.over_arrays
 def pac_bayes_lambda(
     *, empirical_risk: Real, kl: Real, n: Real, delta: Real, lam: Real | None = None
 ) -> Real:
@@ -90,6 +96,7 @@ def pac_bayes_lambda(
     return capped(classical.pac_bayes_lambda(*_checked(empirical_risk, kl, n, delta), lam))
 
 
+@check.over_arrays
 def catoni(
     *,
     empirical_risk: Real,
@@ -114,6 +121,7 @@ def catoni(
     return capped(classical.catoni(risk, kl, n, delta, grid))
 
 
+@check.over_arrays
 def unexpected_bernstein(
     *,
     empirical_risk: Real,
@@ -142,6 +150,7 @@ def unexpected_bernstein(
     return capped(classical.unexpected_bernstein(risk, square, kl, n, delta, etas=grid))
 
 
+@check.over_arrays
 def betting(
     *,
     empirical_risk: Real,

@@ -12,6 +12,7 @@ from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.numerics import Real, capped, is_traced, maximum, minimum, normal_cdf
 
 
+@check.over_arrays
 def linear_margin_bound(*, margin_loss: Real, dim: Real, gamma: Real, n: Real, delta: Real) -> Real:
     """L(w) ≤ L̂_γ(w) + √((d·ln(4d/γ) + ln((n + 1)/δ))/(2n)), for all w at once.
 
@@ -29,6 +30,7 @@ def linear_margin_bound(*, margin_loss: Real, dim: Real, gamma: Real, n: Real, d
     return capped(derandomized.printed_cube(risk, dim, gamma, n, delta))
 
 
+@check.over_arrays
 def margin_cube_bound(
     *,
     margin_loss: Real,
@@ -72,6 +74,7 @@ def margin_cube_bound(
     return check.nan_if_any(bound, classes)
 
 
+@check.over_arrays
 def margin_gaussian_bound(
     *, surrogate_risk: Real, kl: Real, shift: Real, n: Real, delta: Real
 ) -> Real:
@@ -92,6 +95,7 @@ def margin_gaussian_bound(
     return capped(derandomized.gaussian_head(risk, kl, pass_rate, n, delta))
 
 
+@check.over_arrays
 def single_draw_bound(
     *, empirical_risk: Real, log_density_ratio: Real, n: Real, delta: Real
 ) -> Real:
@@ -111,6 +115,7 @@ def single_draw_bound(
     return derandomized.single_draw(risk, ratio, _examples(n), check.delta(delta))
 
 
+@check.over_arrays
 def majority_vote_bound(*, stochastic_risk: Real) -> Real:
     """The plurality of hard predictions over all of Q has a 0-1 risk of at most 2·Q[L].
 
@@ -123,6 +128,7 @@ def majority_vote_bound(*, stochastic_risk: Real) -> Real:
     return minimum(1.0, derandomized.majority_vote(check.unit("stochastic_risk", stochastic_risk)))
 
 
+@check.over_arrays
 def gibbs_posterior_bound(*, empirical_risk: Real, gamma: Real, n: Real, delta: Real) -> Real:
     """Q[L] ≤ kl⁺(Q[L̂], √2·γ·√Λ/n^(3/2) + γ²/(2n²) + Λ/n), with Λ = ln((n + 1)/δ).
 

@@ -6,10 +6,11 @@ from esbounds.bounds import classical, efron_stein, grids
 from esbounds.bounds.checked import arguments as check
 from esbounds.bounds.efron_stein import FORMS
 from esbounds.bounds.method import Form, reach
-from esbounds.bounds.numerics import Real, is_traced, round_up
+from esbounds.bounds.numerics import Real, capped, is_traced, round_up
 from esbounds.errors import InputError
 
 
+@check.over_arrays
 def efron_stein_radius(
     *, variance_proxy: Real, kl: Real, delta: Real, y: Real, form: Form = "tight"
 ) -> Real:
@@ -29,6 +30,7 @@ def efron_stein_radius(
     )
 
 
+@check.over_arrays
 def efron_stein_grid_radius(
     *, variance_proxy: Real, kl: Real, delta: Real, ys: Iterable[Real], form: Form = "tight"
 ) -> Real:
@@ -65,6 +67,7 @@ def y_grid(*, n: int, ratio: float = 4.0) -> tuple[float, ...]:
     return grids.y_grid(check.whole("n", n, 1), step)
 
 
+@check.over_arrays
 def efron_stein_y_free_radius(
     *, variance_proxy: Real, mean_variance_proxy: Real, kl: Real, delta: Real
 ) -> Real:
@@ -83,6 +86,7 @@ def efron_stein_y_free_radius(
     return round_up(efron_stein.y_free_radius(*proxies, kl, delta))
 
 
+@check.over_arrays
 def statistic_y_free_radius(
     *, variance_proxy: Real, mean_variance_proxy: Real, delta: Real
 ) -> Real:
@@ -99,6 +103,7 @@ def statistic_y_free_radius(
     return round_up(efron_stein.y_free_radius_of_one(*proxies, check.delta(delta)))
 
 
+@check.over_arrays
 def bounded_loss_radius(
     *,
     empirical_second_moment: Real,
@@ -114,7 +119,8 @@ def bounded_loss_radius(
     U = s + √(2sC/n) + (2C + 2^¼·√C + 1/√2)/n.
     The tight form, for n ≥ 8, is `efron_stein_grid_radius` on `y_grid` at V = min(1, s + m)/n,
     where m is `pac_bayes_kl` of s, and each of the two gets δ/2. The sharp form has 9V/16, and m by
-    `betting`. It may have a `centre` c that was fixed beforehand, and then s is of ℓ − c.
+    `betting`, and is the one that the certificates use. It may have a `centre` c that
+    was fixed beforehand, and then s is of ℓ − c.
     Source: Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities", Theorem 5.
 
     >>> round(bounded_loss_radius(empirical_second_moment=0.02, kl=10, n=30_000, delta=0.05), 4)
@@ -137,6 +143,74 @@ def bounded_loss_radius(
     return round_up(
         efron_stein.theorem_5_sharp(0.0, square, square, kl, n, *free, deltas, centre=c)
     )
+
+
+@check.over_arrays
+def theorem_5(
+    *,
+    empirical_risk: Real,
+    empirical_second_moment: Real,
+    kl: Real,
+    n: Real,
+    delta: Real,
+    form: Form = "sharp",
+    centre: Real | None = None,
+) -> Real:
+    """Theorem 5, for a loss in [0, 1]: Q[L] ≤ Q[L̂] + `bounded_loss_radius`, with probability 1 − δ.
+
+    The certificates named `theorem-5` use the sharp form, about a centre, unless their id says
+    `tight` or `printed`. They also pay for sampling the weights, have a coarser grid of y, and
+    measure the fourth moment, so their figures differ a little from this one.
+    Source: Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities", Theorem 5.
+
+    >>> import numpy as np
+    >>> n = np.array([1000, 100_000])
+    >>> theorem_5(empirical_risk=0.3, empirical_second_moment=0.1, kl=10, n=n, delta=0.05).round(3)
+    array([0.372, 0.306])
+    """
+    radius = bounded_loss_radius(
+        empirical_second_moment=empirical_second_moment,
+        kl=kl,
+        n=n,
+        delta=delta,
+        form=form,
+        centre=centre,
+    )
+    return capped(check.unit("empirical_risk", empirical_risk) + radius)
+
+
+@check.over_arrays
+def corollary_1(
+    *,
+    empirical_risk: Real,
+    empirical_second_moment: Real,
+    second_moment: Real,
+    kl: Real,
+    n: Real,
+    delta: Real,
+    form: Form = "sharp",
+) -> Real:
+    """Corollary 1, for an unbounded loss: Q[L] ≤ Q[L̂] + the radius at V = (Q[σ̂²] + m₂)/n.
+
+    It holds with probability 1 − δ for all Q at once, if `second_moment` is at least the
+    population's m₂ = Q[E ℓ²]. No sample can show that. In the sharp form, both second moments may
+    be about any one centre that was fixed beforehand. The grid of y is 16^k for k from −18 to 13.
+
+    The certificates named `efron-stein` use the sharp form, unless their id says `tight` or
+    `printed`. They get m₂ from a bound on the loss's tail, as `enveloped_loss_bound` does with
+    `form="sharp"`. Those with a declared m₂ are `declared_moment_bound`.
+    Source: Kuzborskij and Szepesvári, "Efron-Stein PAC-Bayesian Inequalities", Corollary 1.
+
+    >>> round(corollary_1(empirical_risk=0.3, empirical_second_moment=0.5, second_moment=1,
+    ...     kl=10, n=30_000, delta=0.05), 3)
+    0.333
+    """
+    sample = check.non_negative("empirical_second_moment", empirical_second_moment)
+    proxy = (sample + check.non_negative("second_moment", second_moment)) / check.count("n", n, 1)
+    radius = efron_stein_grid_radius(
+        variance_proxy=proxy, kl=kl, delta=delta, ys=grids.WIDE_YS, form=form
+    )
+    return round_up(check.non_negative("empirical_risk", empirical_risk) + radius)
 
 
 def _proxies(variance_proxy: Real, mean_variance_proxy: Real) -> tuple[Real, Real]:

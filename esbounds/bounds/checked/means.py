@@ -9,6 +9,7 @@ from esbounds.bounds.numerics import Real, Side, capped, is_traced, minimum, rou
 from esbounds.errors import InputError
 
 
+@check.over_arrays
 def kl_inverse_upper(q: Real, c: Real) -> Real:
     """The largest p with kl(q‖p) ≤ c, for q in [0, 1] and c ≥ 0. Never under the true root.
 
@@ -18,6 +19,7 @@ def kl_inverse_upper(q: Real, c: Real) -> Real:
     return binary_kl.upper_inverse(check.unit("q", q), _budget(c))
 
 
+@check.over_arrays
 def kl_inverse_lower(q: Real, c: Real) -> Real:
     """The smallest p with kl(q‖p) ≤ c, for q in [0, 1] and c ≥ 0. Never over the true root.
 
@@ -27,6 +29,7 @@ def kl_inverse_lower(q: Real, c: Real) -> Real:
     return binary_kl.lower_inverse(check.unit("q", q), _budget(c))
 
 
+@check.over_arrays
 def hold_out(*, empirical_risk: Real, n: Real, delta: Real) -> Real:
     """L ≤ kl⁺(L̂, ln(1/δ)/n), with probability 1 − δ.
 
@@ -41,6 +44,7 @@ def hold_out(*, empirical_risk: Real, n: Real, delta: Real) -> Real:
     return means.hoeffding_kl(risk, check.count("n", n, 1), check.delta(delta))
 
 
+@check.over_arrays
 def hold_out_betting(*, losses: Any, delta: float) -> float:
     """L ≤ (1 − exp(−g − ln(1/δ)/n))/η at the best η, where g is the mean of −ln(1 − ηℓ).
 
@@ -57,6 +61,7 @@ def hold_out_betting(*, losses: Any, delta: float) -> float:
     return capped(means.constant_bet(*means.best_bet(values, delta), len(values), delta))
 
 
+@check.over_arrays
 def clopper_pearson(*, errors: Real, n: Real, delta: Real) -> Real:
     """The error rate at which at most `errors` of n have probability δ: an exact hold-out bound.
 
@@ -74,6 +79,7 @@ def clopper_pearson(*, errors: Real, n: Real, delta: Real) -> Real:
     return means.clopper_pearson(errors, n, check.delta(delta))
 
 
+@check.over_arrays
 def monte_carlo_kl(
     *, mean: Real, draws: Real, delta: Real, ceiling: Real = 1.0, side: Side = "upper"
 ) -> Real:
@@ -92,6 +98,7 @@ def monte_carlo_kl(
     return _rescaled(means.hoeffding_kl(unit_mean, count, delta, check.side(side)), top, side)
 
 
+@check.over_arrays
 def monte_carlo_bernstein(
     *,
     mean: Real,
@@ -125,6 +132,7 @@ def monte_carlo_bernstein(
     return _rescaled(found, top, side)
 
 
+@check.over_arrays
 def mcdiarmid_radius(*, differences: Iterable[Real], delta: Real) -> Real:
     """|f(S) − E f| ≤ √(½·Σc_k²·ln(2/δ)), with probability 1 − δ.
 

@@ -18,6 +18,7 @@ _OF_MOMENTS = [m for m in METHODS if m.statistics.items() <= POWERS.items() and 
 _ENVELOPED = tuple(dict.fromkeys(m.name for m in _OF_MOMENTS if "enveloped" in m.losses))
 
 
+@check.over_arrays
 def cross_entropy_tails(
     *, clip: Real, classes: Real, mean_gap: Real, spread: Real
 ) -> tuple[Real, Real]:
@@ -34,6 +35,7 @@ def cross_entropy_tails(
     return envelope.tails(check.magnitude("clip", clip))
 
 
+@check.over_arrays
 def squared_loss_tails(*, clip: Real, mean_gap: Real, spread: Real) -> tuple[Real, Real]:
     """τ₁(b) and τ₂(b) of the squared error, as in `cross_entropy_tails`.
 
@@ -47,6 +49,7 @@ def squared_loss_tails(*, clip: Real, mean_gap: Real, spread: Real) -> tuple[Rea
     return SquaredEnvelope(*_shape(mean_gap, spread)).tails(check.magnitude("clip", clip))
 
 
+@check.over_arrays
 def enveloped_loss_bound(
     *,
     clipped_risk: Real,
@@ -81,7 +84,8 @@ def enveloped_loss_bound(
         delta: the probability of failure.
         method: or a classical one, such as "pac-bayes-kl" or "catoni". That gives b times its
             formula on min(ℓ, b)/b at δ/G_b, not capped at 1, plus τ₁.
-        form: of the Efron-Stein radius. The sharp one bounds m₂ by `betting`.
+        form: of the Efron-Stein radius. The sharp one bounds m₂ by `betting`, and is the
+            one that the certificates use.
         ys: its declared grid; by default `y_grid(n=n)`.
         side: the two sides hold together.
         clipped_fourth_moment: at least Q[mean min(ℓ, b)⁴], for betting; by default b²·A₂.
@@ -109,6 +113,7 @@ def enveloped_loss_bound(
     return _evaluate(theorem, *moments, terms, delta, side, clipped_fourth_moment)
 
 
+@check.over_arrays
 def declared_moment_bound(
     *,
     clipped_risk: Real,

@@ -41,7 +41,8 @@ def mostly_zeros(function: Callable[..., Any], *arguments: Any) -> Any:
         return jax.jit(function)(*arguments)
     leaves, structure = jax.tree.flatten(shapes)
     pairs: Any = zip(leaves, values, strict=True)
-    return jax.device_put(structure.unflatten(np.full(a.shape, v.val, a.dtype) for a, v in pairs))
+    filled = [np.full(like.shape, value.val, like.dtype) for like, value in pairs]
+    return jax.device_put(jax.tree.unflatten(structure, filled))
 
 
 def asks_for_less_precision(step: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -24,6 +24,7 @@ from esbounds.errors import InputError
 
 _COMPARED = 64  # examples, in a batch and alone
 _TOLERANCE = 0.03  # of the losses' size, which allows for bfloat16
+_GAINS = [{"kernel": 0, "bias": 0}, *[{"kernel": 0, "bias": 8}, {"kernel": 8, "bias": 0}] * 4]
 
 Arrays = dict[int, Any]  # a tree's arrays, by their places among its leaves
 
@@ -128,12 +129,15 @@ def check_is_of_head(
     model: LossModel, weights: Gaussian, examples: Examples, head: BoundedHead
 ) -> None:
     """Refuses a tied head, and a loss that is above the envelope at made-up last layers."""
-    params, noise = model.params(weights.mean), np.random.default_rng(0)
+    noise, step = np.random.default_rng(0), math.ceil(len(examples) / _COMPARED)
+    some = replace(examples, rows=examples.rows[::step], padded_to=len(examples))
     on_device = model.params(jax.tree.map(jnp.asarray, weights.mean))
     batch = jax.tree.map(jnp.asarray, examples.raw_inputs(slice(1)))
     if not count_untied_calls(model.loss, on_device, batch):
         raise InputError("the loss never calls the BoundedHead, so its envelope does not cover it")
-    for gains in ({"kernel": 0, "bias": 0}, {"kernel": 0, "bias": 8}, {"kernel": 8, "bias": 0}):
+    # The rest is drawn, since a random temperature would pass at its mean.
+    for number, gains in enumerate(_GAINS):
+        params = model.params(model.draw(weights, key_for(Purpose.INITIALISE, 0, number)))
         layer = {
             name: (gains[name] * noise.normal(size=array.shape)).astype(array.dtype)
             for name, array in params["head"].items()
@@ -142,7 +146,11 @@ def check_is_of_head(
         most = head.unit * float(head.envelope(still.in_float64()).loss_at(0))
         leaves = jax.tree.leaves(type(params)({**params, "head": type(params["head"])(layer)}))
         arrays = {place: leaves[place] for place in weights.mean}
-        if (found := Pass(forward.outputs, model, arrays, examples).table().max()) > 1.001 * most:
+        if (
+            found := Pass(forward.outputs, model, arrays, some if number > 2 else examples)
+            .table()
+            .max()
+        ) > 1.001 * most:
             what = (
                 "squared error, for targets in its range," if head.target_range else "cross-entropy"
             )

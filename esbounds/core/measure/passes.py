@@ -86,7 +86,7 @@ class Pass:
 
     def table(self, first_column: int = 0) -> np.ndarray:
         """Every output, on the host, as examples × columns × outputs. All must be finite."""
-        table = np.empty(0)
+        table: Any = np.empty(0)
         for launch in one_behind(self.launches(first_column)):
             part, left = launch.table(launch.outputs), launch.first_column
             if not table.size:

@@ -246,14 +246,17 @@ class Table:
         )
         return codes[which], levels.tolist()
 
-    def categories(self, name: str, *, gaps: bool = False) -> tuple[np.ndarray, list[str]]:
+    def categories(
+        self, name: str, *, gaps: bool = False, in_any_case: bool = False
+    ) -> tuple[np.ndarray, list[str]]:
         """`levels`, of which none is another's word in a second spelling, or else blank."""
         which, levels = self.levels(name)
         if not (levels[0] or gaps):
             raise self.error(name, which == 0, numbers.IS_MISSING)
         seen: dict[str, int] = {}
         for i in which[np.sort(np.unique(which, return_index=True)[1])]:
-            if (first := seen.setdefault(spellings.folded(levels[i]), i)) != i:
+            key = spellings.folded(levels[i])
+            if (first := seen.setdefault(key.casefold() if in_any_case else key, i)) != i:
                 raise self._twins_error(name, which, levels, (first, i))
         return which, levels
 

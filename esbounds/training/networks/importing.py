@@ -124,7 +124,7 @@ def import_posterior(
         config,
         prepare=lambda settings, _: _setup(given, pair, data, settings),
         finish=lambda run: run.with_model(_on_prior(given, pair)),
-        resume=False,
+        resume=None,
         overwrite=overwrite,
     )
 

@@ -34,10 +34,12 @@ def describe_data(data: Dataset, config: Config) -> tuple[Config, DataRecord, Sp
         raise InputError("data.backbone is only for train")
     config = config.with_values(settings_as_read(data._reading, config.data))
     config = _with_input_range(_with_target_range(config, data), data)
-    if config.data.group and data.groups is None:
-        raise InputError("the config has data.group, so give load_data group=, or Dataset groups=")
-    if data._group:
-        config = config.with_values({"data.group": config.data.group or data._group})
+    if config.data.group not in (None, data._group):
+        raise InputError(
+            f"the config has data.group = {config.data.group!r}, but the data was not grouped so; "
+            "give load_data the same group=, or Dataset that column as groups="
+        )
+    config = config.with_values({"data.group": data._group} if data._group else {})
     config = with_split_seed(config, identity := fingerprint(data))
     settings = config.data
     split = split_for(independent_examples(data, settings.repeats), config, data.groups)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 from esbounds.bounds import grids
-from esbounds.bounds.checked import arguments as check
 from esbounds.certificates.loss import (
     ABSOLUTE,
     BOUNDED_CROSS_ENTROPY,
@@ -86,6 +85,14 @@ def users_loss(
     task: Task, loss: UsersLoss | None, second_moment: float | None, loss_bound: float | None
 ) -> Loss | None:
     """The further loss that `certify`'s arguments ask for, if they do."""
+    if not (loss is None or callable(loss) or loss in list(task.named_losses)):
+        raise InputError(
+            f"loss must be {' or '.join(task.named_losses)}, or a JAX function of one example's "
+            f"outputs and target, and not {loss!r}. The error rate is certified anyway. A score "
+            "of a whole set, such as the AUC or F1, is no mean over examples. For the AUC, call "
+            "certify_posterior on disjoint pairs of a positive and a negative example, with a "
+            "loss of 1 for a pair that is ranked wrongly"
+        )
     if not only_one(second_moment=second_moment, loss_bound=loss_bound):
         if loss is not None:
             raise InputError(
@@ -97,7 +104,7 @@ def users_loss(
     if callable(loss):
         name, function = loss_name(loss), loss
     else:
-        name = check.one_of("loss", task.loss.name if loss is None else loss, [*task.named_losses])
+        name = loss or task.loss.name
         function = task.named_losses[name]
     sized = declared_loss(name, second_moment=second_moment, loss_bound=loss_bound)
     return sized.but(of=on_outputs(task, function), is_exact=True)
