@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from esbounds.bounds.method import Form
 from esbounds.bounds.numerics import Side, round_down
 from esbounds.common.ranges import TargetRange
+from esbounds.common.text import printable
 from esbounds.errors import InputError
 
 # Covers float64 rounding in the sums and the formula, and lets `verify` agree on other machines.
@@ -79,6 +80,18 @@ class Certificate(Record):
     monte_carlo_slack: float
     complexity: float
     inputs: dict[str, Any]
+
+    def __repr__(self) -> str:
+        from esbounds.certificates.entries import Entry  # which imports this module
+
+        entry = Entry(self, "")
+        relation = {"≤": "<=", "≥": ">=", "≈": "~"}[entry.relation]  # any console can print these
+        return (
+            f"Certificate({printable(self.id)} {relation} {entry.bound:f}, {entry.status}, "
+            f"delta = {self.delta}, n = {self.n})"
+        )
+
+    __str__ = __repr__
 
 
 class Units(NamedTuple):

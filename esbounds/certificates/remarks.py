@@ -19,19 +19,28 @@ from esbounds.certificates.results import Certification, Selection
 from esbounds.common.text import confidence, places_for, rounded_up
 
 ON_ITS_OWN = (
-    "Each certificate holds on its own, at its own delta. The best of several is not a certificate."
+    "Each bound may fail with probability delta. If you pick the tightest of several, those "
+    "chances add up: at delta = 0.05, the tightest of 3 bounds may fail with probability 0.15. "
+    "So choose your bound before you look at the numbers."
 )
-ROUNDING = "Bounds are rounded outward. A test error is measured, and not guaranteed."
+ROUNDING = (
+    "Upper bounds are rounded up, and lower bounds are rounded down. A test error is only a "
+    "measurement, so it guarantees nothing."
+)
 OF_PARTS = (
-    "Each bound is the mean on the certification examples (empirical), a margin for having "
-    "sampled the weights (Monte Carlo) and the price of generalising (complexity). A lower bound "
-    "takes the last two off the first."
+    'Each bound is the sum of three parts. The "empirical" part is the mean loss, or reward, on '
+    'the n examples. The "Monte Carlo" part allows for having estimated that mean from random '
+    'draws of the weights. The "complexity" part allows for the gap between these examples and '
+    "new ones."
 )
 MARKS = {
-    "certified": "A certified bound rests only on its assumptions, such as independent examples.",
-    "conditional": "A conditional bound rests on a declaration, which nothing here can confirm.",
-    "estimate": "An estimate guarantees nothing.",
-    "vacuous": "A vacuous bound is no better than what holds with no data.",
+    "certified": 'A "certified" bound needs only the standard assumptions, such as independent '
+    "examples from one distribution.",
+    "conditional": 'A "conditional" bound also needs a statement that you declared. esbounds '
+    "cannot check that statement, and the bound may be wrong if it is false.",
+    "estimate": 'An "estimate" is not backed by a theorem, so it guarantees nothing.',
+    "vacuous": 'A "vacuous" bound is too loose to be of use: it is no better than one that needs '
+    "no data, such as the error rate of guessing.",
 }
 _PREDICTORS = {
     "prior-mean": "the network at the prior's mean",
@@ -44,17 +53,37 @@ _PREDICTORS = {
     "logger": "the policy that made the log",
 }
 _TERMS = {
-    "stochastic": "A line that names no predictor is about the stochastic network, which draws "
-    "fresh weights for each prediction.",
-    "prior": "The prior never saw these examples, so it can simply be tested on them.",
-    **{name: f"{name} is {what}." for name, what in _PREDICTORS.items()},
-    "smoothed": "smoothed is the stochastic network with probabilities (1 - alpha)p + alpha/K.",
-    "clipped": "clipped is the stochastic network, with fresh weights for each prediction, and "
-    "that prediction clipped to the declared range.",
-    "theorem-5": "theorem-5 is the Efron-Stein bound for a loss in [0, 1].",
-    "occam": "occam pays for the length of the model's code, so it may have seen the examples.",
-    "best": "best shares delta among methods that were named beforehand, so it holds.",
+    "stochastic": "A bound is about the stochastic network, unless its name gives another "
+    "predictor. The stochastic network draws fresh weights from the posterior for each prediction.",
+    "prior": '"prior" draws its weights from the prior, and not from the posterior. The prior '
+    "never saw the n examples, so they serve as its test set.",
+    "prior-mean": '"prior-mean" is the deterministic network whose weights are the prior\'s mean.',
+    "margin-head": '"margin-head" is a deterministic network. Its hidden layers are the prior\'s '
+    "mean, and its last layer is trained separately.",
+    "single-draw": '"single-draw" is a deterministic network. Its weights were drawn once from the '
+    "posterior.",
+    "majority-vote": '"majority-vote" predicts the class that networks drawn from the posterior '
+    "choose most often.",
+    **{
+        name: f'"{name}" is {_PREDICTORS[name]}.'
+        for name in ("deterministic", "linear", "gibbs-posterior", "logger")
+    },
+    "smoothed": '"smoothed" is the stochastic network with a bounded cross-entropy. It replaces '
+    "each probability p by (1 - alpha)p + alpha/K, where K is the number of classes.",
+    "clipped": '"clipped" is the stochastic network with each prediction clipped to the declared '
+    "range of the target. It draws fresh weights for each prediction.",
+    "theorem-5": '"theorem-5" is the Efron-Stein bound for a loss in [0, 1].',
+    "hold-out": '"hold-out" is a test-set bound. It has no KL term, since its predictor was fixed '
+    "without the n examples.",
+    "occam": '"occam" is Occam\'s bound, which grows with the number of bits that encode the '
+    "model. It holds even if the model was trained on the n examples.",
+    "best": '"best of k" is the tightest of k bounds that were named in advance. It is valid '
+    "because they divide delta: at delta = 0.05, each of 2 bounds gets 0.025.",
 }
+_FORMS = (
+    '"sharp", "tight" and "printed" are forms of one theorem. "printed" is the form that its paper '
+    "states, and the others are refinements of it."
+)
 _LOSSES = {
     ZERO_ONE: "error rate",
     CROSS_ENTROPY: "cross-entropy",
@@ -139,8 +168,9 @@ def against_a_constant(result: Certification, headline: list[Entry]) -> list[str
 
     scores = " and ".join(f"{_LOSSES[e.certificate.loss]} {score(e, v)}" for e, v in pairs)
     beaten = [_LOSSES[e.certificate.loss] for e, value in pairs if e.certificate.bound >= value]
-    verdict = "".join(f" The bound on the {loss} does not beat it." for loss in beaten)
-    return [f"The best constant predictor has {scores} on these examples.{verdict}"]
+    verdict = "".join(f" The bound on the {loss} does not beat that baseline." for loss in beaten)
+    baseline = "As a baseline, the best predictor that ignores its input"
+    return [f"{baseline} has {scores} on these examples.{verdict}"]
 
 
 def _value_claim(entry: Entry) -> str:
@@ -156,24 +186,28 @@ def _value_claim(entry: Entry) -> str:
 
 def verdict(selection: Selection, is_among_several: bool) -> str:
     """Whether the selected policy is certified to beat the logger."""
-    opening = (
-        f"{selection.winner} has the best lower bound. It" if is_among_several else "The policy"
-    )
+    who = "The policy"
+    if is_among_several:
+        who = f"The policy {selection.winner} has the highest lower bound. It"
     if selection.logger is None:
-        return f"{opening} cannot be compared with a logger that adapts, which has no one value."
+        return (
+            f"{who} cannot be compared with the logger. The logger changed while it made the log, "
+            "so it has no single expected reward."
+        )
     policy, logger = (Entry(c, SELECTION).bound for c in selection.certificates)
     given = ", given what is declared" * (selection.policy.status == "conditional")
     return (
-        f"{opening} is {'' if selection.beats_logger else 'not '}certified to beat the logger"
-        f"{given}: with delta shared between them, its value is at least {policy:f} and the "
-        f"logger's is at most {logger:f}."
+        f"{who} is {'' if selection.beats_logger else 'not '}certified to beat the logger{given}. "
+        f"The policy's expected reward is at least {policy:f}, and the logger's is at most "
+        f"{logger:f}. These two bounds hold together with "
+        f"{confidence(selection.policy.delta)} confidence."
     )
 
 
 def measured_errors(result: Certification, entries: list[Entry]) -> list[str]:
     """The measured errors of the predictors that these entries are about."""
     errors = result.test_errors or {}
-    names = {"stochastic": "the stochastic network", "mean": "its mean weights"}
+    names = {"stochastic": "the stochastic network", "mean": "the network at the posterior's mean"}
     names |= {entry.whose: entry.whose for entry in entries if entry.whose not in names}
     is_squared = "classes" not in result[0].inputs
     measured = [
@@ -183,9 +217,12 @@ def measured_errors(result: Certification, entries: list[Entry]) -> list[str]:
     ]
     if not (measured and result.test_examples):
         return []
-    what = "Mean squared test error, unclipped," if is_squared else "Test error"
+    what = "mean squared test error, without clipping," if is_squared else "test error"
     examples = f"{result.test_examples:,} {'groups' if 'group' in result[0].inputs else 'examples'}"
-    return [f"{what} on {examples} (measured, not guaranteed): {', '.join(measured)}."]
+    return [
+        f"The {what} on {examples} is {', '.join(measured)}. "
+        "A test error is only a measurement, so it guarantees nothing."
+    ]
 
 
 def conditions_of(entries: Iterable[Entry]) -> list[str]:
@@ -200,32 +237,52 @@ def unchecked(entry: Entry) -> list[str]:
     """What `verify` could not do for this entry."""
     if not entry.has_own_method:
         return []
-    return [f"verify checks the ledger of {entry.method}, but cannot recompute its bound."]
+    return [
+        f"esbounds verify cannot recompute the bound of {entry.method}. It checks only that the "
+        "bound's chances of failure add up to at most delta."
+    ]
 
 
 def readings(entries: list[Entry]) -> list[str]:
     """What else a reader of one section needs to know."""
     found, whose = [], dict.fromkeys(entry.whose for entry in entries)
     if any(entry.end for entry in entries):
-        found.append("The two ends of an interval hold together.")
+        found.append(
+            "The lower end and the upper end of an interval hold together. At delta = 0.05, the "
+            "chance that either end fails is at most 0.05."
+        )
     if entries[0].section == SELECTION and len(entries) > 1:
-        found.append("The two bounds against the logger hold together.")
+        found.append(
+            f'The two bounds under "{SELECTION}" divide delta, so they hold together. At delta = '
+            "0.05, the policies get 0.04 and the logger gets 0.01."
+        )
     if entries[0].certificate.loss == REWARD:
-        acting = "To act on the prior, give predict --predictor prior."
+        acting = "To choose actions with the prior's policy, run predict with --predictor prior."
         return found + [acting] * any(e.certificate.predictor == "prior" for e in entries)
     inputs = {key: value for entry in entries for key, value in entry.certificate.inputs.items()}
     if "smoothing" in inputs:
-        found.append(f"Here alpha is {inputs['smoothing']:.6g}.")
+        found.append(f'The "smoothed" network here has alpha = {inputs["smoothing"]:.6g}.')
     if "tolerance" in inputs:
-        any_target = ", and an example is outside it if any target is" * ("targets" in inputs)
-        found.append(f"The tolerance is ±{inputs['tolerance']:,.15g}{any_target}.")
+        target = "any of its targets" if "targets" in inputs else "its target"
+        found.append(
+            f"An example is outside the tolerance if the prediction misses {target} by more than "
+            f"{inputs['tolerance']:,.15g}."
+        )
     elif "target_range" in inputs and {"prior-mean", "single-draw"} & whose.keys():
-        found.append("A deterministic network's predictions are clipped too.")
+        found.append(
+            "The deterministic networks also clip their predictions to the target's range."
+        )
     if "single-draw" in whose:
-        found.append("If you try several posteriors, single-draw needs --posteriors-tried.")
+        found.append(
+            'The "single-draw" bound must count every posterior that you tried on these examples. '
+            "If you tried 5, pass --posteriors-tried 5, and the bound will use delta/5."
+        )
     fixed = [name for name in whose if name in _FIXED]
     if "stochastic" in whose and fixed:
-        found.append(f"esbounds export writes the weights of {' or '.join(fixed)}.")
+        found.append(
+            f"To save the weights of a deterministic network ({', '.join(fixed)}), run esbounds "
+            "export."
+        )
     return found
 
 
@@ -242,11 +299,16 @@ def sampling(result: Certification) -> list[str]:
         if c.inputs["block_size"] > 1:
             cure = "draw fresh weights for each smaller batch, or make more passes"
         found.append(
-            f"Most of the gap above the empirical loss is due to the few weight draws "
-            f"({c.draws:,}): losses that share one count as one value. To tighten the bound, "
-            f"{cure}."
+            "Most of the gap between the empirical loss and the bound comes from having few weight "
+            f"draws ({c.draws:,}). Losses that were computed with the same draw count as a single "
+            f"sample. To tighten the bound, {cure}."
         )
-    return found + ([f"The empirical loss is clipped at {clip:g}; no bound is."] if clip else [])
+    if clip:
+        found.append(
+            f"The empirical part counts each loss as at most {clip:g}. The bound is still on the "
+            "full, unclipped loss."
+        )
+    return found
 
 
 def omissions(reasons: Mapping[str, str]) -> list[str]:
@@ -254,14 +316,16 @@ def omissions(reasons: Mapping[str, str]) -> list[str]:
     names: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         names.setdefault(reason, []).append(name)
-    return [f"No bound for {', '.join(own)}: {reason}." for reason, own in names.items()]
+    return [f"There is no bound for {', '.join(own)}: {reason}." for reason, own in names.items()]
 
 
 def glossary(entries: list[Entry]) -> dict[str, str]:
     """A sentence on each mark, predictor and method here whose name does not explain it."""
     used = {name for e in entries for name in (e.certificate.predictor, e.certificate.method)}
     used |= {mark for entry in entries for mark in entry.marks}
-    return {term: sentence for term, sentence in (_TERMS | MARKS).items() if term in used}
+    used |= {"forms" for entry in entries if entry.certificate.form}
+    terms = _TERMS | {"forms": _FORMS} | MARKS
+    return {term: sentence for term, sentence in terms.items() if term in used}
 
 
 def assumptions(entries: list[Entry]) -> list[str]:

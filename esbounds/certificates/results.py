@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field, computed_field
 
@@ -12,6 +12,19 @@ from esbounds.certificates.headline import headline_of
 from esbounds.common import migration
 from esbounds.common.documents import FORMAT, parse_record, read_stored
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# The columns of `to_table`, with their Arrow types.
+_COLUMNS = {
+    **dict.fromkeys(("id", "predictor", "loss", "method", "form", "side"), "string"),
+    "bound": "double",
+    "status": "string",
+    **dict.fromkeys(("vacuous", "headline"), "bool"),
+    **dict.fromkeys(("empirical", "monte_carlo_slack", "complexity", "kl", "delta"), "double"),
+    **dict.fromkeys(("n", "draws"), "int64"),
+    "assumptions": "string",
+}
 # The names of two facts that a result and its claims both state.
 OF_A_POLICY = "whether they are about a policy"
 COUNT_OF_LOSSES = "the count of losses, which is draws times block_size"
@@ -70,7 +83,7 @@ class Certification(Record):
     """The result of one call: a sequence of `Certificate`s, which can also be indexed by `id`.
 
     Its attributes are the keys of the JSON that `to_json()` gives, which docs/formats.md explains.
-    Those that do not apply to the call are None, or empty.
+    Those that do not apply to the call are None, or empty. Printing it shows a short table.
     """
 
     format: int = FORMAT
@@ -118,6 +131,31 @@ class Certification(Record):
     def to_json(self) -> str:
         """The text of a file for `verify` and `write_report`."""
         return self.model_dump_json(indent=2, ensure_ascii=True) + "\n"
+
+    def to_table(self) -> "pa.Table":
+        """An Arrow table with a row for each certificate, and every digit of its numbers."""
+        import pyarrow as pa
+
+        headline = self.headline
+        rows = [
+            dict(c) | {"headline": c.id in headline, "assumptions": " ".join(c.assumptions)}
+            for c in self
+        ]
+        return pa.Table.from_pylist(rows, pa.schema(_COLUMNS.items()))
+
+    # report/ is built on this module, so it is imported only when a result is shown.
+
+    def __repr__(self) -> str:
+        from esbounds.report.notebook import as_text
+
+        return as_text(self)
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        from esbounds.report.notebook import as_html
+
+        return as_html(self)
 
     # The members from here on serve the rest of esbounds, and may change.
 

@@ -16,7 +16,7 @@ _DEFAULT = Path("report.html")
 
 def report(
     runs: Annotated[
-        list[Path], Argument(metavar="RUN", help="Run folders, or saved JSON of any kind.")
+        list[Path], Argument(metavar="RUN", help="Run folders, a sweep's folder, or saved JSON.")
     ],
     out: Annotated[
         Path | None,
@@ -26,17 +26,23 @@ def report(
             f"By default, a new {_DEFAULT}.",
         ),
     ] = None,
+    everything: Annotated[
+        bool, Option("--all", help="The full report of every run, in place of the one table.")
+    ] = False,
     group_by: Annotated[
         str | None,
         Option(
             metavar="KEY",
-            help="Mean and spread over the runs that share a setting, such as train.objective.",
+            help="A setting to label the rows by, such as train.objective. With --all, "
+            "average the runs that share it.",
         ),
     ] = None,
     overwrite: options.OverwriteFile = False,
 ) -> None:
-    """Write one page of certificates, curves and assumptions, or its tables or figures."""
+    """Write a full report of one run, or one table that compares several."""
     if out is None and not overwrite and os.path.lexists(_DEFAULT):
         raise InputError(f"{_DEFAULT} exists; replace it with --overwrite, or give another --out")
-    path = esbounds.write_report(runs, out or _DEFAULT, group_by=group_by, overwrite=overwrite)
+    path = esbounds.write_report(
+        runs, out or _DEFAULT, all=everything, group_by=group_by, overwrite=overwrite
+    )
     print(f"Wrote {printable(str(path))}.")

@@ -53,6 +53,7 @@ def sweep(
     }
     esbounds.sweep(read_source(data, settings.data), settings, out=out, grid=axes, **given)
     print(f"\nSaved the runs, winner.json and table.md, .csv and .tex in {printable(str(out))}.")
+    print("For one table of the means over seeds, run esbounds report on that folder.")
 
 
 def _parse_grid(axes: list[str]) -> dict[str, list[Any]]:

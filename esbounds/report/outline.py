@@ -53,6 +53,15 @@ class Outline:
         return remarks.conditions_of(self.headline)
 
     @property
+    def caveats(self) -> list[str]:
+        """What must stay with its table of certificates."""
+        return [*remarks.conditions_of(self.entries), *self.warnings, remarks.ON_ITS_OWN]
+
+    @property
+    def table(self) -> PrintedTable:
+        return tables.certificates(self.entries)
+
+    @property
     def ledger(self) -> PrintedTable:
         return tables.ledger(self.entries)
 
@@ -63,7 +72,7 @@ class Outline:
 
 def outline_of(source: Source) -> Outline:
     if (result := source.result) is None:
-        return Outline(source, facts_of(source), _warnings(source))
+        return Outline(source, facts_of(source), warnings_of(source))
     entries = entries_of(result)
     by_id = {entry.certificate.id: entry for entry in entries}
     headline = [by_id[name] for name in result.headline]
@@ -77,7 +86,7 @@ def outline_of(source: Source) -> Outline:
     return Outline(
         source=source,
         facts=facts_of(source),
-        warnings=_warnings(source),
+        warnings=warnings_of(source),
         headline=headline,
         findings=findings,
         estimates=tables.estimates(result, like=entries[0]) if result.estimates else None,
@@ -97,13 +106,15 @@ def _sections(entries: list[Entry]) -> list[Section]:
     ]
 
 
-def _warnings(source: Source) -> list[str]:
+def warnings_of(source: Source) -> list[str]:
     """What could void the result, or limits it. No format leaves these out."""
     found = [_tries(source)]
     if source.result and source.result.log:
-        found.append("No policy may have been fitted or tuned on this log.")
+        found.append(
+            "These bounds hold only for policies that were not fitted or tuned on this log."
+        )
     if source.training == "diverged":
-        found.append("Training diverged, so this is its last good checkpoint.")
+        found.append("Training diverged, so the run holds its last good checkpoint.")
     return list(filter(None, found))
 
 
@@ -114,10 +125,15 @@ def _tries(source: Source) -> str | None:
         return f"This run has no certification, so nothing is guaranteed. {first} esbounds certify."
     if result.run is None or count == 1:
         return None
-    which = f"This run has been certified {count} times, and this is the latest."
+    which = f"This run has been certified {count} times, and this is the latest result."
     if count is None:
-        which = f"Certification {result.number} of the run {result.run.name}, which may have more."
-    return f"{which} The best of several tries is not a certificate."
+        which = (
+            f"This is certification {result.number} of {result.run.name}, which may have others."
+        )
+    return (
+        f"{which} If you certify a run several times and keep the tightest result, the chances of "
+        "failure add up: 2 tries at delta = 0.05 may fail with probability 0.1."
+    )
 
 
 def facts_of(source: Source) -> list[str]:

@@ -8,9 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from pydantic import BaseModel
+
 from esbounds.certificates.results import Certification
 from esbounds.certificates.verify import verify
+from esbounds.common import migration
 from esbounds.common.config import flat
+from esbounds.common.documents import hash_json, read_checksummed
 from esbounds.common.files import public_name
 from esbounds.common.text import printable
 from esbounds.errors import InputError
@@ -18,6 +22,7 @@ from esbounds.runs.folder import MANIFEST, certification_files, settle
 from esbounds.runs.manifest import Manifest, read_manifest
 
 _PATHS = ("data.test", "data.backbone")
+_PLAN, _WINNER = "sweep.json", "winner.json"
 _log = logging.getLogger(__name__)
 
 History = dict[str, list[dict[str, float]]]
@@ -35,6 +40,18 @@ class Source:
     training: str | None = None
     certifications: int | None = None  # a file cannot say how many its run has
     history: History = field(default_factory=dict)
+    code: str | None = None  # a hash of what the user's own code and weights brought to training
+    winner: Certification | None = None  # the certification with which it won its sweep
+
+
+class _SweepRow(BaseModel):
+    name: str
+
+
+class _Sweep(BaseModel):
+    """The part of a sweep's list that a report needs."""
+
+    rows: list[_SweepRow]
 
 
 def source_of(result: Certification, *, is_latest: bool = False) -> Source:
@@ -49,13 +66,35 @@ def source_of(result: Certification, *, is_latest: bool = False) -> Source:
 
 
 def read_sources(paths: Sequence[Path]) -> list[Source]:
-    """The verified result in each run folder or file."""
+    """The verified result in each run folder or file, and in each run of a sweep's folder."""
     if not paths:
         raise InputError("there is nothing to report; give at least one run")
-    for path, times in Counter(path.resolve() for path in paths).items():
+    sources = [source for path in paths for source in _read(path)]
+    for path, times in Counter(source.path.resolve() for source in sources).items():
         if times > 1:
             raise InputError(f"{path} is given {times} times; give each run once")
-    return _named_apart([_read_file(p) if p.is_file() else read_run(p) for p in paths])
+    return _named_apart(sources)
+
+
+def _read(path: Path) -> list[Source]:
+    if path.is_file():
+        return [_read_file(path)]
+    return _read_sweep(path) if (path / _PLAN).is_file() else [read_run(path)]
+
+
+def _read_sweep(folder: Path) -> list[Source]:
+    """Every row on its list, so that one that diverged or has not begun is not overlooked."""
+    plan = read_checksummed(folder / _PLAN, _Sweep, migration.of_sweep, "restore it from a copy")
+    winner = verify(folder / _WINNER) if (folder / _WINNER).is_file() else None
+    sources = []
+    for run in (folder / "runs" / row.name for row in plan.rows):
+        if not (run / MANIFEST).is_file():
+            sources.append(Source(run.name, None, _data_settings(None, None), run))
+            continue
+        source = read_run(run)
+        has_won = winner and source.result and winner.run == source.result.run
+        sources.append(replace(source, winner=winner) if has_won else source)
+    return sources
 
 
 def read_run(folder: Path, number: int | None = None) -> Source:
@@ -64,8 +103,8 @@ def read_run(folder: Path, number: int | None = None) -> Source:
     if not (folder / MANIFEST).is_file():
         cause = "has no run.json" if folder.exists() else "does not exist"
         raise InputError(
-            f"{folder} is not a run folder: it {cause}. Give a folder that train or "
-            "offpolicy learn wrote, or a file from --json"
+            f"{folder} is not a run folder: it {cause}. Give a folder that train, "
+            "sweep or offpolicy learn wrote, or a file from --json"
         )
     manifest, files = read_manifest(folder), certification_files(folder)
     saved, count = None, 0
@@ -91,7 +130,15 @@ def read_run(folder: Path, number: int | None = None) -> Source:
         training=manifest.status,
         certifications=count,
         history=manifest.history,
+        code=_code_of(manifest),
     )
+
+
+def _code_of(manifest: Manifest) -> str:
+    record = manifest.model_dump(mode="json", include={"own_model", "overrides", "declared"})
+    if own := record["own_model"]:  # its initial weights, and so its probe, depend on the seed
+        return hash_json(record | {"own_model": own | {"seed": None, "probe": None}})
+    return hash_json([record, manifest.prior_code])
 
 
 def _certification_of(manifest: Manifest, folder: Path, file: Path) -> Certification:

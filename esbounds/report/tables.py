@@ -1,5 +1,6 @@
 """The tables of one result, before any format's escaping."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from decimal import Decimal
@@ -13,9 +14,15 @@ Cell = str | int | Decimal | None
 Line = dict[str, Cell]
 
 _OF_THE_LEDGER = (
-    "A bound fails only if one of its events does, so their shares sum to at most δ. A share is "
-    "divided again among the values of any grid, and among any priors, posteriors or policies "
-    "tried."
+    "A bound's proof needs a few random events, and each event may fail with its own share of δ. "
+    "The shares add up to at most δ. A share is divided again among the values of any grid, and "
+    "among any priors, posteriors or policies tried: with 4 priors, 0.04 leaves 0.01 for each."
+)
+_OF_ESTIMATES = (
+    "IS is the importance-sampling estimate of the expected reward. It weights each logged reward "
+    "by the policy's probability of the action over the logger's. WIS divides by the sum of the "
+    'weights, and not by n. "effective rows" is the effective sample size, and "largest" is the '
+    "largest weight."
 )
 
 
@@ -48,6 +55,19 @@ def numbers_of(entry: Entry) -> Line:
     }
 
 
+def certificates(entries: list[Entry]) -> PrintedTable:
+    """The entries under their sections' titles, in one table so that their columns line up."""
+    has_sides = any(entry.certificate.side == "lower" for entry in entries)
+    columns = [*PARTS, *["side"] * has_sides, "bound", "status"]
+    lines: list[Line] = []
+    for section, own in itertools.groupby(entries, lambda entry: entry.section):
+        lines.append({"": section} | dict.fromkeys(columns))
+        for entry in own:
+            numbers = numbers_of(entry)
+            lines.append({"": f"  {entry.label}"} | {key: numbers[key] for key in columns})
+    return PrintedTable("", lines)
+
+
 def estimates(evaluation: Certification, like: Entry) -> PrintedTable:
     """Each target's importance-sampling estimates and weights, to the places of `like`."""
     lines: list[Line] = [
@@ -61,7 +81,7 @@ def estimates(evaluation: Certification, like: Entry) -> PrintedTable:
         }
         for name, own in evaluation.estimates.items()
     ]
-    return PrintedTable("Estimates, which guarantee nothing", lines)
+    return PrintedTable("Estimates, which guarantee nothing", lines, [_OF_ESTIMATES])
 
 
 def ledger(entries: list[Entry]) -> PrintedTable:

@@ -7,12 +7,11 @@ import rich.table
 from rich.console import Console
 
 from esbounds.certificates import remarks
-from esbounds.certificates.entries import PARTS
 from esbounds.certificates.results import Certification
 from esbounds.common.text import printable
 from esbounds.report.outline import Outline, outline_of
 from esbounds.report.sources import source_of
-from esbounds.report.tables import Line, PrintedTable, cell_text, numbers_of
+from esbounds.report.tables import PrintedTable, cell_text
 
 _WIDTH = 100
 
@@ -20,17 +19,25 @@ _WIDTH = 100
 def format_result(result: Certification, *, is_latest: bool = True) -> str:
     """The text that a command prints. `is_latest` says that its run has no later certification."""
     outline = outline_of(source_of(result, is_latest=is_latest))
-    conditions = dict.fromkeys(s for section in outline.sections for s in section.conditions)
     readings = dict.fromkeys(s for section in outline.sections for s in section.notes)
+    estimates = outline.estimates
+    blocks = [
+        format_summary(outline),
+        f"{estimates.title}:\n{format_table(estimates)}" if estimates else "",
+        _paragraphs(outline.notes),
+        "How to read the table:\n"
+        + _paragraphs([remarks.OF_PARTS, *outline.glossary.values(), *readings], bullet=" - "),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def format_summary(outline: Outline) -> str:
+    """The findings, the table of certificates and its caveats, with no explanation of terms."""
     blocks = [
         _heading([outline.name, *outline.facts]),
         _paragraphs(outline.findings),
-        _drawn(_certificates(outline)),
-        f"{outline.estimates.title}:\n{_drawn(outline.estimates)}" if outline.estimates else "",
-        _paragraphs([*conditions, *outline.warnings]),
-        _paragraphs(outline.notes),
-        _paragraphs([" ".join([*outline.glossary.values(), *readings]), remarks.ON_ITS_OWN]),
-        _paragraphs([remarks.OF_PARTS]),
+        _drawn(outline.table),
+        _paragraphs(outline.caveats),
     ]
     return "\n\n".join(filter(None, blocks))
 
@@ -52,22 +59,9 @@ def _heading(phrases: list[str]) -> str:
     return "\n".join(lines).removesuffix(",")
 
 
-def _certificates(outline: Outline) -> PrintedTable:
-    """All the sections as one table, so that their columns line up."""
-    has_sides = any(entry.certificate.side == "lower" for entry in outline.entries)
-    columns = [*PARTS, *["side"] * has_sides, "bound", "status"]
-    lines: list[Line] = []
-    for section in outline.sections:
-        lines.append({"": section.title} | dict.fromkeys(columns))
-        for entry in section.entries:
-            numbers = numbers_of(entry)
-            lines.append({"": f"  {entry.label}"} | {key: numbers[key] for key in columns})
-    return PrintedTable("", lines)
-
-
-def _paragraphs(texts: Iterable[str]) -> str:
-    filled = (textwrap.fill(printable(text), _WIDTH, break_on_hyphens=False) for text in texts)
-    return "\n".join(filter(None, filled))
+def _paragraphs(texts: Iterable[str], bullet: str = "") -> str:
+    wrapper = textwrap.TextWrapper(_WIDTH, bullet, " " * len(bullet), break_on_hyphens=False)
+    return "\n".join(filter(None, (wrapper.fill(printable(text)) for text in texts)))
 
 
 def _drawn(table: PrintedTable) -> str:

@@ -36,7 +36,8 @@ def test_the_demo(cli, tmp_path):
     assert saved.test_errors["stochastic"] < bound < 0.1
     assert 0 <= float(re.search(sentence, out.replace("\n", " "))[1]) / 100 - bound <= 1e-4
     lines = (err + out).splitlines()
-    assert len(lines) <= 40 and max(map(len, lines)) <= 100
+    assert lines.index("How to read the table:") <= 40 and len(lines) <= 60
+    assert max(map(len, lines)) <= 100
     committed = given_in(esbounds.load_run(ROOT / "checkpoints" / "digits").config)
     del committed["train.posteriors_tried"]  # it counts the runs that this one replaced
     assert committed.items() <= given_in(esbounds.load_run(tmp_path / "demo").config).items()

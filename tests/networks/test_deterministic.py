@@ -148,8 +148,8 @@ def test_a_data_free_head_learns_and_pays_from_zero(tmp_path):
 def test_the_table_says_which_network_each_row_is_about_and_why_one_is_missing(rows):
     text = format_result(rows).replace("\n", " ")
     assert "margin-head: margin-gaussian" in text
-    assert "margin-head is the network with the prior's mean hidden layers" in text
-    assert "No bound for margin-cube/printed: it needs --model linear" in text
+    assert '"margin-head" is a deterministic network' in text
+    assert "no bound for margin-cube/printed: it needs --model linear" in text
 
 
 def test_a_run_from_before_heads_gets_the_rows_too(tmp_path):

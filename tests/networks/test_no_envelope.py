@@ -143,7 +143,7 @@ def test_a_bound_that_does_not_beat_a_constant_says_so(cli, tmp_path):
     found = esbounds.certify(run, data)
     assert found.constant_loss["zero-one"] == data.y[run.split.certification].mean()
     cli("report", run.path, "--out", tmp_path / "report.md")
-    assert "The bound on the error rate does not beat it" in (tmp_path / "report.md").read_text()
+    assert "The bound on the error rate does not beat that" in (tmp_path / "report.md").read_text()
 
 
 def test_the_priors_hold_outs_use_the_binomial_and_the_variance(certification):

@@ -63,7 +63,7 @@ def test_every_row_is_conditional_and_says_on_what(rows):
     assert "lies in [900.0, 1100.0]" in rows[COROLLARY_1].assumptions[-1]
     text = format_result(rows).replace("\n", " ")
     assert "Declared: every target of that distribution lies in [900.0, 1100.0]" in text
-    assert "Mean squared test error" in text
+    assert "mean squared test error" in text
     assert "regression" in rows.omitted["margin-gaussian"] in text
 
 

@@ -72,7 +72,7 @@ def test_a_worse_second_target_raises_the_bound(ranged, tmp_path):
 def test_the_guarantees_say_how_the_targets_are_counted(ranged):
     text = " ".join(format_result(ranged[2]).split())
     assert "squared error, averaged over the 2 targets," in text
-    assert "an example is outside it if any target is" in text
+    assert "if the prediction misses any of its targets" in text
 
 
 def test_the_envelope_covers_a_wild_second_output(ranged):

@@ -168,7 +168,7 @@ def test_the_commands_learn_from_chosen_probabilities_and_read_the_log_again(cli
     assert refused.status == 2 and "--objective log-smoothing" in refused.err and not run.exists()
     assert cli("offpolicy", "learn", log, *flags).status == 0
     table = " ".join(cli("certify", run, "--draws", 20).out.split())
-    assert "(a cost of at most 0." in table and "No bound for efron-stein" in table
+    assert "(a cost of at most 0." in table and "no bound for efron-stein" in table
     assert "The policy is certified to beat the logger" in table
     found = json.loads(
         cli("certify", run, "--data", log.rename(tmp_path / "moved.csv"), "--json").out

@@ -87,7 +87,7 @@ def test_the_default_rows_show_where_efron_stein_loses(data, tmp_path):
         *("prior-mean: hold-out", "margin-head: margin-gaussian", "single-draw"),
         *("efron-stein, sharp", *rivals),
     ]
-    assert text.count("Guarantee: with 95% confidence") == 2 and "on its own" in text
+    assert text.count("Guarantee: with 95% confidence") == 2 and "chances add up" in said(text)
     assert f"{found.test_errors['stochastic']:.4f} for the stochastic network" in said(text)
     every = esbounds.certify(run, data, methods="all")
     assert [c.bound for c in found] == [every[c.id].bound for c in found]
@@ -115,6 +115,48 @@ def test_a_runs_name_stays_text(digits):
     identity = digits.run.model_copy(update={"name": "[red]x[/] :cat: \x1b[2J"})
     text = format_result(digits.model_copy(update={"run": identity}), is_latest=False)
     assert text.count(r"[red]x[/] :cat: \x1b[2J") == 2 and "\x1b" not in text
+
+
+@pytest.mark.parametrize("name", ["regressor-format-1", "evaluation-format-1.json"])
+def test_a_result_prints_its_table_with_its_declarations(name):
+    result = stored_certificates(name)
+    text, page = str(result), result._repr_html_()
+    assert text == repr(result) and len(text) < len(format_result(result))
+    assert labels(text) == labels(format_result(result))
+    cells = [re.findall(r">([^<]*)</td>", row) for row in page.split("<tr>") if "<td" in row]
+    assert [[cell.strip() for cell in row] for row in cells] == [
+        re.split(r"  +", line)[1:] for line in text.splitlines() if re.match(r"  \S", line)
+    ]
+    assert "Declared: every" in text and "Declared: every" in page
+    assert not re.search("<style|<script|<link", page)
+
+
+def test_a_name_stays_text_in_a_notebook(digits):
+    identity = digits.run.model_copy(update={"name": "<b>$x$</b>"})
+    page = digits.model_copy(update={"run": identity})._repr_html_()
+    assert "&lt;b&gt;$x$" in page and "<b>" not in page and "mathjax_ignore" in page
+
+
+def test_a_certificate_prints_one_line_that_is_rounded_outward(digits):
+    c = digits[ERRORS].model_copy(update={"bound": 0.12341})
+    assert str(c) == repr(c) == f"Certificate({ERRORS} <= 0.1235, certified, delta = 0.05, n = 750)"
+    assert " >= 0.1234, " in str(c.model_copy(update={"side": "lower"}))
+    assert " ~ 0.2224, estimate" in str(
+        digits["stochastic/cross-entropy/efron-stein-plug-in/tight"]
+    )
+
+
+def test_to_table_has_every_digit_of_every_certificate(digits):
+    rows = digits.to_table().to_pylist()
+    assert [(x["id"], x["bound"], x["status"], x["vacuous"], x["kl"]) for x in rows] == [
+        (c.id, c.bound, c.status, c.vacuous, c.kl) for c in digits
+    ]
+    assert {row["id"] for row in rows if row["headline"]} == set(digits.headline)
+    # A column that is all null keeps its type, so that tables can be joined.
+    assert (
+        stored_certificates("evaluation-format-1.json").to_table().schema
+        == digits.to_table().schema
+    )
 
 
 def test_printed_numbers_never_overstate():
@@ -177,7 +219,7 @@ def test_a_users_bound_is_shown_as_one_that_was_not_recomputed(run, data, cli, t
     texts, lines = in_every_format(run.path, tmp_path)
     notes = next(line["notes"] for line in lines if "hoeffding" in line["id"])
     for text in (said(shown), *texts, notes):
-        assert "checks the ledger of the user's own hoeffding, but cannot recompute" in text
+        assert "cannot recompute the bound of the user's own hoeffding" in text
     assert "Each bound was recomputed" not in texts[0]
     (file := tmp_path / "saved.json").write_text(result.to_json())
     *checked, total, _ = cli("verify", file).out.splitlines()
@@ -196,7 +238,7 @@ def test_the_released_csv_columns_stay(tmp_path):
         "run certifications id predictor loss method form side bound status test_error empirical "
         "monte_carlo complexity delta delta_spent n kl draws assumptions notes"
     )
-    assert columns(group_by="train.seed").startswith(
+    assert columns(all=True, group_by="train.seed").startswith(
         "group_by group id predictor loss method form runs side delta mean sd least greatest "
         "test_mean test_sd status assumptions notes"
     )

@@ -262,7 +262,7 @@ def test_groups(report, tmp_path):
         for config in [{"train.objective": objective, "train.seed": seed}]
     ]
     bounds = np.array([0, 0.01, 0.05]) + esbounds.verify(OLD / FIRST)[ERRORS].bound
-    rows = report(runs, "csv", group_by="train.objective")
+    rows = report(runs, "csv", all=True, group_by="train.objective")
     a, b = (row for row in rows if row["id"] == ERRORS)
     for column, value in {"mean": bounds.mean(), "least": bounds[0], "greatest": bounds[2]}.items():
         assert a[column] == f"{math.ceil(value * 1e4) / 1e4:.4f}"
@@ -271,7 +271,7 @@ def test_groups(report, tmp_path):
     assert {row["status"] for row in rows} == {"not a certificate", "not a certificate, estimate"}
     assert "have the same weights" in a["notes"]
     assert "also differ" not in a["notes"]
-    page = report(runs[:3:2], "html", group_by="train.objective,model.name")
+    page = report(runs[:3:2], "html", all=True, group_by="train.objective,model.name")
     assert "train.objective, model.name = catoni, cnn: c0/run, c1/run" in page.text
     assert "A mean over runs is not a certificate" in page.text
     assert ["pac-bayes-kl", "catoni, cnn", "2", "upper", "0.05", "0.2131"] in [
@@ -282,7 +282,7 @@ def test_groups(report, tmp_path):
 def test_a_group_says_what_else_differs_and_keeps_its_runs_marks(report, tmp_path):
     bare = copied(OLD, tmp_path / "bare")
     shutil.rmtree(bare / "certifications")
-    rows = report([DIGITS, LINEAR, REGRESSOR, bare], "csv", group_by="certify.delta")
+    rows = report([DIGITS, LINEAR, REGRESSOR, bare], "csv", all=True, group_by="certify.delta")
     by_id = {row["id"]: row for row in rows}
     mixed = by_id["stochastic/cross-entropy/efron-stein/tight"]
     assert (mixed["runs"], mixed["status"]) == ("2", "not a certificate, 1 vacuous")
@@ -291,6 +291,124 @@ def test_a_group_says_what_else_differs_and_keeps_its_runs_marks(report, tmp_pat
     )
     assert by_id["stochastic/squared/catoni"]["status"] == "not a certificate, conditional"
     assert "Declared: every target" in by_id["stochastic/squared/catoni"]["assumptions"]
+
+
+def seeded(folder, seed, by=0.0, **config):
+    """A copy of one run, as if it had been trained with this seed and these settings."""
+    config = {key.replace("__", "."): value for key, value in config.items()}
+    return loosened(copied(OLD, folder, {"train.seed": seed, **config}, history={}), by)
+
+
+@pytest.fixture
+def six(tmp_path):
+    return [
+        seeded(
+            tmp_path / f"{objective}{seed}", seed, by + 0.01 * seed**2, train__objective=objective
+        )
+        for objective, by in (("catoni", 0.00001), ("betting", 0.1))
+        for seed in range(3)
+    ]
+
+
+def pdf_pages(path):
+    return len(re.findall(rb"/Type /Page\b", path.read_bytes()))
+
+
+def test_several_runs_give_one_table_in_every_format(report, six, cli, tmp_path):
+    bounds = [esbounds.verify(run / FIRST)[ERRORS].bound for run in six]
+    due = [
+        (f"{math.ceil(np.mean(own) * 1e4) / 1e4:.4f}", f"{np.std(own, ddof=1):.4f}")
+        for own in (bounds[:3], bounds[3:])
+    ]
+    lines = report(six, "csv")
+    assert [(line[f"{ERRORS} mean"], line[f"{ERRORS} sd"]) for line in lines] == due
+    assert [(x["train.objective"], x["seeds"], x["delta"], x["n"]) for x in lines] == [
+        (objective, "3", "0.05", "750") for objective in ("catoni", "betting")
+    ]
+    page, markdown, latex = (report(six, suffix) for suffix in ("html", "md", "tex"))
+    assert page.rows[1][1][:2] == ["Efron-Stein (tight)", "PAC-Bayes-kl"]
+    for parsed in (page, markdown):
+        assert [tag for tag, _ in parsed.tags].count("table") == 1
+        assert [cells[2] for _, cells in parsed.rows[-2:]] == [" ± ".join(own) for own in due]
+        assert parsed.text.count("δ = 0.05") == parsed.text.count("n = 750") == 1
+    assert latex.count(r"\begin{tabular}") == latex.count(r"\caption") == 1
+    assert all(f"& {mean} &" in latex and rf"$\pm$\,{sd}" in latex for mean, sd in due)
+    for text in (page.text, markdown.text, latex, lines[0]["notes"]):
+        assert "A mean over seeds is not itself a certificate" in text
+    assert pdf_pages(esbounds.write_report(six, tmp_path / "out.pdf")) == 2
+    assert cli("report", *six, "--all", "--out", tmp_path / "all.tex").status == 0
+    assert (tmp_path / "all.tex").read_text().count(r"The $\delta$ ledger") == 6
+
+
+def test_only_runs_that_differ_in_their_seeds_alone_share_a_row(report, tmp_path):
+    def rows(*others, **options):
+        return [line["runs"] for line in report([first, *others], "csv", **options)]
+
+    first, second = seeded(tmp_path / "a", 0), seeded(tmp_path / "b", 1)
+    assert rows(second) == ["a, b"]
+    assert rows(second, group_by="train.seed") == ["a", "b"]
+    assert rows(seeded(tmp_path / "c", 1, train__epochs=77), group_by="model.name") == ["a", "c"]
+    assert rows(seeded(tmp_path / "copy", 0)) == ["a", "copy"]
+    own = copied(OLD, tmp_path / "own", {"train.seed": 1}, recipe={"objective": "mine"})
+    assert rows(own) == ["a", "own"]
+    assert [cells[0] for _, cells in report([first, own], "md").rows] == ["runs", "a", "own"]
+    assert len(rows(second / FIRST)) == 2
+
+    data = json.loads((OLD / "run.json").read_text())["data"] | {"fingerprint": "f" * 64}
+    other = copied(OLD, tmp_path / "other", {"train.seed": 1}, data=data)
+    loosened(other, 0, run=saved(OLD)["run"] | {"data_fingerprint": "f" * 64})
+    assert rows(other) == ["a", "other"]
+
+
+def test_delta_and_n_are_columns_only_if_they_differ(report, tmp_path):
+    first, second = seeded(tmp_path / "a", 0), seeded(tmp_path / "b", 1)
+    # As after certify --delta 0.1, which leaves the run's config alone.
+    loosened(second, 0, certificates=[c | {"delta": 0.1} for c in saved(OLD)["certificates"]])
+    table = report([first, second], "md")
+    assert [cells[0] for _, cells in table.rows] == ["δ", "0.05", "0.1"]
+    assert "δ = " not in table.text and "n = 750" in table.text
+    table = report([first, REGRESSOR], "md")
+    assert [cells[1] for _, cells in table.rows] == ["n", "750", "200"]
+    assert "δ = 0.05" in table.text and "n = " not in table.text
+
+
+def test_the_one_table_keeps_marks_declarations_and_warnings(report, tmp_path):
+    fine, vacuous, bare = (seeded(tmp_path / name, at) for at, name in enumerate("abc"))
+    document = saved(vacuous) | {"number": 2}
+    next(c for c in document["certificates"] if c["id"] == ERRORS).update(bound=0.95, vacuous=True)
+    (vacuous / "certifications/0002.json").write_text(json.dumps(document))
+    shutil.rmtree(bare / "certifications")
+    runs = [fine, vacuous, bare, REGRESSOR]
+    lines, markdown, latex = (report(runs, suffix) for suffix in ("csv", "md", "tex"))
+    assert (lines[0]["runs"], lines[0][f"{ERRORS} marks"]) == ("a, b", "vacuous")
+    assert lines[1]["stochastic/squared/efron-stein/tight marks"] == "conditional"
+    assert not any("plug-in" in key or "interval" in key for key in lines[0])
+    assert {"12678†", "94.46†‡"} < {*markdown.rows[-1][1]}
+    assert r"94.46\textsuperscript{$\dagger$$\ddagger$}" in latex
+    for text in (lines[0]["notes"], markdown.text, latex, report(runs, "html").text):
+        assert "Declared: every target" in text and "at most 8000.0" in text
+        assert "Of b: This run has been certified 2 times" in text and "are left out: c." in text
+
+
+def test_names_stay_text_in_the_one_table(report, evaluation, tmp_path):
+    runs = [evaluation, copied(OLD, tmp_path / NAME)]
+    for parsed in (report(runs, "html"), report(runs, "md")):
+        assert parsed.rows[-1][1][0] == NAME and f"Expected reward, {NAME}" in parsed.text
+        assert not {"b", "em", "a", "code", "s"} & {tag for tag, _ in parsed.tags}
+    assert report(runs, "csv")[1]["runs"] == f"'{NAME}"
+    assert r"\nope" not in report(runs, "tex")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_the_one_table_fits_an_article(report, six, evaluation, tmp_path):
+    many = [seeded(tmp_path / f"{n}", n % 2, train__epochs=n // 2) for n in range(30)]
+    tables = [report(runs, "tex") for runs in (six, many, [DIGITS, REGRESSOR, evaluation])]
+    preamble = r"\documentclass{article}\usepackage{array,booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text("\n".join([preamble, *tables, r"\end{document}"]), "utf-8")
+    command = ["pdflatex", "-draftmode", "-interaction=nonstopmode", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    assert done.returncode == 0 and not re.search(rb"Overfull|too large", done.stdout)
+    assert tables[1].count(r"\begin{table}") == 2
 
 
 def test_a_policy_run(report, policy_run):
@@ -323,7 +441,7 @@ def test_a_saved_evaluation_with_negative_rewards(report, evaluation):
 def test_names_stay_text(report, evaluation, tmp_path):
     run = copied(OLD, tmp_path / NAME, history={NAME: [{NAME: 1.0}]})
     shutil.rmtree(run / "certifications")
-    page, markdown = (report([evaluation, run], suffix) for suffix in ("html", "md"))
+    page, markdown = (report([evaluation, run], suffix, all=True) for suffix in ("html", "md"))
     for parsed in (page, markdown):
         assert NAME in [cells[0] for _, cells in parsed.rows]
         assert f"{NAME}: betting" in [cells[0] for _, cells in parsed.rows]
@@ -355,7 +473,7 @@ def test_the_pdf_keeps_each_figures_caveats(tmp_path, monkeypatch):
         pdf = esbounds.write_report(run, tmp_path / "out.pdf").read_bytes()
         assert matplotlib.rcParams["text.usetex"]
     assert pdf.startswith(b"%PDF")
-    assert len(re.findall(rb"/Type /Page\b", pdf)) == len(pages) == 4
+    assert pdf_pages(tmp_path / "out.pdf") == len(pages) == 4
     assert all(r"$\nope{$ \u732b:" in page and "Declared:" in page for page in pages)
     for text in ("≤ 12678", "≈ 6108", "≥ 294", "(estimate)", "lower end (conditional, vacuous)"):
         assert text in pages[0]
@@ -431,6 +549,8 @@ def test_tables_load_neither_jax_nor_matplotlib(tmp_path):
     script = """
 import sys, esbounds, esbounds.cli
 esbounds.write_report(sys.argv[1], sys.argv[2])
+result = esbounds.verify(sys.argv[1] + "/certifications/0001.json")
+str(result), result._repr_html_(), result.to_table()
 assert not {"jax", "matplotlib"} & sys.modules.keys()
 import esbounds.report.document.page
 assert not {"jax", "matplotlib.pyplot"} & sys.modules.keys()

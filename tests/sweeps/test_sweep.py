@@ -139,6 +139,22 @@ def test_the_table_has_the_stored_figures_and_their_means(swept):
     assert all(line["bound"] in page and line["bound"] in latex for line in lines.values())
 
 
+def test_a_report_on_its_folder_has_a_row_for_each_setting(swept, folder, tmp_path):
+    def lines():
+        with esbounds.write_report(folder, tmp_path / "paper.csv").open(encoding="utf-8") as file:
+            return list(csv.DictReader(file))
+
+    found, own = lines(), lines_of(folder)
+    assert [(x["train.epochs"], x["seeds"], x[f"{BOUND} mean"]) for x in found] == [
+        (epochs, "2", own[f"mean of 2{epochs}"]["bound"]) for epochs in "04"
+    ]
+    assert f"winner is run {swept[1].run.name}" in found[0]["notes"]
+    assert "certified 2 times" not in found[0]["notes"]
+    shutil.rmtree(folder / "runs" / "004")
+    assert [line["seeds"] for line in lines()] == ["2", "1"]
+    assert "left out: 004." in lines()[0]["notes"]
+
+
 def test_a_setting_stays_text_in_every_table():
     files = SweepTable([SweepRow("001", {"k": "=a|<b>%"}, 0, None, "diverged")], 1, 0).files()
     page = MarkdownIt().enable("table").render(files["table.md"].decode())

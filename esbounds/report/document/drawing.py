@@ -15,6 +15,7 @@ from matplotlib.patches import Patch
 
 from esbounds.certificates.entries import PARTS, Entry, with_marks
 from esbounds.common.text import printable
+from esbounds.report.document.comparison import Column, Row
 from esbounds.report.document.curves import Curve
 from esbounds.report.document.groups import GroupMean, mean, spread
 
@@ -149,6 +150,31 @@ def comparison(summaries: list[GroupMean], averaged: bool, axes: Axes) -> None:
         _above(axes, line - 0.17, with_marks(name, summary.marks))
         axes.axhline(line, color="#dfe3e8", linewidth=0.8, zorder=0)
     _as_lines(axes, len(summaries))
+    axes.set_xlim(left=min(0.0, axes.get_xlim()[0]), right=axes.get_xlim()[1])
+    _legend(axes, keys, columns=2)
+
+
+def settings(rows: list[Row], columns: list[Column], axes: Axes) -> None:
+    keys: dict[str, Artist] = {}
+    step = 1 / (len(columns) + 1.5)
+    for at, column in enumerate(columns):
+        shape = "os^vP"[at // len(_LINES) % 5]  # the colours repeat
+        look: dict[str, Any] = {"marker": shape, "linestyle": "", "color": _LINES[at % len(_LINES)]}
+        look = look | {"markersize": 4} if column.is_bound else _test_marker()
+        keys[column.label] = Line2D([], [], **look)
+        for line, row in enumerate(rows):
+            if cell := row.cells.get(column):
+                height = line - 0.6 + (at + 1.3) * step
+                axes.plot(cell.values, [height] * len(cell.values), **look, alpha=0.6)
+                bar = {"xerr": spread(cell.values), "color": look["color"], "linewidth": 1}
+                axes.errorbar(mean(cell.values) or 0.0, height, fmt="|", markersize=8, **bar)
+                edge = axes.get_yaxis_transform()
+                axes.text(1, height, f" {cell.text}", va="center", fontsize=7, transform=edge)
+    for line, row in enumerate(rows):
+        _above(axes, line - 0.6 + 0.7 * step, legible(row.name, 76, lines=1))
+        axes.axhline(line + 0.4 - 0.5 * step, color="#dfe3e8", linewidth=0.8, zorder=0)
+    _as_lines(axes, len(rows))
+    axes.set_ylim(len(rows) - 0.6 - 0.5 * step, -0.6 - 0.5 * step)
     axes.set_xlim(left=min(0.0, axes.get_xlim()[0]), right=axes.get_xlim()[1])
     _legend(axes, keys, columns=2)
 

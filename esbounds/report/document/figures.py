@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 
 from esbounds.errors import InputError
 from esbounds.report.document import plots
+from esbounds.report.document.comparison import Comparison
 from esbounds.report.document.drawing import house_style, legible
-from esbounds.report.document.groups import Group, warnings_of
+from esbounds.report.document.groups import Group, named_warnings
 from esbounds.report.document.plots import Plot
 from esbounds.report.outline import Outline
 
@@ -25,8 +26,15 @@ def as_svg(plot: Plot) -> bytes:
         return file.getvalue()
 
 
-def as_pdf(outlines: list[Outline], groups: list[Group]) -> bytes:
-    shared = [note for group in groups for note in group.notes] if groups else warnings_of(outlines)
+def of_comparison(comparison: Comparison) -> bytes:
+    notes = [comparison.caption, *comparison.notes]
+    return _pdf([(plot.title, plot, notes) for plot in plots.setting_plots(comparison)])
+
+
+def of_runs(outlines: list[Outline], groups: list[Group]) -> bytes:
+    shared = (
+        [note for group in groups for note in group.notes] if groups else named_warnings(outlines)
+    )
     pages = [(plot.title, plot, shared) for plot in plots.comparison_plots(outlines, groups)]
     for own in outlines:
         kinds = (plots.parts_plots, plots.y_plots, plots.gamma_plots, plots.training_plots)
@@ -34,6 +42,10 @@ def as_pdf(outlines: list[Outline], groups: list[Group]) -> bytes:
         pages += [(f"{own.name}: {p.title}", p, notes) for kind in kinds for p in kind(own)]
     if not pages:
         raise InputError("there is nothing to draw yet; finish training, then run esbounds certify")
+    return _pdf(pages)
+
+
+def _pdf(pages: list[tuple[str, Plot, list[str]]]) -> bytes:
     with house_style(), io.BytesIO() as file:
         with PdfPages(file, metadata={"CreationDate": None}) as pdf:
             for title, plot, notes in pages:

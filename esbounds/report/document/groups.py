@@ -40,7 +40,7 @@ class Group(NamedTuple):
         hashes = [own.run.posterior_hash for own in results if own and own.run]
         if len(set(hashes)) < len(hashes):
             notes.append(f"Some runs with {self.name} have the same weights.")
-        return notes + warnings_of(self.outlines)
+        return notes + named_warnings(self.outlines)
 
 
 class GroupMean(NamedTuple):
@@ -82,15 +82,19 @@ def spread(values: Sequence[float]) -> float | None:
     return statistics.stdev(values) if len(values) > 1 else None
 
 
-def warnings_of(outlines: list[Outline]) -> list[str]:
+def named_warnings(outlines: list[Outline]) -> list[str]:
     """Each run's warnings under its name, for where runs are shown without their own sections."""
     return [f"Of {own.name}: {' '.join(own.warnings)}" for own in outlines if own.warnings]
 
 
-def grouped(outlines: list[Outline], group_by: str) -> list[Group]:
+def checked_keys(outlines: list[Outline], group_by: str) -> list[str]:
     keys = [key.strip() for key in group_by.split(",")]
     for key in keys:
         _check_key(key, [outline.source for outline in outlines])
+    return keys
+
+
+def grouped(outlines: list[Outline], keys: list[str]) -> list[Group]:
     members: dict[tuple[str, ...], list[Outline]] = {}
     for outline in outlines:
         values = tuple(setting_text(outline.source.settings.get(key)) for key in keys)
@@ -114,7 +118,7 @@ def setting_text(value: Any) -> str:
 
 def _check_key(key: str, sources: list[Source]) -> None:
     for source in sources:
-        if source.certifications is None and key not in source.settings:
+        if source.result and source.certifications is None and key not in source.settings:
             raise InputError(
                 f"cannot group by {key!r}: {source.path} holds no settings; give the run's folder"
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from esbounds.common.text import printable
 from esbounds.report.document.blocks import Block, Heading, blocks_of
+from esbounds.report.document.comparison import Comparison
 from esbounds.report.document.groups import Group
 from esbounds.report.outline import Outline
 from esbounds.report.tables import cell_text
@@ -14,8 +15,12 @@ _INLINE = re.compile(r"[\\`*_\[\]<>|&~$#@^{}]|:(?=\S)|(?<=www)\.", re.IGNORECASE
 _LIST_OR_RULE = re.compile(r"^(\d*)([-+=.)])")
 
 
-def as_markdown(outlines: list[Outline], groups: list[Group]) -> bytes:
+def of_runs(outlines: list[Outline], groups: list[Group]) -> bytes:
     return markdown_of(blocks_of(outlines, groups))
+
+
+def of_comparison(comparison: Comparison) -> bytes:
+    return markdown_of([comparison.caption, comparison.table, *comparison.notes])
 
 
 def markdown_of(blocks: Iterable[Block]) -> bytes:

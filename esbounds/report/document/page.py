@@ -13,6 +13,7 @@ from esbounds.certificates.entries import PARTS
 from esbounds.common.text import printable
 from esbounds.report.document import groups as comparison
 from esbounds.report.document import plots
+from esbounds.report.document.comparison import Comparison
 from esbounds.report.document.drawing import PART_COLOURS, extent_of
 from esbounds.report.document.figures import as_svg
 from esbounds.report.document.groups import Group, setting_text
@@ -20,7 +21,15 @@ from esbounds.report.outline import Outline
 from esbounds.report.tables import cell_text
 
 
-def as_html(outlines: list[Outline], groups: list[Group]) -> bytes:
+def of_runs(outlines: list[Outline], groups: list[Group]) -> bytes:
+    return _page(outlines, groups, None)
+
+
+def of_comparison(compared: Comparison) -> bytes:
+    return _page([run for row in compared.rows for run in row.runs], [], compared)
+
+
+def _page(outlines: list[Outline], groups: list[Group], compared: Comparison | None) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("esbounds.report.document"),
         autoescape=True,
@@ -41,6 +50,7 @@ def as_html(outlines: list[Outline], groups: list[Group]) -> bytes:
     page = environment.get_template("page.html").render(
         outlines=outlines,
         groups=groups,
+        compared=compared,
         glossary=remarks.glossary(entries),
         unchecked=dict.fromkeys(s for entry in entries for s in remarks.unchecked(entry)),
         colours=PART_COLOURS,

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from esbounds.certificates import remarks
 from esbounds.certificates.entries import SELECTION, Entry
 from esbounds.report.document import drawing
+from esbounds.report.document.comparison import Comparison
 from esbounds.report.document.curves import Curve, against_gamma, against_y
 from esbounds.report.document.groups import Group, GroupMean, summaries_of
 from esbounds.report.outline import Outline
@@ -28,6 +29,7 @@ OF_TRAINING = (
 )
 OF_RUNS = "Each line is a run, and the best of them is not a certificate."
 OF_GROUPS = "Each mark is a run, and a bar is their mean ± one sd, which is not a certificate."
+OF_SETTINGS = "Each dot is one run. A bar is the mean ± one standard deviation over the seeds."
 _STAGES = {
     "prior": "The prior",
     "resample": "The prior's resamples",
@@ -107,6 +109,17 @@ def comparison_plots(outlines: list[Outline], groups: list[Group]) -> list[Plot]
         for title, own in alike.items()
         if groups or len(own) > 1
     ]
+
+
+def setting_plots(comparison: Comparison) -> list[Plot]:
+    """A figure of each loss, with its bounds side by side in each setting."""
+    plots = []
+    for loss, own in comparison.by_loss.items():
+        columns = [column for column in own if column.name != "tolerance"]  # it has other units
+        rows = [row for row in comparison.rows if row.cells.keys() & columns]
+        height = _height_for(len(rows), 0.17 * (len(columns) + 1.5))
+        plots.append(Plot(loss, partial(drawing.settings, rows, columns), OF_SETTINGS, [], height))
+    return plots
 
 
 def _declared(curves: list[tuple[Entry, Curve]]) -> list[str]:

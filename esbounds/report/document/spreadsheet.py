@@ -2,24 +2,49 @@
 
 import csv
 import io
+from decimal import Decimal
 
 from esbounds.certificates import remarks
 from esbounds.certificates.entries import Entry
 from esbounds.common.text import inert
-from esbounds.report.document import groups as comparison
+from esbounds.report.document import groups as means
+from esbounds.report.document.comparison import Comparison, OverSeeds
 from esbounds.report.document.groups import Group, summaries_of
 from esbounds.report.outline import Outline
 from esbounds.report.tables import Line, delta_of, numbers_of, shares_of, significant
 
 
-def as_csv(outlines: list[Outline], groups: list[Group]) -> bytes:
+def of_runs(outlines: list[Outline], groups: list[Group]) -> bytes:
     return csv_of(_summaries(groups) if groups else _certificates(outlines))
 
 
+def of_comparison(comparison: Comparison) -> bytes:
+    """A line for each setting, with the mean, sd and marks of each column."""
+    lines = []
+    for row in comparison.rows:
+        line: Line = {**row.labels, "runs": ", ".join(run.name for run in row.runs)}
+        line |= {
+            key: value if " or " in value else Decimal(value) for key, value in row.facts.items()
+        }
+        for column in comparison.columns:
+            cell = row.cells.get(column, OverSeeds([], None, None))
+            line |= {f"{column.id} mean": cell.mean, f"{column.id} sd": cell.sd}
+            if column.is_bound:
+                line[f"{column.id} marks"] = ", ".join(cell.marks)
+        lines.append(line | {"notes": " ".join([comparison.caption, *comparison.notes])})
+    return _written(["delta" if key == "δ" else key for key in lines[0]], lines)
+
+
 def csv_of(lines: list[Line]) -> bytes:
+    return _written(
+        [key.lower().replace(" ", "_").replace("δ", "delta") for key in lines[0]], lines
+    )
+
+
+def _written(header: list[str], lines: list[Line]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow(key.lower().replace(" ", "_").replace("δ", "delta") for key in lines[0])
+    writer.writerow(map(inert, header))
     writer.writerows(map(inert, line.values()) for line in lines)
     return text.getvalue().encode()
 
@@ -46,13 +71,13 @@ def _certificates(outlines: list[Outline]) -> list[Line]:
 
 
 def _summaries(groups: list[Group]) -> list[Line]:
-    notes = {group.name: [comparison.OF_MEANS, *group.notes] for group in groups}
+    notes = {group.name: [means.OF_MEANS, *group.notes] for group in groups}
     return [
         {
             "group by": summary.group.key,
             "group": summary.group.value,
             **_identity(summary.first),
-            **comparison.figures_of(summary),
+            **means.figures_of(summary),
             "assumptions": " ".join(
                 dict.fromkeys(s for e in summary.entries for s in e.certificate.assumptions)
             ),

@@ -8,18 +8,20 @@ from pathlib import Path
 from esbounds.common.files import user_path
 from esbounds.common.outputs import check_output, write_output
 from esbounds.errors import InputError
-from esbounds.report.document.groups import grouped
+from esbounds.report.document.comparison import compared
+from esbounds.report.document.groups import checked_keys, grouped
 from esbounds.report.outline import outline_of
 from esbounds.report.sources import Source, read_sources
 from esbounds.runs.folder import ARRAYS, CERTIFICATIONS
 
-# Each is imported when it is asked for, because Matplotlib takes a second to load.
+# Each is imported when it is asked for, because Matplotlib takes a second to load. It has a
+# function `of_runs` that draws everything, and `of_comparison` that draws the one table.
 _FORMATS = {
-    ".html": ("page", "as_html"),
-    ".csv": ("spreadsheet", "as_csv"),
-    ".md": ("markdown", "as_markdown"),
-    ".tex": ("latex", "as_latex"),
-    ".pdf": ("figures", "as_pdf"),
+    ".html": "page",
+    ".csv": "spreadsheet",
+    ".md": "markdown",
+    ".tex": "latex",
+    ".pdf": "figures",
 }
 _NEED_CERTIFICATES = (".csv", ".md", ".tex")
 
@@ -30,21 +32,27 @@ def write_report(
     runs: _Path | Iterable[_Path],
     out: _Path,
     *,
+    all: bool = False,
     group_by: str | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write a report of each run's latest certification, and return the file's path.
 
+    One run gets a full report. Several runs, or a sweep, get one table: a row for each setting,
+    and a column for each bound, with its mean and standard deviation over the seeds.
+
     The certifications are checked as `verify` checks them. No run is changed, and no weights,
     model or data are read.
 
     Args:
-        runs: one or several run folders (a `Run`'s `path`), or files of saved certificates
-            of any kind.
+        runs: one or several run folders (a `Run`'s `path`), sweep folders, or files of saved
+            certificates of any kind.
         out: the file. Its suffix chooses the format: `.html` for one
             self-contained page, `.csv`, `.md` or `.tex` for tables, `.pdf` for figures.
-        group_by: a setting such as `train.objective`, or several with commas between them. Runs
-            that agree on it get the mean and spread of each bound, which are not certificates.
+        all: give the full report of every run, in place of the one table.
+        group_by: a setting such as `train.objective`, or several with commas between them, to
+            label the table's rows by. With `all`, the runs that agree on it get the mean and
+            spread of each bound, even if their other settings differ.
         overwrite: replace `out` even if esbounds did not write it, or it has been edited since.
 
     Raises:
@@ -59,12 +67,23 @@ def write_report(
     _check_destination(path, sources)
     check_output(path, overwrite=overwrite)
     outlines = [outline_of(source) for source in sources]
-    groups = [] if group_by is None else grouped(outlines, group_by)
-    if (groups or suffix in _NEED_CERTIFICATES) and not any(source.result for source in sources):
+    keys = [] if group_by is None else checked_keys(outlines, group_by)
+    is_one_run = [source.path for source in sources] == paths[:1]  # and not a sweep of one row
+    is_one_table = not all and (bool(keys) or not is_one_run)
+    needs_certificates = keys or suffix in _NEED_CERTIFICATES
+    if needs_certificates and not any(source.result for source in sources):
         raise InputError("there are no certificates to put in a table; run esbounds certify first")
-    module, function = _FORMATS[suffix]
-    render = getattr(importlib.import_module(f"{__package__}.{module}"), function)
-    write_output(path, render(outlines, groups))
+    if is_one_table and not any(outline.headline for outline in outlines):
+        raise InputError(
+            "none of these runs has a bound to compare; run esbounds certify first, or give --all "
+            "(in Python, all=True)"
+        )
+    module = importlib.import_module(f"{__package__}.{_FORMATS[suffix]}")
+    if is_one_table:
+        content = module.of_comparison(compared(outlines, keys))
+    else:
+        content = module.of_runs(outlines, grouped(outlines, keys) if keys else [])
+    write_output(path, content)
     return path
 
 
