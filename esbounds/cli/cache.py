@@ -19,6 +19,9 @@ def keep_compiled_programs(environment: MutableMapping[str, str]) -> None:
     is_off = environment.get("JAX_ENABLE_COMPILATION_CACHE", "1").lower() in ("0", "false")
     if is_off or _FOLDER in environment:
         return
+    # Only process 0 writes, and a GPU that compiles waits for the others, even if they had a hit.
+    if environment.get("ESBOUNDS_DISTRIBUTED"):
+        return
     folder = platformdirs.user_cache_path("esbounds") / "compiled" / _processor()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # what is in it gets run

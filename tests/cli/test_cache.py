@@ -41,3 +41,9 @@ def test_a_home_that_cannot_be_written_means_no_cache(home):
     home.write_text("a file, not a folder")
     keep_compiled_programs(environment := {})
     assert environment == {}
+
+
+def test_a_job_has_no_cache_unless_its_user_names_one(home):
+    for given in [{"ESBOUNDS_DISTRIBUTED": "slurm"}, {"ESBOUNDS_DISTRIBUTED": "auto", FOLDER: "a"}]:
+        keep_compiled_programs(environment := dict(given))
+        assert environment == given and not home.exists()
