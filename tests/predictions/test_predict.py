@@ -1,6 +1,7 @@
 """Predictions have the law of the predictor that was certified, from a run and from its export."""
 
 import csv
+import dataclasses
 import io
 import shutil
 
@@ -18,6 +19,7 @@ from esbounds import Dataset, Gaussian, InputError
 from esbounds.data.columns import Column
 from esbounds.runs.manifest import NetworkRecord
 from esbounds.runs.predictions.inputs import InputReader
+from esbounds.runs.predictions.predict import certified_predictor
 
 TREES = FIXTURES / "trees.csv"
 
@@ -73,6 +75,14 @@ def test_a_seed_repeats_the_draws_but_never_shares_them_between_inputs(coin):
     assert not np.array_equal(run.predict(x), run.predict(x))
     one_at_a_time = [run.predict([value], seed=0, quiet=True)[0] for value in x[:40]]
     assert 0 < np.mean(one_at_a_time) < 0.6  # one draw of the weights would give 0 or 1
+
+
+def test_a_seed_gives_the_same_draws_where_the_scaling_rounds_otherwise(trained, data):
+    here = certified_predictor(trained, "stochastic")
+    divisor = np.nextafter(here.scaling.divisor, np.float32(0))
+    there = dataclasses.replace(here, scaling=here.scaling._replace(divisor=divisor))
+    ours, theirs = (predictor(data.x_test, 0).probabilities for predictor in (here, there))
+    assert ours == pytest.approx(theirs, abs=1e-5)
 
 
 def test_it_says_which_certificate_covers_them(coin, run, data, capsys):

@@ -56,18 +56,17 @@ def draw_keys(key: jax.Array, rows: jax.Array, draws: jax.Array) -> jax.Array:
 def fresh_draws(model: Model, weights: Gaussian, chunk: Chunk) -> jax.Array:
     """The outputs under fresh weights, and a uniform number with which a policy picks its action.
 
-    The input keys its noise too. Else one seed would give all calls of one row the same weights.
+    Each input comes with a digest, which keys its noise too. Else one seed would give all calls of
+    one row the same weights.
     """
-    bits = jax.lax.bitcast_convert_type(chunk.x.reshape(len(chunk.x), -1), jnp.uint32)
-    multipliers = jax.random.bits(chunk.key, bits.shape[1:], jnp.uint32) | 1
-    digests = jnp.sum((bits ^ (bits >> 16)) * multipliers, axis=1, dtype=jnp.uint32)
+    x, digests = chunk.x
 
     def keys_of(line: jax.Array, digest: jax.Array, column: jax.Array) -> jax.Array:
         return jax.random.split(reduce(jax.random.fold_in, (line, digest, column), chunk.key), 3)
 
     over_columns = jax.vmap(keys_of, in_axes=(None, None, 0))
     keys = jax.vmap(over_columns, in_axes=(0, 0, None))(chunk.lines, digests, chunk.columns)
-    drawn = _sampled(model, weights, chunk.x, keys)
+    drawn = _sampled(model, weights, x, keys)
     uniform = jax.vmap(jax.vmap(lambda key: jax.random.uniform(key, (1,), drawn.dtype)))
     return jnp.concatenate([drawn, uniform(keys[..., 2])], axis=-1)
 

@@ -3,7 +3,7 @@
 import functools
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,12 @@ from esbounds.runs.manifest import NetworkRecord
 _ARRAYS = ("x", "x_train", "x_test")  # of an .npz, in order of preference
 
 
+class Read(NamedTuple):
+    x: np.ndarray  # the network's inputs
+    on_host: np.ndarray  # the same, or what the backbone was given: no device has rounded these
+    offered: np.ndarray | None  # for rounds that list their actions, how many each has
+
+
 @dataclass(frozen=True, eq=False)
 class InputReader:
     """From a user's rows, arrays or file to the network's inputs, before their scaling."""
@@ -34,10 +40,9 @@ class InputReader:
     backbone_at: str | None = None  # if it has moved
 
     def __call__(self, given: Any) -> np.ndarray:
-        return self.with_offers(given)[0]
+        return self.in_full(given).x
 
-    def with_offers(self, given: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        """The inputs, and for rounds that list their actions, how many each has."""
+    def in_full(self, given: Any) -> Read:
         network, offered, reading = self.network, None, None
         if isinstance(given, Log):
             x, offered = self._contexts(given), given._origin.offered
@@ -49,8 +54,8 @@ class InputReader:
             x = self._arrays(given)
         if not len(x):
             raise InputError("there are no inputs to predict for")
-        x = with_features(self._loaded, x, reading) if network.backbone else x
-        return network.inputs(x), offered
+        inputs = network.inputs(with_features(self._loaded, x, reading) if network.backbone else x)
+        return Read(inputs, x if network.backbone else inputs, offered)
 
     @property
     def first_label(self) -> int:

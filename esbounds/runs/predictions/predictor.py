@@ -1,17 +1,19 @@
 """One predictor, whole: its weights, how it reads its inputs, and what it makes of its outputs."""
 
 import functools
+import zlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy.special import softmax
 
 from esbounds.certificates.results import Certification
-from esbounds.common.devices.layout import without_mesh
+from esbounds.common.devices.layout import Layout, without_mesh
 from esbounds.common.noise import Purpose, key_for, seed_or_fresh
-from esbounds.core.examples import Examples
+from esbounds.core.examples import Examples, Stored
 from esbounds.core.gaussian import Gaussian, Params
 from esbounds.core.measure import forward
 from esbounds.core.measure.passes import Pass
@@ -28,6 +30,23 @@ _UNCLIPPED = ("stochastic", "prior")
 class Predictions(NamedTuple):
     values: np.ndarray  # labels, actions or quantities, which for several targets are n × m
     probabilities: np.ndarray | None = None  # n × K
+
+
+class _StoredWithDigests(Stored):
+    def inputs(self, positions: jax.Array) -> Any:
+        return super().inputs(positions), self.y[positions]
+
+
+class _WithDigests(Examples):
+    """Examples whose `y` is a digest of each input. A pass gets the two as a pair."""
+
+    @property
+    def one_input(self) -> Any:
+        return super().one_input, jax.ShapeDtypeStruct((), jnp.uint32)
+
+    def on_devices(self, positions: np.ndarray, layout: Layout) -> tuple[Stored, jax.Array]:
+        stored, at = super().on_devices(positions, layout)
+        return _StoredWithDigests(*stored), at
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,19 +87,18 @@ class LoadedPredictor:
 
     @without_mesh()
     def __call__(self, inputs: Any, seed: int | None) -> Predictions:
-        key, (x, offered) = (
-            key_for(Purpose.PREDICT, seed_or_fresh(seed)),
-            self.read.with_offers(inputs),
-        )
+        key = key_for(Purpose.PREDICT, seed_or_fresh(seed))
+        x, on_host, offered = self.read.in_full(inputs)
         if isinstance(self.model, WrappedModel):
             self.model.check_inputs(x)
         rows, task = np.arange(len(x)), self.model.task
-        examples, step = Examples(x, rows, rows, self.scaling), forward.fresh_draws
-        drawn = Pass(
-            *(step if self.is_drawn else forward.outputs, self._sampler, self.weights, examples),
-            key=key,
-            locally=True,
-        )
+        step: forward.Forward = forward.outputs
+        examples = Examples(x, rows, rows, self.scaling)
+        if self.is_drawn:
+            # Scaled inputs and a backbone's features would not do: devices round them differently.
+            digests = np.array([zlib.crc32(row.astype(float).tobytes()) for row in on_host], "u4")
+            step, examples = forward.fresh_draws, _WithDigests(x, digests, rows, self.scaling)
+        drawn = Pass(step, self._sampler, self.weights, examples, key=key, locally=True)
         if self.name == "majority-vote":
             return self._vote(drawn)
         table = drawn.table()[:, 0].astype(np.float64)
@@ -115,7 +133,10 @@ class LoadedPredictor:
     def draw(self, x: jax.Array, key: jax.Array) -> jax.Array:
         """The outputs of scaled inputs, each under weights of its own. JAX can trace it."""
         assert isinstance(self.weights, Gaussian)
-        chunk = forward.Chunk(x, jax.numpy.arange(len(x)), jax.numpy.arange(1), key)
+        bits = jax.lax.bitcast_convert_type(x.reshape(len(x), -1), jnp.uint32)
+        multipliers = jax.random.bits(key, bits.shape[1:], jnp.uint32) | 1
+        digests = jnp.sum((bits ^ (bits >> 16)) * multipliers, axis=1, dtype=jnp.uint32)
+        chunk = forward.Chunk((x, digests), jnp.arange(len(x)), jnp.arange(1), key)
         return forward.fresh_draws(self._sampler, jax.device_put(self.weights), chunk)[:, 0, :-1]
 
     def _vote(self, drawn: Pass) -> Predictions:
