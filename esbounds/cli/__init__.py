@@ -33,6 +33,8 @@ def main() -> None:
     arguments = set(sys.argv[1:])
     if arguments and not arguments & _NEEDS_NO_JOB:
         keep_compiled_programs(os.environ)
+        # JAX would reserve 75% of each GPU at once, and a backbone may need that room.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         if os.environ.get("ESBOUNDS_DISTRIBUTED"):
             _run_in_job(logger)
     try:

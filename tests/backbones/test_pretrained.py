@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import transformers
 
 import esbounds
 from esbounds import Config, Dataset, InputError
+from esbounds.models.backbones import pretrained
 from esbounds.models.backbones.loading import load_backbone
 from esbounds.models.backbones.pretrained import TextModel
 from esbounds.models.backbones.record import Inputs
@@ -138,3 +140,21 @@ def test_the_revision_is_recorded_and_no_conversion_is_asked_for(text_run, monke
     with pytest.raises(OSError, match="safetensors"):
         TextModel(TEXT, record.inputs, "main")
     assert not asked
+
+
+@pytest.mark.parametrize(("platform", "index"), [("gpu", 3), ("cpu", 2)])
+def test_each_process_of_a_job_takes_its_own_gpu(platform, index, monkeypatch):
+    own = SimpleNamespace(platform=platform, local_hardware_id=3, process_index=6)
+    monkeypatch.setattr(pretrained, "local_layout", lambda: SimpleNamespace(devices=[own]))
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "device_count", lambda: 4)
+    assert pretrained._own_device() == torch.device("cuda", index)
+
+
+def test_a_seed_gives_the_same_draws_where_the_features_round_otherwise(text_run, monkeypatch):
+    texts, features = ["my puppy", "a motorbike", "a thing"], TextModel._features
+    here = text_run.predict(texts, seed=0, probabilities=True)[1]
+    monkeypatch.setattr(TextModel, "_features", lambda *given: features(*given) * (1 + 2e-7))
+    assert text_run.predict(texts, seed=0, probabilities=True)[1] == pytest.approx(here, rel=1e-4)
+    alone = [text_run.predict([text], seed=0, probabilities=True)[1] for text in ("Cat", "cat")]
+    assert alone[0] != pytest.approx(alone[1], rel=1e-4)  # the features are equal, and not the text

@@ -14,6 +14,7 @@ import torch
 import transformers
 from PIL import Image
 
+from esbounds.common.devices.layout import local_layout
 from esbounds.common.documents import hash_json
 from esbounds.errors import InputError
 from esbounds.models.backbones.record import BackboneRecord, Inputs
@@ -50,9 +51,7 @@ class Pretrained(ABC):
         drawn = set(loaded["missing_keys"])
         if used := sorted(key for key in drawn if "pooler" not in key):
             raise InputError(f"{name} has no weights for {used[0]}, which would be random")
-        self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device(
-            "cpu"
-        )
+        self.device = _own_device()
         self.in_bfloat16 = inputs.precision == "bfloat16"
         weights_sha256 = _hash_weights(model, without=drawn)
         self.network = self._encoder(model).eval().to(self.device)
@@ -215,6 +214,18 @@ def latest_revision(name: str) -> str | None:
         return None
     # The hub's cache keeps each file in a folder that is named for its commit.
     return Path(transformers.utils.cached_file(name, "config.json")).parent.name
+
+
+def _own_device() -> torch.device:
+    """This process's accelerator, or the CPU. Where JAX has GPUs, it is the first of those."""
+    kind = torch.accelerator.current_accelerator(check_available=True)
+    if kind is None:
+        return torch.device("cpu")
+    # A job's launcher gives each process a GPU through JAX alone, so PyTorch still sees them all.
+    first = local_layout().devices[0]
+    if first.platform == "gpu":
+        return torch.device(kind.type, first.local_hardware_id)
+    return torch.device(kind.type, first.process_index % torch.accelerator.device_count())
 
 
 def _hash_weights(model: Any, without: set[str]) -> str:
