@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 import numpy as np
 
 from esbounds.data.limit import check_fits, held_bytes
@@ -91,5 +90,7 @@ def read_tfrecord(path: Path) -> Iterator[bytes]:
 
 
 def _masked_crc(content: bytes) -> int:
+    import google_crc32c
+
     crc = google_crc32c.value(content)
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) % 2**32
