@@ -22,17 +22,21 @@ def hardware() -> dict[str, Any]:
     return {"processor": processor, "cores": cores, **versions}
 
 
-def timed(*arguments: str | Path) -> tuple[bytes, dict[str, float]]:
-    """Runs `esbounds` in a process of its own, and returns its output and its cost."""
+def timed(
+    *arguments: str | Path,
+    program: tuple[str, str] = ("-m", "esbounds"),
+    statuses: tuple[int, ...] = (0,),
+) -> tuple[bytes, dict[str, float]]:
+    """Runs `esbounds`, or another program, in a process of its own. Returns its output and cost."""
     started = time.monotonic()
     # With this process's search path and no other, it imports the same copy of esbounds.
-    command = [sys.executable, "-P", "-m", "esbounds", *map(str, arguments)]
+    command = [sys.executable, "-P", *program, *map(str, arguments)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"esbounds {arguments[0]} failed")
+    if os.waitstatus_to_exitcode(status) not in statuses:
+        sys.exit(f"{program[1]} {arguments[0]} failed")
     seconds, gigabytes = time.monotonic() - started, usage.ru_maxrss * 1024 / 1e9
     cpu = usage.ru_utime + usage.ru_stime
     cost = {"seconds": seconds, "cpu_seconds": cpu, "peak_gigabytes": gigabytes}

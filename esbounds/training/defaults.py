@@ -4,6 +4,7 @@ The others are the fields' own, in `common/config/tables.py`. A run stores them 
 change here cannot change it.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from esbounds.bounds import grids
 from esbounds.bounds.method import Method
 from esbounds.bounds.methods import METHODS, sharpest_form
 from esbounds.common.config import Config, given_in
-from esbounds.common.config.values import CLIPPED_SQUARED, CUSTOM, SMOOTHED_CROSS_ENTROPY
+from esbounds.common.config.values import CLIPPED_SQUARED, CUSTOM, DRAWS, SMOOTHED_CROSS_ENTROPY
 
 Settings = dict[str, Any]
 
@@ -45,7 +46,10 @@ _DATA_FREE = {
     "train.kl_warmup": 0.2,
     "head.epochs": 30,
 }
-_HIDDEN = {"linear": (), "mlp": (600, 600, 600), "cnn": (256,), "own": ()}
+_HIDDEN = {"linear": (), "mlp": (100,), "cnn": (256,), "own": ()}  # with no learnt prior to size by
+# The width of an MLP's two layers and its prior's rate, from so many numbers in the prior's part.
+_SIZES = ((0, 64, 0.01), (20_000, 128, 0.01), (200_000, 256, 0.003), (800_000, 512, 0.001))
+_DRAWS_EACH = 200  # the Monte-Carlo margin is then about a twentieth of the gap, or less
 _WIDE = 256  # from here on, the products are most of a step
 _SMALLEST_SHIFTED = 16  # in a smaller image, a pixel is too much of the figure
 _FEWEST_POLICY_STEPS = 1000  # a small log needs more epochs to get anywhere
@@ -143,9 +147,17 @@ def _of_the_data(config: Config, situation: Situation) -> Settings:
     settings: Settings = {"model.radius": radius_of(config)}
     if len(sides := situation.input_shape[:2]) == 2 and min(sides) < _SMALLEST_SHIFTED:
         settings["prior.shift_probability"] = 0.0
+    rows = situation.examples * config.prior.fraction
+    settings["certify.draws"] = min(DRAWS, _DRAWS_EACH * max(1, round(situation.examples - rows)))
     if config.data.is_regression:
-        return settings | _of_a_regression(config, situation.examples * config.prior.fraction)
-    return settings | (_of_a_backbone(config) if config.data.backbone else {})
+        return settings | _of_a_regression(config, rows)
+    if config.data.backbone:
+        return settings | _of_a_backbone(config)
+    if rows and config.model.name == "mlp" and config.model.hidden is None:
+        numbers = rows * math.prod(situation.input_shape)
+        *_, (_, width, rate) = (size for size in _SIZES if numbers >= size[0])
+        settings |= {"model.hidden": (width, width), "prior.learning_rate": rate}
+    return settings
 
 
 def _of_a_regression(config: Config, rows: float) -> Settings:

@@ -24,6 +24,7 @@ from experiments.machine import hardware
 RESULT = Path(__file__).parent / "results" / "defaults.json"
 COMMON = {
     "train.posterior": "factorized",
+    "model.hidden": [600, 600, 600],
     "prior.epochs": 30,  # a budget of time
     "head.objective": "none",
     "certify.methods": ["pac-bayes-kl", "efron-stein"],
@@ -42,7 +43,7 @@ DATA_FREE = {
     "prior.scale": (0.03, [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]),
     "model.radius": LEARNT["model.radius"],
 }
-# A data-free prior pays for every weight, so the default MLP's bounds are all vacuous here.
+# A data-free prior pays for every weight, so that large MLP's bounds are all vacuous here.
 SMALL_AND_DATA_FREE = {"prior.fraction": 0, "model.hidden": [100]}
 
 

@@ -43,10 +43,21 @@ class Sizes(NamedTuple):
     cnn_examples: int
     many_draws: int
     settings: dict[str, Any]
+    cnn: dict[str, Any]
 
 
-FULL = Sizes(3, (64, 125, 250, 500, 1000, 3000), (500, 1000), 3000, 250, 2_000_000, {})
-QUICK = Sizes(1, (25,), (25,), 50, 50, 20_000, {"model.hidden": [16], "certify.draws": 7500})
+MLP, CNN = {"model.hidden": [600, 600, 600]}, {"model.name": "cnn", "model.hidden": [256]}
+FULL = Sizes(3, (64, 125, 250, 500, 1000, 3000), (500, 1000), 3000, 250, 2_000_000, MLP, CNN)
+QUICK = Sizes(
+    1,
+    (25,),
+    (25,),
+    50,
+    50,
+    20_000,
+    {"model.hidden": [16], "certify.draws": 7500},
+    CNN | {"model.hidden": [16], "model.channels": [4]},
+)
 
 
 def seconds(works: dict[Any, Work], repeats: int) -> dict[Any, float]:
@@ -122,20 +133,59 @@ class Benchmark:
             "help_seconds": timed("--help")[1]["seconds"],
         }
 
+    def small_job(self, table: Path) -> Figures:
+        """`train` and `certify` on penguins.csv, against a process that fits a plain MLP."""
+        fit = "-c", "import sys, experiments.speed.plain_table as t; t.fit(*sys.argv[1:])"
+        plain, ours = [], []
+        for _ in range(self.sizes.repeats):
+            plain.append(timed(table, "species", program=fit)[1]["cpu_seconds"])
+            ours.append(self._job("--data", table, "--target", "species"))
+        found = sorted(ours, key=lambda job: job["cpu_seconds"])[len(ours) // 2]
+        return found | {"plain_cpu_seconds": statistics.median(plain)}
+
+    def readme_job(self) -> Figures:
+        """The README's five commands on Fashion-MNIST."""
+        return self._job("--data", "fashion-mnist", is_whole=True)
+
+    def _job(self, *data: Any, is_whole: bool = False) -> Figures:
+        """Whole processes with the default settings, from an empty cache of compiled programs."""
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        run, saved = folder / "run", folder / "run" / "certifications" / "0001.json"
+        commands = [("train", *data, "--out", run), ("certify", run)]
+        commands += [
+            ("verify", saved),
+            ("export", run, "--out", folder / "out"),
+            ("report", run),
+        ] * is_whole
+        with mock.patch.dict(os.environ, JAX_COMPILATION_CACHE_DIR=str(folder / "compiled")):
+            costs = [timed(*command)[1] for command in commands]
+        result = esbounds.verify(saved)
+        totals = {key: sum(cost[key] for cost in costs) for key in ("seconds", "cpu_seconds")}
+        return totals | {"bounds": [result[name].bound for name in result.headline]}
+
     def mlp(self) -> Figures:
         """A weight draw of the MLP, against a plain pass."""
         return self._draw_against_pass(self._untrained(self.sizes.mlp_examples, {}))
 
     def cnn(self) -> Figures:
         """A weight draw of the CNN, against a plain pass."""
-        untrained = self._untrained(self.sizes.cnn_examples, {"model.name": "cnn"})
+        untrained = self._untrained(self.sizes.cnn_examples, self.sizes.cnn)
         return self._draw_against_pass(untrained)
 
     def own_model(self) -> Figures:
         """One trained MLP's error bound: built in, as a user's own, and that again in blocks."""
-        data = esbounds.Dataset(np.float32(self.data.x / self.data.x.max()), self.data.y)
-        settings = {"prior.epochs": 1 + self.sizes.repeats, "data.scaling": "none"}
-        run, asked = self._train(data, BRIEF | settings), {"methods": "pac-bayes-kl"}
+        return self._own_against_built_in(len(self.data), {"prior.epochs": 1 + self.sizes.repeats})
+
+    def own_cnn(self) -> Figures:
+        """The same for the CNN, on fewer examples and with a fifth of the draws."""
+        settings = self.sizes.cnn | {"certify.draws": self.config.certify.draws // 5}
+        return self._own_against_built_in(24 * self.sizes.cnn_examples, settings)
+
+    def _own_against_built_in(self, examples: int, settings: dict[str, Any]) -> Figures:
+        x, y = self.data.x[:examples], self.data.y[:examples]
+        data, plain = esbounds.Dataset(np.float32(x / x.max()), y), {"data.scaling": "none"}
+        run = self._train(data, BRIEF | plain | {"model.radius": plain_jax.RADIUS} | settings)
+        asked = {"methods": "pac-bayes-kl", "draws": run.config.certify.draws}
         unseen = esbounds.Dataset(*(part[run.split.certification] for part in (data.x, data.y)))
         out = tempfile.mkdtemp(dir=self.folder)
         own = esbounds.import_posterior(
@@ -154,7 +204,7 @@ class Benchmark:
         return figures
 
     def counts(self) -> Figures:
-        """Launches and uploads of whole calls on a small MLP, and the default's compilations."""
+        """Launches and uploads of whole calls on a small MLP."""
         small = {"model.hidden": [32], "train.batch_size": len(self.data) // 200}
         untrained = self._untrained(len(self.data), small)
         certifying = untrained.certifying(math.ceil(self.sizes.many_draws / len(self.data)))
@@ -167,10 +217,13 @@ class Benchmark:
             "launches_for_1000_steps": counts.launches(training),
             "launches_for_the_draws": counts.launches(certifying),
             "uploads_over_the_data": counts.uploaded_bytes(certifying) / self.data.x.nbytes,
-            "compiling_train": counts.compilations(lambda: self._trained),
-            "compiling_certify": counts.compilations(
-                lambda: esbounds.certify(self._trained, self.data)
-            ),
+        }
+
+    def compilations(self) -> Figures:
+        """The programs that train and certify the MLP."""
+        return {
+            "train": counts.compilations(lambda: self._trained),
+            "certify": counts.compilations(lambda: esbounds.certify(self._trained, self.data)),
         }
 
     def record(self) -> Figures:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 
 OPTIMISER = optax.adam(1e-4)
+RADIUS = 4.0
 
 
 def convolved(params: Any, x: jax.Array) -> jax.Array:
@@ -28,7 +29,7 @@ def logits(params: Any, x: jax.Array, tile: int | None = None) -> jax.Array:
         h = convolved(params, x)
     for layer in params["hidden"].values():
         h = jax.nn.relu(h @ layer["kernel"] + layer["bias"])
-    h *= 4 * jax.lax.rsqrt(jnp.sum(h**2, axis=1, keepdims=True) + 1e-6)
+    h *= RADIUS * jax.lax.rsqrt(jnp.sum(h**2, axis=1, keepdims=True) + 1e-6)
     return h @ params["head"]["kernel"] + params["head"]["bias"]
 
 

@@ -2,8 +2,10 @@
 
 import itertools
 import math
+from pathlib import Path
 from typing import Any
 
+from experiments.files import ROOT
 from experiments.language.plot import NAMES
 from experiments.tables.cells import (
     DATA_NAMES,
@@ -11,6 +13,7 @@ from experiments.tables.cells import (
     divergence,
     down,
     markdown,
+    read,
     stored,
     up,
     upper_bound,
@@ -191,7 +194,7 @@ def speed() -> str:
         work, plain = f"a weight draw for one example: {network}", timed["plain_by_batch"]
         return row(work, timed["microseconds"], "a plain pass", min(plain.values()), "µs")
 
-    def own_model(work: str, name: str) -> dict[str, str]:
+    def own_model(work: str, name: str, own: dict = own) -> dict[str, str]:
         ours, twin = own[name], own["built_in"]
         work += f", to a bound of {up(ours['bound'])}"
         return row(work, ours["seconds"], f"built in, to {up(twin['bound'])}", twin["seconds"])
@@ -219,6 +222,13 @@ def speed() -> str:
         },
         own_model("certifying the MLP as your own model", "own"),
         own_model("the same in blocks of 128", "own_in_blocks"),
+        own_model("certifying the CNN as your own model", "own", found["own_cnn"]),
+        row(
+            "`train` and `certify` on penguins.csv, in CPU time",
+            found["small_job"]["cpu_seconds"],
+            "a process that fits scikit-learn's MLP",
+            found["small_job"]["plain_cpu_seconds"],
+        ),
         row(
             "`certify` on `data-free-mnist`, integrated",
             record["integrated"]["seconds"],
@@ -232,7 +242,11 @@ def speed() -> str:
 def costs() -> str:
     found = stored("speed", "benchmark")
     commands, counts, scaling = found["commands"], found["counts"], found["scaling"]
+    job = found["readme_job"]
     figures = {
+        "the README's five commands on Fashion-MNIST": (
+            f"{job['seconds']:.0f} s, to a bound of {up(job['bounds'][0])}"
+        ),
         "`certify` on the MLP, with the default bounds": (
             f"{commands['certify_seconds']:.0f} s, "
             f"{max(commands['peak_gigabytes_by_draws'].values()):.1f} GB"
@@ -246,7 +260,7 @@ def costs() -> str:
         "certifying with ten times the draws": f"× {scaling['ten_times_the_draws']:.1f}",
         **{
             f"programs compiled to {step} the MLP": "{count}, in {seconds:.0f} s".format_map(
-                counts[f"compiling_{step}"]
+                found["compilations"][step]
             )
             for step in ("train", "certify")
         },
@@ -255,6 +269,38 @@ def costs() -> str:
         "bytes that this uploads, over the data's size": f"{counts['uploads_over_the_data']:.2f}",
     }
     return markdown({"work": work, "cost": cost} for work, cost in figures.items())
+
+
+def devices(folder: Path = ROOT / "experiments" / "device" / "results") -> str:
+    def row(found: dict) -> dict[str, str]:
+        record, own = found["record"], found["own_cnn"]
+        seconds = record["train"]["seconds"] + record["certify"]["seconds"]
+        return {
+            "device": found["device"],
+            "its check": "passed" if found["check"]["passed"] else "**failed**",
+            "a draw of the MLP, µs": f"{found['mlp']['microseconds']:.3g}",
+            "of the CNN, µs": f"{found['cnn']['microseconds']:.3g}",
+            "your own CNN, over ours": f"{own['own']['seconds'] / own['built_in']['seconds']:.1f}",
+            "the record's config, s": f"{seconds:.0f}",
+            "all, s": str(found["seconds"]),
+        }
+
+    rows = [row(read(path)) for path in sorted(folder.glob("*.json"))]
+    return (
+        markdown(rows, text_columns=2) if rows else "No device has been measured in this way yet."
+    )
+
+
+def sizes() -> str:
+    return markdown(
+        {"data": row["data"], "examples": f"{row['examples']:,}"}
+        | {
+            f"{loss}, {network}": up(row[network][index], 3)
+            for index, loss in enumerate(("error rate", "cross-entropy"))
+            for network in ("sized", "large")
+        }
+        for row in stored("defaults", "size")["rows"]
+    )
 
 
 def posteriors() -> str:
@@ -338,4 +384,6 @@ TABLES = {
     "reading": reading,
     "logs": logs,
     "language": language,
+    "devices": devices,
+    "sizes": sizes,
 }

@@ -12,6 +12,7 @@ from support import ROOT, plain_logits, random_gaussian
 import esbounds
 from esbounds.models.building import build_model
 from esbounds.models.tasks import Classification
+from experiments.device.__main__ import main as device
 from experiments.language.__main__ import main as language
 from experiments.language.model import Context, initial_weights, read_documents
 from experiments.objectives import table
@@ -19,6 +20,7 @@ from experiments.objectives.__main__ import main as compare
 from experiments.records.recursive import excess_bound
 from experiments.speed import plain_jax
 from experiments.speed.__main__ import main as benchmark
+from experiments.tables.results import devices
 
 EXPERIMENTS = ROOT / "experiments"
 
@@ -101,3 +103,13 @@ def test_the_language_model_reads_any_lines_and_never_sees_the_next_symbol(tmp_p
     language([str(path), *names, "--quick", "--out", str(tmp_path)])
     assert [esbounds.verify(tmp_path / f"{name}.json")[0].n for name in names] == [200, 100]
     assert (tmp_path / "against-n.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_one_command_measures_a_device_and_fills_its_table(tmp_path):
+    out = tmp_path / "device.json"
+    assert device(["--quick", "--out", str(out), "--only", "mlp", "cnn", "own_cnn"]) == 0
+    found = json.loads(out.read_text())
+    assert found["device"] == "cpu" and found["record"]["n"] == 400
+    bounds = [found["own_cnn"][name]["bound"] for name in ("built_in", "own")]
+    assert bounds[0] == pytest.approx(bounds[1], abs=0.05)
+    assert "| cpu | passed |" in devices(tmp_path)

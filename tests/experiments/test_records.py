@@ -40,7 +40,8 @@ def test_the_defaults_are_those_that_their_search_chose(data):
     found = json.loads((EXPERIMENTS / "defaults" / "results" / "defaults.json").read_text("utf-8"))
     learnt = found["learnt"] | {"prior.epochs": found["common"]["prior.epochs"]}
     for fraction, chosen in ((0.5, learnt), (0, found["data-free"])):
-        config = prepare(data, esbounds.Config(prior={"fraction": fraction}), None).config
+        given = esbounds.Config(prior={"fraction": fraction}, model={"hidden": [600]})
+        config = prepare(data, given, None).config
         assert chosen.items() <= flat(config.model_dump()).items()
 
 

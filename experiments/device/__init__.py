@@ -1,0 +1,1 @@
+"""One command that measures a new device."""
