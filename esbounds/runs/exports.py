@@ -96,7 +96,7 @@ class Deployed(nnx.Module):
     def __call__(self, x: jax.Array, key: jax.Array | None = None) -> jax.Array:
         """The outputs of a batch. A stochastic network needs a fresh `key` for each call."""
         scaled, predictor = self._scaled(x), self._predictor
-        outputs = in_full_accuracy(lambda: self._outputs(scaled, key))  # as it was certified
+        outputs = in_full_accuracy(lambda: self._outputs(x, scaled, key))  # as it was certified
         if isinstance(predictor.model.task, Regression):
             return predictor.quantities(outputs)
         if predictor.name == "smoothed":
@@ -118,14 +118,14 @@ class Deployed(nnx.Module):
                 )
         return (x - self.shift[...]) / self.divisor[...]
 
-    def _outputs(self, scaled: jax.Array, key: jax.Array | None) -> jax.Array:
+    def _outputs(self, x: jax.Array, scaled: jax.Array, key: jax.Array | None) -> jax.Array:
         if not self._predictor.is_drawn:
             return self.network(scaled)
         if self._predictor.name == "majority-vote":
             raise InputError("a vote has no logits; call its predict")
         if key is None:
             raise InputError("this network draws its weights; give it a key, or call its predict")
-        return self._predictor.draw(scaled, key)
+        return self._predictor.draw(jnp.asarray(x, jnp.float32), scaled, key)
 
 
 @without_mesh()

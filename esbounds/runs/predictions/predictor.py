@@ -130,13 +130,13 @@ class LoadedPredictor:
         (alpha,) = {c.inputs["smoothing"] for c in self.certification if c.predictor == self.name}
         return (1 - alpha) * probabilities + alpha / probabilities.shape[1]
 
-    def draw(self, x: jax.Array, key: jax.Array) -> jax.Array:
+    def draw(self, x: jax.Array, scaled: jax.Array, key: jax.Array) -> jax.Array:
         """The outputs of scaled inputs, each under weights of its own. JAX can trace it."""
         assert isinstance(self.weights, Gaussian)
         bits = jax.lax.bitcast_convert_type(x.reshape(len(x), -1), jnp.uint32)
         multipliers = jax.random.bits(key, bits.shape[1:], jnp.uint32) | 1
         digests = jnp.sum((bits ^ (bits >> 16)) * multipliers, axis=1, dtype=jnp.uint32)
-        chunk = forward.Chunk((x, digests), jnp.arange(len(x)), jnp.arange(1), key)
+        chunk = forward.Chunk((scaled, digests), jnp.arange(len(x)), jnp.arange(1), key)
         return forward.fresh_draws(self._sampler, jax.device_put(self.weights), chunk)[:, 0, :-1]
 
     def _vote(self, drawn: Pass) -> Predictions:
