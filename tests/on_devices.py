@@ -62,12 +62,12 @@ def four_devices():
 
     def watched_steps(stage, *arguments):
         if stage.name not in found:
-            found[stage.name] = steps.lower(stage, *arguments).compile().as_text()
+            found[stage.name] = steps.jitted.lower(stage, *arguments).compile().as_text()
         return steps(stage, *arguments)
 
     def watched_launch(*arguments):
         if "pass" not in found:
-            found["pass"] = launch.lower(*arguments).compile().as_text()
+            found["pass"] = launch.jitted.lower(*arguments).compile().as_text()
             found["chunk"] = arguments[4].height * arguments[4].width
         return launch(*arguments)
 
@@ -75,7 +75,7 @@ def four_devices():
     run = esbounds.train(blobs(), small_config(), out="run")
     passes.launch = watched_launch
     esbounds.certify(run, blobs())
-    return found | measurements() | {"compiled steps": steps._cache_size()}
+    return found | measurements() | {"compiled steps": steps.quick._cache_size()}
 
 
 def under_a_mesh():

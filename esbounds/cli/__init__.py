@@ -112,7 +112,9 @@ def _run_command() -> None:
 def _report(error: BaseException) -> int:
     """Prints an expected error and returns its exit status. Raises any other again."""
     # JAX has no type of its own for this.
-    if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" in str(error):
+    if isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" in str(error)
+    ):
         error = MemoryError(f"out of memory; use a smaller model or batch ({error})")
     if isinstance(error, InputError | OSError | MemoryError):
         status = 2

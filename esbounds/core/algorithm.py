@@ -8,7 +8,7 @@ import jax
 import optax
 
 from esbounds.bounds.numerics import Real
-from esbounds.common.devices.programs import mostly_zeros
+from esbounds.common.devices.compiling import mostly_zeros
 from esbounds.core.gaussian import Gaussian, Params, Shift, check_alike
 from esbounds.core.objective import Estimate
 

@@ -24,6 +24,10 @@ class Architecture(Model):
         """Whether it ends in a Gaussian `head` on bounded features, as margin bounds need too."""
         return True
 
+    def is_small(self, examples: float) -> bool:
+        """Whether taking so many examples through it costs less than compiling that well."""
+        return False
+
     @abstractmethod
     def init(self, key: jax.Array) -> Params: ...
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 import os
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import numpy as np
 from flax import nnx
 
 from esbounds.bounds.envelope import Envelope
+from esbounds.common.devices.compiling import program
 from esbounds.common.devices.layout import job_layout
 from esbounds.core.gaussian import FIXED, Gaussian, Params
 from esbounds.models.architecture import Architecture, over_batch
@@ -22,6 +24,7 @@ from esbounds.models.network import Network, ball_l1_bound, bounded, flattened
 from esbounds.models.spectrum import Spectrum
 from esbounds.models.tasks import Task
 
+_SMALL_JOB = 1e8  # updates of a weight: a few seconds, even in unoptimised code
 _PIXELS_IN_CACHE = 8000 * (os.cpu_count() or 1)
 
 
@@ -43,7 +46,14 @@ class BuiltIn(Architecture):
     def has_envelope(self) -> bool:
         return self.radius != math.inf
 
-    @functools.partial(jax.jit, static_argnums=0)
+    def is_small(self, examples: float) -> bool:
+        sizes = (*self.widths, self.task.outputs)
+        weights = sum(inputs * units for inputs, units in itertools.pairwise(sizes))
+        # A unit's noise costs as much as five weights' updates, which a batch of 16 shares.
+        work = examples * (weights / 16 + 5 * sum(sizes[1:]) + 50)
+        return not (self.channels or self.feature_map) and work <= _SMALL_JOB
+
+    @program(static_argnums=[0])
     def init(self, key: jax.Array) -> Params:
         return nnx.to_pure_dict(nnx.state(self.network(key), nnx.Param))
 

@@ -47,9 +47,15 @@ _DATA_FREE = {
     "head.epochs": 30,
 }
 _HIDDEN = {"linear": (), "mlp": (100,), "cnn": (256,), "own": ()}  # with no learnt prior to size by
-# The width of an MLP's two layers and its prior's rate, from so many numbers in the prior's part.
-_SIZES = ((0, 64, 0.01), (20_000, 128, 0.01), (200_000, 256, 0.003), (800_000, 512, 0.001))
-_DRAWS_EACH = 200  # the Monte-Carlo margin is then about a twentieth of the gap, or less
+# From so many numbers in the prior's part: the width of an MLP's two layers, its rate and radius.
+_SIZES = (
+    (0, 64, 0.01, 6.0),
+    (20_000, 128, 0.01, 8.0),
+    (200_000, 256, 0.003, 8.0),
+    (800_000, 512, 0.001, 8.0),
+)
+# With m draws for each example, their margin is about 1/√m of the gap, and needs that share of δ.
+_DRAWS_EACH = 400
 _WIDE = 256  # from here on, the products are most of a step
 _SMALLEST_SHIFTED = 16  # in a smaller image, a pixel is too much of the figure
 _FEWEST_POLICY_STEPS = 1000  # a small log needs more epochs to get anywhere
@@ -148,15 +154,18 @@ def _of_the_data(config: Config, situation: Situation) -> Settings:
     if len(sides := situation.input_shape[:2]) == 2 and min(sides) < _SMALLEST_SHIFTED:
         settings["prior.shift_probability"] = 0.0
     rows = situation.examples * config.prior.fraction
-    settings["certify.draws"] = min(DRAWS, _DRAWS_EACH * max(1, round(situation.examples - rows)))
+    draws = _DRAWS_EACH * max(1, round(situation.examples - rows))
+    if draws < DRAWS and "certify.draws" not in given_in(config):
+        settings |= {"certify.draws": draws, "certify.monte_carlo_share": _DRAWS_EACH**-0.5}
     if config.data.is_regression:
         return settings | _of_a_regression(config, rows)
     if config.data.backbone:
         return settings | _of_a_backbone(config)
     if rows and config.model.name == "mlp" and config.model.hidden is None:
         numbers = rows * math.prod(situation.input_shape)
-        *_, (_, width, rate) = (size for size in _SIZES if numbers >= size[0])
+        *_, (_, width, rate, radius) = (size for size in _SIZES if numbers >= size[0])
         settings |= {"model.hidden": (width, width), "prior.learning_rate": rate}
+        settings["model.radius"] = radius
     return settings
 
 

@@ -1,6 +1,5 @@
 """The one training loop. Its state after an epoch decides all that follows."""
 
-import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from esbounds.common.config import flat
+from esbounds.common.devices.compiling import program
 from esbounds.common.devices.job import agree, together
 from esbounds.common.devices.layout import Layout, job_layout
 from esbounds.common.noise import key_for, permutation
@@ -43,7 +43,7 @@ def first_epoch(stage: Stage, start: Gaussian) -> Epoch:
     return Epoch(0, stage.init(start), start, {})
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@program(static_argnums=(0, 1))
 def steps(
     stage: Stage,
     layout: Layout,
@@ -149,7 +149,7 @@ def epochs_after(
         yield Epoch(epoch + 1, state, weights, means)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@program(static_argnums=(0, 1))
 def _refit(
     stage: Stage,
     layout: Layout,

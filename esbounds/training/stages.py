@@ -12,7 +12,8 @@ import optax
 
 from esbounds.common.config import Config
 from esbounds.common.config.tables import PriorConfig
-from esbounds.common.devices.programs import convolutions_in, mostly_zeros
+from esbounds.common.devices.compiling import mostly_zeros, small_job
+from esbounds.common.devices.programs import convolutions_in
 from esbounds.common.noise import Purpose, key_for
 from esbounds.core.algorithm import Info, PacBayes, State, gradient_step
 from esbounds.core.gaussian import Gaussian, Params
@@ -198,7 +199,8 @@ class PosteriorStage(Stage):
 
 def initial_prior(model: Architecture, config: Config) -> Gaussian:
     """The data-free prior, which is also where a learnt one starts."""
-    drawn = model.init(key_for(Purpose.INITIALISE, config.train.seed))
+    with small_job(model.is_small(examples=1000)):
+        drawn = model.init(key_for(Purpose.INITIALISE, config.train.seed))
     scales = model.scales(drawn, config.prior.scale or 0.0)
     if config.prior.scale_by_fan_in:
         scales = _over_root_fan_in(scales, drawn)

@@ -10,6 +10,7 @@ from esbounds.certificates.own_bound import split_methods
 from esbounds.certificates.results import Certification, RunIdentity
 from esbounds.certificates.tested import without_refuted
 from esbounds.common.config import Config, flat
+from esbounds.common.devices.compiling import small_job
 from esbounds.common.devices.job import together
 from esbounds.common.devices.layout import job_layout, without_mesh
 from esbounds.common.files import public_name
@@ -125,7 +126,9 @@ def certify(
     else:
         declared = users_loss(run.model.task, loss, second_moment, loss_bound)
         examples: Any = data_for(run) if data is None else data
-        found, source = network_certificates(run, examples, config, declared, own), examples.source
+        with small_job(run.model.is_small(config.certify.draws + run.data_record.examples)):
+            found = network_certificates(run, examples, config, declared, own)
+        source = examples.source
     if not found["certificates"]:
         asked = [*(config.certify.methods or ()), *(method.name for method in own)]
         raise InputError(

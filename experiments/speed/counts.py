@@ -44,14 +44,15 @@ def uploaded_bytes(work: Work) -> int:
     return sum(np.dtype(kind).itemsize * int(np.prod(shape)) for kind, shape in sizes)
 
 
-def compilations(work: Work) -> dict[str, float]:
-    """Their count and seconds, from empty caches."""
+def compilations(work: Work, afresh: bool = True) -> dict[str, float]:
+    """Their count and seconds, by default from empty caches."""
     seconds = []
 
     def note(event: str, duration: float, **_: Any) -> None:
         seconds.extend([duration] * (event == _COMPILED))
 
-    jax.clear_caches()
+    if afresh:
+        jax.clear_caches()
     jax.monitoring.register_event_duration_secs_listener(note)
     try:
         work()

@@ -13,7 +13,6 @@ from support import ROOT, blobs, small_config
 import esbounds
 from esbounds.common.devices.layout import Layout
 from esbounds.core.measure import losses, passes
-from esbounds.models import last_layer as features
 from esbounds.models.own import probe
 from esbounds.offpolicy import Log, learn
 from esbounds.training import loop
@@ -22,9 +21,7 @@ from esbounds.workflows.networks import deterministic as gaussian_margin
 CERTIFYING = [(passes, "launch"), (losses, "losses_at"), (losses, "partial_sums")]
 OTHERS = [
     (loop, "steps"),
-    (loop, "_result"),
     (loop, "_refit"),
-    (features, "_joined"),
     (probe, "_outputs"),
     (probe, "_training_pass"),
     (gaussian_margin, "_rough_risks"),
@@ -44,7 +41,7 @@ def lowered(monkeypatch):
             on_host = jax.enable_x64.value and getattr(jax.default_device.value, "platform", "")
             is_inner = any(isinstance(a, jax.core.Tracer) for a in arguments)
             if not (on_host == "cpu" or is_inner):
-                traced = program.trace(*arguments)
+                traced = getattr(program, "jitted", program).trace(*arguments)
                 for platform in ("cuda", "tpu") if id(traced.jaxpr) not in seen else ():
                     text = traced.lower(lowering_platforms=(platform,)).as_text()
                     texts.setdefault(name, []).append(text)
@@ -60,7 +57,7 @@ def lowered(monkeypatch):
 
 
 def assert_fit_for_accelerators(texts, *also):
-    assert {"steps", "_result", "launch", *also} <= texts.keys()
+    assert {"steps", "launch", *also} <= texts.keys()
     for text in (text for own in texts.values() for text in own):
         assert not re.search("f64|callback", text)
     certifying = "\n".join(text for _, name in CERTIFYING for text in texts.get(name, ()))
@@ -134,7 +131,17 @@ def test_no_program_is_left_out_and_float64_is_switched_on_in_one_place():
     sources = {
         p.relative_to(ROOT / "esbounds"): p.read_text() for p in ROOT.glob("esbounds/**/*.py")
     }
-    jitted = {n for s in sources.values() for n in re.findall(r"\n@.*jax\.jit.*\ndef (\w+)", s)}
-    within_others = {"_normal", "_on_chunk", "kl_inverse", "beta_upper_quantile"}
+    jitted = {
+        n
+        for s in sources.values()
+        for n in re.findall(r"\n@(?:program|.*jax\.jit).*\ndef (\w+)", s)
+    }
+    within_others = {
+        "_normal",
+        "_on_chunk",
+        "_bounded_head_layer",
+        "kl_inverse",
+        "beta_upper_quantile",
+    }
     assert jitted - within_others == {name for _, name in CERTIFYING + OTHERS}
     assert [p.name for p, text in sources.items() if "enable_x64(True)" in text] == ["programs.py"]

@@ -128,7 +128,9 @@ def test_large_images_stay_within_the_chunks_share_of_memory(platform, function,
         pass
 
     def compile_only(*arguments):
-        raise Planned(launch.lower(*arguments).compile().memory_analysis().temp_size_in_bytes)
+        raise Planned(
+            launch.jitted.lower(*arguments).compile().memory_analysis().temp_size_in_bytes
+        )
 
     launch = passes.launch
     monkeypatch.setattr(passes, "launch", compile_only)

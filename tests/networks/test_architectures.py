@@ -126,7 +126,7 @@ def test_no_convolution_that_a_cpu_would_crawl_through_is_put_in_a_loop(monkeypa
         real = getattr(module, name)
 
         def watched(*arguments):
-            programs.append(real.trace(*arguments).jaxpr)
+            programs.append(real.jitted.trace(*arguments).jaxpr)
             return real(*arguments)
 
         monkeypatch.setattr(module, name, watched)

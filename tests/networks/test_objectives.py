@@ -155,13 +155,13 @@ def test_objectives_learn_from_a_data_free_prior(data, tmp_path, name, loss):
         "train.loss": loss,
     }
     standard = Dataset((data.x - 3) / [1, 10, 0.1, 5, 1], data.y)
-    compiled = loop.steps._cache_size()
+    compiled = loop.steps.quick._cache_size()
     run = esbounds.train(standard, small_config(settings), out=tmp_path / "run")
     first, *_, last = run.history["posterior"]
     assert last["bound"] < 0.85 * first["bound"]
     assert last["fit"] < last["bound"]
     assert last["kl"] > 1
-    assert loop.steps._cache_size() == compiled + 1
+    assert loop.steps.quick._cache_size() == compiled + 1
 
 
 @pytest.mark.parametrize("sampling", ["outputs", "weights"])

@@ -52,11 +52,11 @@ def test_a_borrowed_prior_brings_its_split_and_its_debts(trained, data, tmp_path
 def test_divergence_keeps_the_last_good_epoch(data, tmp_path, monkeypatch):
     real_steps, good = loop.steps, {}
 
-    def failing_in_epoch_3(stage, layout, state, start, key, stored, batches, span):
+    def failing_in_epoch_3(stage, layout, rates, state, start, key, stored, batches, span):
         if stage.name == "posterior" and span[2] >= 2 * stage.steps_per_epoch:
             good.setdefault("weights", stage.result(state, start))
             stored = stored._replace(x=stored.x * np.nan)
-        return real_steps(stage, layout, state, start, key, stored, batches, span)
+        return real_steps(stage, layout, rates, state, start, key, stored, batches, span)
 
     monkeypatch.setattr(loop, "steps", failing_in_epoch_3)
     with pytest.raises(TrainingDiverged, match="non-finite in epoch 3"):

@@ -1,12 +1,12 @@
 """Reading and rewriting traced programs: their memory, and their accuracy."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal
 
 from esbounds.errors import InputError
@@ -29,20 +29,6 @@ def in_full_accuracy(function: Callable[[], Any]) -> Any:
         program, shapes = jax.make_jaxpr(function, return_shape=True)()
         results = jax.core.eval_jaxpr(_sharpened(program.jaxpr), program.consts)
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
-
-
-def mostly_zeros(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`jax.jit(function)(*arguments)`, with no compiling if it only fills arrays with constants."""
-    program, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
-    steps, results = program.eqns, program.jaxpr.outvars
-    fills = {s.outvars[0]: s.invars[0] for s in steps if s.primitive.name == "broadcast_in_dim"}
-    values = [atom if isinstance(atom, Literal) else fills.get(atom) for atom in results]
-    if not all(isinstance(value, Literal) for value in values):
-        return jax.jit(function)(*arguments)
-    leaves, structure = jax.tree.flatten(shapes)
-    pairs: Any = zip(leaves, values, strict=True)
-    filled = [np.full(like.shape, value.val, like.dtype) for like, value in pairs]
-    return jax.device_put(jax.tree.unflatten(structure, filled))
 
 
 def asks_for_less_precision(step: Any) -> bool:
@@ -88,6 +74,7 @@ def is_slow_in_a_cpu_loop(axes: Any) -> bool:
     return tuple(axes) != (images, (last, last - 1, *range(last - 1)), images)
 
 
+@functools.lru_cache(maxsize=256)  # each epoch's validation asks again
 def peak_bytes(program: Any) -> int:
     """The most that its intermediate arrays take at once, if the compiler fuses none of them."""
     steps = program.eqns

@@ -1,6 +1,5 @@
 """A pass's losses, checked: summed on the device, or brought to the host one launch at a time."""
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from esbounds.certificates.tally import SUMMED_POWERS
+from esbounds.common.devices.compiling import program
 from esbounds.common.devices.programs import in_float64_on_host, in_full_accuracy
 from esbounds.core.examples import take
 from esbounds.core.losses import LossFunction
@@ -80,7 +80,7 @@ def power_sums(
 
 # Never in the network's program. There XLA may compute one logit twice and round it in two ways, so
 # that it compares as less than itself. An optimization barrier does not prevent that.
-@functools.partial(jax.jit, static_argnums=0)
+@program(static_argnums=[0])
 def losses_at(losses: Losses, outputs: jax.Array, y: Any) -> jax.Array:
     """A launch's losses, along a last axis."""
 
@@ -95,7 +95,7 @@ def losses_at(losses: Losses, outputs: jax.Array, y: Any) -> jax.Array:
     return in_full_accuracy(lambda: jax.vmap(of_cell)(flat, y)).reshape(*cells, -1)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@program(static_argnums=(0, 1))
 def partial_sums(
     losses: Losses,
     which: tuple[int, ...],

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from esbounds.common.devices.compiling import program
 from esbounds.common.devices.job import agree, is_alone
 from esbounds.common.devices.layout import Layout, job_layout, local_layout
 from esbounds.common.devices.programs import (
@@ -105,9 +106,9 @@ class Pass:
 
     def cost_at(self, width: int) -> Cost:
         """The memory that one line of a chunk of this width takes, by its traced program."""
-        program, inputs = self._traced(width)
-        temporaries = peak_bytes(program) + 4 * inputs
-        return Cost(temporaries // _MANY_LINES, 4 * program.out_avals[0].size // _MANY_LINES)
+        traced, inputs = self._traced(width)
+        temporaries = peak_bytes(traced) + 4 * inputs
+        return Cost(temporaries // _MANY_LINES, 4 * traced.out_avals[0].size // _MANY_LINES)
 
     def _traced(self, width: int) -> tuple[Any, int]:
         """The program of a chunk of very many lines, and the size of its inputs."""
@@ -155,7 +156,7 @@ def one_behind(items: Iterable[Item]) -> Iterator[Item]:
     yield from waiting
 
 
-@functools.partial(jax.jit, static_argnums=range(5))
+@program(static_argnums=range(5))
 def launch(
     forward: Forward,
     model: Model,

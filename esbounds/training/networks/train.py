@@ -8,6 +8,7 @@ import numpy as np
 
 from esbounds.bounds.method import Method
 from esbounds.common.config import Config
+from esbounds.common.devices.compiling import small_job
 from esbounds.core.examples import Examples
 from esbounds.core.gaussian import Gaussian
 from esbounds.core.losses import LossFunction
@@ -147,6 +148,18 @@ def finish(
     data = run.checked_data(data)
     if run.status == "finished":
         return run
+    config = run.config
+    epochs = config.prior.epochs + config.prior.resamples * config.prior.resample_epochs
+    examples = epochs * len(run.split.prior) + (config.train.epochs + config.head.epochs) * len(
+        run.split.certification
+    )
+    with small_job(run.model.is_small(examples)):
+        return _trained(run, data, on_progress, overrides)
+
+
+def _trained(
+    run: Run, data: Dataset, on_progress: Callable[[Progress], None] | None, overrides: Overrides
+) -> Run:
     config, components = run.config, run.components
     validation = run.model.task.error.but(name="validation_error")
     trainer = Trainer(run, data.x, data.y, on_progress, validation)

@@ -19,6 +19,7 @@ from esbounds.certificates.deterministic import (
     cube_claims,
 )
 from esbounds.certificates.measured import Measured
+from esbounds.common.devices.compiling import program
 from esbounds.core.gaussian import Params, log_density_ratio
 from esbounds.models.last_layer import Margins, margins_of
 from esbounds.runs import networks
@@ -99,7 +100,7 @@ def gaussian_claim(
     )
 
 
-@jax.jit
+@program()
 def _rough_risks(leads: jax.Array, pairs: jax.Array) -> jax.Array:
     def risk(pair: jax.Array) -> jax.Array:
         chances = jax.scipy.special.ndtr(pair[1] - leads / (math.sqrt(2) * pair[0]))
