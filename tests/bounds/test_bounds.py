@@ -146,6 +146,24 @@ FORMULAS = {
         joined(every(empirical_second_moment=[*FEW_RISKS, 0.45]), SETTINGS, every(form=FORMS))
         + joined(every(empirical_second_moment=RISKS), SMALL_SIZES, every(form=["printed"])),
     ),
+    "theorem_5": (
+        lambda q, *rest: min(1, q + theorem_5(*rest)),
+        joined(
+            every(empirical_risk=[0, 0.5], empirical_second_moment=[0.02]),
+            SETTINGS,
+            every(form=FORMS),
+        ),
+    ),
+    "corollary_1": (
+        lambda q, s, m2, kl, n, delta, form: (
+            q + oracle.radius((s + m2) / n, kl, delta, [16.0**k for k in range(-18, 14)], form)
+        ),
+        joined(
+            every(empirical_risk=[0, 7.5], empirical_second_moment=[60.0], second_moment=[0, 1e4]),
+            SETTINGS,
+            every(form=[*FORMS, "sharp"]),
+        ),
+    ),
     "enveloped_loss_bound": (
         oracle.corollary_1,
         joined(ENVELOPED, every(form=FORMS, ys=[None, YS], side=SIDES)),
