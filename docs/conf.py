@@ -18,7 +18,7 @@ root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "experiments/README.md"]
 exclude_patterns = [".*", "build", "checkpoints", "tests"]
 
-myst_heading_anchors = 3  # spelt as GitHub spells them
+myst_heading_anchors = 4  # spelt as GitHub spells them
 myst_fence_as_directive = ["math"]
 highlight_language = "none"
 smartquotes = False  # it would turn a flag's -- into a dash

@@ -71,7 +71,7 @@ class Method:
     """An upper bound on the risk Q[L] that holds for all posteriors Q at once.
 
     Give it to `pac_bayes` or `train` to minimise it, and to `certify` among the `methods`.
-    docs/own-bound.md works through the split-kl bound.
+    docs/own-code.md works through the split-kl bound.
 
     Args:
         name: as it appears in a certificate's id.

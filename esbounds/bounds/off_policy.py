@@ -1,7 +1,7 @@
 """Lower bounds on a policy's value v, from n logged rows with rewards in [0, 1].
 
 W_k is the target's probability of the logged action over the logger's, and Y_k = W_k·R_k.
-Theorem numbers are those of Kuzborskij and Szepesvári; docs/off-policy-bounds.md has the proofs.
+Theorem numbers are those of Kuzborskij and Szepesvári; docs/off-policy.md has the proofs.
 The bounds may be negative, and their callers raise them to 0.
 """
 

@@ -17,7 +17,7 @@ import esbounds
 from esbounds import InputError, Method, VerificationFailed, bounds
 
 MANUAL = {}
-exec(blocks("docs/own-bound.md")[0].text, MANUAL)
+exec(next(b.text for b in blocks("docs/own-code.md") if "split_kl =" in b.text), MANUAL)
 SPLIT_KL, MU = MANUAL["split_kl"], MANUAL["MU"]
 OWN = "stochastic/bounded-cross-entropy/custom:split-kl"
 SHARES = {"monte-carlo-risk": 0.25, "kl": 0.75}
