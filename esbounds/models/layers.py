@@ -74,7 +74,12 @@ def dense_outputs(layer: Gaussian, h: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Each unit's mean and standard deviation."""
     mean = h @ layer.mean["kernel"] + layer.mean["bias"]
     scale = layer.scale["kernel"]
-    variances = scale.output_variances(h) if is_rotated(scale) else h**2 @ scale**2
+    if is_rotated(scale):
+        variances = scale.output_variances(h)
+    elif jnp.ndim(scale):
+        variances = h**2 @ scale**2
+    else:  # one scale for the whole kernel needs no product
+        variances = jnp.broadcast_to(scale**2 * jnp.sum(h**2, axis=-1, keepdims=True), mean.shape)
     return mean, jnp.sqrt(variances + layer.scale["bias"] ** 2)
 
 

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
+from statistics import NormalDist
 from typing import Any, ClassVar, Self
 
 import jax
@@ -17,6 +18,7 @@ from esbounds.common.devices.programs import convolutions_in
 from esbounds.common.noise import Purpose, key_for
 from esbounds.core.algorithm import Info, PacBayes, State, gradient_step
 from esbounds.core.gaussian import Gaussian, Params
+from esbounds.core.normal import normal
 from esbounds.core.objective import Estimate
 from esbounds.models.architecture import Architecture
 from esbounds.models.wavelets import wavelet_kernel
@@ -221,7 +223,8 @@ def _over_root_fan_in(scales: Params, means: Params) -> Params:
 
 
 def drop_inputs(x: jax.Array, key: jax.Array, rate: float) -> jax.Array:
-    return x * jax.random.bernoulli(key, 1 - rate, x.shape) / (1 - rate)
+    # On a CPU our normals are twice as quick as JAX's coin flips.
+    return x * (normal(key, x.shape) > NormalDist().inv_cdf(rate)) / (1 - rate) if rate else x
 
 
 def prior_optimiser(settings: PriorConfig, rate: optax.Schedule) -> optax.GradientTransformation:

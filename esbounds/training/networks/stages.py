@@ -58,7 +58,9 @@ class NetworkPriorStage(_NetworkStage, PriorStage):
         if isinstance(self.model, BuiltIn) and settings.dropout is not None:
             outputs, penalty = self.model.under_dropout(params, x, keys[3], settings.dropout), 0.0
         else:
-            outputs, penalty = self.model.training_pass(self.weights(params, start), x, keys[3])
+            # A prior that is being learnt has one scale for each array, which is the quicker.
+            scales = jax.tree.map(lambda scale: scale.ravel()[0], start.scale)
+            outputs, penalty = self.model.training_pass(Gaussian(params, scales), x, keys[3])
         losses = functools.partial(self.overrides.losses, self.model.task)
         fit = jnp.mean((1 - share) * losses(outputs, y) + share * losses(outputs, y[::-1]))
         if not (smoothing := settings.label_smoothing):
