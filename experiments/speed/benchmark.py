@@ -155,7 +155,7 @@ class Benchmark:
         commands += [
             ("verify", saved),
             ("export", run, "--out", folder / "out"),
-            ("report", run),
+            ("report", run, "--out", folder / "report.html"),
         ] * is_whole
         with mock.patch.dict(os.environ, JAX_COMPILATION_CACHE_DIR=str(folder / "compiled")):
             costs = [timed(*command)[1] for command in commands]
