@@ -9,7 +9,13 @@ from esbounds.errors import VerificationFailed
 
 
 def check_device(as_json: options.AsJson = False) -> None:
-    """Compare this device's losses and a small certificate with float64 NumPy, and time it."""
+    """Check that this device is accurate enough to certify.
+
+    It computes losses and a small certificate on the device, compares them with NumPy in float64,
+    and times the device. It needs no data, and takes about a minute.
+
+    If the check fails, you can still train on the device, but certify with JAX_PLATFORMS=cpu.
+    """
     from esbounds.cli.device_check import verdict
 
     print("Checking the device against float64 NumPy, for about a minute.", file=sys.stderr)

@@ -12,33 +12,67 @@ from esbounds.errors import InputError
 
 app = typer.Typer(
     cls=options.Commands,
-    help="Bound a policy's value from logged actions and rewards.",
+    help="Bound a policy's value from logged actions and rewards. The value is the "
+    "expected reward, and the logger is the policy that made the log. Use "
+    "evaluate for policies that were fixed without the log, and learn to train "
+    "one on it.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
 
 LogFile = Annotated[
-    Path, Argument(metavar="LOG", help="An .npz, a CSV or Parquet table, or Vowpal Wabbit lines.")
+    Path,
+    Argument(
+        metavar="LOG",
+        help="The log of actions, rewards and the logger's probabilities: an .npz, a CSV "
+        "or Parquet table, or Vowpal Wabbit lines.",
+    ),
 ]
 ColumnNames = Annotated[
     list[str] | None,
-    Option("--column", metavar="ROLE=NAME", help="Such as reward=sales, or 'context=age,x*'."),
+    Option(
+        "--column",
+        metavar="ROLE=NAME",
+        help="Say which column of the log has a role, such as reward=sales or "
+        "'context=age,x*'. Repeat it for several. By default a column is named after "
+        "its role.",
+    ),
 ]
 RewardRange = Annotated[
-    tuple[float, float] | None, Option(metavar="LOW HIGH", help="If rewards can leave 0 to 1.")
+    tuple[float, float] | None,
+    Option(
+        metavar="LOW HIGH", help="Declare a range that no reward can ever leave. Default: 0 to 1."
+    ),
 ]
 CostRange = Annotated[
-    tuple[float, float] | None, Option(metavar="LOW HIGH", help="For a log of costs.")
+    tuple[float, float] | None,
+    Option(
+        metavar="LOW HIGH",
+        help="For a log of costs in place of rewards, declare a range that no cost can ever leave.",
+    ),
 ]
 ActionNames = Annotated[
     str | None,
-    Option(metavar="A,B,...", help="All the actions, in the order of any tables of probabilities."),
+    Option(
+        metavar="A,B,...",
+        help="The names of all the actions, in the order that any table of probabilities has them.",
+    ),
 ]
 Uniform = Annotated[
-    int | None, Option(metavar="K", help="The logger chose uniformly among K actions.")
+    int | None,
+    Option(
+        metavar="K",
+        help="Declare that the logger chose uniformly among K actions. The log then needs "
+        "no probabilities.",
+    ),
 ]
 DecimalMark = Annotated[
-    str | None, Option(metavar="MARK", help="A point or a comma, for a column that reads 1,234.")
+    str | None,
+    Option(
+        metavar="MARK",
+        help="The decimal mark, a point or a comma, for cells such as 1,234. By default it "
+        "is read from the cells.",
+    ),
 ]
 _TARGET_FILE = "[NAME=]FILE"
 
@@ -48,17 +82,30 @@ def evaluate(
     log: LogFile,
     target: Annotated[
         list[str] | None,
-        Option(metavar=_TARGET_FILE, help="A policy's probabilities of every action."),
+        Option(
+            metavar=_TARGET_FILE,
+            help="A policy to evaluate, as a file of its probability of every action in each "
+            "round. Repeat it, with names, for several.",
+        ),
     ] = None,
     target_propensity: Annotated[
         list[str] | None,
-        Option(metavar=_TARGET_FILE, help="A policy's probabilities of the logged actions."),
+        Option(
+            metavar=_TARGET_FILE,
+            help="A policy to evaluate, as a file of its probability of the logged action in "
+            "each round.",
+        ),
     ] = None,
     target_action: Annotated[
-        list[str] | None, Option(metavar=_TARGET_FILE, help="A deterministic policy's actions.")
+        list[str] | None,
+        Option(
+            metavar=_TARGET_FILE,
+            help="A deterministic policy to evaluate, as a file of its action in each round.",
+        ),
     ] = None,
     always: Annotated[
-        list[str] | None, Option(metavar="ACTION", help="A policy that always takes this action.")
+        list[str] | None,
+        Option(metavar="ACTION", help="Evaluate the policy that always takes this action."),
     ] = None,
     action_names: ActionNames = None,
     uniform: Uniform = None,
@@ -66,27 +113,61 @@ def evaluate(
     decimal_mark: DecimalMark = None,
     reward_range: RewardRange = None,
     cost_range: CostRange = None,
-    delta: Annotated[float, Option(help="Each method's probability of failure.")] = 0.05,
+    delta: Annotated[
+        float,
+        Option(
+            help="The probability that each method fails. The policies share it, so five get "
+            "0.01 each of 0.05."
+        ),
+    ] = 0.05,
     methods: Annotated[
         str | None,
-        Option(metavar="NAMES", help="Of betting, log-smoothing, efron-stein and theorem-7."),
+        Option(
+            metavar="NAMES",
+            help="The bounds to compute, from betting, log-smoothing, efron-stein and "
+            "theorem-7. Default: all that the log allows.",
+        ),
     ] = None,
     two_sided: Annotated[
-        bool, Option("--two-sided", help="Give upper bounds too, with delta split.")
+        bool,
+        Option(
+            "--two-sided", help="Give upper bounds too. Each end of an interval gets half of delta."
+        ),
     ] = False,
     adaptive: Annotated[
-        bool, Option("--adaptive", help="The logger adapted, and the rows are in time order.")
+        bool,
+        Option(
+            "--adaptive",
+            help="Declare that the logger changed with what it saw, that the rows are in time "
+            "order, and that each policy's value is constant. Only betting is valid then.",
+        ),
     ] = False,
     policies_tried: Annotated[
-        int | None, Option(help="How many policies you evaluate on this log in all.")
+        int | None,
+        Option(
+            help="How many policies you evaluate on this log in total, counting other calls. "
+            "It divides delta. Default: the number in this call."
+        ),
     ] = None,
     repeats: Annotated[
         str | None,
-        Option(metavar="WHAT", help="Equal rows, or a list's slots: independent, or drop."),
+        Option(
+            metavar="WHAT",
+            help="What to do if rows repeat, or the log has several positions of one list. "
+            "'independent' declares that every row is a separate round. 'drop' keeps one "
+            "of each copy, and only the first position. By default such a log is refused.",
+        ),
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Bound the value of fixed policies, select the best, and compare it with the logger."""
+    """Bound the value of fixed policies, and pick the best.
+
+    It bounds each policy's expected reward from below, and compares the best policy with the
+    logger. The policies come from the log's target columns, or from the options below.
+
+    They must have been fixed without this log. To fit a policy to the log, use 'esbounds offpolicy
+    learn'.
+    """
     from esbounds import offpolicy
     from esbounds.data.logs.log import UNNAMED
     from esbounds.report.terminal import format_result
@@ -122,16 +203,27 @@ def learn(
     out: options.Out,
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
-    model: Annotated[str | None, Option(metavar="NAME", help="linear (default) or mlp.")] = None,
+    model: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The policy's network: linear or mlp. Default: linear."),
+    ] = None,
     objective: Annotated[
         str | None,
-        Option(metavar="NAME", help="efron-stein (default, if the log allows) or log-smoothing."),
+        Option(
+            metavar="NAME",
+            help="The bound to train against: efron-stein or log-smoothing. Default: "
+            "efron-stein if the log has the logger's probability of every action, and "
+            "otherwise log-smoothing.",
+        ),
     ] = None,
     prior_fraction: options.PriorFraction = None,
     prior_epochs: options.PriorEpochs = None,
     epochs: options.Epochs = None,
     seed: options.TrainingSeed = None,
-    actions: Annotated[int | None, Option(metavar="K", help="How many there are.")] = None,
+    actions: Annotated[
+        int | None,
+        Option(metavar="K", help="The number of actions. By default it is read from the log."),
+    ] = None,
     action_names: ActionNames = None,
     uniform: Uniform = None,
     column: ColumnNames = None,
@@ -139,12 +231,20 @@ def learn(
     reward_range: RewardRange = None,
     cost_range: CostRange = None,
     hashed_features: Annotated[
-        int, Option(help="The columns that named features are hashed into.")
+        int,
+        Option(help="How many inputs text contexts and Vowpal Wabbit's features are hashed into."),
     ] = 256,
     resume: options.Resume = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Train a stochastic policy against a lower bound on its value, and save it as a run."""
+    """Train a stochastic policy, and save it as a run.
+
+    It trains a prior on one part of the log. It then trains a posterior on the rest, by maximising
+    a lower bound on the policy's expected reward.
+
+    The log needs contexts, actions, rewards and the logger's probabilities, and the logger must not
+    have adapted. Next, run 'esbounds certify RUN'.
+    """
     from esbounds import offpolicy
     from esbounds.data.logs.actions import some
     from esbounds.report.progress import progress_display

@@ -11,52 +11,126 @@ from typer.core import TyperGroup
 import esbounds
 from esbounds.errors import InputError
 
-Out = Annotated[Path, Option(metavar="RUN", help="The folder for the run.")]
-ConfigFile = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings.")]
+Out = Annotated[Path, Option(metavar="RUN", help="The folder to save the run in.")]
+ConfigFile = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE.toml",
+        help="A TOML file of settings; docs/configuration.md lists them. --set overrides "
+        "the file, and the other options override both.",
+    ),
+]
 Assignments = Annotated[
     list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="One setting, such as model.hidden=[100]."),
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Change one setting, such as 'model.hidden=[100]'. Repeat it for several.",
+    ),
 ]
 Target = Annotated[
     list[str] | None,
-    Option(metavar="COLUMN", help="A table's column to predict. Repeat it for several quantities."),
+    Option(
+        metavar="COLUMN",
+        help="The column of a table to predict. Repeat it for a regression with several targets.",
+    ),
 ]
 Group = Annotated[
     str | None,
-    Option(metavar="COLUMN", help="Rows that share this, such as a patient, are one example."),
+    Option(
+        metavar="COLUMN",
+        help="Treat all rows with the same value in this column, such as a patient's id, "
+        "as one example. By default each row is an example.",
+    ),
 ]
 PriorFraction = Annotated[
-    float | None, Option(help="The prior's share of the data: 0.5 by default, 0 for none.")
+    float | None,
+    Option(
+        help="The share of the examples that the prior learns from; the rest are used to "
+        "certify. 0 gives a data-free prior. Default: 0.5."
+    ),
 ]
-PriorEpochs = Annotated[int | None, Option(help="Epochs of training the prior.")]
-Epochs = Annotated[int | None, Option(help="Epochs of training the posterior.")]
-TrainingSeed = Annotated[int | None, Option(help="Of training. The split has its own.")]
-Resume = Annotated[bool, Option("--resume", help="Continue an interrupted run.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run that is in --out.")]
+PriorEpochs = Annotated[
+    int | None,
+    Option(
+        help="How many epochs the prior trains for. Default: 30, or more for a regression "
+        "or a small log."
+    ),
+]
+Epochs = Annotated[
+    int | None,
+    Option(
+        help="How many epochs the posterior trains for. Default: 5, or 20 with a data-free "
+        "prior. A policy gets at least 10, or 50 with a data-free prior."
+    ),
+]
+TrainingSeed = Annotated[
+    int | None,
+    Option(
+        help="The seed of the initial weights, the batches and the training noise. The "
+        "split has its own seed, data.split_seed. Default: 0."
+    ),
+]
+Resume = Annotated[
+    bool,
+    Option(
+        "--resume",
+        help="Continue the run in --out from its last checkpoint, or start it if there is none.",
+    ),
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run that is already in --out.")]
 OverwriteFile = Annotated[
-    bool, Option("--overwrite", help="Replace --out even if esbounds did not write it.")
+    bool, Option("--overwrite", help="Replace the file --out even if esbounds did not write it.")
 ]
-AsJson = Annotated[bool, Option("--json", help="Print JSON, not a table.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON, in place of a table.")]
 All = Annotated[bool, Option("--all", help="Compute every bound, and not only the main ones.")]
 Data = Annotated[
     str | None,
-    Option(metavar="SOURCE", help="Where the run's data or log is now, if it has moved."),
+    Option(
+        metavar="SOURCE",
+        help="Where the run's data or log is now, if it has moved. Default: where training "
+        "read it.",
+    ),
 ]
 Model = Annotated[
-    str | None, Option(metavar="NAME", help="mlp (default), cnn, linear, or FILE.py:NAME.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The network: mlp, cnn, linear, or FILE.py:NAME for a model of your own. "
+        "Default: mlp.",
+    ),
 ]
 OwnCode = Annotated[
-    str | None, Option(metavar="FILE.py:NAME", help="Import this, for a run of your own model.")
+    str | None,
+    Option(
+        metavar="FILE.py:NAME",
+        help="The code of your own model, if the run uses one. A run stores no code, so "
+        "give it again here.",
+    ),
 ]
 Backbone = Annotated[
     str | None,
-    Option(metavar="NAME", help="A frozen Hugging Face model, or its folder; needs --declare."),
+    Option(
+        metavar="NAME",
+        help="A pretrained Hugging Face model, by name or folder, that turns images or "
+        "text into features. It stays frozen, and needs --declare unseen.",
+    ),
 ]
 MovedBackbone = Annotated[
-    str | None, Option(metavar="NAME", help="Where the run's backbone is now, if it has moved.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Where the run's pretrained backbone is now, if it has moved. Default: where "
+        "training loaded it from.",
+    ),
 ]
 Tensorboard = Annotated[
-    Path | None, Option(metavar="DIR", help="Log each epoch's metrics here, for TensorBoard.")
+    Path | None,
+    Option(
+        metavar="DIR",
+        help="Log each epoch's metrics in this folder, for TensorBoard. It needs the "
+        "tensorboard extra.",
+    ),
 ]
 
 _KEYS = {

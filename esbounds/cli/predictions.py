@@ -21,22 +21,46 @@ _OTHERS = "smoothed, clipped, majority-vote, margin-head, single-draw, prior or 
 
 
 def predict(
-    source: Annotated[Path, Argument(metavar="RUN_OR_EXPORT", help="From train or export.")],
-    data: Annotated[str, Argument(metavar="DATA", help="New inputs; they need no target.")],
+    source: Annotated[
+        Path,
+        Argument(metavar="RUN_OR_EXPORT", help="A run's folder, or a folder that export wrote."),
+    ],
+    data: Annotated[
+        str,
+        Argument(
+            metavar="DATA",
+            help="The new inputs, of the kind that the run was trained on. They need no target.",
+        ),
+    ],
     predictor: Annotated[
-        str | None, Option(metavar="NAME", help=f"stochastic, {_OTHERS}; or the uncertified mean.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help=f"Which predictor to run: stochastic, {_OTHERS}. 'mean' runs the posterior's "
+            "mean, which has no certificate. Default: stochastic, or clipped for a "
+            "regression with a range, or an export's own.",
+        ),
     ] = None,
     seed: Annotated[
-        int | None, Option(help="Repeats the draws, so no certificate covers them.")
+        int | None,
+        Option(
+            help="Make the weight draws repeatable, for debugging. No certificate covers "
+            "seeded draws. By default they are fresh."
+        ),
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="For the CSV, in place of the standard output.")
+        Path | None,
+        Option(metavar="FILE", help="Write the CSV to this file. Default: the standard output."),
     ] = None,
     overwrite: options.OverwriteFile = False,
     model: options.OwnCode = None,
     backbone: options.MovedBackbone = None,
 ) -> None:
-    """Run a certified predictor on new inputs, and write a row of CSV for each."""
+    """Run a certified predictor on new inputs.
+
+    It needs a run or an export, and writes a row of CSV for each input. It also says, on standard
+    error, which certificate covers the predictions, so certify a run first.
+    """
     from esbounds.runs.predictions.predict import as_csv, notice
 
     if out:
@@ -52,17 +76,34 @@ def predict(
 
 
 def export(
-    run: Annotated[Path, Argument(metavar="RUN", help="A folder that train wrote.")],
-    out: Annotated[Path, Option(metavar="FOLDER", help="A new folder for the network.")],
+    run: Annotated[
+        Path,
+        Argument(
+            metavar="RUN", help="The run's folder, from train, import-posterior or offpolicy learn."
+        ),
+    ],
+    out: Annotated[
+        Path, Option(metavar="FOLDER", help="A new or empty folder to write the network in.")
+    ],
     predictor: Annotated[
         str | None,
-        Option(metavar="NAME", help=f"stochastic, {_OTHERS}. By default, a fixed network."),
+        Option(
+            metavar="NAME",
+            help=f"Which predictor to write: stochastic, {_OTHERS}. Default: for a classifier "
+            "with a bounded head, the deterministic network that usually has the lowest "
+            "bound; otherwise, the one that predict uses.",
+        ),
     ] = None,
     data: options.Data = None,
     model: options.OwnCode = None,
     backbone: options.MovedBackbone = None,
 ) -> None:
-    """Write a certified predictor as an Orbax checkpoint, with its certificates."""
+    """Write a predictor and its certificates to a folder.
+
+    The weights are saved as an Orbax checkpoint. If the run has no current certificate for the
+    predictor, it is certified first. Next, use the folder with 'esbounds predict', or with
+    esbounds.load_network in Python.
+    """
     from esbounds.report.terminal import format_result
     from esbounds.workflows.export import tightest
 

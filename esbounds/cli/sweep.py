@@ -17,14 +17,24 @@ _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)  # quoted tex
 
 
 def sweep(
-    data: Annotated[str, Option(metavar="SOURCE", help="As for train.")],
-    out: Annotated[Path, Option(metavar="FOLDER", help="The folder for the runs and the table.")],
+    data: Annotated[
+        str, Option(metavar="SOURCE", help="The examples, in any form that train reads.")
+    ],
+    out: Annotated[
+        Path, Option(metavar="FOLDER", help="The folder to save the runs and the table in.")
+    ],
     config: options.ConfigFile = None,
     grid: Annotated[
         list[str] | None,
-        Option(metavar="KEY=V,V", help="A setting's values, such as prior.scale=0.01,0.03."),
+        Option(
+            metavar="KEY=V,V",
+            help="A setting and the values to try, such as prior.scale=0.01,0.03. Repeat it to "
+            "try every combination of several settings.",
+        ),
     ] = None,
-    seeds: Annotated[int, Option(help="How many training seeds each point gets.")] = 1,
+    seeds: Annotated[
+        int, Option(help="How many training seeds to try for each combination of settings.")
+    ] = 1,
     assignments: options.Assignments = None,
     target: options.Target = None,
     group: options.Group = None,
@@ -32,11 +42,22 @@ def sweep(
     backbone: options.Backbone = None,
     declare: Annotated[
         str | None,
-        Option(metavar="unseen", help="No backbone or weights of the model saw this data."),
+        Option(
+            metavar="unseen",
+            help="Declare that the backbone, or the weights that your own model comes with, "
+            "never saw this data. The bounds are conditional on it.",
+        ),
     ] = None,
     tensorboard: options.Tensorboard = None,
 ) -> None:
-    """Train and certify a grid of settings, so that the best is a certificate. Repeat to resume."""
+    """Train and certify a grid of settings and seeds.
+
+    It divides delta among the priors that it compares, so the best run is still a certificate. Four
+    priors get 0.0125 each of 0.05. It needs --data, --out, and --grid or --seeds.
+
+    To resume, run the same command again. Adding values later makes the bounds conditional, so give
+    the whole grid at the start. Next, quote the winner, or run 'esbounds report FOLDER'.
+    """
     from esbounds.data.sources import read_source
 
     axes = _parse_grid(grid or [])
