@@ -123,15 +123,14 @@ def some_texts(folder):
 GIVEN = {
     "docs/data.md": a_table,
     "docs/language-models.md": some_texts,
-    "docs/other-frameworks.md": a_pytorch_model,
-    "docs/saved-posteriors.md": a_saved_posterior,
+    "docs/trained-elsewhere.md": lambda folder: a_saved_posterior(folder) | a_pytorch_model(folder),
 }
 # The most that each bound may be, on a page that prints bounds and does not show them.
 LIMITS = {
     "README.md": [0.5],
     "docs/language-models.md": [5, 5],
-    "docs/other-frameworks.md": [0.4],
-    "docs/own-loop.md": [0.2, np.log(2), 0.2],
+    "docs/own-code.md": [0.2, np.log(2)],
+    "docs/trained-elsewhere.md": [0.7, 0.4],
 }
 
 
@@ -152,7 +151,8 @@ def test_a_guide_runs(page, tutorial, tmp_path):
     names = GIVEN[page](folder) if page in GIVEN else {}
     printed = follow(page, folder, names, tutorial.demo)
     if page in LIMITS:
-        for bound, limit in zip(filter(None, printed), LIMITS[page], strict=True):
+        bounds = filter(NUMBER.fullmatch, map(str.strip, printed))
+        for bound, limit in zip(bounds, LIMITS[page], strict=True):
             assert 0 < float(bound) < limit
 
 
