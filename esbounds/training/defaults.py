@@ -155,7 +155,8 @@ def _of_the_data(config: Config, situation: Situation) -> Settings:
         settings["prior.shift_probability"] = 0.0
     rows = situation.examples * config.prior.fraction
     draws = _DRAWS_EACH * max(1, round(situation.examples - rows))
-    if draws < DRAWS and "certify.draws" not in given_in(config):
+    # The share is fixed with the prior, so it does not follow draws that were given.
+    if draws < DRAWS and not situation.own_model:
         settings |= {"certify.draws": draws, "certify.monte_carlo_share": _DRAWS_EACH**-0.5}
     if config.data.is_regression:
         return settings | _of_a_regression(config, rows)
