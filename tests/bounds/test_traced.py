@@ -143,6 +143,9 @@ def assert_traced_like_checked(name, options, *, x64):
         for key in usual
         for value in [*NUMBERS[key][2], np.full(np.shape(usual[key]), math.nan)]
     ]
+    if name == "corollary_1":  # Its loss is unbounded, so either moment may exceed 1.
+        above = [usual | {key: 1.125} for key in ("empirical_risk", "empirical_second_moment")]
+        valid, invalid = valid + above, [case for case in invalid if case not in above]
     with jax.enable_x64(x64):
         values, slopes = traced(function, valid + invalid)
 

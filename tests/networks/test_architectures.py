@@ -140,7 +140,7 @@ def test_no_convolution_that_a_cpu_would_crawl_through_is_put_in_a_loop(monkeypa
     model = esbounds.OwnModel(apply, lambda key: jax.random.normal(key, (2, 1, 3, 3)))
     config = Config(prior={"fraction": 0}, train={"epochs": 1, "batch_size": 20})
     run = esbounds.train(data, config, out=tmp_path / "run", model=model)
-    esbounds.certify(run, data, methods="pac-bayes-kl", draws=400_000)
+    esbounds.certify(run, data, methods=["pac-bayes-kl", "single-draw"], draws=400_000)
     assert sum(any(convolutions_in(program)) for program in programs) > 3
     for program in programs:
         for step in (s for s in program.eqns if s.primitive.name in ("while", "scan")):

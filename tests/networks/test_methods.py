@@ -161,7 +161,7 @@ def test_printed_ends_are_rounded_outward(everything):
         ({"methods": "catony"}, "certify.methods.0 should be one of .*catoni"),
         ({"methods": []}, "certify.methods"),
         ({"loss": "hinge"}, "needs second_moment"),
-        ({"loss": "absolute", "second_moment": 1}, "loss must be 'cross-entropy' or 'hinge'"),
+        ({"loss": "absolute", "second_moment": 1}, "loss must be cross-entropy or hinge"),
         *[({"second_moment": bad}, "second_moment must") for bad in (0, -1, np.nan, np.inf)],
         ({"loss": lambda z, y: z, "second_moment": 1}, "one real number"),
         ({"loss": lambda z, y: None, "second_moment": 1}, "one real number"),

@@ -4,6 +4,7 @@ No bound reads them, but a test set can refute one.
 """
 
 import logging
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ from esbounds.runs.run import Run
 from esbounds.workflows.networks.losses import clipped, outside_tolerance
 from esbounds.workflows.networks.measurement import Networks
 
+_FEWEST_DRAWS = 10_000
 _log = logging.getLogger(__name__)
 
 
@@ -49,17 +51,14 @@ def measured_on(
     found: dict[str, Any] = {"test_examples": test.n}
     try:
         _, test = past_fixed_layers(run.model, run.prior.mean, test)
-        # A hold-out's draws and losses, so that its programs serve here too.
-        drawn = estimating_pass(of.model, posterior, test, key, of.held_out_draws)
+        # With a hold-out's draws, its programs serve here too. A small test set needs more.
+        each = max(of.held_out_draws, math.ceil(_FEWEST_DRAWS / len(test)))
+        drawn = estimating_pass(of.model, posterior, test, key, each)
         passes = {"stochastic": drawn} | {
             name: Pass(forward.outputs, of.model, params, test)
             for name, params in ({"mean": posterior.mean} | fixed).items()
         }
-        plain = [
-            Loss(name="", of=own.of, limit=UNCLIPPED, trivial=1.0)
-            for own in (task.error, task.loss)
-        ]
-        errors = {name: _means(own, plain)[0] for name, own in passes.items()}
+        errors = {name: _error(own, task) for name, own in passes.items()}
         if isinstance(task, Regression):  # An unclipped error cannot refute a bounded loss's bound.
             bounded = [*clipped(task), *outside_tolerance(task, [tolerance] if tolerance else [])]
             found["test_losses"] = {}
@@ -75,6 +74,16 @@ def measured_on(
         "test_errors": {name: task.error.scale * own for name, own in errors.items()},
         "test_draws": drawn.draws,
     }
+
+
+def _error(of: Pass, task: Task) -> float:
+    error, loss = (
+        Loss(name="", of=own.of, limit=UNCLIPPED, trivial=1.0) for own in (task.error, task.loss)
+    )
+    try:
+        return _means(of, [error, loss])[0]  # a hold-out has compiled this pair already
+    except InputError:  # An overflow in the cross-entropy still leaves an error rate.
+        return _means(of, [error])[0]
 
 
 def _means(of: Pass, losses: Sequence[Loss], targets: Any = None) -> list[float]:
