@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from esbounds.bounds.efron_stein import declared_tail
 from esbounds.certificates.entries import SELECTION, Entry
@@ -114,6 +115,35 @@ def _guarantee(entries: list[Entry], claim: str) -> str:
     return f"Guarantee{given}: with {level} confidence, by {first.method}, {claim}."
 
 
+def scope_of(entry: Entry) -> list[str]:
+    """What a bound is about, unless that is a plain network on any new example."""
+    c, found = entry.certificate, []
+    if (examples := _which_examples(c.inputs)) != _which_examples({}):
+        found.append(f"The bounds are {examples}.")
+    if group := c.inputs.get("group"):
+        found.append(f"Each {group} counts once in n and in the loss, however many rows it has.")
+    if positive := c.inputs.get("positive_classes"):
+        found.append(f"The label is 1 for the classes {positive}, and 0 for the others.")
+    if "predictions_clipped" in c.inputs:
+        found.append(
+            "Predictions are clipped to [{:.15g}, {:.15g}].".format(*c.inputs["targets_within"])
+        )
+    if c.predictor == "smoothed":
+        found.append(f"The smoothed network has alpha = {c.inputs['smoothing']:.6g}.")
+    return found
+
+
+def _which_examples(inputs: Mapping[str, Any]) -> str:
+    labelled, group = "labelled " * ("unlabelled_rows" in inputs), inputs.get("group")
+    which = f"the {labelled}rows of a new {group}" if group else f"new {labelled}examples"
+    where = f"on {which} from the same distribution"
+    if "classes_from_prior" in inputs:
+        return f"{where} whose label occurs in the prior's part"
+    if "classes_counted_in" in inputs and "positive_classes" not in inputs:
+        return f"{where} whose label is one of its {inputs['classes']:,} classes"
+    return where
+
+
 def _risk_claim(entry: Entry) -> str:
     c, bound = entry.certificate, entry.bound
     who = _PREDICTORS.get(c.predictor, f"the {c.predictor}")
@@ -123,15 +153,9 @@ def _risk_claim(entry: Entry) -> str:
         who += f", smoothed by alpha = {c.inputs['smoothing']:.6g},"
     elif "predictions_clipped" in c.inputs:
         who += ", clipped to [{:.15g}, {:.15g}],".format(*c.inputs["targets_within"])
-    labelled, group = "labelled " * ("unlabelled_rows" in c.inputs), c.inputs.get("group")
-    which = f"the {labelled}rows of a new {group}" if group else f"new {labelled}examples"
-    where = f"on {which} from the same distribution"
-    if "classes_from_prior" in c.inputs:
-        where += " whose label occurs in the prior's part"
-    elif "classes_counted_in" in c.inputs and "positive_classes" not in c.inputs:
-        where += f" whose label is one of its {c.inputs['classes']:,} classes"
+    where = _which_examples(c.inputs)
     if others := c.inputs.get("rows_of_other_labels"):
-        among = "rows" if group else f"of {others + c.n:,}"
+        among = "rows" if c.inputs.get("group") else f"of {others + c.n:,}"
         where += f" (here {others:,} {among} had another)"
     where += ", which is vacuous" * c.vacuous
     targets = c.inputs.get("targets")

@@ -100,8 +100,8 @@ def test_the_winner_pays_for_the_priors_and_has_fresh_draws(swept):
         return brentq(lambda p: rel_entr(q, p) + rel_entr(1 - q, 1 - p) - budget, q, 1 - 1e-12)
 
     c = winner[BOUND]
-    q = inverse(c.empirical, math.log(6 / 0.0125) / c.draws)
-    expected = inverse(q, (c.kl + math.log(2 * math.sqrt(200) * 6 / 0.0375)) / 200)
+    q = inverse(c.empirical, math.log(6 / 0.0025) / c.draws)
+    expected = inverse(q, (c.kl + math.log(2 * math.sqrt(200) * 6 / 0.0475)) / 200)
     assert (c.status, c.bound) == ("certified", pytest.approx(expected, rel=1e-3))
 
 
@@ -153,6 +153,13 @@ def test_a_report_on_its_folder_has_a_row_for_each_setting(swept, folder, tmp_pa
     shutil.rmtree(folder / "runs" / "004")
     assert [line["seeds"] for line in lines()] == ["2", "1"]
     assert "left out: 004." in lines()[0]["notes"]
+
+
+def test_a_report_withdraws_a_winner_that_has_since_declared_more_tries(swept, folder, data):
+    run = esbounds.load_run(folder / "runs" / swept[1].run.name)
+    esbounds.certify(run, data, priors_tried=10**9, adaptive_search=True)
+    text = esbounds.write_report(folder, folder / "paper.md").read_text("utf-8")
+    assert "no longer hold" in text and "Guarantee" not in text
 
 
 def test_a_setting_stays_text_in_every_table():

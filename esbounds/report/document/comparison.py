@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from esbounds.certificates import remarks
 from esbounds.certificates.entries import SELECTION, Entry
 from esbounds.certificates.loss import REWARD
+from esbounds.certificates.results import Certification
 from esbounds.common.text import places_for, rounded_up
 from esbounds.report.document.groups import mean, setting_text, spread
 from esbounds.report.outline import Outline, warnings_of
@@ -210,6 +211,9 @@ def _settings(run: Outline) -> dict[str, str]:
         "certify.draws": first.draws,
         "prior.priors_tried": first.inputs["priors_tried"],
     }
+    for entry in run.entries:  # A longer grid was placed by each seed's own prior.
+        if len(given := entry.certificate.inputs.get("tolerance_grid", ())) == 1:
+            settings["certify.tolerance_grid"] = given
     return {key: setting_text(value) for key, value in settings.items()}
 
 
@@ -334,6 +338,7 @@ def _notes(outlines: list[Outline], rows: list[Row], shown: dict[str, list[Entry
     if "conditional" in marks:
         notes.append("† Conditional: the bound holds only if what is declared below is true.")
     notes += _of_runs(runs, lambda run: remarks.conditions_of(shown[run.name]))
+    notes += _of_runs(runs, lambda run: _flat(map(remarks.scope_of, shown[run.name])))
     notes += _of_runs(runs, _warnings)
     if left_out := _names(outline for outline in outlines if not outline.headline):
         notes.append(f"These runs have no certificate, and are left out: {left_out}.")
@@ -345,7 +350,7 @@ def _of_runs(runs: list[Outline], said_of: Callable[[Outline], list[str]]) -> li
     """Each sentence once, with the runs that it is about unless those are all."""
     names: dict[str, list[str]] = {}
     for run in runs:
-        for sentence in said_of(run):
+        for sentence in dict.fromkeys(said_of(run)):
             names.setdefault(sentence, []).append(run.name)
     return [
         sentence if len(own) == len(runs) else f"Of {', '.join(own)}: {sentence}"
@@ -363,12 +368,22 @@ def _warnings(run: Outline) -> list[str]:
 def _of_a_winner(source: Source) -> list[str]:
     if (result := source.winner) is None:
         return []
+    if source.result and _tries_paid(source.result) != _tries_paid(result):
+        return [
+            f"Run {source.name} won the sweep, but it has since declared more tries, so the "
+            "certificates in winner.json no longer hold. Run the sweep again to renew them."
+        ]
     won = Entry(result[result.headline[0]], "")
     return [
         f"The sweep's winner is run {source.name}. Its own bound holds although it was picked as "
         f"the best. {remarks.guarantees([won])[0]}",
         *remarks.conditions_of([won]),
     ]
+
+
+def _tries_paid(result: Certification) -> tuple[object, ...]:
+    inputs = result[0].inputs
+    return inputs["priors_tried"], bool(inputs.get("adaptive_search")), result.posteriors_tried
 
 
 def _known(values: Iterable[float | None]) -> list[float]:
