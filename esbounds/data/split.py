@@ -23,6 +23,12 @@ class Split(NamedTuple):
     def prior_part(self) -> np.ndarray:
         return np.concatenate([self.validation, self.prior])
 
+    def sizes(self, groups: np.ndarray | None = None) -> tuple[int, int, int]:
+        """The rows of the prior's part, those of the other, and the examples that those make."""
+        rows = self.certification
+        n = len(rows if groups is None else np.unique(groups[rows]))
+        return len(self.prior_part), len(rows), n
+
 
 def random_split(size: int, *, fraction: float, validation_fraction: float, seed: int) -> Split:
     """A split by a seeded permutation.

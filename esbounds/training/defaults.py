@@ -64,7 +64,10 @@ _FEWEST_POLICY_STEPS = 1000  # a small log needs more epochs to get anywhere
 class Situation(NamedTuple):
     """What the defaults depend on, besides the settings that were given."""
 
-    examples: int
+    # Nothing that is fixed with the prior may read `unseen`, since the groups' sizes are data.
+    seen: int  # rows in the prior's part
+    unseen: int  # rows in the certification part
+    n: int  # independent examples in it
     input_shape: tuple[int, ...]
     classes: int | None
     is_policy: bool = False
@@ -153,8 +156,7 @@ def _of_the_data(config: Config, situation: Situation) -> Settings:
     settings: Settings = {"model.radius": radius_of(config)}
     if len(sides := situation.input_shape[:2]) == 2 and min(sides) < _SMALLEST_SHIFTED:
         settings["prior.shift_probability"] = 0.0
-    rows = situation.examples * config.prior.fraction
-    draws = _DRAWS_EACH * max(1, round(situation.examples - rows))
+    rows, draws = situation.seen, _DRAWS_EACH * situation.n
     # The share is fixed with the prior, so it does not follow draws that were given.
     if draws < DRAWS and not situation.own_model:
         settings |= {"certify.draws": draws, "certify.monte_carlo_share": _DRAWS_EACH**-0.5}
@@ -170,7 +172,7 @@ def _of_the_data(config: Config, situation: Situation) -> Settings:
     return settings
 
 
-def _of_a_regression(config: Config, rows: float) -> Settings:
+def _of_a_regression(config: Config, rows: int) -> Settings:
     settings: Settings = {"prior.learning_rate": 0.01, "prior.input_dropout": 0.0}
     settings["prior.shift_probability"] = 0.0  # a move may change the target
     if config.model.name != "linear":
@@ -202,8 +204,7 @@ def _of_a_policy(config: Config, situation: Situation) -> Settings:
     else:
         settings |= {"prior.scale": 1.0, "prior.initial_gain": 0.0, "train.epochs": 50}
     settings["train.objective"] = "efron-stein" if situation.has_behaviour else "log-smoothing"
-    for table, share in (("prior", fraction), ("train", 1 - fraction)):
-        rows = situation.examples * share
+    for table, rows in (("prior", situation.seen), ("train", situation.unseen)):
         # F is a ratio of a batch's means, which a small batch of heavy weights would bias.
         settings[f"{table}.batch_size"] = size = min(500, max(100, int(rows / 50)))
         fewest = int(_FEWEST_POLICY_STEPS / max(1, rows // size))
@@ -224,19 +225,19 @@ def _of_any_run(config: Config, situation: Situation) -> Settings:
     head = config.head.objective or (margin if situation.classes else "none")
     return {
         "model.hidden": widths,
-        "prior.batch_size": _batch_size(situation.examples * fraction),
-        "train.batch_size": _batch_size(situation.examples * (1 - fraction)),
+        "prior.batch_size": _batch_size(situation.seen),
+        "train.batch_size": _batch_size(situation.unseen),
         "train.posterior": "rotated" if is_data_free and model.name != "own" else "factorized",
         "train.form": sharpest_form(config.train.objective),
         # One draw of the weights for a batch is quicker, and will do near a learnt prior.
         "train.sampling": "weights" if is_wide and fraction else "outputs",
         "head.objective": head,
-        "head.batch_size": _batch_size(situation.examples * (1 - fraction)),
+        "head.batch_size": _batch_size(situation.unseen),
         "head.learning_rate": 0.05 if head == "margin-cube" or not fraction else 0.001,
         **(_LEARNT if fraction else _DATA_FREE),
     }
 
 
-def _batch_size(examples: float) -> int:
+def _batch_size(examples: int) -> int:
     """A batch size that gives a small data set enough steps in an epoch to learn in."""
     return min(250, max(16, int(examples / 50)))

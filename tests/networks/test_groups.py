@@ -13,6 +13,7 @@ from support import run_command, small_config
 
 import esbounds
 from esbounds import Dataset, Gaussian, InputError, certify_posterior, load_data
+from esbounds.training.networks.prepare import prepare
 
 PRIOR, POSTERIOR = Gaussian(np.zeros(1), 1.0), Gaussian(np.array([0.5]), 1.0)
 
@@ -200,3 +201,33 @@ def test_a_run_is_certified_only_with_its_own_groups(tmp_path):
         with pytest.raises(InputError, match="same order and groups"):
             esbounds.certify(run, dataclasses.replace(data, groups=groups))
     assert json.loads((run.path / "run.json").read_text())["config"]["data"]["group"] == "group"
+
+
+def test_the_sizes_of_the_certification_groups_do_not_shape_the_prior():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(400, 20, 20)), rng.integers(2, size=(400, 20))
+
+    def prepared(sizes):
+        kept = np.arange(20) < sizes[:, None]
+        data = Dataset(x[kept], y[kept], groups=np.nonzero(kept)[0], classes=2)
+        return prepare(data, esbounds.Config(data={"split_seed": 7}), None)
+
+    sizes = np.ones(400, int)
+    first = prepared(sizes)
+    sizes[first.split.certification] = 20
+    second = prepared(sizes)
+    assert len(second.split.certification) == 20 * len(first.split.certification)
+    for table in ("model", "prior", "certify"):
+        assert getattr(second.config, table) == getattr(first.config, table)
+
+
+def test_the_table_of_several_runs_says_what_each_row_is_about(tmp_path):
+    data, runs = uneven(regression=True), [tmp_path / name for name in "abc"]
+    for seed, (run, tolerance) in enumerate(zip(runs, (0.5, 0.5, 1.0), strict=True)):
+        config = small_config({"data.split_seed": 1, "train.seed": seed})
+        esbounds.certify(esbounds.train(data, config, out=run), data, tolerance=tolerance)
+    with esbounds.write_report(runs, tmp_path / "table.csv").open(encoding="utf-8") as file:
+        lines = list(csv.DictReader(file))
+    assert [line["runs"] for line in lines] == ["a, b", "c"]
+    assert "on the rows of a new group" in lines[0]["notes"]
+    assert "Each group counts once" in lines[0]["notes"]

@@ -192,7 +192,10 @@ def test_chances_of_error_have_the_second_moment_of_the_0_1_loss():
     [({}, "weights"), ({"prior.fraction": 0}, "outputs"), ({"model.hidden": [100]}, "outputs")],
 )
 def test_only_a_wide_network_near_its_prior_shares_a_draw_by_default(changes, expected):
-    config = with_defaults(esbounds.Config().with_values(changes), Situation(60_000, (28, 28), 10))
+    seen = 0 if "prior.fraction" in changes else 30_000
+    config = with_defaults(
+        esbounds.Config().with_values(changes), Situation(seen, 30_000, 30_000, (28, 28), 10)
+    )
     assert config.train.sampling == expected
 
 

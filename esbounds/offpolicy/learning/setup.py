@@ -42,7 +42,11 @@ def prepare(log: Log, config: Config, *, stored: bool) -> Setup:
     x = encode(columns, x)
     actions, names = action_set(log, split, config.data.classes)
     situation = Situation(
-        len(log), x.shape[1:], actions, is_policy=True, has_behaviour=log._behaviour is not None
+        *split.sizes(),
+        x.shape[1:],
+        actions,
+        is_policy=True,
+        has_behaviour=log._behaviour is not None,
     )
     config = with_defaults(config, situation)
     _check_objective(config, log)

@@ -180,7 +180,7 @@ def _setup(given: OwnModel, pair: Pair, data: Dataset, config: Config) -> Setup:
         _check_same_outputs(given, pair.posterior, own.model, posterior, data)
     check_gives_logits(own.model, record.input_shape)
 
-    situation = situation_of(config, record, len(split.certification), own.model)
+    situation = situation_of(config, record, split.sizes(data.groups), own.model)
     config = with_defaults(config, situation._replace(is_import=True))
     tree = None if model.is_flax else structure.describe(body.prior.mean)
     fields: dict[str, Any] = {

@@ -78,7 +78,7 @@ def new_setup(data: Dataset, config: Config, inputs: UserInputs) -> Setup:
         own = bind(inputs.model, record.input_shape, task, radius=radius_of(config), seed=seed)
         own.model.check_inputs(x)
     model = own.model if own else None
-    config = inputs.with_defaults(config, record, len(split.certification), model)
+    config = inputs.with_defaults(config, record, split.sizes(data.groups), model)
     setup = first_setup(config, record, split, x, model)
     drawn = setup.components["prior"]
     prior = drawn._replace(tree=inputs.prior(drawn.tree, own))
@@ -107,7 +107,7 @@ def setup_with_prior_of(data: Dataset, config: Config, source: Run, inputs: User
         config = config.with_values(
             {"certify.draws": source.config.certify.draws} | given_in(config)
         )
-    config = inputs.with_defaults(config, kept.data, len(source.split.certification), source.model)
+    config = inputs.with_defaults(config, kept.data, source.split.sizes(data.groups), source.model)
     stored = source.components
     components = {
         name: Snapshot(tree, stored[name].saw, stored[name].epochs)

@@ -150,9 +150,8 @@ def finish(
         return run
     config = run.config
     epochs = config.prior.epochs + config.prior.resamples * config.prior.resample_epochs
-    examples = epochs * len(run.split.prior) + (config.train.epochs + config.head.epochs) * len(
-        run.split.certification
-    )
+    later = (config.train.epochs or 0) + (config.head.epochs or 0)
+    examples = epochs * len(run.split.prior) + later * len(run.split.certification)
     with small_job(run.model.is_small(examples)):
         return _trained(run, data, on_progress, overrides)
 

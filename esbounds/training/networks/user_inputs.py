@@ -68,9 +68,9 @@ class UserInputs(NamedTuple):
         return config
 
     def with_defaults(
-        self, config: Config, record: DataRecord, n: int, own: Architecture | None
+        self, config: Config, record: DataRecord, sizes: Sequence[int], own: Architecture | None
     ) -> Config:
-        """The config with every default filled in, for n certification examples."""
+        """The config with every default filled in, for a split of these `Split.sizes`."""
         if method := self.overrides.objective:
             given, name = given_in(config), CUSTOM + method.name
             if given.get("train.objective", name) != name or config.train.form in (
@@ -78,7 +78,7 @@ class UserInputs(NamedTuple):
                 "printed",
             ):
                 raise InputError("give an objective of your own, or train.objective and its form")
-        situation = situation_of(config, record, n, own)._replace(
+        situation = situation_of(config, record, sizes, own)._replace(
             is_pretrained=self.declare == "unseen",
             starts_trained=self.start_weights is not None,
             own_loss=bool(self.overrides.loss),
@@ -152,9 +152,12 @@ class UserInputs(NamedTuple):
 NO_INPUTS = UserInputs()
 
 
-def situation_of(config: Config, record: DataRecord, n: int, own: Architecture | None) -> Situation:
+def situation_of(
+    config: Config, record: DataRecord, sizes: Sequence[int], own: Architecture | None
+) -> Situation:
     """The situation of a run on this data. Refuses built-in settings for a user's network."""
-    situation = Situation(record.examples, record.input_shape, record.classes)
+    seen, unseen, n = sizes
+    situation = Situation(seen, unseen, n, record.input_shape, record.classes)
     if not isinstance(own, WrappedModel):
         return situation
     usual, values = flat(Config().model_dump()), flat(config.model_dump())
@@ -166,7 +169,7 @@ def situation_of(config: Config, record: DataRecord, n: int, own: Architecture |
         own_model=True,
         own_head=own.has_envelope,
         takes_integers=own.input_type == "int32",
-        draws=default_draws(own, own.shapes(), one_input, n),
+        draws=default_draws(own, own.shapes(), one_input, unseen),
     )
 
 

@@ -116,7 +116,7 @@ def _with_the_priors_part(of: Networks, run: Run, data: Dataset) -> Networks:
     validation = run.split.validation
     is_enough = "validation" in run.components["prior"].saw and len(validation) >= _FEWEST_TO_CENTRE
     rows = validation if is_enough else run.split.prior
-    rows = rows[:: math.ceil(len(rows) / min(len(of.examples), _MOST_TO_CENTRE))]
+    rows = rows[:: math.ceil(len(rows) / min(of.examples.n, _MOST_TO_CENTRE))]
     seen = dataclasses.replace(run.examples(data.x, data.y, rows), padded_to=len(of.examples))
     _, seen = past_fixed_layers(run.model, of.prior.mean, seen)
     targets = None if of.targets is None else of.model.task.for_loss(data.y[rows])

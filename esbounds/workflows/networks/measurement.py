@@ -104,7 +104,7 @@ class Networks:
     @property
     def held_out_draws(self) -> int:
         """How many each example gets in a hold-out."""
-        return min(math.ceil(self.config.certify.draws / len(self.examples)), _MOST_HELD_OUT_DRAWS)
+        return min(math.ceil(self.config.certify.draws / self.examples.n), _MOST_HELD_OUT_DRAWS)
 
     def of_the_prior(self) -> list[Measured]:
         """The hold-out measurements of a learnt prior, and then of its mean."""
