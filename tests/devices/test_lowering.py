@@ -90,7 +90,7 @@ def test_a_rotated_last_layer_on_wavelets(lowered, tmp_path):
     own |= {"prior.fraction": 0, "prior.scale_grid": [0.1, 1], "prior.scale_groups": "bands"}
     run = esbounds.train(images(), small_config(BRIEF | own), out=tmp_path / "run")
     esbounds.certify(run, images(), methods="pac-bayes-kl")
-    assert_fit_for_accelerators(lowered, "_joined", "_refit")
+    assert_fit_for_accelerators(lowered, "_refit")
 
 
 def test_a_regression_with_a_loss_bound(lowered, tmp_path):

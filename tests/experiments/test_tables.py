@@ -8,8 +8,6 @@ from experiments.tables import records
 from experiments.tables.__main__ import BLOCK, PAGES, TABLES, main, rewritten
 from experiments.tables.cells import certificates, down, stored, up
 
-RESULTS, EVIDENCE, _ = PAGES
-
 
 def rows_of(table):
     header, _, *body = (line.split("|")[1:-1] for line in table.partition("\n\n")[0].splitlines())
@@ -23,8 +21,8 @@ def test_a_committed_page_is_what_the_script_writes(path):
 
 
 def test_each_table_stands_once_and_none_is_left_out():
-    names = BLOCK.findall(RESULTS.read_text("utf-8") + EVIDENCE.read_text("utf-8"))
-    assert sorted(names) == sorted(TABLES.keys() - {"headline"})
+    names = [name for page in PAGES for name in BLOCK.findall(page.read_text("utf-8"))]
+    assert sorted(names) == sorted(TABLES)
 
 
 def test_only_what_is_between_the_markers_is_rewritten(tmp_path):

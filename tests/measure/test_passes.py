@@ -115,7 +115,7 @@ def test_bytes_are_uploaded_once_as_bytes_or_streamed_with_the_same_result(monke
         uploads.clear()
         found.append([c.bound for c in esbounds.certify(runs[-1], data)])
         sizes.append([stored.x.nbytes for _, stored in uploads])
-    assert sizes[0] == [400 * 64]
+    assert sizes[0] == [400 * 64] * 2  # the certification part, and the prior's for the centre
     assert max(sizes[1]) <= 60_000 / 8
     assert same_trees(runs[0].posterior, runs[1].posterior)
     assert found[1] == pytest.approx(found[0], rel=1e-5)

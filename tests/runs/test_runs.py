@@ -187,6 +187,7 @@ def test_a_stored_run_gives_its_stored_certificates(stored, tmp_path):
         if old.predictor == "prior" and "hold_out" not in old.inputs:
             continue  # a hold-out by kl, from other draws
         if again[old.id].inputs["priors_tried"] == old.inputs["priors_tried"]:
-            assert again[old.id].bound == pytest.approx(old.bound, rel=1e-3)
+            allowed = 1e-2 if old.id.endswith("/sharp") else 1e-3  # it was stored with no centre
+            assert again[old.id].bound == pytest.approx(old.bound, rel=allowed)
         else:  # Its feature map now pays for its search.
             assert again[old.id].bound >= old.bound and again[old.id].status != "certified"
