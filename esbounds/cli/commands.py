@@ -231,7 +231,7 @@ def certify(
         int | None,
         Option(
             help="How many times to draw the weights, in total. More draws take longer and "
-            "give a slightly lower bound. Default: the run's, normally 400 for each "
+            "give a slightly lower bound. Default: the run's, normally 1,000 for each "
             "certification example, up to 300,000."
         ),
     ] = None,

@@ -55,7 +55,8 @@ _SIZES = (
     (800_000, 512, 0.001, 8.0),
 )
 # With m draws for each example, their margin is about 1/√m of the gap, and needs that share of δ.
-_DRAWS_EACH = 400
+_DRAWS_EACH = 1000
+_FEW, _SHARE_WITH_FEW = 750, 0.05  # So few examples get at least 400 draws each.
 _WIDE = 256  # from here on, the products are most of a step
 _SMALLEST_SHIFTED = 16  # in a smaller image, a pixel is too much of the figure
 _FEWEST_POLICY_STEPS = 1000  # a small log needs more epochs to get anywhere
@@ -156,10 +157,11 @@ def _of_the_data(config: Config, situation: Situation) -> Settings:
     settings: Settings = {"model.radius": radius_of(config)}
     if len(sides := situation.input_shape[:2]) == 2 and min(sides) < _SMALLEST_SHIFTED:
         settings["prior.shift_probability"] = 0.0
-    rows, draws = situation.seen, _DRAWS_EACH * situation.n
+    rows = situation.seen
     # The share is fixed with the prior, so it does not follow draws that were given.
-    if draws < DRAWS and not situation.own_model:
-        settings |= {"certify.draws": draws, "certify.monte_carlo_share": _DRAWS_EACH**-0.5}
+    if situation.n < _FEW and not situation.own_model:
+        settings["certify.draws"] = min(DRAWS, _DRAWS_EACH * situation.n)
+        settings["certify.monte_carlo_share"] = _SHARE_WITH_FEW
     if config.data.is_regression:
         return settings | _of_a_regression(config, rows)
     if config.data.backbone:

@@ -67,7 +67,7 @@ def test_padding_to_a_larger_set_changes_no_output(monkeypatch):
 
 @pytest.mark.parametrize(
     ("examples", "shape", "width", "draws"),
-    [(344, (14,), 64, 68_800), (3000, (20,), 128, 300_000), (60_000, (28, 28), 512, 300_000)],
+    [(344, (14,), 64, 172_000), (3000, (20,), 128, 300_000), (60_000, (28, 28), 512, 300_000)],
 )
 def test_the_default_network_and_draws_follow_the_datas_shape(examples, shape, width, draws):
     config = with_defaults(esbounds.Config(), Situation(*[examples // 2] * 3, shape, 3))
