@@ -301,6 +301,12 @@ def methods_for(loss: Loss, candidates: Collection[str] = ()) -> list[Method]:
     return [*known, best_of(members)] if members else known
 
 
+_HINTS = {
+    "efron-stein": ". For a loss in a known range, the Efron-Stein bound is theorem-5",
+    "hold-out": ". For a hold-out bound, give certify_losses one loss for each example, and no kl",
+}
+
+
 def chosen_methods(loss: Loss, methods: Any) -> list[Method]:
     """The methods that an argument `methods` asks for. Refuses any that does not suit the loss."""
     (names, own), known = split_methods(methods), methods_for(loss)
@@ -317,8 +323,12 @@ def chosen_methods(loss: Loss, methods: Any) -> list[Method]:
         or not (listed or own)
         or any(name not in choices for name in listed)
     ):
+        hints = (
+            hint for name, hint in _HINTS.items() if name not in choices and name in str(names)
+        )
         raise InputError(
             f"for this loss, methods must be among {', '.join(choices)}, not {names!r}"
+            + "".join(hints)
         )
     return [*(method for method in known if method.name in listed or "all" in listed), *own]
 

@@ -21,8 +21,8 @@ from esbounds.common.text import confidence, places_for, rounded_up
 
 ON_ITS_OWN = (
     "Each bound may fail with probability delta. If you pick the tightest of several, those "
-    "chances add up: at delta = 0.05, the tightest of 3 bounds may fail with probability 0.15. "
-    "So choose your bound before you look at the numbers."
+    "chances add up. For example, at delta = 0.05, the tightest of 3 may fail with probability "
+    "0.15. So choose your bound before you look at the numbers."
 )
 ROUNDING = (
     "Upper bounds are rounded up, and lower bounds are rounded down. A test error is only a "
@@ -70,7 +70,8 @@ _TERMS = {
         for name in ("deterministic", "linear", "gibbs-posterior", "logger")
     },
     "smoothed": '"smoothed" is the stochastic network with a bounded cross-entropy. It replaces '
-    "each probability p by (1 - alpha)p + alpha/K, where K is the number of classes.",
+    "each probability p by (1 - alpha)p + alpha/K, where K is the number of classes. "
+    "A bound on the cross-entropy without smoothing needs a bounded head.",
     "clipped": '"clipped" is the stochastic network with each prediction clipped to the declared '
     "range of the target. It draws fresh weights for each prediction.",
     "theorem-5": '"theorem-5" is the Efron-Stein bound for a loss in [0, 1].',
@@ -120,6 +121,8 @@ def scope_of(entry: Entry) -> list[str]:
     c, found = entry.certificate, []
     if (examples := _which_examples(c.inputs)) != _which_examples({}):
         found.append(f"The bounds are {examples}.")
+    if "classes_from_prior" in c.inputs:
+        found.append("The prior's part is the examples that the prior was learnt on.")
     if group := c.inputs.get("group"):
         found.append(f"Each {group} counts once in n and in the loss, however many rows it has.")
     if positive := c.inputs.get("positive_classes"):

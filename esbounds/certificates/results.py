@@ -120,13 +120,19 @@ class Certification(Record):
         return len(self.certificates)
 
     def __getitem__(self, which: int | str) -> Certificate:
-        """By position or by `id`."""
+        """By position or by `id`. The id may leave out its form, if the result has only one."""
         if not isinstance(which, str):
             return self.certificates[which]
         by_id = {certificate.id: certificate for certificate in self}
-        if which not in by_id:
-            raise KeyError(f"{which} is not among {list(by_id)}; methods='all' may add it")
-        return by_id[which]
+        if which in by_id:
+            return by_id[which]
+        if len(forms := [c for c in self if c.id == f"{which}/{c.form}"]) == 1:
+            return forms[0]
+        hint = "methods='all' may add it"
+        start, has_method, _ = which.partition("efron-stein")
+        if has_method and any(name.startswith(f"{start}theorem-5") for name in by_id):
+            hint = "for a loss in a known range, the Efron-Stein bound is theorem-5"
+        raise KeyError(f"{which} is not among {list(by_id)}; {hint}")
 
     def to_json(self) -> str:
         """The text of a file for `verify` and `write_report`."""

@@ -10,6 +10,7 @@ from typer import Option
 import esbounds
 from esbounds.cli import options
 from esbounds.cli.runs import built_in_or_own
+from esbounds.common.files import user_path
 from esbounds.common.text import printable
 from esbounds.errors import InputError
 
@@ -59,6 +60,8 @@ def sweep(
     the whole grid at the start. Next, quote the winner, or run 'esbounds report FOLDER'.
     """
     from esbounds.data.sources import read_source
+    from esbounds.data.summary import summarise
+    from esbounds.runs.manifest import read_manifest
 
     axes = _parse_grid(grid or [])
     built_in, own = built_in_or_own(model)
@@ -72,9 +75,15 @@ def sweep(
         "declare": declare,
         "tensorboard": tensorboard,
     }
-    esbounds.sweep(read_source(data, settings.data), settings, out=out, grid=axes, **given)
-    print(f"\nSaved the runs, winner.json and table.md, .csv and .tex in {printable(str(out))}.")
-    print("For one table of the means over seeds, run esbounds report on that folder.")
+    examples = read_source(data, settings.data)
+    won = esbounds.sweep(examples, settings, out=out, grid=axes, **given).run
+    assert won is not None
+    record = read_manifest(user_path(out) / "runs" / won.name).data
+    for line in summarise(examples, record.columns, record.classes):
+        print(printable(line))
+    folder = printable(str(out))
+    print(f"\nSaved the runs, winner.json and the list above (table.md, .csv, .tex) in {folder}.")
+    print(f"For a paper's table of means over seeds, run: esbounds report {folder} --out paper.tex")
 
 
 def _parse_grid(axes: list[str]) -> dict[str, list[Any]]:

@@ -162,8 +162,9 @@ def _method(method: str | Method, known: str | None = None) -> Method:
         raise InputError(f"the method {method.name} takes {takes}, and not {known}")
     raise InputError(
         f"the method {method.name} is for an unbounded loss, whose tail no sample can show, so it "
-        f"needs {takes}. second_moment declares a bound on the loss's mean square, and head is an "
-        "esbounds.BoundedHead"
+        f"needs {takes}. second_moment declares a bound on the loss's mean square, loss_bound cuts "
+        "the loss off, and head is an esbounds.BoundedHead. For a loss in [0, 1], the Efron-Stein "
+        "bound is the method theorem-5"
     )
 
 

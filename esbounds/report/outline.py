@@ -55,7 +55,9 @@ class Outline:
     @property
     def caveats(self) -> list[str]:
         """What must stay with its table of certificates."""
-        return [*remarks.conditions_of(self.entries), *self.warnings, remarks.ON_ITS_OWN]
+        is_smoothed = any(entry.whose == "smoothed" for entry in self.headline)
+        terms = [self.glossary["smoothed"]] if is_smoothed and "smoothed" in self.glossary else []
+        return [*terms, *remarks.conditions_of(self.entries), *self.warnings, remarks.ON_ITS_OWN]
 
     @property
     def table(self) -> PrintedTable:
@@ -128,7 +130,8 @@ def _tries(source: Source) -> str | None:
     which = f"This run has been certified {count} times, and this is the latest result."
     if count is None:
         which = (
-            f"This is certification {result.number} of {result.run.name}, which may have others."
+            f"This is certification {result.number} of {result.run.name}. It cannot show whether "
+            "later ones were made."
         )
     return (
         f"{which} If you certify a run several times and keep the tightest result, the chances of "

@@ -20,13 +20,14 @@ def format_result(result: Certification, *, is_latest: bool = True) -> str:
     """The text that a command prints. `is_latest` says that its run has no later certification."""
     outline = outline_of(source_of(result, is_latest=is_latest))
     readings = dict.fromkeys(s for section in outline.sections for s in section.notes)
+    terms = [sentence for sentence in outline.glossary.values() if sentence not in outline.caveats]
     estimates = outline.estimates
     blocks = [
         format_summary(outline),
         f"{estimates.title}:\n{format_table(estimates)}" if estimates else "",
         _paragraphs(outline.notes),
         "How to read the table:\n"
-        + _paragraphs([remarks.OF_PARTS, *outline.glossary.values(), *readings], bullet=" - "),
+        + _paragraphs([remarks.OF_PARTS, *terms, *readings], bullet=" - "),
     ]
     return "\n\n".join(filter(None, blocks))
 

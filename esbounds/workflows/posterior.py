@@ -124,6 +124,11 @@ def certify_posterior(
         stated = declared_loss(CUSTOM, **sizes)
         stated = stated.but(binary=(is_binary and stated.loss_range == [0, 1]) or None)
     else:
+        if is_binary:
+            raise InputError(
+                "this loss is 0 or 1, and head is only for a cross-entropy or a squared error; "
+                "leave head out"
+            )
         check_head(head, prior.per_array())
         check_is_of_head(model, weights, rows, head)
         free = grids.OF_SQUARED_ERRORS if head.target_range else free

@@ -253,7 +253,9 @@ def test_verify_refuses_a_grid_that_was_cut_or_draws_that_were_left_out(tmp_path
         ({"examples": jax.tree.map(lambda leaf: leaf[:5], LABELLED)}, "at least 8"),
         ({"posterior": POSTERIOR.mean}, "must be an esbounds.Gaussian"),
         ({"posterior": Gaussian(POSTERIOR.mean, 0.0)}, "KL is infinite"),
-        ({"methods": "efron-stein"}, "methods must be among theorem-5"),
+        ({"methods": "efron-stein"}, "the Efron-Stein bound is theorem-5"),
+        ({"methods": "hold-out"}, "give certify_losses"),
+        ({"head": BoundedHead(lambda body, x: x, radius=1.0)}, "leave head out"),
         ({"delta": 1}, "delta"),
     ],
 )
@@ -261,3 +263,14 @@ def test_bad_input_is_refused_with_its_cause(changes, message):
     given = {"loss": errs, "posterior": POSTERIOR, "prior": PRIOR, "examples": LABELLED}
     with pytest.raises(InputError, match=message):
         certify_posterior(**given | changes)
+
+
+def test_an_id_may_leave_out_its_only_form():
+    found = certify_posterior(errs, POSTERIOR, PRIOR, LABELLED)
+    assert found["stochastic/custom/theorem-5"].id == "stochastic/custom/theorem-5/sharp"
+    with pytest.raises(KeyError, match="Efron-Stein bound is theorem-5"):
+        found["stochastic/custom/efron-stein/sharp"]
+    with pytest.raises(KeyError, match="is not among"):
+        certify_posterior(errs, POSTERIOR, PRIOR, LABELLED, methods="all")[
+            "stochastic/custom/theorem-5"
+        ]

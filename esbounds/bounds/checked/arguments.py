@@ -44,7 +44,10 @@ def over_arrays(bound: Function) -> Function:
 
     @functools.wraps(bound)
     def mapped(*positional: Any, **named: Any) -> Any:
-        given = signature.bind(*positional, **named).arguments
+        try:
+            given = signature.bind(*positional, **named).arguments
+        except TypeError as error:
+            raise TypeError(f"{bound.__name__}(): {error}") from None
         arrays = {
             name: value
             for name, value in given.items()

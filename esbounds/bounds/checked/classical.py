@@ -18,7 +18,8 @@ def pac_bayes_kl(
     """Q[L] ≤ kl⁺(Q[L̂], (KL + ln(2√n/δ))/n), with probability 1 − δ, for all Q at once.
 
     Needs a loss in [0, 1] and n ≥ 8 i.i.d. examples that the prior never saw. The lower side
-    uses kl⁻, and holds together with the upper one.
+    uses kl⁻, and holds together with the upper one. For a loss in [0, H], divide the empirical
+    risk by H, and multiply the bound by H.
     Source: Maurer, "A Note on the PAC Bayesian Theorem".
 
     >>> round(pac_bayes_kl(empirical_risk=0.02, kl=10, n=30_000, delta=0.05), 4)

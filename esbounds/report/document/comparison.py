@@ -319,6 +319,8 @@ def _caption(rows: list[Row], entries: list[Entry]) -> str:
     if (tried := shared.get("prior.priors_tried", "1")) != "1":
         which = "priors" if all(_has_settings(row.runs[0]) for row in rows) else "candidates"
         sentences.append(f"Each bound accounts for a choice among {int(tried):,} {which}.")
+        if which == "priors" and shared.get("seeds") != "1":
+            sentences.append("Each seed makes another prior.")
     return " ".join(sentences)
 
 

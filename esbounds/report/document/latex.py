@@ -10,7 +10,7 @@ from esbounds.report.document.groups import Group
 from esbounds.report.outline import Outline
 from esbounds.report.tables import Cell, PrintedTable, cell_text
 
-_PREAMBLE = r"% Written by esbounds report. It needs \usepackage{{array,booktabs,{}}}."
+_PREAMBLE = r"% Written by esbounds. It needs \usepackage{{array,booktabs,{}}}."
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&{}"}
     # Braces stop ligatures, and stop \\ from reading a cell's [ or * as its own.
