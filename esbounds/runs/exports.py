@@ -76,7 +76,9 @@ class Deployed(nnx.Module):
         if not predictor.is_drawn:
             model = predictor.model
             self.network: Any = (
-                model.network(jax.random.key(0)) if isinstance(model, BuiltIn) else _Applied(model)
+                nnx.eval_shape(lambda: model.network(jax.random.key(0)))
+                if isinstance(model, BuiltIn)
+                else _Applied(model)
             )
             nnx.update(self.network, jax.device_put(predictor.weights))
 
