@@ -134,12 +134,14 @@ def with_marks(text: str, marks: list[str]) -> str:
 
 def entries_of(result: Certification) -> list[Entry]:
     """An entry for each certificate: the tested loss first, and a selection's last."""
-    errors = result.test_errors or {}
+    errors, bounded = result.test_errors or {}, result.test_losses or {}
     entries = [
         Entry(
             c,
             _SECTIONS.get(c.loss, f"The {c.loss} loss"),
-            errors.get(c.predictor) if c.loss in _TESTED else None,
+            errors.get(c.predictor, bounded.get(f"{c.predictor}/{c.loss}"))
+            if c.loss in _TESTED
+            else None,
         )
         for c in sorted(result, key=lambda c: c.loss not in _TESTED)
     ]

@@ -102,13 +102,7 @@ def train(
             help="The table has no header row. Its columns are then named 1, 2 and so on.",
         ),
     ] = False,
-    test: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE",
-            help="A second table with the same columns, on which a test error is measured.",
-        ),
-    ] = None,
+    test: options.TestFile = None,
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
     model: options.Model = None,

@@ -35,6 +35,13 @@ Target = Annotated[
         help="The column of a table to predict. Repeat it for a regression with several targets.",
     ),
 ]
+TestFile = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="A second table with the same columns, on which a test error is measured.",
+    ),
+]
 Group = Annotated[
     str | None,
     Option(

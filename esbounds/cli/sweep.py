@@ -39,6 +39,7 @@ def sweep(
     assignments: options.Assignments = None,
     target: options.Target = None,
     group: options.Group = None,
+    test: options.TestFile = None,
     model: options.Model = None,
     backbone: options.Backbone = None,
     declare: Annotated[
@@ -66,7 +67,13 @@ def sweep(
     axes = _parse_grid(grid or [])
     built_in, own = built_in_or_own(model)
     settings = options.config_from(
-        config, assignments, target=target, group=group, model=built_in, backbone=backbone
+        config,
+        assignments,
+        target=target,
+        group=group,
+        test=test,
+        model=built_in,
+        backbone=backbone,
     )
     _warn_only_once()
     given: dict[str, Any] = {

@@ -129,7 +129,7 @@ GIVEN = {
 LIMITS = {
     "README.md": [0.5],
     "docs/language-models.md": [5, 5],
-    "docs/own-code.md": [0.2, np.log(2), 0.1, 0.03],
+    "docs/own-code.md": [0.2, np.log(2), 0.1, 0.03, 0.1],
     "docs/trained-elsewhere.md": [0.7, 0.4],
 }
 

@@ -10,6 +10,7 @@ from support import random_gaussian, same_trees, small_config
 
 import esbounds
 from esbounds import Dataset, InputError, VerificationFailed
+from esbounds.certificates.entries import entries_of
 from esbounds.common.ranges import TargetRange
 from esbounds.models.built_in import BuiltIn
 from esbounds.models.tasks import Regression
@@ -117,7 +118,7 @@ def test_a_change_of_units_only_rescales_the_certificate(rows, tmp_path):
         if power := {"squared": 60, "absolute": 30}.get(c.loss):
             assert c.bound * 2.0**power == pytest.approx(rows[c.id].bound, rel=1e-9)
     printed = format_result(rescaled).split("efron-stein, tight")[1].split()[3]
-    assert rescaled[0].bound <= float(printed) < 1.001 * rescaled[0].bound
+    assert rescaled[COROLLARY_1].bound <= float(printed) < 1.001 * rescaled[COROLLARY_1].bound
     assert esbounds.verify(run.path / "certifications" / "0001.json") == rescaled
 
 
@@ -210,6 +211,21 @@ def test_bad_settings_write_nothing(sample, tmp_path, settings, message):
     assert not (tmp_path / "run").exists()
 
 
+def test_theorem_5_alone_says_which_method_bounds_the_squared_error(regressor, sample, tmp_path):
+    copy = esbounds.load_run(shutil.copytree(regressor.path, tmp_path / "run"))
+    assert (
+        "efron-stein"
+        in esbounds.certify(copy, sample, methods="theorem-5").omitted["theorem-5/squared"]
+    )
+
+
+def test_a_clipped_bound_is_shown_with_its_own_test_error(rows):
+    shown = {
+        e.test_error for e in entries_of(rows) if e.certificate.id.startswith("clipped/squared")
+    }
+    assert shown == {rows.test_losses["clipped/squared"]}
+
+
 def test_a_method_for_error_rates_is_refused(regressor, sample):
     with pytest.raises(InputError, match=r"none of the methods \(margin-cube\) applies"):
         esbounds.certify(regressor, sample, methods=["margin-cube"])
@@ -228,7 +244,7 @@ def test_a_method_for_error_rates_is_refused(regressor, sample):
 )
 def test_an_edited_row_fails(rows, tmp_path, edit, message):
     document = json.loads(rows.to_json())
-    edit(document["certificates"][0])
+    edit(next(c for c in document["certificates"] if c["id"].startswith("stochastic/squared/")))
     (tmp_path / "c.json").write_text(json.dumps(document))
     with pytest.raises(VerificationFailed, match=message):
         esbounds.verify(tmp_path / "c.json")

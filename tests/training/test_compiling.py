@@ -20,11 +20,12 @@ from experiments.speed.counts import compilations
 
 
 def test_a_job_takes_15_programs_and_other_rates_scales_or_seeds_take_none(tmp_path):
-    data, runs = blobs(), []
+    whole, runs = blobs(7500), []  # a test set of under 2,500 would take more draws, and a program
+    data = esbounds.Dataset(whole.x[:5000], whole.y[:5000], whole.x[5000:], whole.y[5000:])
 
     def job(name, settings):
         runs.append(esbounds.train(data, small_config(settings), out=tmp_path / name))
-        esbounds.certify(runs[-1], data)
+        esbounds.certify(runs[-1], data, draws=20_000)
 
     other = {"prior.scale": 0.02, "prior.learning_rate": 0.003, "train.learning_rate": 0.002}
     other |= {"train.seed": 7, "prior.weight_decay": 0.5, "head.learning_rate": 0.01}
@@ -35,7 +36,7 @@ def test_a_job_takes_15_programs_and_other_rates_scales_or_seeds_take_none(tmp_p
         == 0
     )
     first, _, still = ([epoch["fit"] for epoch in run.history["prior"]] for run in runs)
-    assert first[-1] < 0.7 * first[0] and still[-1] == pytest.approx(still[0], rel=0.2)
+    assert first[-1] < 0.7 * still[0] and still[-1] == pytest.approx(still[0], rel=0.2)
 
 
 @pytest.mark.parametrize("seed", [0, 7, 2**31 - 1, 2**32 - 1])

@@ -32,7 +32,7 @@ def problem(name: str, *, examples: int, size: Literal["default", "small"] = "de
     """The default "MLP" or "CNN" on 28 × 28 images, or one small enough to draw many times."""
     own, shape = ({}, (28, 28, 1)) if size == "default" else (_SMALL[name], (4, 4, 2))
     config = Config().with_values({"model.name": name.lower(), "model.radius": RADIUS} | own)
-    half = examples // 2
+    half = (examples + 1) // 2
     settings = with_defaults(config, Situation(half, half, half, shape, _CLASSES)).model
     model = build_model(settings, shape, Classification(_CLASSES))
     noise = np.random.default_rng(0)

@@ -97,7 +97,11 @@ def network_certificates(
         "constant_loss": constant_losses(model.task, data.y[rows], tolerance, unseen.shares),
         "certificates": sorted(
             certificates,
-            key=lambda c: (order.index(c.loss), c.predictor in ("smoothed", "clipped")),
+            key=lambda c: (
+                order.index(c.loss),
+                c.predictor != "clipped",
+                c.predictor == "smoothed",
+            ),
         ),
         "omitted": omissions(run, config, names, certificates) | _unused(own, claims),
     }
@@ -237,6 +241,8 @@ def omissions(
         reasons |= {name: reason for name in DETERMINISTIC if name != "single-draw"}
         if not config.data.target_range:
             reasons["efron-stein"] = "a squared error needs data.target_range, or --second-moment"
+        elif "efron-stein" not in asked:
+            reasons["theorem-5/squared"] = "a squared error's Efron-Stein bound is efron-stein"
     elif ("margin-cube", "printed") not in {(c.method, c.form) for c in certificates}:
         reasons["margin-cube/printed"] = "it needs --model linear, two classes and gamma <= 4d"
     if not (run.model.has_envelope or "efron-stein" in reasons):
